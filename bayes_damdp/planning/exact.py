@@ -1,0 +1,76 @@
+"""Exact planning (the paper's Algorithm 1) and exact policy evaluation, as programs over a model vector."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+
+import numpy as np
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.planning.algebra import Algebra, Table, TooLarge
+from bayes_damdp.planning.backup import backup, policy_backup
+from bayes_damdp.planning.policy import Rules
+from bayes_damdp.planning.program import Program
+from bayes_damdp.planning.schedule import Schedule
+from bayes_damdp.structure import Structure
+from bayes_damdp.structure.stages import Factor, Scope
+
+MAX_CELLS = 400_000_000
+"""The largest table that exact planning builds by default. With its neighbours it takes about 4 GB."""
+
+
+class TooWide(InputError):
+    """Exact planning or evaluation would need a larger table than allowed."""
+
+
+@lru_cache(maxsize=16)
+def planner(structure: Structure, max_cells: int = MAX_CELLS) -> tuple[Program, Rules]:
+    """Return the program from ``model`` to the optimal value and choices, and the policy's form."""
+    algebra = Algebra(structure.wiring.sizes, max_cells)
+    schedule = Schedule(algebra)
+    value: list[Table] = []
+    scopes: dict[int, Scope] = {}
+    offsets: dict[int, int] = {}
+    for layer, stage in reversed(list(enumerate(structure.stages, -1))):
+        with _naming(layer, max_cells):
+            value, rules = backup(algebra, stage, value)
+        scopes |= {action: rule.scope for action, rule in rules.items()}
+        offsets.update(zip(rules, schedule.close_stage(value, list(rules.values())), strict=True))
+    actions = [structure.wiring.decisions[at].action for at in range(len(structure.nodes))]
+    return Program(schedule), Rules(structure, [scopes[a] for a in actions], [offsets[a] for a in actions])
+
+
+@lru_cache(maxsize=16)
+def evaluator(structure: Structure, rules: Rules, max_cells: int = MAX_CELLS) -> Program:
+    """Return the program from ``model`` and a policy's ``choices`` to that policy's value."""
+    wiring = structure.wiring
+    if wiring.fingerprint != rules.structure.wiring.fingerprint:
+        raise InputError(
+            "the policy was made for other nodes, edges, spaces or legal actions than the problem's"
+        )
+    algebra = Algebra(wiring.sizes, max_cells)
+    schedule = Schedule(algebra)
+    value: list[Table] = []
+    for layer, stage in reversed(list(enumerate(structure.stages, -1))):
+        tables = {}
+        for decision in stage.decisions:
+            at = wiring.owners[decision.action]
+            entries = rules.offsets[at] + np.arange(rules.sizes[at], dtype=np.int32)
+            tables[decision.action] = algebra.read("choices", Factor(rules.scopes[at], entries))
+        with _naming(layer, max_cells):
+            value = policy_backup(algebra, stage, tables, value)
+        schedule.close_stage(value)
+    return Program(schedule)
+
+
+@contextmanager
+def _naming(layer: int, max_cells: int) -> Iterator[None]:
+    try:
+        yield
+    except TooLarge as error:
+        size = f"{error.args[0]:,}" if error.args[0] < 10**15 else f"1e{math.log10(error.args[0]):.0f}"
+        raise TooWide(
+            f"layer {max(layer, 0)} is too wide to solve exactly: it needs a table of at least {size} cells, "
+            f"and max_cells is {max_cells:,}"
+        ) from None

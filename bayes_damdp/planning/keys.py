@@ -1,0 +1,35 @@
+"""Random keys. All randomness in a run is a function of the seed and the episode."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from bayes_damdp.structure import arrays
+
+
+def as_key(seed: Any) -> jax.Array:
+    """Return a JAX key as it is, or the key of a whole number."""
+    if isinstance(seed, jax.Array) and (seed.ndim or jnp.issubdtype(seed.dtype, jax.dtypes.prng_key)):
+        return seed
+    return jax.random.key(arrays.whole(seed, "the seed"), impl="threefry2x32")
+
+
+def fast(key: jax.Array) -> jax.Array:
+    """Return a Philox key with the same bits, which draws at a third of the cost on a CPU.
+
+    Users' code is never handed one, since some of JAX's samplers, such as Poisson, refuse it.
+    """
+    return jax.random.wrap_key_data(jax.random.key_data(key)[:2], impl="philox4x32")
+
+
+def agent_key(key: jax.Array, episode: Any) -> jax.Array:
+    return jax.random.fold_in(jax.random.fold_in(key, 0), episode)
+
+
+def world_key(key: jax.Array, episode: Any) -> jax.Array:
+    return jax.random.fold_in(jax.random.fold_in(key, 1), episode)
+
+
+def truth_key(key: jax.Array) -> jax.Array:
+    return jax.random.fold_in(key, 2)

@@ -1,0 +1,126 @@
+"""Running a schedule, inside compiled code or on the host."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayes_damdp.planning.kernels import Array
+from bayes_damdp.planning.schedule import Pick, Routine, Schedule, Segment
+
+# Compiling one batch takes about as long as NumPy needs for this many cells.
+CELLS_PER_COMPILED_BATCH = 1_000_000
+MAX_COMPILED_BATCHES = 600
+
+
+class Program:
+    """A function from input vectors to a value and a vector of outputs.
+
+    The value is the last stage's carry, a single number.
+    """
+
+    def __init__(self, schedule: Schedule) -> None:
+        self.segments = schedule.segments()
+        self.work, self.output_size = schedule.work, schedule.output_size
+        self.batches = sum(len(segment.routine.batches) for segment in self.segments)
+        self._pools = [(pool[0].name, np.stack([read.values for read in pool])) for pool in schedule.pools]
+
+    def __call__(self, **inputs: Array) -> tuple[Array, Array]:
+        """Run as part of a JAX computation."""
+        if self.batches <= MAX_COMPILED_BATCHES:
+            return self._traced(inputs)
+        # A graph with this many shapes would take longer to compile than NumPy takes to run it.
+        real = inputs["model"].dtype
+
+        def on_host(inputs: Mapping[str, Array]) -> tuple[Array, Array]:
+            value, outputs = self._run(np, {name: np.asarray(vector) for name, vector in inputs.items()})
+            return np.asarray(value, real), outputs
+
+        shapes = jax.ShapeDtypeStruct((), real), jax.ShapeDtypeStruct((self.output_size,), jnp.int32)
+        return jax.pure_callback(on_host, shapes, inputs, vmap_method="sequential")
+
+    def once(self, **inputs: np.ndarray) -> tuple[float, np.ndarray]:
+        """Run from the host: in float64 NumPy, unless the work is enough to repay compiling."""
+        if self.work > CELLS_PER_COMPILED_BATCH * self.batches:
+            value, outputs = self.compiled(inputs)
+        else:
+            value, outputs = self._run(np, inputs)
+        return float(value), np.asarray(outputs)
+
+    @cached_property
+    def compiled(self) -> Any:
+        return jax.jit(self._traced)
+
+    def _traced(self, inputs: Mapping[str, Array]) -> tuple[Array, Array]:
+        return self._run(jnp, inputs)
+
+    def _run(self, xp: Any, inputs: Mapping[str, Array]) -> tuple[Array, Array]:
+        pools = [_fill(xp, name, values, inputs) for name, values in self._pools]
+        carry: list[Array] = []
+        outputs = []
+        for segment in self.segments:
+            carry, emitted = _run_segment(xp, segment, pools, carry)
+            outputs += emitted
+        return carry[0].reshape(()), _join(xp, outputs)
+
+
+def _fill(xp: Any, name: str | None, values: np.ndarray, inputs: Mapping[str, Array]) -> Array:
+    if name is not None:
+        return _rows(xp, inputs[name], values.ravel()).reshape(values.shape)
+    return xp.asarray(values, inputs["model"].dtype if values.dtype.kind == "f" else "int32")
+
+
+def _run_segment(
+    xp: Any, segment: Segment, pools: Sequence[Array], carry: list[Array]
+) -> tuple[list[Array], list[Array]]:
+    used = [pools[pool] for pool, _ in segment.routine.pools]
+    fixed = {
+        at: _rows(xp, used[at], rows[0]) for at, rows in enumerate(segment.rows) if (rows == rows[0]).all()
+    }
+    varying = {
+        at: _rows(xp, used[at], rows.ravel()).reshape(*rows.shape, -1)
+        for at, rows in enumerate(segment.rows)
+        if at not in fixed
+    }
+
+    def stage(carry: list[Array], reads: dict[int, Array]) -> tuple[list[Array], Array]:
+        return _run_routine(xp, segment.routine, [*carry, *((fixed | reads)[at] for at in range(len(used)))])
+
+    if xp is jnp and segment.repeats > 1:
+        carry, emitted = jax.lax.scan(stage, carry, varying, length=segment.repeats)
+        return carry, [emitted]
+    outputs = []
+    for repeat in range(segment.repeats):
+        carry, emitted = stage(carry, {at: tables[repeat] for at, tables in varying.items()})
+        outputs.append(emitted)
+    return carry, outputs
+
+
+def _run_routine(xp: Any, routine: Routine, registers: list[Array]) -> tuple[list[Array], Array]:
+    def gather(pick: Pick) -> Array:
+        parts = [_rows(xp, registers[register], rows) for register, rows in pick.parts]
+        batch = parts[0] if len(parts) == 1 else xp.concatenate(parts)
+        return batch if pick.order is None else _rows(xp, batch, pick.order)
+
+    for kernel, operands, count in routine.batches:
+        result = kernel(xp, *map(gather, operands))
+        result = result.reshape(len(result), -1)
+        registers.append(
+            result if len(result) == count else xp.broadcast_to(result, (count, result.shape[1]))
+        )
+    return list(map(gather, routine.carry)), _join(xp, list(map(gather, routine.outputs)))
+
+
+def _rows(xp: Any, array: Array, rows: Sequence[int] | np.ndarray) -> Array:
+    """Return ``array[rows]``, as a slice where the rows are consecutive."""
+    first, count = int(rows[0]), len(rows)
+    if count == 1 or (rows[-1] - first == count - 1 and (np.diff(rows) == 1).all()):
+        return array if count == len(array) else array[first : first + count]
+    return xp.take(array, np.asarray(rows, np.int32), axis=0, mode="clip")
+
+
+def _join(xp: Any, parts: list[Array]) -> Array:
+    return xp.concatenate([part.reshape(-1) for part in parts]) if parts else xp.zeros(0, "int32")

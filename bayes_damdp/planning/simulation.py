@@ -1,0 +1,129 @@
+"""Playing one episode of a policy against a simulator, in compiled code."""
+
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayes_damdp.planning.keys import fast
+from bayes_damdp.planning.policy import Policy
+from bayes_damdp.planning.solve import Problem, model_of
+from bayes_damdp.structure import DAMDP, Episode, Structure
+from bayes_damdp.structure.wiring import Addresses
+
+
+class Simulator(Protocol):
+    """A JAX pytree that draws a problem's states and rewards. ``cells`` is each node's cell so far."""
+
+    def noise(self, key: jax.Array) -> tuple[Any, Any]:
+        """Draw an episode's randomness: a pytree for `states`, led by a node axis, and one for `rewards`."""
+
+    def states(self, noise: Any, cells: jax.Array) -> jax.Array:
+        """Return the states of the nodes whose rows of the noise are given."""
+
+    def rewards(self, noise: Any, cells: jax.Array) -> jax.Array:
+        """Return every node's reward, once all have acted."""
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class TableSimulator:
+    """Draws each node's state and reward independently from a DAMDP's tables."""
+
+    structure: Structure = field(metadata={"static": True})
+    vector: Any
+    """Mean rewards, and cumulative transition rows that pass 1 at their last possible state."""
+    scales: Any
+    distributions: dict[str, Any]
+
+    @classmethod
+    def of(cls, model: DAMDP) -> "TableSimulator":
+        from numpyro.distributions import Normal
+
+        layout, vector = model.structure.layout, model.vector.copy()
+        for key, table in model.transitions.items():
+            later = np.cumsum(table[..., ::-1], -1)[..., ::-1] - table
+            layout.table(vector, key)[...] = np.where(later > 0, table.cumsum(-1), 2)
+        scales, others = np.full(layout.rewards, model.reward_noise), {}
+        for key, distribution in model.distributions.items():
+            layout.table(scales, key)[...] = distribution.scale if type(distribution) is Normal else 0
+            if type(distribution) is not Normal:
+                others[key] = distribution
+        return cls(model.structure, vector, scales, others)
+
+    def noise(self, key: jax.Array) -> tuple[Any, Any]:
+        for_states, for_rewards = jax.random.split(key)
+        uniforms = jax.random.uniform(fast(for_states), (len(self.structure.nodes),))
+        return (uniforms, self.structure.row_addresses, self.structure.wiring.state_counts), for_rewards
+
+    def states(self, noise: Any, cells: jax.Array) -> jax.Array:
+        uniforms, rows, counts = noise
+        wiring = self.structure.wiring
+        outcomes = np.arange(wiring.state_counts.max() - 1, dtype=np.int32)
+        start = rows.find(jnp.asarray(wiring.codes), cells)
+        thresholds = jnp.take(self.vector, start[:, None] + outcomes, mode="clip")
+        return ((thresholds <= uniforms[:, None]) & (outcomes < counts[:, None] - 1)).sum(-1, dtype=jnp.int32)
+
+    def rewards(self, noise: Any, cells: jax.Array) -> jax.Array:
+        at = self.structure.reward_offsets + cells
+        rewards = self.vector[at] + self.scales[at] * jax.random.normal(fast(noise), cells.shape)
+        for number, (key, distribution) in enumerate(self.distributions.items()):
+            members = np.array(
+                [self.structure.wiring.index[name] for name in self.structure.classes[key].members]
+            )
+            tables = distribution.sample(jax.random.fold_in(noise, number), members.shape).reshape(
+                len(members), -1
+            )
+            rewards = rewards.at[members].set(
+                tables[np.arange(len(members)), cells[members]].astype(rewards.dtype)
+            )
+        return rewards
+
+
+def simulator_of(problem: Problem) -> Simulator:
+    """Return the problem's own simulator, or one that draws from its tables."""
+    return getattr(problem, "simulator", None) or TableSimulator.of(model_of(problem))
+
+
+def play(simulator: Simulator, policy: Policy, key: jax.Array) -> Episode:
+    """Play one episode. The noise depends on ``key`` alone, so two policies can face the same."""
+    structure = policy.rules.structure
+    codes, action_counts = jnp.asarray(structure.wiring.codes), structure.wiring.action_counts
+    state_noise, reward_noise = simulator.noise(key)
+
+    def wave(cells: jax.Array, nodes: tuple[jax.Array, jax.Array, Any, Addresses]) -> tuple[jax.Array, None]:
+        at, counts, noise, rules = nodes
+        seen = simulator.states(noise, cells) * counts
+        cells = cells.at[at].set(seen)
+        return cells.at[at].set(seen + jnp.asarray(policy.choices)[rules.find(codes, cells)]), None
+
+    waves = _waves(structure)
+    per_node = (
+        np.arange(len(action_counts), dtype=np.int32),
+        action_counts,
+        state_noise,
+        policy.rules.addresses,
+    )
+    cells, _ = jax.lax.scan(
+        wave, jnp.zeros_like(action_counts), jax.tree.map(lambda rows: rows[waves], per_node)
+    )
+    return Episode(cells // action_counts, cells % action_counts, simulator.rewards(reward_noise, cells))
+
+
+@lru_cache(maxsize=16)
+def _waves(structure: Structure) -> np.ndarray:
+    """Return equally many nodes per step of one loop, however the layers' widths vary.
+
+    Playing a node again changes nothing, since its noise is fixed. So a narrow layer repeats nodes, and
+    a wide one is cut into pieces that are played twice: the second time all its states are known.
+    """
+    layers = [layer for layer in structure.wiring.layers if layer]
+    width = min(max(map(len, layers)), 3 * -(-len(structure.nodes) // len(layers)))
+    waves = []
+    for layer in layers:
+        pieces = [np.resize(layer[start : start + width], width) for start in range(0, len(layer), width)]
+        waves += pieces + pieces[:-1]
+    return np.array(waves, np.int32)

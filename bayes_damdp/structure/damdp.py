@@ -1,0 +1,144 @@
+"""A structure with its tables."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.structure import arrays
+from bayes_damdp.structure.labels import Label
+from bayes_damdp.structure.layout import TableClass
+from bayes_damdp.structure.structure import Structure
+
+
+class DAMDP:
+    """A directed acyclic Markov decision process (Robert, Faisal and Pike-Burke, section 3).
+
+    Parameters
+    ----------
+    structure
+        The graph and its classes.
+    transitions
+        A table per transition class. Its axes are, for each parent in ``structure.parents[node]``,
+        (state, action) or the edge's signal, and then the next state.
+    rewards
+        Per reward class, an array of means with axes (state, action), or a NumPyro distribution
+        with that batch shape.
+    initial
+        Each root's distribution over its states, by node.
+    reward_noise
+        The standard deviation of Normal noise on the rewards given as arrays.
+
+    Attributes
+    ----------
+    transitions, rewards
+        Read-only tables by class key. ``transitions`` includes the roots'; ``rewards`` holds means.
+    distributions
+        The reward classes that were given a distribution.
+    vector
+        All the tables, laid out by ``structure.layout``.
+    """
+
+    def __init__(
+        self,
+        structure: Structure,
+        transitions: Mapping[str, Any] | None = None,
+        rewards: Mapping[str, Any] | None = None,
+        initial: Mapping[Label, Any] | None = None,
+        reward_noise: float = 0.0,
+    ) -> None:
+        if not isinstance(structure, Structure):
+            raise InputError(f"a DAMDP needs a Structure first, not {type(structure).__name__}")
+        self.structure = structure
+        self.reward_noise = float(arrays.numbers(reward_noise, "reward_noise", ()))
+        if self.reward_noise < 0:
+            raise InputError(f"reward_noise must not be negative, but is {reward_noise}")
+        given = {
+            "transition": _with_roots(
+                structure, _by_class(structure, "transition", transitions), initial or {}
+            ),
+            "reward": _by_class(structure, "reward", rewards),
+        }
+        # Duck typing keeps NumPyro, and so JAX, out of a model made of arrays.
+        self.distributions = {
+            key: entry for key, entry in given["reward"].items() if hasattr(entry, "log_prob")
+        }
+        given["reward"] |= {key: _mean(key, entry) for key, entry in self.distributions.items()}
+        checked = [_checked(table, given[table.kind]) for table in structure.classes.values()]
+        self.vector = np.concatenate([table.ravel() for table in checked])
+        self.vector.setflags(write=False)
+        tables = {key: structure.layout.table(self.vector, key) for key in structure.classes}
+        self.transitions = {key: table for key, table in tables.items() if key in given["transition"]}
+        self.rewards = {key: table for key, table in tables.items() if key in given["reward"]}
+
+    def __repr__(self) -> str:
+        return f"DAMDP({self.structure!r})"
+
+    @property
+    def model(self) -> "DAMDP":
+        """The DAMDP itself, so that it is a problem like any other."""
+        return self
+
+    @property
+    def initial(self) -> dict[Label, np.ndarray]:
+        """Each root's distribution over its states."""
+        classes, parents = self.structure.transition_class, self.structure.parents
+        return {name: self.transitions[key] for name, key in classes.items() if not parents[name]}
+
+    @classmethod
+    def from_vector(
+        cls, structure: Structure, vector: Any, distributions: Mapping[str, Any] | None = None
+    ) -> "DAMDP":
+        """Build the model whose `vector` this is, with distributions for some reward classes."""
+        vector = np.asarray(vector)
+        tables: dict[str, dict[str, Any]] = {"transition": {}, "reward": {}}
+        for key, table in structure.classes.items():
+            tables[table.kind][key] = structure.layout.table(vector, key)
+        return cls(structure, tables["transition"], {**tables["reward"], **(distributions or {})})
+
+
+def _by_class(structure: Structure, kind: str, given: Mapping[str, Any] | None) -> dict[str, Any]:
+    if given is not None and not isinstance(given, Mapping):
+        raise InputError(f"the {kind} tables must be a mapping from class key to table")
+    keys = {key for key, table in structure.classes.items() if table.kind == kind}
+    for key in given or {}:
+        if key not in keys:
+            raise unknown(f"{kind} class", key, sorted(keys))
+    return dict(given or {})
+
+
+def _with_roots(structure: Structure, tables: dict[str, Any], initial: Mapping[Label, Any]) -> dict[str, Any]:
+    for name, row in initial.items():
+        node = structure.node(name)
+        if node.links:
+            raise InputError(f"node {name!r} has parents, so it takes no initial distribution")
+        key = structure.transition_class[node.name]
+        row = arrays.probabilities(row, f"the initial distribution of node {name!r}", (len(node.states),))
+        if not np.allclose(checked_table(structure.classes[key], tables.setdefault(key, row)), row):
+            raise InputError(f"node {name!r}: class {key!r} was given two different initial distributions")
+    return tables
+
+
+def _mean(key: str, distribution: Any) -> Any:
+    try:
+        return distribution.mean
+    except NotImplementedError:
+        raise InputError(f"the reward distribution of class {key!r} has no mean to plan with") from None
+
+
+def _checked(table: TableClass, given: Mapping[str, Any]) -> np.ndarray:
+    if table.key in given:
+        return checked_table(table, given[table.key])
+    if table.kind == "transition" and len(table.axes) == 1:
+        raise InputError(f"root {table.members[0]!r} has no initial distribution")
+    raise InputError(f"the {table.kind} table of class {table.key!r} (node {table.members[0]!r}) is missing")
+
+
+def checked_table(table: TableClass, values: Any) -> np.ndarray:
+    """Return ``values`` as a valid table for the class."""
+    where = f"the {table.kind} table of class {table.key!r}"
+    where += f" (node {table.members[0]!r})" if table.members else ""
+    if table.kind == "reward":
+        return arrays.numbers(values, where, table.shape)
+    return arrays.probabilities(values, where, table.shape, table.possible)

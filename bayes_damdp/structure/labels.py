@@ -1,0 +1,99 @@
+"""Node names and the labels of states and actions: their text, order and stored form."""
+
+import hashlib
+import re
+from collections.abc import Hashable, Iterable, Mapping, Set
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from bayes_damdp.errors import InputError
+
+type Label = Hashable
+type Space = tuple[Label, ...]
+
+MAX_LABELS = 1_000_000
+
+
+def text(label: Label) -> str:
+    """Return the text that identifies a label; ``1``, ``1.0`` and ``"1"`` have the same."""
+    if isinstance(label, np.generic):
+        label = label.item()
+    if isinstance(label, tuple):
+        return f"({', '.join(map(text, label))})"
+    if isinstance(label, float) and label.is_integer():
+        return str(int(label))
+    return str(label)
+
+
+def natural_order(label: Label) -> tuple[list[Any], str]:
+    """Return a sort key that puts ``n2`` before ``n10`` whatever the label's type."""
+    name = text(label)
+    parts = re.split(r"(\d{1,18})", name)
+    return [int(part) if position % 2 else part for position, part in enumerate(parts)], name
+
+
+def is_count(value: object) -> bool:
+    return isinstance(value, int | np.integer) and not isinstance(value, bool)
+
+
+@lru_cache(maxsize=256)
+def counted(size: int) -> Space:
+    """Return the labels 0 to ``size - 1``."""
+    return tuple(range(size))
+
+
+def space(value: Any, where: str) -> Space:
+    """Return the labels that a count or a sequence stands for."""
+    if is_count(value):
+        if not 1 <= value <= MAX_LABELS:
+            raise InputError(f"{where} must number from 1 to {MAX_LABELS:,}, not {value}")
+        return counted(int(value))
+    if isinstance(value, str | bytes | Set | Mapping) or not isinstance(value, Iterable):
+        raise InputError(f"{where} must be a count or an ordered list of labels, not {value!r}")
+    labels = tuple(map(from_json, value))
+    if not labels:
+        raise InputError(f"{where} must have at least one label")
+    if not all(isinstance(label, Hashable) and label is not None and label == label for label in labels):
+        raise InputError(f"{where} must be hashable labels other than None and NaN")
+    if min(len(set(labels)), len(set(map(text, labels)))) < len(labels):
+        raise InputError(f"{where} repeat a label")
+    return labels
+
+
+def digest(*parts: object) -> str:
+    """Return a hash of plain values and arrays that is the same in every process."""
+    state = hashlib.sha256()
+    for part in parts:
+        state.update(part.tobytes() if isinstance(part, np.ndarray) else repr(part).encode())
+    return state.hexdigest()
+
+
+def spell(labels: Space) -> str:
+    """Return a short name for a space: its size, its labels, or its size and a hash of them."""
+    if labels is counted(len(labels)):
+        return str(len(labels))
+    names = [text(label) for label in labels]
+    if names == [str(number) for number in range(len(names))]:
+        return str(len(names))
+    listed = ",".join(names)
+    if len(listed) <= 24 and all(re.fullmatch(r"[\w.+-]+", name) for name in names):
+        return f"{{{listed}}}"
+    return f"{len(names)}#{digest(names)[:8]}"
+
+
+def to_json(label: Label) -> Any:
+    """Return a label in a form that JSON keeps; one of any other type is kept as its text."""
+    if isinstance(label, np.generic):
+        label = label.item()
+    if isinstance(label, tuple):
+        return [to_json(part) for part in label]
+    return label if isinstance(label, str | int | float) else text(label)
+
+
+def from_json(value: Any) -> Label:
+    """Undo `to_json`."""
+    if isinstance(value, np.generic):
+        return value.item()
+    return tuple(map(from_json, value)) if isinstance(value, list | np.ndarray) else value

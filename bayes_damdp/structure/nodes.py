@@ -1,0 +1,171 @@
+"""A networkx graph read into checked nodes, in an order that does not depend on how it was built."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.structure import arrays
+from bayes_damdp.structure.labels import Label, Space, natural_order, space, spell, text
+
+MAX_NODES = 1_000_000
+MAX_TABLE_CELLS = 100_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Link:
+    """An edge, as its child sees it.
+
+    ``signal`` maps the parent's (state, action) to one of ``signals`` values; None passes the pair.
+    """
+
+    parent: Label
+    kind: str
+    signal: np.ndarray | None
+    signals: int
+    spelling: str
+
+
+@dataclass(frozen=True, eq=False)
+class Node:
+    """One node's declaration. Its cell number is ``state * len(actions) + action``."""
+
+    name: Label
+    states: Space
+    actions: Space
+    legal: np.ndarray
+    bins: np.ndarray | None
+    transition_class: str | None
+    reward_class: str | None
+    spelling: tuple[str, str]
+    layer: int = 0
+    links: tuple[Link, ...] = ()
+
+    @cached_property
+    def _positions(self) -> dict[str, dict[str, int]]:
+        spaces = {"state": self.states, "action": self.actions}
+        return {role: {text(label): at for at, label in enumerate(spaces[role])} for role in spaces}
+
+    def state_index(self, reading: Any) -> int:
+        """Return the position of a state's label or, where the node has bins, of a number's bin."""
+        if self.bins is not None and not (isinstance(reading, str) and reading in self._positions["state"]):
+            number = arrays.numbers(reading, f"the reading of node {self.name!r}", ())
+            return int(np.searchsorted(self.bins, number, side="right"))
+        return self.index("state", reading)
+
+    def action_index(self, state: int, label: Label) -> int:
+        """Return the position of an action, which must be legal in the state at position ``state``."""
+        action = self.index("action", label)
+        if not self.legal[state, action]:
+            raise InputError(
+                f"node {self.name!r}: action {label!r} is illegal in state {self.states[state]!r}"
+            )
+        return action
+
+    def index(self, role: str, label: Label) -> int:
+        """Return the position of a label among the node's states or actions."""
+        positions = self._positions[role]
+        if text(label) not in positions:
+            raise unknown(role, label, positions, f"node {self.name!r}")
+        return positions[text(label)]
+
+
+def read_nodes(graph: nx.DiGraph) -> tuple[Node, ...]:
+    """Return the graph's nodes, by layer and then by name."""
+    order = topological_order(graph)
+    nodes: dict[Label, Node] = {}
+    for name in order:
+        attributes = graph.nodes[name]
+        node = _node(name, attributes)
+        links = _links(name, graph.pred[name], nodes)
+        earliest = max((nodes[link.parent].layer + 1 for link in links), default=0)
+        layer = earliest
+        if attributes.get("layer") is not None:
+            layer = arrays.whole(attributes["layer"], f"the layer of node {name!r}", earliest, MAX_NODES)
+        nodes[name] = replace(node, layer=layer, links=links)
+    return tuple(sorted(nodes.values(), key=lambda node: (node.layer, natural_order(node.name))))
+
+
+def topological_order(graph: nx.DiGraph) -> list[Label]:
+    """Return the names with parents before children, refusing anything but a simple DAG."""
+    if not isinstance(graph, nx.DiGraph):
+        raise InputError(f"the graph must be a networkx DiGraph, not {type(graph).__name__}")
+    if graph.is_multigraph():
+        raise InputError("the graph is a multigraph: merge its parallel edges into a DiGraph")
+    if not 1 <= len(graph) <= MAX_NODES:
+        raise InputError(f"the graph must have from 1 to {MAX_NODES:,} nodes, not {len(graph):,}")
+    name, repeats = Counter(map(text, graph)).most_common(1)[0]
+    if repeats > 1:
+        raise InputError(f"two nodes are both written {name!r}")
+    try:
+        return list(nx.topological_sort(graph))
+    except nx.NetworkXUnfeasible:
+        cycle = [repr(parent) for parent, _ in nx.find_cycle(graph)]
+        raise InputError(f"the graph has a cycle: {' -> '.join([*cycle, cycle[0]])}") from None
+
+
+def _node(name: Label, attributes: Mapping[str, Any]) -> Node:
+    for required in ("states", "actions"):
+        if attributes.get(required) is None:
+            raise InputError(f"node {name!r} needs the attribute {required!r}: a count or a list of labels")
+    states = space(attributes["states"], f"the states of node {name!r}")
+    actions = space(attributes["actions"], f"the actions of node {name!r}")
+    shape = len(states), len(actions)
+    if shape[0] * shape[1] > MAX_TABLE_CELLS:
+        raise InputError(f"node {name!r} has more than {MAX_TABLE_CELLS:,} pairs of state and action")
+    legal = np.broadcast_to(True, shape)
+    if attributes.get("legal") is not None:
+        legal = arrays.mask(attributes["legal"], f"the legal mask of node {name!r}", shape)
+        if not legal.any(1).all():
+            raise InputError(f"node {name!r} has no legal action in state {states[legal.any(1).argmin()]!r}")
+    bins = None
+    if attributes.get("bins") is not None:
+        where = f"the bins of node {name!r} (the edges between its {len(states)} states)"
+        bins = arrays.numbers(attributes["bins"], where, (len(states) - 1,))
+        if (np.diff(bins) <= 0).any():
+            raise InputError(f"{where} must increase")
+    transition, reward = (_class_name(name, attributes.get(k)) for k in ("transition_class", "reward_class"))
+    return Node(name, states, actions, legal, bins, transition, reward, (spell(states), spell(actions)))
+
+
+def _class_name(node: Label, value: Any) -> str | None:
+    if value is None:
+        return None
+    name = text(value)
+    if "/" in name or name.strip() in ("", ".", ".."):
+        raise InputError(f"node {node!r}: {name!r} cannot name a class, which needs text without '/'")
+    return name
+
+
+def _links(child: Label, edges: Mapping[Label, Any], nodes: Mapping[Label, Node]) -> tuple[Link, ...]:
+    links = [_link(nodes[parent], child, attributes) for parent, attributes in edges.items()]
+    if len(links) > 1:
+        links.sort(key=lambda link: (link.kind, link.spelling, natural_order(link.parent)))
+    slotted: dict[int, Link] = {}
+    for link in links:
+        if (given := edges[link.parent].get("slot")) is not None:
+            slot = arrays.whole(given, f"the slot of edge {link.parent!r} -> {child!r}", 0, len(links) - 1)
+            if slotted.setdefault(slot, link) is not link:
+                raise InputError(f"node {child!r} has two parents in slot {slot}")
+    rest = (link for link in links if edges[link.parent].get("slot") is None)
+    return tuple(slotted[slot] if slot in slotted else next(rest) for slot in range(len(links)))
+
+
+def _link(parent: Node, child: Label, attributes: Mapping[str, Any]) -> Link:
+    where = f"edge {parent.name!r} -> {child!r}"
+    kind = "" if attributes.get("kind") is None else text(attributes["kind"])
+    table, size = attributes.get("signal"), attributes.get("signals")
+    if table is None and size is None:
+        return Link(parent.name, kind, None, parent.legal.size, "x".join(parent.spelling))
+    if table is None or size is None:
+        raise InputError(f"{where} needs both 'signal' (a table) and 'signals' (how many values it has)")
+    size = arrays.whole(size, f"the signals of {where}", 1, MAX_TABLE_CELLS)
+    signal = arrays.numbers(table, f"the signal of {where}", parent.legal.shape) * parent.legal
+    if ((signal < 0) | (signal >= size) | (signal % 1 != 0)).any():
+        raise InputError(f"the signal of {where} must hold whole numbers from 0 to {size - 1}")
+    return Link(parent.name, kind, signal.astype(np.int32), size, f"s{size}")

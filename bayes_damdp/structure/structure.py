@@ -1,0 +1,217 @@
+"""Who depends on whom, and which nodes share a table."""
+
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, Literal
+
+import networkx as nx
+import numpy as np
+
+from bayes_damdp.errors import unknown
+from bayes_damdp.structure.classes import find_classes, own_key, reward_key, transition_key
+from bayes_damdp.structure.labels import Label, counted, digest, from_json, text, to_json
+from bayes_damdp.structure.layout import Layout
+from bayes_damdp.structure.nodes import Node, read_nodes
+from bayes_damdp.structure.stages import Factor, Stage, factor
+from bayes_damdp.structure.wiring import Addresses, Wiring
+
+if TYPE_CHECKING:
+    from bayes_damdp.structure.damdp import DAMDP
+
+type Range = tuple[float, float]
+
+
+class Structure:
+    """The known part of a problem: a DAG, its spaces, and its classes of shared tables.
+
+    Parameters
+    ----------
+    graph
+        A DAG whose nodes have ``states`` and ``actions``, each a count or a list of labels. Nodes may
+        have ``legal``, ``transition_class``, ``reward_class``, ``bins`` and ``layer``; edges may have
+        ``kind``, ``signal`` with ``signals``, and ``slot``. The graph is read, not kept.
+    share
+        ``"spaces"`` is the paper's rule: nodes share a table when its axes have the same labels.
+        ``"none"`` gives each node its own.
+    reward_range
+        Bounds on one node's mean reward: one pair, or a pair per reward class. It scales the
+        default priors.
+
+    Attributes
+    ----------
+    nodes
+        Each node's declaration, by layer and then by name. Arrays over nodes follow this order.
+    layers
+        The names in each layer.
+    parents
+        Each node's parents, in the order of its transition table's axes.
+    transition_class, reward_class
+        Each node's class keys.
+    classes
+        Each class's axes and members, by key.
+
+    Examples
+    --------
+    >>> graph = nx.path_graph("abc", nx.DiGraph)
+    >>> nx.set_node_attributes(graph, 3, "states")
+    >>> nx.set_node_attributes(graph, 2, "actions")
+    >>> Structure(graph, share="spaces", reward_range=(0, 1)).transition_class
+    {'a': 'initial@a', 'b': 'P(3|3x2)', 'c': 'P(3|3x2)'}
+    """
+
+    def __init__(
+        self,
+        graph: nx.DiGraph,
+        *,
+        share: Literal["spaces", "none"],
+        reward_range: Range | Mapping[str, Range],
+    ) -> None:
+        if share not in ("spaces", "none"):
+            raise unknown("value", share, ["spaces", "none"], "share")
+        self.share = share
+        self.nodes = {node.name: node for node in read_nodes(graph)}
+        self.layout = Layout(find_classes(self.nodes, share, reward_range))
+        self.classes = self.layout.classes
+        self.wiring = Wiring(list(self.nodes.values()))
+        self.layers = tuple(tuple(self.wiring.nodes[at].name for at in layer) for layer in self.wiring.layers)
+        self.parents = {name: tuple(link.parent for link in node.links) for name, node in self.nodes.items()}
+        self.transition_class = {name: transition_key(node, share) for name, node in self.nodes.items()}
+        self.reward_class = {name: reward_key(node, share) for name, node in self.nodes.items()}
+        self.reward_range = {key: c.reward_range for key, c in self.classes.items() if c.reward_range}
+
+    def __repr__(self) -> str:
+        return f"Structure({len(self.nodes)} nodes, {len(self.layers)} layers, {len(self.classes)} classes)"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Structure) and self.fingerprint == other.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the whole declaration, so that equal structures share compiled code."""
+        nodes = self.nodes.values()
+        labels = [
+            (node.name, node.states, node.actions, [link.kind for link in node.links]) for node in nodes
+        ]
+        classes = self.transition_class, self.reward_class, self.reward_range
+        return digest(self.wiring.fingerprint, labels, classes, *(node.bins for node in nodes))
+
+    def node(self, name: Label) -> Node:
+        """Return the node with this name, or with a name that is written the same."""
+        if name in self.nodes:
+            return self.nodes[name]
+        if text(name) not in self._by_text:
+            raise unknown("node", name, self._by_text)
+        return self._by_text[text(name)]
+
+    @cached_property
+    def _by_text(self) -> dict[str, Node]:
+        return {text(name): node for name, node in self.nodes.items()}
+
+    @cached_property
+    def row_addresses(self) -> Addresses:
+        """Where in the model vector each node's transition row lies."""
+        return self.wiring.row_addresses([self.layout.offsets[key] for key in self.transition_class.values()])
+
+    @cached_property
+    def reward_offsets(self) -> np.ndarray:
+        """Where in the model vector each node's reward table starts."""
+        return np.array([self.layout.offsets[key] for key in self.reward_class.values()], np.int32)
+
+    @cached_property
+    def stages(self) -> tuple[Stage, ...]:
+        """A stage that draws the first layer's states, then one stage per layer."""
+        wiring = self.wiring
+        layers = [[], *wiring.layers, []]
+        return tuple(
+            Stage(
+                tuple(wiring.decisions[at] for at in layer),
+                tuple(self._reward_factor(at) for at in layer),
+                {wiring.state[at]: self._transition_factor(at) for at in following},
+            )
+            for layer, following in pairwise(layers)
+        )
+
+    def _reward_factor(self, at: int) -> Factor:
+        legal = self.wiring.nodes[at].legal
+        cells = self.reward_offsets[at] + np.arange(legal.size, dtype=np.int32).reshape(legal.shape)
+        return factor((self.wiring.state[at], self.wiring.decisions[at].action), cells)
+
+    def _transition_factor(self, at: int) -> Factor:
+        node = self.wiring.nodes[at]
+        variables: list[int] = []
+        rows = np.zeros((), np.int32)
+        for link in node.links:
+            read = self.wiring.inputs[link]
+            variables += read.variables
+            rows = np.add.outer(rows * link.signals, read.signal)
+        start = rows * len(node.states) + self.row_addresses.offset[at]
+        cells = np.add.outer(start, np.arange(len(node.states), dtype=np.int32))
+        return factor([*variables, self.wiring.state[at]], cells)
+
+    def to_graph(self) -> nx.DiGraph:
+        """Return a graph that declares this structure, to edit and build another from."""
+        graph = nx.DiGraph()
+        for name, node in self.nodes.items():
+            earliest = max((self.nodes[parent].layer + 1 for parent in self.parents[name]), default=0)
+            attributes = {
+                "states": len(node.states) if node.states is counted(len(node.states)) else node.states,
+                "actions": len(node.actions) if node.actions is counted(len(node.actions)) else node.actions,
+                "legal": None if node.legal.all() else node.legal,
+                "bins": node.bins,
+                "layer": None if node.layer == earliest else node.layer,
+                "transition_class": node.transition_class,
+                "reward_class": node.reward_class,
+            }
+            graph.add_node(name, **{key: value for key, value in attributes.items() if value is not None})
+            for slot, link in enumerate(node.links):
+                edge: dict[str, Any] = {"slot": slot} if len(node.links) > 1 else {}
+                edge |= {"kind": link.kind} if link.kind else {}
+                edge |= {} if link.signal is None else {"signal": link.signal, "signals": link.signals}
+                graph.add_edge(link.parent, name, **edge)
+        return graph
+
+    def unshare(self, keys: Collection[str]) -> "Structure":
+        """Return this structure with a table of their own for each member of the given classes."""
+        graph, ranges = self.to_graph(), dict(self.reward_range)
+        for key in keys:
+            table = self.layout[key]
+            ranges.pop(key, None)
+            for name in table.members:
+                own = graph.nodes[name][f"{table.kind}_class"] = own_key(key, name)
+                if table.reward_range:
+                    ranges[own] = table.reward_range
+        return Structure(graph, share=self.share, reward_range=ranges)
+
+    def restate(self, model: "DAMDP") -> np.ndarray:
+        """Return the vector of a model on the same graph whose classes are the same or coarser."""
+        theirs = {"transition": model.structure.transition_class, "reward": model.structure.reward_class}
+        keys = (theirs[table.kind][table.members[0]] for table in self.classes.values())
+        return model.vector[model.structure.layout.cells(keys)]
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the declaration as plain values."""
+
+        def plain(attributes: Mapping[str, Any]) -> dict[str, Any]:
+            return {k: v.tolist() if isinstance(v, np.ndarray) else to_json(v) for k, v in attributes.items()}
+
+        graph = self.to_graph()
+        return {
+            "share": self.share,
+            "reward_range": self.reward_range,
+            "nodes": [[to_json(name), plain(attributes)] for name, attributes in graph.nodes(data=True)],
+            "edges": [
+                [to_json(u), to_json(v), plain(attributes)] for u, v, attributes in graph.edges(data=True)
+            ],
+        }
+
+    @staticmethod
+    def from_json(stored: Mapping[str, Any]) -> "Structure":
+        """Undo `to_json`."""
+        graph = nx.DiGraph()
+        graph.add_nodes_from((from_json(name), attributes) for name, attributes in stored["nodes"])
+        graph.add_edges_from((from_json(u), from_json(v), attributes) for u, v, attributes in stored["edges"])
+        return Structure(graph, share=stored["share"], reward_range=stored["reward_range"])

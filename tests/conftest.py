@@ -1,0 +1,32 @@
+import matplotlib
+import pytest
+from hypothesis import HealthCheck, settings
+
+from bayes_damdp.cli import main
+
+matplotlib.use("agg")
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def close_figures():
+    yield
+    import matplotlib.pyplot as plt
+
+    plt.close("all")
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Run the command line in this process; return its status, output and errors."""
+
+    def run(*arguments):
+        monkeypatch.setattr("sys.argv", ["bayes-damdp", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stop:
+            main()
+        return stop.value.code or 0, *capsys.readouterr()
+
+    return run
