@@ -1,0 +1,161 @@
+"""Priors and statistics as one JAX pytree: the form of a posterior that compiled code carries."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+
+from bayes_damdp.priors import Block, Prior, Priors, Statistics
+from bayes_damdp.priors.block import concatenate
+from bayes_damdp.priors.statistics import accumulate
+from bayes_damdp.structure import Episode, Layout, Observations, Structure, observe
+from bayes_damdp.structure.labels import digest
+
+VARIANCE_DRAWS = 256
+
+
+class Scheme:
+    """How the cells of a posterior divide among its priors. It holds none of their numbers.
+
+    Attributes
+    ----------
+    structure
+        The structure that models are drawn for.
+    layout
+        Its classes, and any others that the posterior has learned of elsewhere.
+    blocks, cells
+        Each prior's block, and where in ``layout`` its cells are.
+    values
+        Every reward value that some prior lists.
+    """
+
+    def __init__(
+        self, structure: Structure, layout: Layout, blocks: Sequence[Block], bound: Sequence[Prior]
+    ) -> None:
+        self.structure, self.layout, self.blocks = structure, layout, tuple(blocks)
+        self.cells = [layout.cells(table.key for table in block.classes)[block.kept] for block in blocks]
+        listed = [np.asarray(getattr(prior, "values", ()), float) for prior in bound]
+        self.values = np.unique(np.concatenate(listed))
+        self.columns = [np.searchsorted(self.values, values) for values in listed]
+        self.placement = layout.cells(structure.classes)
+        # Cells that are not drawn cannot occur, so any finite number will do for them.
+        sources = np.zeros(layout.size, np.int32)
+        sources[np.concatenate(self.cells)] = np.arange(sum(map(len, self.cells)))
+        self._sources = sources[self.placement]
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest(self.structure.fingerprint, self.placement, self.values, *self.cells, 0, *self.columns)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Scheme) and self.fingerprint == other.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def place(self, observations: Observations) -> Observations:
+        """Return observations on the structure with their cells moved to the posterior's layout."""
+        if self.layout.size == self.structure.layout.size:
+            return observations
+        xp = observations.cell.__array_namespace__()
+        moved = xp.take(self.placement, observations.cell, mode="clip")
+        return observations._replace(cell=xp.where(observations.cell < 0, -1, moved))
+
+    def divide(self, statistics: Statistics) -> list[Statistics]:
+        """Return each block's statistics."""
+        parts = []
+        for cells, columns in zip(self.cells, self.columns, strict=True):
+            measured, paid = cells[cells < self.layout.measured], cells[cells < self.layout.rewards]
+            mean, squares = _take(statistics.mean, measured), _take(statistics.squares, measured)
+            parts.append(
+                Statistics(
+                    _take(statistics.count, cells),
+                    mean,
+                    squares,
+                    _take(statistics.histogram, paid)[:, columns],
+                )
+            )
+        return parts
+
+    def assemble(self, parts: Sequence[Any]) -> Any:
+        """Return the structure's model vector from each block's cells."""
+        return _take(concatenate(parts), self._sources)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Belief:
+    """A posterior for agents to carry through a compiled loop. Get one from `Posterior.belief`."""
+
+    scheme: Scheme = field(metadata={"static": True})
+    priors: tuple[Prior, ...]
+    statistics: Statistics
+
+    @classmethod
+    def unobserved(
+        cls, structure: Structure, layout: Layout, priors: Priors, drawn: np.ndarray | None = None
+    ) -> "Belief":
+        """Bind the priors to the cells of ``layout`` that are ``drawn``, or to all."""
+        blocks, bound = [], []
+        for prior, classes in priors.groups(layout.classes.values()):
+            block = Block(
+                classes,
+                None if drawn is None else np.flatnonzero(drawn[layout.cells(c.key for c in classes)]),
+            )
+            if block.size:
+                blocks.append(block)
+                bound.append(prior.bind(block))
+        scheme = Scheme(structure, layout, blocks, bound)
+        return cls(scheme, tuple(bound), Statistics.empty(layout, len(scheme.values)))
+
+    @property
+    def structure(self) -> Structure:
+        return self.scheme.structure
+
+    def observe(self, episode: Episode) -> "Belief":
+        """Return the belief after one more episode, or several along leading axes."""
+        observations = self.scheme.place(observe(self.structure, episode))
+        return replace(self, statistics=accumulate(self.statistics, observations, self.scheme.values))
+
+    def posteriors(self) -> list[Prior]:
+        """Return each block's posterior."""
+        return [
+            prior.update(part)
+            for prior, part in zip(self.priors, self.scheme.divide(self.statistics), strict=True)
+        ]
+
+    def draw(self, key: jax.Array) -> list[Any]:
+        """Return what each block's posterior samples: cells, or a distribution of rewards."""
+        return [part.sample(jax.random.fold_in(key, number)) for number, part in enumerate(self.posteriors())]
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        """Draw a model vector."""
+        return self.scheme.assemble([cells_of(drawn) for drawn in self.draw(key)])
+
+    def mean(self) -> Any:
+        """Return the expected model vector."""
+        return self.scheme.assemble([part.mean() for part in self.posteriors()])
+
+    def variance(self) -> Any:
+        """Return the variance of each cell of the model vector."""
+        return self.scheme.assemble([_variance(part) for part in self.posteriors()])
+
+
+def cells_of(drawn: Any) -> Any:
+    """Return the cells that a prior's draw stands for."""
+    return drawn.mean if hasattr(drawn, "log_prob") else drawn
+
+
+def _variance(posterior: Any) -> Any:
+    if hasattr(posterior, "variance"):
+        return posterior.variance()
+    keys = jax.random.split(jax.random.key(0), VARIANCE_DRAWS)
+    return jax.lax.map(lambda key: cells_of(posterior.sample(key)), keys).var(0, ddof=1)
+
+
+def _take(array: Any, cells: np.ndarray) -> Any:
+    first = int(cells[0]) if len(cells) else 0
+    return array[first : first + len(cells)] if (np.diff(cells) == 1).all() else array[cells]

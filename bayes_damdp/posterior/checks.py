@@ -1,0 +1,45 @@
+"""Observations that contradict what was declared."""
+
+import numpy as np
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.posterior.belief import Belief
+
+
+def check(belief: Belief) -> None:
+    """Refuse statistics, on the host, that the priors or ``reward_range`` rule out."""
+    scheme, layout = belief.scheme, belief.scheme.layout
+    parts = zip(scheme.blocks, scheme.cells, belief.priors, scheme.divide(belief.statistics), strict=True)
+    for block, cells, prior, seen in parts:
+        if seen.histogram.shape[1]:
+            for cell in np.flatnonzero(seen.histogram.sum(1) < seen.count[: len(seen.histogram)]).tolist():
+                values = ", ".join(f"{value:g}" for value in np.asarray(prior.values))  # type: ignore[attr-defined]
+                raise InputError(
+                    f"a reward in {block.describe(cell)} is not one of the prior's values ({values})"
+                )
+        moved = (cells >= layout.rewards) & (seen.count > 0)
+        if moved.any():
+            for cell in np.flatnonzero(moved & (np.asarray(prior.update(seen).mean()) == 0)).tolist():
+                raise InputError(
+                    f"a transition was observed that the prior rules out: {block.describe(cell)}"
+                )
+    _check_reward_ranges(belief)
+
+
+def _check_reward_ranges(belief: Belief) -> None:
+    layout = belief.scheme.layout
+    classes = [table for table in layout.classes.values() if table.reward_range]
+    starts, sizes = layout.edges[: len(classes)], [table.size for table in classes]
+    count, mean, squares = (np.asarray(part[: layout.rewards], float) for part in belief.statistics[:3])
+    total = np.add.reduceat(count, starts)
+    average = np.add.reduceat(count * mean, starts) / np.maximum(total, 1)
+    spread = np.add.reduceat(squares + count * (mean - np.repeat(average, sizes)) ** 2, starts)
+    error = np.sqrt(spread / np.maximum(total * (total - 1), 1))
+    low, high = np.array([table.reward_range for table in classes]).T
+    outside = np.maximum(low - average, average - high)
+    for at in np.flatnonzero((total > 1) & (outside > high - low) & (outside > 4 * error)):
+        raise InputError(
+            f"the rewards of class {classes[at].key!r} average {average[at]:.4g} over {total[at]:,.0f} "
+            f"observations, far outside its reward_range ({low[at]:g}, {high[at]:g}): "
+            "correct the range or the unit"
+        )

@@ -1,0 +1,92 @@
+"""The conjugate prior for rewards that take a few known values."""
+
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from numpyro.distributions import constraints
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.priors.block import Block
+from bayes_damdp.priors.dirichlet import dirichlet_rows
+from bayes_damdp.priors.gamma import log_gamma
+from bayes_damdp.priors.statistics import Statistics
+from bayes_damdp.structure import Observations, arrays
+
+
+class Discrete(dist.Distribution):
+    """A NumPyro distribution that takes ``values`` with ``probs``, both along the last axis."""
+
+    arg_constraints: ClassVar = {"values": constraints.real_vector, "probs": constraints.simplex}
+    support = constraints.real
+
+    def __init__(self, values: Any, probs: Any, *, validate_args: bool | None = None) -> None:
+        self.values, self.probs = jnp.broadcast_arrays(jnp.asarray(values, float), jnp.asarray(probs))
+        super().__init__(self.probs.shape[:-1], validate_args=validate_args)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
+        drawn = jax.random.categorical(key, jnp.log(self.probs), shape=sample_shape + self.batch_shape)
+        return (jax.nn.one_hot(drawn, self.values.shape[-1]) * self.values).sum(-1)
+
+    def log_prob(self, value: Any, intermediates: Any = None) -> jax.Array:
+        distance = jnp.abs(jnp.asarray(value)[..., None] - self.values)
+        return jnp.log(
+            (self.probs * (distance <= 1e-6 * jnp.abs(self.values).max(-1, keepdims=True))).sum(-1)
+        )
+
+    @property
+    def mean(self) -> jax.Array:
+        return (self.probs * self.values).sum(-1)
+
+    @property
+    def variance(self) -> jax.Array:
+        return (self.probs * (self.values - self.mean[..., None]) ** 2).sum(-1)
+
+
+class Categorical(NamedTuple):
+    """Each cell's reward is one of ``values``, with Dirichlet probabilities.
+
+    Parameters
+    ----------
+    values
+        The rewards that can be paid. Observing another is an error.
+    concentration
+        Pseudo-observations of each value: a number, an array whose last axis runs over the values,
+        or either by class key.
+    """
+
+    values: Any
+    concentration: Any = 1.0
+
+    def bind(self, block: Block) -> "Categorical":
+        block.require("reward", self)
+        where = f"the reward values of class {block.classes[0].key!r}"
+        values = arrays.numbers(self.values, where)
+        if values.ndim != 1 or not 0 < len(values) == len(np.unique(values)):
+            raise InputError(f"{where} must be a list of distinct numbers")
+        return Categorical(
+            values, block.spread(self.concentration, "concentration", positive=True, last=values.shape)
+        )
+
+    def model(self, observations: Observations) -> jax.Array:
+        probabilities = dirichlet_rows("probabilities", self.concentration)
+        numpyro.sample(
+            "observed", Discrete(self.values, probabilities[observations.cell]), obs=observations.value
+        )
+        return Discrete(self.values, probabilities).mean
+
+    def update(self, statistics: Statistics) -> "Categorical":
+        return Categorical(self.values, self.concentration + statistics.histogram)
+
+    def sample(self, key: jax.Array) -> Discrete:
+        return Discrete(self.values, jax.nn.softmax(log_gamma(key, self.concentration)), validate_args=False)
+
+    def mean(self) -> jax.Array:
+        return (self.concentration * self.values).sum(1) / self.concentration.sum(1)
+
+    def variance(self) -> jax.Array:
+        total = self.concentration.sum(1)
+        return (self.concentration * (self.values - self.mean()[:, None]) ** 2).sum(1) / (total * (total + 1))

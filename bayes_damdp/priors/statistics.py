@@ -1,0 +1,64 @@
+"""Sufficient statistics, and the one routine that counts observations into them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_damdp.structure import Layout, Observations
+
+
+class Statistics(NamedTuple):
+    """What has been observed, per cell.
+
+    Attributes
+    ----------
+    count
+        For a transition, how often that next state followed; for a reward, how often it was paid.
+    mean, squares
+        The mean of the numbers seen, and their summed squared distances from it. They cover the
+        leading cells that have numbers: rewards, and states binned from a reading.
+    histogram
+        For each reward cell, how often each of the values that the priors list was paid.
+    """
+
+    count: Any
+    mean: Any
+    squares: Any
+    histogram: Any
+
+    @classmethod
+    def empty(cls, layout: Layout, values: int) -> "Statistics":
+        moments = np.zeros(layout.measured), np.zeros(layout.measured)
+        return cls(np.zeros(layout.size, int), *moments, np.zeros((layout.rewards, values), int))
+
+
+def accumulate(statistics: Statistics, observations: Observations, values: np.ndarray) -> Statistics:
+    """Add observations, as NumPy or JAX arrays. ``values`` names the histogram's columns, in order."""
+    cell, value = observations.cell.ravel(), observations.value.ravel()
+    xp = cell.__array_namespace__()
+    count = _add(statistics.count, cell, 1)
+
+    def at(array: Any) -> Any:
+        return xp.take(array, cell, mode="clip")
+
+    # Chan's update for merging samples, written per observation. No term is negative, so nothing cancels.
+    before, after = at(statistics.count), xp.maximum(at(count), 1)
+    mean = _add(statistics.mean, cell, (value - at(statistics.mean)) / after)
+    shift = before / xp.maximum(after - before, 1) * (at(mean) - at(statistics.mean)) ** 2
+    squares = _add(statistics.squares, cell, (value - at(mean)) ** 2 + shift)
+    histogram = statistics.histogram
+    if len(values):
+        column = xp.searchsorted(xp.asarray((values[1:] + values[:-1]) / 2), value)
+        listed = xp.abs(xp.asarray(values)[column] - value) <= 1e-6 * np.abs(values).max()
+        entry = xp.where(listed & (cell < len(histogram)), cell * len(values) + column, -1)
+        histogram = _add(histogram.ravel(), entry, 1).reshape(histogram.shape)
+    return Statistics(count, mean, squares, histogram)
+
+
+def _add(totals: Any, cell: Any, amount: Any) -> Any:
+    """Add at the given cells, dropping those that are negative or past the end."""
+    if not isinstance(cell, np.ndarray):
+        return totals.at[cell].add(amount, mode="drop", wrap_negative_indices=False)
+    inside = (cell >= 0) & (cell < len(totals))
+    weights = None if np.isscalar(amount) else amount[inside]
+    return totals + np.bincount(cell[inside], weights, len(totals))
