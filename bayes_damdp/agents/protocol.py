@@ -1,0 +1,50 @@
+"""What an agent is."""
+
+from typing import Any, Protocol, runtime_checkable
+
+import jax
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.planning import Policy
+from bayes_damdp.posterior import Posterior, starting_from
+from bayes_damdp.structure import Episode, Structure
+
+
+@runtime_checkable
+class Agent(Protocol):
+    """A learner, as pure functions of a state that is any JAX pytree.
+
+    `policy` and `update` are compiled. Where they are static methods, agents whose states differ only
+    in numbers share one compilation. Two things are optional:
+
+    ``belief(state)`` with the attribute ``priors``
+        The `Belief` in the state, and what it started from. `run` then records its concentration, and
+        `posterior_of` recovers it.
+    ``needs_reachable = True``
+        `run` then calls ``init(structure, reachable)`` with the joint states that can occur in the true
+        model. This is the only thing that an agent can be told of it.
+    """
+
+    def init(self, structure: Structure) -> Any:
+        """Return the state before any episode. Runs on the host."""
+
+    def policy(self, state: Any, key: jax.Array) -> Policy:
+        """Return the policy for the next episode."""
+
+    def update(self, state: Any, episode: Episode) -> Any:
+        """Return the state after an episode."""
+
+
+def check_agent(agent: object, name: str) -> None:
+    if isinstance(agent, type) or not isinstance(agent, Agent):
+        raise InputError(
+            f"{name} must be an agent such as bd.PSGRL(), with init, policy and update, not {agent!r}"
+        )
+
+
+def posterior_in(agent: Any, state: Any) -> Posterior:
+    """Return the posterior that an agent's state holds."""
+    if not hasattr(agent, "belief"):
+        raise InputError(f"{type(agent).__name__} keeps no posterior")
+    belief = agent.belief(state)
+    return starting_from(belief.structure, agent.priors).with_statistics(belief.statistics)

@@ -1,0 +1,59 @@
+"""Posterior sampling on graphs, and the baseline that never samples."""
+
+from dataclasses import dataclass
+
+import jax
+
+from bayes_damdp.planning import Policy
+from bayes_damdp.planning.solve import best_policy
+from bayes_damdp.posterior import Belief, Posterior, starting_from
+from bayes_damdp.priors import Priors
+from bayes_damdp.structure import Episode, Structure
+
+
+@dataclass(frozen=True)
+class Bayesian:
+    """The part that agents have in common when their state is a `Belief`."""
+
+    priors: Priors | Posterior | None = None
+
+    def init(self, structure: Structure) -> Belief:
+        return starting_from(structure, self.priors).belief()
+
+    @staticmethod
+    def update(state: Belief, episode: Episode) -> Belief:
+        return state.observe(episode)
+
+    @staticmethod
+    def belief(state: Belief) -> Belief:
+        return state
+
+
+class PSGRL(Bayesian):
+    """Each episode, draw a model from the posterior and play its optimal policy.
+
+    This is Algorithm 2 of Robert, Faisal and Pike-Burke.
+
+    Parameters
+    ----------
+    priors
+        Priors, or a posterior to continue from. None means the default priors.
+    """
+
+    @staticmethod
+    def policy(state: Belief, key: jax.Array) -> Policy:
+        return best_policy(state.structure, state.sample(key))
+
+
+class PosteriorMean(Bayesian):
+    """Each episode, play the optimal policy of the posterior's mean model. It never explores on purpose.
+
+    Parameters
+    ----------
+    priors
+        As for `PSGRL`.
+    """
+
+    @staticmethod
+    def policy(state: Belief, key: jax.Array) -> Policy:
+        return best_policy(state.structure, state.mean())

@@ -1,0 +1,53 @@
+"""The problems that have a name."""
+
+import re
+from itertools import pairwise
+from typing import Any
+
+import networkx as nx
+
+from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.planning import Problem
+from bayes_damdp.problems.flow import leaky_flow
+from bayes_damdp.problems.tabular import river_swim
+
+EXAMPLES = ("chain", "diamond9", "diamond16", "grid3x1", "grid3x3", "riverswim")
+
+
+def paper_graph(name: str) -> nx.DiGraph:
+    """Return one of the graph paper's flow networks, with nodes numbered from 1 at the source.
+
+    ``chain`` has three nodes. ``diamond9``, ``diamond16`` and other squares are lattices crossed from
+    corner to corner. ``grid3x1``, ``grid3x2`` and so on are parallel chains of that length.
+    """
+    if name == "chain":
+        return nx.path_graph([1, 2, 3], nx.DiGraph)
+    if found := re.fullmatch(r"diamond([1-9]\d{0,4})", name):
+        side = round(int(found[1]) ** 0.5)
+        if side**2 != int(found[1]):
+            raise InputError(f"{name}: a diamond has a square number of nodes, such as diamond{side**2}")
+        cells = sorted(
+            ((row, column) for row in range(side) for column in range(side)), key=lambda c: (sum(c), c[1])
+        )
+        lattice = nx.grid_2d_graph(side, side)
+        graph = nx.DiGraph(sorted(edge, key=sum) for edge in lattice.edges)
+        graph.add_nodes_from(cells)
+        return nx.relabel_nodes(graph, {cell: number for number, cell in enumerate(cells, 1)})
+    if found := re.fullmatch(r"grid([1-9]\d?)x([1-9]\d{0,3})", name):
+        width, length = int(found[1]), int(found[2])
+        sink = width * length + 2
+        return nx.DiGraph(
+            edge for first in range(2, width + 2) for edge in pairwise([1, *range(first, sink, width), sink])
+        )
+    raise unknown("problem", name, EXAMPLES)
+
+
+def named(name: str, **settings: Any) -> Problem:
+    """Return ``"riverswim"``, or leaky flow on a `paper_graph`, with settings for its function.
+
+    Examples
+    --------
+    >>> named("diamond16", contexts="paper").structure
+    Structure(16 nodes, 7 layers, 8 classes)
+    """
+    return river_swim(**settings) if name == "riverswim" else leaky_flow(paper_graph(name), **settings)

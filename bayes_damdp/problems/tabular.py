@@ -1,0 +1,76 @@
+"""Ordinary finite-horizon MDPs, as chains whose steps share their tables."""
+
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.structure import DAMDP, Structure, arrays
+from bayes_damdp.structure.nodes import MAX_NODES
+
+
+def finite_mdp(
+    transitions: Any,
+    rewards: Any,
+    horizon: int,
+    initial: Any,
+    *,
+    reward_range: tuple[float, float],
+    reward_noise: float = 0.0,
+    legal: Any = None,
+) -> DAMDP:
+    """Return an MDP as a DAMDP with the nodes 0 to ``horizon - 1``.
+
+    Parameters
+    ----------
+    transitions
+        Probabilities with axes (state, action, next state), the same at every step; or with a leading
+        axis for the ``horizon - 1`` moves, and then each is learned separately.
+    rewards
+        Means with axes (state, action), or with a leading axis for the ``horizon`` steps.
+    horizon
+        The number of actions in an episode.
+    initial
+        The first state, or its distribution.
+    reward_range, reward_noise, legal
+        As for `Structure` and `DAMDP`.
+    """
+    horizon = arrays.whole(horizon, "horizon", 1, MAX_NODES)
+    transitions, rewards = arrays.numbers(transitions, "transitions"), arrays.numbers(rewards, "rewards")
+    for name, table, axes, steps in (
+        ("transitions", transitions, 3, horizon - 1),
+        ("rewards", rewards, 2, horizon),
+    ):
+        if table.ndim < axes or table.shape[:-axes] not in ((), (steps,)):
+            raise InputError(
+                f"{name} must have {axes} axes, or one of length {steps} before them, not shape {table.shape}"
+            )
+    states, actions = rewards.shape[-2:]
+    graph, moves, pay = nx.path_graph(horizon, nx.DiGraph), {}, {}
+    for step, attributes in graph.nodes.items():
+        attributes.update(states=states, actions=actions, legal=legal)
+        key = attributes["reward_class"] = "R" if rewards.ndim == 2 else f"R@{step}"
+        pay[key] = rewards if rewards.ndim == 2 else rewards[step]
+        if step:
+            key = attributes["transition_class"] = "P" if transitions.ndim == 3 else f"P@{step}"
+            moves[key] = transitions if transitions.ndim == 3 else transitions[step - 1]
+    if np.ndim(initial) == 0:
+        initial = np.arange(states) == arrays.whole(initial, "the initial state", 0, states - 1)
+    return DAMDP(
+        Structure(graph, share="none", reward_range=reward_range), moves, pay, {0: initial}, reward_noise
+    )
+
+
+def river_swim(states: int = 6, horizon: int = 20) -> DAMDP:
+    """Return RiverSwim (Strehl and Littman, 2008), a test of deep exploration.
+
+    Action 0 drifts downstream and earns 0.005 at the start. Action 1 swims against the current, moving
+    up with probability 0.35 and down with 0.05, and earns 1 at the far end.
+    """
+    states = arrays.whole(states, "states", 2, 5000)
+    here, transitions, rewards = np.arange(states), np.zeros((states, 2, states)), np.zeros((states, 2))
+    for action, move, probability in (0, -1, 1), (1, -1, 0.05), (1, 0, 0.6), (1, 1, 0.35):
+        transitions[here, action, np.clip(here + move, 0, states - 1)] += probability
+    rewards[0, 0], rewards[-1, 1] = 0.005, 1
+    return finite_mdp(transitions, rewards, horizon, initial=0, reward_range=(0, 1))

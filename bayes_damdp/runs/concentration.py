@@ -1,0 +1,48 @@
+"""How far a posterior has narrowed, and how far it is from the truth, per class."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayes_damdp.posterior import Belief
+
+
+class Concentration(NamedTuple):
+    """One number per class, over the cells that can occur in the true model.
+
+    Attributes
+    ----------
+    posterior_sd
+        The root mean square of the cells' posterior standard deviations.
+    model_error
+        The root mean square distance of the posterior mean from the truth. In a calibrated posterior
+        its square has the same expectation as that of ``posterior_sd``.
+    visits
+        The number of observations.
+    """
+
+    posterior_sd: Any
+    model_error: Any
+    visits: Any
+
+
+@jax.jit
+def _cellwise(belief: Belief, truth: jax.Array) -> tuple[jax.Array, jax.Array]:
+    return belief.variance(), jnp.square(belief.mean() - truth)
+
+
+def concentration(belief: Belief, truth: jax.Array, reachable: np.ndarray) -> Concentration:
+    """Compare a belief with the true model vector on the same structure."""
+    starts = belief.structure.layout.edges[:-1]
+    cells = np.add.reduceat(reachable, starts, dtype=int)
+    sd, error = (
+        np.sqrt(np.add.reduceat(np.where(reachable, part, 0), starts, dtype=float) / cells)
+        for part in _cellwise(belief, truth)
+    )
+    return Concentration(
+        sd,
+        error,
+        np.add.reduceat(np.asarray(belief.statistics.count)[belief.scheme.placement], starts, dtype=int),
+    )
