@@ -1,0 +1,25 @@
+"""The ``bayes-damdp`` command. Each subcommand imports what it needs when it runs, so help is instant."""
+
+import sys
+
+import typer
+
+from bayes_damdp.cli.run import run
+from bayes_damdp.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(run)
+
+
+@app.callback()
+def describe() -> None:
+    """Bayesian decision-making on networks."""
+
+
+def main() -> None:
+    """Run the command line. Bad input gives one message and exit status 2; a failure to read or write, 1."""
+    try:
+        app(prog_name="bayes-damdp")
+    except (InputError, OSError) as error:
+        typer.echo(f"error: {error}", err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,68 @@
+"""A self-contained HTML page of sections, with its figures beside it as PNG files."""
+
+import base64
+import io
+import os
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+import matplotlib.pyplot as plt
+import pandas as pd
+from matplotlib.figure import Figure
+
+from bayes_damdp.files.atomic import write_bytes
+
+
+class Section(NamedTuple):
+    """One part of a report.
+
+    Attributes
+    ----------
+    name
+        Names the section's anchor and its PNG file.
+    finding
+        One plain sentence on what was found.
+    method
+        How to read the figure and the table.
+    """
+
+    name: str
+    title: str
+    finding: str
+    method: str = ""
+    figure: Figure | None = None
+    table: pd.DataFrame | None = None
+
+
+def number(value: object) -> str:
+    """Return a table cell as text: floats with three or four significant digits, a gap for NaN."""
+    if not isinstance(value, float):
+        return str(value)
+    if value != value:
+        return "-"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def write_page(folder: str | os.PathLike[str], title: str, lead: str, sections: Sequence[Section]) -> Path:
+    """Write ``report.html`` and a PNG per figure into ``folder``, closing the figures; return the page."""
+    images = {}
+    for section in sections:
+        if section.figure is not None:
+            png = io.BytesIO()
+            section.figure.savefig(png, format="png", dpi=130)
+            plt.close(section.figure)
+            write_bytes(Path(folder, f"{section.name}.png"), png.getvalue())
+            images[section.name] = base64.b64encode(png.getvalue()).decode()
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["number"] = number
+    template = environment.get_template("report.html")
+    page = template.render(
+        title=title, lead=lead, sections=sections, images=images, version=version("bayes-damdp")
+    )
+    write_bytes(path := Path(folder, "report.html"), page.encode())
+    return path
