@@ -1,0 +1,57 @@
+"""Columns of numbers as people write them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bayes_damdp.errors import InputError
+
+MISSING = ("", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
+"""What stands for a missing value, in lower case, unless it is one of the labels."""
+
+
+def parse_numbers(cells: pa.ChunkedArray, delimiter: str, blame: Callable[[Any], str]) -> np.ndarray:
+    """Return text cells as numbers, with NaN for the missing ones.
+
+    A column has one decimal mark. Where its cells allow either, as in ``1,234``, the file's ``delimiter``
+    may settle it; otherwise that is an error. ``blame`` names the cell at a position.
+    """
+    if delimiter != ";":
+        try:
+            return pc.cast(cells, pa.float64()).to_numpy()
+        except pa.ArrowInvalid:
+            pass
+    cells = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), "\N{MINUS SIGN}", "-")
+    cells = pc.if_else(pc.is_in(cells, pa.array(MISSING)), None, cells)
+    misfits = {mark: _misfits(cells, mark) for mark in ".,"}
+    marks = [mark for mark in ".," if not misfits[mark].any()]
+    if not marks:
+        for row in np.flatnonzero(misfits["."] & misfits[","]):
+            raise InputError(f"{blame(row)} is not a number")
+        row = max(misfit.argmax() for misfit in misfits.values())
+        raise InputError(f"{blame(row)} has another decimal mark than the rows above it")
+    if len(marks) == 2:
+        # Semicolons go with decimal commas, so a point in such a file may group thousands.
+        marks = ["," if delimiter == ";" else "."]
+        for row in np.flatnonzero(_has(cells, "." if delimiter == ";" else ",")):
+            raise InputError(
+                f"{blame(row)} could have a decimal mark or a thousands separator: "
+                "save the file without thousands separators, or with another number of decimals"
+            )
+    digits = pc.replace_substring_regex(cells, rf"[^0-9a-z+\-{marks[0]}]", "")
+    values = pc.cast(pc.replace_substring(digits, ",", "."), pa.float64()).to_numpy()
+    return np.where(_has(cells, "%"), values / 100, values)
+
+
+def _misfits(cells: pa.ChunkedArray, mark: str) -> np.ndarray:
+    separator = f"[{',' if mark == '.' else '.'} '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]"
+    whole = rf"(\d+|[1-9]\d?\d?({separator}\d\d\d)+)"
+    number = rf"^[+-]?(({whole}([{mark}]\d*)?|[{mark}]\d+)(e[+-]?\d+)? ?%?|inf|infinity)$"
+    return ~pc.match_substring_regex(cells, number).fill_null(True).to_numpy()
+
+
+def _has(cells: pa.ChunkedArray, character: str) -> np.ndarray:
+    return pc.match_substring(cells, character).fill_null(False).to_numpy()

@@ -1,0 +1,368 @@
+"""The one reader and the one writer of tables: DataFrames, CSV, TSV, xlsx and Parquet."""
+
+import csv
+import io
+import os
+import re
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from bayes_damdp.errors import InputError, located, unknown
+from bayes_damdp.files.atomic import write_bytes
+from bayes_damdp.files.numerals import parse_numbers
+from bayes_damdp.files.text import PathLike, existing, read_text
+from bayes_damdp.structure.labels import text
+
+MAX_BYTES = 2**30
+MAX_ROWS = 50_000_000
+MAX_COLUMNS = 16_384
+MAX_SHEET_ROWS = 1_048_576
+MAX_SHEET_BYTES = 2**29
+HEADER_ROWS = 50
+"""The header must be among this many first rows."""
+
+_FORMULA = re.compile(r"'*\s*[=+\-@](?![\d.]*$)")
+
+
+@dataclass(frozen=True)
+class Table:
+    """Some columns of a table, without its empty rows. Rows are given by position.
+
+    Attributes
+    ----------
+    source
+        The file's name, for messages.
+    frame
+        The cells as they were stored, under the names asked for. Read them with `labels` and `numbers`.
+    place
+        From a value of the frame's index to the words that help a reader find that row.
+    delimiter
+        That of a text file; otherwise empty.
+    """
+
+    source: str
+    frame: pd.DataFrame
+    place: Callable[[Any], str]
+    delimiter: str = ""
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.frame
+
+    def where(self, row: int) -> str:
+        """Return the file and line of a row."""
+        return f"{self.source}, {self.place(self.frame.index[row])}"
+
+    def labels(self, column: str) -> tuple[np.ndarray, list[str]]:
+        """Return each row's position in a list of texts, and that list. A blank cell's text is empty."""
+        cells = self.frame[column]
+        try:
+            codes, values = pd.factorize(cells, use_na_sentinel=False)
+        except (TypeError, pa.ArrowException):  # lists, which stand for tuples
+            codes, values = pd.factorize(cells.map(_cell_text), use_na_sentinel=False)
+        if not isinstance(values.dtype, pd.StringDtype):
+            return codes, [_cell_text(value).strip() for value in values]
+        texts = values.fillna("").str.strip().tolist()
+        return codes, [_unescaped(t) if t[:1] == "'" else t for t in texts] if self.delimiter else texts
+
+    def texts(self, column: str) -> list[str]:
+        """Return each row's text."""
+        codes, labels = self.labels(column)
+        return [labels[code] for code in codes]
+
+    def numbers(self, column: str, rows: np.ndarray | None = None) -> np.ndarray:
+        """Return a column, or the given rows of it, as finite numbers, with NaN for the missing ones."""
+        cells = self.frame[column] if rows is None else self.frame[column].iloc[rows]
+
+        def blame(at: Any) -> str:
+            row = at if rows is None else rows[at]
+            return f"{self.where(row)}: the {column} {_cell_text(cells.iloc[at])!r:.80}"
+
+        if cells.dtype.kind in "fiub":
+            values = cells.to_numpy(float, na_value=np.nan)
+        else:
+            written = cells if isinstance(cells.dtype, pd.StringDtype) else map(_cell_text, cells)
+            values = parse_numbers(
+                pa.chunked_array(pa.array(written, pa.large_string())), self.delimiter, blame
+            )
+        for at in np.flatnonzero(np.isinf(values)):
+            raise InputError(f"{blame(at)} is not a finite number")
+        return values
+
+
+def read_table(
+    source: pd.DataFrame | PathLike, required: Sequence[str], optional: Sequence[str] = ()
+) -> Table:
+    """Read the named columns of a DataFrame or a file, and ignore the others.
+
+    The header is the first row that has all the ``required`` names, whatever their case and spacing.
+    A file is Parquet or a workbook if its name ends so, and otherwise delimited text.
+    """
+    wanted = _Wanted(tuple(required), tuple(optional))
+    if isinstance(source, pd.DataFrame):
+        table = _from_frame(source, wanted)
+    elif isinstance(source, str | os.PathLike):
+        table = _READERS.get(Path(source).suffix.lower(), _from_text)(source, wanted)
+    else:
+        raise InputError(f"expected a DataFrame or the path of a table, not {type(source).__name__}")
+    blank = np.ones(len(table), bool)
+    for _, cells in table.frame.items():
+        if blank.any():
+            blank[blank] = _is_blank(cells if blank.all() else cells[blank])
+    return replace(table, frame=table.frame[~blank]) if blank.any() else table
+
+
+def write_table(frame: pd.DataFrame, path: PathLike) -> None:
+    """Write a table, without its index, whole or not at all, in the format that the name ends in.
+
+    Text that a spreadsheet would run as a formula stays text. In CSV and TSV it gets a leading
+    apostrophe for that, which `read_table` takes off again.
+    """
+    suffix, content = Path(path).suffix.lower(), io.BytesIO()
+    if suffix not in (known := (".csv", ".tsv", ".xlsx", ".parquet")):
+        raise unknown("table format", suffix, known, str(path))
+    as_text = _cell_text if suffix in (".xlsx", ".parquet") else lambda cell: _escaped(_cell_text(cell))
+    frame = frame.apply(lambda cells: cells if cells.dtype.kind in "fiubM" else cells.map(as_text))
+    frame = frame.rename(columns=as_text)
+    if suffix == ".parquet":
+        frame.to_parquet(content, index=False)
+    elif suffix == ".xlsx":
+        _write_workbook(frame, content, path)
+    else:
+        written = frame.to_csv(index=False, sep="," if suffix == ".csv" else "\t", lineterminator="\r\n")
+        content.write(written.encode("utf-8" if written.isascii() else "utf-8-sig"))  # Excel needs the mark
+    write_bytes(path, content.getbuffer())
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    required: tuple[str, ...]
+    optional: tuple[str, ...]
+
+    def score(self, header: Iterable[object]) -> int:
+        """Return how many of the required names a row has."""
+        return len({*map(_heading, self.required)} & {*map(_heading, header)})
+
+    def positions(self, header: Sequence[object], where: object) -> dict[str, int]:
+        """Return where in a header each column is."""
+        if len(header) > MAX_COLUMNS:
+            raise InputError(f"{where}: the limit is {MAX_COLUMNS:,} columns")
+        headings, found = [_heading(cell) for cell in header], {}
+        for name in (*self.required, *self.optional):
+            if headings.count(_heading(name)) > 1:
+                raise InputError(f"{where}: two columns are named {name!r}")
+            if _heading(name) in headings:
+                found[name] = headings.index(_heading(name))
+            elif name in self.required:
+                present = ", ".join(filter(None, map(_cell_text, header))) or "nothing"
+                raise InputError(
+                    f"{where}: there is no column {name!r}; "
+                    f"the header needs {', '.join(self.required)} and has {present:.200}"
+                )
+        return found
+
+
+def _from_frame(frame: pd.DataFrame, wanted: _Wanted) -> Table:
+    if wanted.score(frame.columns) < wanted.score([*frame.columns, *frame.index.names]):
+        frame = frame.reset_index(allow_duplicates=True)
+    columns = wanted.positions(list(frame.columns), "the DataFrame")
+    chosen = frame.iloc[:, list(columns.values())].set_axis(list(columns), axis=1)
+    return Table("the DataFrame", chosen, lambda label: f"row {text(label)}")
+
+
+def _from_text(path: PathLike, wanted: _Wanted) -> Table:
+    content = read_text(path, MAX_BYTES).encode()
+    if len(content) > MAX_ROWS:
+        _check_rows(path, max(content.count(b"\n"), content.count(b"\r")), MAX_ROWS)
+    start = content[: 2**20].splitlines(keepends=True)[:HEADER_ROWS] or [b""]
+    with _damaged(path, "delimited text"):
+        options: list[tuple[int, str, list[str]]] = [
+            (above, delimiter, next(_records(line[: csv.field_size_limit()], delimiter), []))
+            for above, line in enumerate(start)
+            for delimiter in ",;\t|"
+        ]
+        above, delimiter, header = max(options, key=lambda option: wanted.score(option[2]))
+        columns = wanted.positions(header, f"{path}, line {above + 1}")
+        content = content[sum(map(len, start[: above + 1])) :]
+
+        def place(record: int) -> str:
+            records = _records(content, delimiter)
+            with _damaged(path, "delimited text"):
+                next(islice(records, record, record), None)
+            return f"line {above + records.line_num + 2}"
+
+        try:
+            frame = _even_rows(content, delimiter, len(header), columns)
+        except pa.ArrowInvalid:
+            with located(path):
+                frame = _uneven_rows(_records(content, delimiter), len(header), columns, place)
+    return Table(str(path), frame, place, delimiter)
+
+
+def _records(content: bytes, delimiter: str) -> Any:
+    lines = io.TextIOWrapper(io.BytesIO(content), "utf-8", errors="replace", newline="")
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+
+
+def _even_rows(content: bytes, delimiter: str, width: int, columns: dict[str, int]) -> pd.DataFrame:
+    """Parse at full speed, which needs every row to be as long as the header."""
+    quoted, names = b'"' in content, [str(at) for at in columns.values()]
+    if quoted and (content.count(b'"') % 2 or f'{delimiter} "'.encode() in content):
+        raise pa.ArrowInvalid("Arrow would misread these quotes")
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(content),
+        pyarrow.csv.ReadOptions(column_names=[str(at) for at in range(width)], use_threads=False),
+        pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False),
+        pyarrow.csv.ConvertOptions(
+            check_utf8=False,
+            column_types=dict.fromkeys(names, pa.large_string()),
+            include_columns=names,
+            null_values=[""],
+            strings_can_be_null=True,
+        ),
+    )
+    return table.rename_columns(list(columns)).to_pandas(use_threads=False)
+
+
+def _uneven_rows(
+    records: Iterable[list[str]], width: int, columns: dict[str, int], place: Callable[[int], str]
+) -> pd.DataFrame:
+    rows = []
+    for number, record in enumerate(records):
+        if any(cell.strip() for cell in record[width:]):
+            raise InputError(
+                f"{place(number)} has {len(record)} cells and the header has {width}: "
+                "put quotes around a cell that holds the delimiter"
+            )
+        if record and "\n" in record[-1].rstrip() and len(record) <= width:
+            raise InputError(f"{place(number)} opens a quote that it does not close")
+        rows.append(_pick(record, columns))
+    return pd.DataFrame(rows, columns=list(columns), dtype=str)
+
+
+def _pick(record: Sequence[Any], columns: dict[str, int]) -> list[Any]:
+    return [record[at] if at < len(record) else None for at in columns.values()]
+
+
+def _from_workbook(path: PathLike, wanted: _Wanted) -> Table:
+    import openpyxl
+
+    file = existing(path, MAX_SHEET_BYTES)
+    with _damaged(path, "an xlsx workbook"), warnings.catch_warnings(action="ignore"):
+        with zipfile.ZipFile(file) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > MAX_SHEET_BYTES:
+                raise InputError(f"{path} unpacks to more than the limit of {MAX_SHEET_BYTES:,} bytes")
+        with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
+            headers = {}
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # the size that a sheet declares can be wrong
+                start = list(islice(sheet.values, HEADER_ROWS)) or [()]
+                headers[sheet] = max(enumerate(start, 1), key=lambda row: wanted.score(row[1]))
+            sheet, *others = sorted(headers, key=lambda sheet: -wanted.score(headers[sheet][1]))
+            (above, header), source = headers[sheet], f"{path}, sheet {sheet.title!r}"
+            columns = wanted.positions(header, f"{source}, row {above}")
+            if others and wanted.score(headers[others[0]][1]) == len(wanted.required):
+                raise InputError(f"{source} and sheet {others[0].title!r} both have the columns: keep one")
+            records = sheet.iter_rows(above + 1, max_col=max(columns.values()) + 1, values_only=True)
+            rows = [_pick(record, columns) for record in islice(records, MAX_SHEET_ROWS + 1)]
+    _check_rows(path, len(rows), MAX_SHEET_ROWS)
+    frame = pd.DataFrame(rows, columns=list(columns), dtype=object)
+    return Table(source, frame, lambda record: f"row {above + record + 1}")
+
+
+def _from_parquet(path: PathLike, wanted: _Wanted) -> Table:
+    import pyarrow.parquet
+
+    file = existing(path, MAX_BYTES)
+    with _damaged(path, "Parquet"):
+        metadata = pyarrow.parquet.read_metadata(file)
+        _check_rows(path, metadata.num_rows, MAX_ROWS)
+        if sum(metadata.row_group(at).total_byte_size for at in range(metadata.num_row_groups)) > MAX_BYTES:
+            raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES:,} bytes")
+        header = metadata.schema.to_arrow_schema().names
+        columns = {name: header[at] for name, at in wanted.positions(header, path).items()}
+        # As a dictionary, a long label takes its memory once however often it is repeated.
+        repeated = [name for name in columns.values() if name in metadata.schema.names]
+        with pyarrow.parquet.ParquetFile(file, read_dictionary=repeated) as stored:
+            table = stored.read(list(columns.values())).rename_columns(list(columns))
+        return Table(str(path), table.to_pandas(ignore_metadata=True), lambda record: f"row {record + 1}")
+
+
+def _from_old_workbook(path: PathLike, wanted: _Wanted) -> Table:
+    raise InputError(f"{path}: save this workbook as xlsx or CSV")
+
+
+_READERS = {
+    **dict.fromkeys([".xlsx", ".xlsm"], _from_workbook),
+    **dict.fromkeys([".parquet", ".pq"], _from_parquet),
+    **dict.fromkeys([".xls", ".ods"], _from_old_workbook),
+}
+
+
+def _write_workbook(frame: pd.DataFrame, content: io.BytesIO, path: PathLike) -> None:
+    from openpyxl.utils.exceptions import IllegalCharacterError
+
+    _check_rows(path, len(frame) + 1, MAX_SHEET_ROWS)
+    with pd.ExcelWriter(content, engine="openpyxl") as writer:
+        try:
+            frame.to_excel(writer, index=False)
+        except IllegalCharacterError:
+            raise InputError(f"{path}: a workbook cannot hold control characters; write CSV") from None
+        for row in writer.book.active.rows:
+            for cell in row:
+                if cell.data_type in "fe":  # openpyxl takes "=1" for a formula and "#N/A" for an error
+                    cell.data_type, cell.quotePrefix = "s", True
+
+
+@contextmanager
+def _damaged(path: PathLike, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (InputError, MemoryError, PermissionError):
+        raise
+    except Exception as error:  # a damaged file makes these parsers raise almost anything
+        raise InputError(f"{path} is damaged or is not {kind} ({error})") from error
+
+
+def _check_rows(path: PathLike, rows: int, limit: int) -> None:
+    if rows > limit:
+        raise InputError(f"{path} has more than the limit of {limit:,} rows")
+
+
+def _heading(cell: object) -> str:
+    return "_".join(_cell_text(cell).casefold().replace("-", " ").split())
+
+
+def _cell_text(cell: Any) -> str:
+    if isinstance(cell, list | np.ndarray):
+        return text(tuple(cell))
+    return "" if pd.isna(cell) is True else text(cell)
+
+
+def _is_blank(cells: pd.Series) -> np.ndarray:
+    if isinstance(cells.dtype, pd.StringDtype):
+        return (cells.isna() | (cells == "") | cells.str.isspace()).to_numpy(bool)
+    if cells.dtype == object:
+        return np.array([not _cell_text(cell).strip() for cell in cells], bool)
+    return cells.isna().to_numpy()
+
+
+def _escaped(cell: str) -> str:
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def _unescaped(cell: str) -> str:
+    return cell[1:] if _FORMULA.match(cell) else cell

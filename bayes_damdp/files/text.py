@@ -1,0 +1,29 @@
+"""The one way that the package reads a user's file."""
+
+import os
+from pathlib import Path
+
+from charset_normalizer import from_bytes
+
+from bayes_damdp.errors import InputError
+
+type PathLike = str | os.PathLike[str]
+
+
+def existing(path: PathLike, limit: int) -> Path:
+    """Return the path of an ordinary file of at most ``limit`` bytes."""
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+        raise InputError(f"{path}: no such file")
+    size = Path(path).stat().st_size
+    if size > limit:
+        raise InputError(f"{path} has {size:,} bytes, and the limit for such a file is {limit:,}")
+    return Path(path)
+
+
+def read_text(path: PathLike, limit: int) -> str:
+    """Return a file's text, from any encoding that Excel or Notepad saves."""
+    content = existing(path, limit).read_bytes()
+    found = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
+    if found is None or "\0" in str(found):
+        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252: save it as UTF-8")
+    return str(found)

@@ -1,0 +1,104 @@
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.files import tables
+from bayes_damdp.files.tables import read_table, write_table
+
+CLEAN = "name,size\nZürich,0.5\nNA,1234.25\n007,\n"
+
+
+def read(path):
+    table = read_table(path, ["name", "size"])
+    return table.texts("name"), table.numbers("size")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CLEAN.encode(),
+        CLEAN.encode("utf-8-sig"),
+        CLEAN.encode("cp1252"),
+        CLEAN.replace(",", "\t").encode("utf-16"),
+        CLEAN.replace("\n", "\r\n").encode(),
+        CLEAN.replace("\n", "\r").encode(),
+        CLEAN.replace(",", ";").replace(".", ",").encode(),
+        'Sizes, by name\n\n Name , SIZE ,note\n Zürich , 0.5,x\n,,\n\nNA, "1,234.25"\n007\n  \n'.encode(),
+        "sep=;\nsize;name\n50%;Zürich\n1.234,25;NA\nn/a;007".encode(),
+    ],
+)
+def test_files_as_people_save_them(content, tmp_path):
+    (tmp_path / "t.csv").write_bytes(content)
+    np.testing.assert_equal(read(tmp_path / "t.csv"), (["Zürich", "NA", "007"], [0.5, 1234.25, np.nan]))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('Title\nname,size\n"a\nb",1\n\nc,inf\n', "line 6: the size 'inf' is not a finite"),
+        ("name,size\na,1\nb,big\n", "line 3: the size 'big' is not a number"),
+        ("name,size\na,0,5\n", "line 2 has 3 cells"),
+        ('name,size\n"a,1\nb,2\n', "line 2 opens a quote"),
+        ("name\tsize\na\t1,234\n", "line 2: .* decimal mark or a thousands"),
+        ("name;size\na;950\nb;1.200\n", "line 3: .* decimal mark or a thousands"),
+        ("name;size\na;0,5\nb;0.5\n", "line 3: .* another decimal mark"),
+        ("name,sise\n", "no column 'size'.* has name, sise"),
+        ("name,size,Size\n", "two columns"),
+        ("", "no column 'name'"),
+    ],
+)
+def test_a_bad_or_ambiguous_file_is_named_with_its_line(content, message, tmp_path):
+    (tmp_path / "t.csv").write_text(content)
+    with pytest.raises(InputError, match=f"t.csv.*{message}"):
+        read(tmp_path / "t.csv")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "parquet"])
+def test_formulas_stay_text_and_come_back(suffix, tmp_path):
+    names, path = ["=1+1", "'=x", "@a", "+b", "-30", "007", "#N/A", 'é,"', (1, 0)], tmp_path / f"t.{suffix}"
+    write_table(pd.DataFrame({"name": names, "size": -np.arange(9) / 8, "=h": 0}), path)
+    np.testing.assert_equal(read(path), ([*names[:-1], "(1, 0)"], -np.arange(9) / 8))
+    if suffix == "xlsx":
+        assert {cell.data_type for row in openpyxl.load_workbook(path).active for cell in row} == {"s", "n"}
+    elif suffix == "csv":
+        assert path.read_text("utf-8-sig").startswith("name,size,'=h\n'=1+1,")
+
+
+def test_limits_are_met_before_the_content_is_read(tmp_path, monkeypatch):
+    with (tmp_path / "t.csv").open("wb") as file:
+        file.truncate(tables.MAX_BYTES + 1)
+    with zipfile.ZipFile(tmp_path / "t.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("sheet.xml", " " * 10_000)
+    write_table(pd.DataFrame({"name": range(9), "size": 0}), tmp_path / "t.parquet")
+    monkeypatch.setattr(tables, "MAX_SHEET_BYTES", 5000)
+    monkeypatch.setattr(tables, "MAX_ROWS", 8)
+    for suffix in "csv", "xlsx", "parquet":
+        with pytest.raises(InputError, match="limit"):
+            read(tmp_path / f"t.{suffix}")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+@settings(max_examples=60)
+@given(
+    at=st.floats(0, 1),
+    cut=st.integers(0, 9),
+    junk=st.binary(max_size=6) | st.text(',;"\n\r.1e-%').map(str.encode),
+)
+def test_any_damage_gives_a_table_or_an_input_error(tmp_path, suffix, at, cut, junk):
+    whole, path = tmp_path / f"whole.{suffix}", tmp_path / f"t.{suffix}"
+    if not whole.exists():
+        write_table(pd.DataFrame({"name": ["a", "b"], "size": [0.5, 2]}), whole)
+    content = whole.read_bytes()
+    start = int(at * len(content))
+    path.write_bytes(content[:start] + junk + content[start + cut :])
+    try:
+        names, sizes = read(path)
+    except InputError:
+        return
+    assert len(names) == len(sizes)
