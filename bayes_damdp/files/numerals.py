@@ -11,6 +11,7 @@ from bayes_damdp.errors import InputError
 
 MISSING = ("", "-", "na", "n/a", "#n/a", "<na>", "nan", "null", "none")
 """What stands for a missing value, in lower case, unless it is one of the labels."""
+NUMERAL = "\\s*[+\N{MINUS SIGN}-]?([0-9., \N{NO-BREAK SPACE}]*[0-9][.,]?(e[+-]?[0-9]+)? ?%?|inf)\\s*"
 
 
 def parse_numbers(cells: pa.ChunkedArray, delimiter: str, blame: Callable[[Any], str]) -> np.ndarray:

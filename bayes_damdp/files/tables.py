@@ -20,7 +20,7 @@ import pyarrow.csv
 
 from bayes_damdp.errors import InputError, located, unknown
 from bayes_damdp.files.atomic import write_bytes
-from bayes_damdp.files.numerals import parse_numbers
+from bayes_damdp.files.numerals import NUMERAL, parse_numbers
 from bayes_damdp.files.text import PathLike, existing, read_text
 from bayes_damdp.structure.labels import text
 
@@ -62,44 +62,51 @@ class Table:
     def __contains__(self, column: str) -> bool:
         return column in self.frame
 
-    def where(self, row: int) -> str:
+    def where(self, row: int | np.integer) -> str:
         """Return the file and line of a row."""
         return f"{self.source}, {self.place(self.frame.index[row])}"
 
-    def labels(self, column: str) -> tuple[np.ndarray, list[str]]:
-        """Return each row's position in a list of texts, and that list. A blank cell's text is empty."""
+    def take(self, rows: np.ndarray) -> "Table":
+        """Return the table of the rows that a Boolean mask picks."""
+        return self if rows.all() else replace(self, frame=self.frame[rows])
+
+    def labels(self, column: str) -> tuple[np.ndarray, pd.Index]:
+        """Return each row's position among some texts, and those texts. A blank cell's text is empty."""
         cells = self.frame[column]
         try:
             codes, values = pd.factorize(cells, use_na_sentinel=False)
         except (TypeError, pa.ArrowException):  # lists, which stand for tuples
             codes, values = pd.factorize(cells.map(_cell_text), use_na_sentinel=False)
-        if not isinstance(values.dtype, pd.StringDtype):
-            return codes, [_cell_text(value).strip() for value in values]
-        texts = values.fillna("").str.strip().tolist()
-        return codes, [_unescaped(t) if t[:1] == "'" else t for t in texts] if self.delimiter else texts
+        texts = _as_text(values).fillna("").str.strip()
+        if self.delimiter and texts.str.startswith("'").any():
+            texts = texts.map(_unescaped)
+        return codes, texts
 
     def texts(self, column: str) -> list[str]:
         """Return each row's text."""
         codes, labels = self.labels(column)
-        return [labels[code] for code in codes]
+        return labels[codes].tolist()
 
-    def numbers(self, column: str, rows: np.ndarray | None = None) -> np.ndarray:
-        """Return a column, or the given rows of it, as finite numbers, with NaN for the missing ones."""
-        cells = self.frame[column] if rows is None else self.frame[column].iloc[rows]
+    def numeric(self, column: str) -> np.ndarray:
+        """Return which cells look like numbers."""
+        cells = self.frame[column]
+        if cells.dtype.kind in "fiu":
+            return cells.notna().to_numpy()
+        return np.asarray(_as_text(cells).str.fullmatch(NUMERAL, case=False), bool)
 
-        def blame(at: Any) -> str:
-            row = at if rows is None else rows[at]
-            return f"{self.where(row)}: the {column} {_cell_text(cells.iloc[at])!r:.80}"
+    def numbers(self, column: str) -> np.ndarray:
+        """Return a column as finite numbers, with NaN for the missing ones."""
+        cells = self.frame[column]
+
+        def blame(row: Any) -> str:
+            return f"{self.where(row)}: the {column} {_cell_text(cells.iloc[row])!r:.80}"
 
         if cells.dtype.kind in "fiub":
             values = cells.to_numpy(float, na_value=np.nan)
         else:
-            written = cells if isinstance(cells.dtype, pd.StringDtype) else map(_cell_text, cells)
-            values = parse_numbers(
-                pa.chunked_array(pa.array(written, pa.large_string())), self.delimiter, blame
-            )
-        for at in np.flatnonzero(np.isinf(values)):
-            raise InputError(f"{blame(at)} is not a finite number")
+            values = parse_numbers(pa.chunked_array(pa.array(_as_text(cells))), self.delimiter, blame)
+        for row in np.flatnonzero(np.isinf(values)):
+            raise InputError(f"{blame(row)} is not a finite number")
         return values
 
 
@@ -122,7 +129,7 @@ def read_table(
     for _, cells in table.frame.items():
         if blank.any():
             blank[blank] = _is_blank(cells if blank.all() else cells[blank])
-    return replace(table, frame=table.frame[~blank]) if blank.any() else table
+    return table.take(~blank)
 
 
 def write_table(frame: pd.DataFrame, path: PathLike) -> None:
@@ -350,6 +357,12 @@ def _cell_text(cell: Any) -> str:
     if isinstance(cell, list | np.ndarray):
         return text(tuple(cell))
     return "" if pd.isna(cell) is True else text(cell)
+
+
+def _as_text(cells: pd.Series | pd.Index) -> pd.Index:
+    if isinstance(cells.dtype, pd.StringDtype) or cells.dtype.kind in "iu":
+        return pd.Index(cells.astype("str"))
+    return pd.Index([_cell_text(cell) for cell in cells], dtype="str")
 
 
 def _is_blank(cells: pd.Series) -> np.ndarray:

@@ -1,57 +1,234 @@
 """A log of episodes, one row per episode and node, as arrays."""
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayes_damdp.errors import InputError
+from bayes_damdp.errors import InputError, located, unknown
+from bayes_damdp.files.numerals import MISSING
+from bayes_damdp.files.tables import Table, read_table
+from bayes_damdp.files.text import PathLike
 from bayes_damdp.structure import Episode, Structure
+from bayes_damdp.structure.episodes import Rows
+from bayes_damdp.structure.labels import Names, Space, text
+from bayes_damdp.structure.nodes import Node
 
 COLUMNS = ("episode", "node", "state", "action", "reward")
 
+type LogSource = pd.DataFrame | PathLike
 
-def read_log(structure: Structure, log: pd.DataFrame) -> Episode:
+
+@dataclass(frozen=True)
+class LogCounts:
+    """How much of a log was used.
+
+    Each row offers two observations, a reward and a transition. A row is dropped if it repeats another
+    or gives neither of them.
+    """
+
+    episodes: int = 0
+    rows_used: int = 0
+    rows_dropped: int = 0
+    rewards_used: int = 0
+    rewards_dropped: int = 0
+    transitions_used: int = 0
+    transitions_dropped: int = 0
+
+    def __add__(self, other: "LogCounts") -> "LogCounts":
+        return LogCounts(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+
+    def __str__(self) -> str:
+        return (
+            "{:,} episodes; rows: {:,} used, {:,} dropped; rewards: {:,} used, {:,} dropped; "
+            "transitions: {:,} used, {:,} dropped"
+        ).format(*astuple(self))
+
+
+class RuledOut(InputError):
+    """An observation that the priors rule out: one in a ``cell`` of class ``key``, outside any ``values``."""
+
+    def __init__(self, message: str, key: str = "", cell: int = 0, values: Any = None) -> None:
+        super().__init__(message)
+        self.key, self.cell, self.values = key, cell, values
+
+
+@dataclass(frozen=True)
+class Log:
+    """A checked log: its ``rows`` for `observe`, the ``table`` that they came from, and its ``counts``."""
+
+    rows: Rows
+    table: Table
+    counts: LogCounts
+
+    @property
+    def episodes(self) -> Episode | None:
+        """The episodes, one per row of each array; None if those would be large and mostly empty."""
+        return None if self.rows.sparse else self.rows.dense()
+
+    @contextmanager
+    def blaming(self) -> Iterator[None]:
+        """Name the file in an error raised inside, and the line of an observation that is `RuledOut`."""
+        try:
+            yield
+        except InputError as error:
+            where = self._where(error) if isinstance(error, RuledOut) else self.table.source
+            raise InputError(f"{where}: {error}") from error
+
+    def _where(self, error: RuledOut) -> str:
+        structure = self.rows.structure
+        if error.key not in structure.classes:
+            return self.table.source
+        cell, value = self.rows.observe(structure)
+        found = np.flatnonzero(cell == structure.layout.offsets[error.key] + error.cell)
+        if error.values is not None:
+            found = found[~np.isclose(value[found, None], error.values, rtol=1e-6).any(1)]
+        if not len(found):
+            return self.table.source
+        row = found[0] % len(self.table)
+        return f"{self.table.where(row)}: node {structure.wiring.nodes[self.rows.node[row]].name!r}"
+
+
+def parse_log(structure: Structure, log: LogSource) -> Log:
+    """Read and check a DataFrame, or a CSV, TSV, xlsx or Parquet file, in time linear in its rows."""
+    table = read_table(log, COLUMNS, ["reading"])
+    episode, (node, present) = _episodes(table), _nodes(table, structure)
+    states, readings = _states(table, node, present)
+    actions = _positions(table, "action", node, present)
+    _check_legal(table, node, present, states, actions)
+    position = np.array([structure.wiring.index[one.name] for one in present], int)
+    seen = Episode(states, actions, table.numbers("reward"), readings)
+    rows, distinct = _distinct(table, Rows(structure, episode, position[node], seen))
+    used = (rows.observe(structure).cell >= 0).reshape(2, -1)
+    giving, rewards, transitions = (int(np.count_nonzero(mask)) for mask in (used[0] | used[1], *used))
+    counts = (number for part in (giving, rewards, transitions) for number in (part, len(table) - part))
+    return Log(rows, distinct, LogCounts(rows.shape[0], *counts))
+
+
+def load_log(structure: Structure, log: LogSource) -> tuple[Episode, LogCounts]:
+    """Return the episodes of a log, one per row of each array, and how much of it was used."""
+    parsed = parse_log(structure, log)
+    return parsed.rows.dense(), parsed.counts
+
+
+def read_log(structure: Structure, log: LogSource) -> Episode:
     """Return the episodes of a log, one per row of each array."""
-    if not isinstance(log, pd.DataFrame):
-        raise InputError(f"the log must be a DataFrame, not {type(log).__name__}")
-    for column in COLUMNS:
-        if column not in log:
-            raise InputError(f"the log has no column {column!r}; it needs {', '.join(COLUMNS)}")
-    if log[["episode", "node"]].isna().any(axis=None):
-        raise InputError("a row of the log has no episode or no node")
-    wiring, nodes = structure.wiring, structure.wiring.nodes
-    episode, ids = pd.factorize(log["episode"])
-    node = _translate(
-        np.zeros(len(log), int), log["node"], lambda _, name: wiring.index[structure.node(name).name]
-    )
-    state = _translate(node, log["state"], lambda at, label: nodes[at].state_index(label))
-    action = _translate(node, log["action"], lambda at, label: nodes[at].index("action", label))
-    for at, seen, done in np.unique(np.stack([node, state, action], 1)[(state >= 0) & (action >= 0)], axis=0):
-        nodes[at].action_index(seen, nodes[at].actions[done])
-    reward = pd.to_numeric(log["reward"], errors="coerce").to_numpy(float, na_value=np.nan)
-    for row in np.flatnonzero(~np.isfinite(reward) & log["reward"].notna()):
-        raise InputError(
-            f"node {nodes[node[row]].name!r}: the reward {log['reward'].iloc[row]!r} is not a finite number"
-        )
-    for row in np.flatnonzero(pd.Series(episode * len(nodes) + node).duplicated()):
-        raise InputError(f"node {nodes[node[row]].name!r} has two rows in episode {ids[episode[row]]!r}")
-
-    def by_episode(values: np.ndarray, missing: float) -> np.ndarray:
-        table = np.full((len(ids), len(nodes)), missing, values.dtype)
-        table[episode, node] = values
-        return table
-
-    return Episode(by_episode(state, -1), by_episode(action, -1), by_episode(reward, np.nan))
+    return parse_log(structure, log).rows.dense()
 
 
-def _translate(node: np.ndarray, column: pd.Series, position: Callable[[int, Any], int]) -> np.ndarray:
-    """Return each row's position of its label, looking each (node, label) up once; -1 where it is missing."""
-    code, labels = pd.factorize(column)
-    pair, pairs = pd.factorize(node * (len(labels) + 1) + code + 1)
-    found = [
-        position(at, labels[code - 1]) if code else -1
-        for at, code in zip(*np.divmod(pairs, len(labels) + 1), strict=True)
-    ]
-    return np.array(found, int)[pair]
+def to_log(structure: Structure, episodes: Episode) -> pd.DataFrame:
+    """Undo `read_log`. Where nodes have bins, a column ``reading`` keeps readings apart from labels."""
+    nodes, count = structure.wiring.nodes, len(episodes.states)
+
+    def labelled(spaces: Sequence[Space], positions: Any) -> pd.Series:
+        labels = pd.Series([label for space in spaces for label in (*space, None)], dtype=object)
+        sizes = np.array([len(space) + 1 for space in spaces])
+        return labels.take((np.cumsum(sizes) - sizes + np.asarray(positions) % sizes).ravel())
+
+    columns = {
+        "episode": np.repeat(np.arange(count), len(nodes)),
+        "node": labelled([(node.name,) for node in nodes], np.zeros((count, len(nodes)), int)),
+        "state": labelled([node.states for node in nodes], episodes.states),
+        "action": labelled([node.actions for node in nodes], episodes.actions),
+        "reward": np.asarray(episodes.rewards, float).ravel(),
+    }
+    if any(node.bins is not None for node in nodes):
+        known = np.nan if episodes.readings is None else episodes.readings
+        columns["reading"] = np.broadcast_to(known, (count, len(nodes))).ravel()
+    return pd.DataFrame({name: np.asarray(values) for name, values in columns.items()}).infer_objects()
+
+
+def _episodes(table: Table) -> np.ndarray:
+    codes, ids = table.labels("episode")
+    if (ids == "").any():
+        raise InputError(f"{table.where((ids == '')[codes].argmax())}: this row has no episode")
+    if ids.str.contains(".0", regex=False).any() or ids.str.contains(",0", regex=False).any():
+        ids = ids.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
+    merged, distinct = pd.factorize(ids)
+    return codes if len(distinct) == len(ids) else merged[codes]
+
+
+def _nodes(table: Table, structure: Structure) -> tuple[np.ndarray, list[Node]]:
+    """Return each row's position in a list of nodes, and that list."""
+    (codes, written), names, present = table.labels("node"), Names(structure.nodes), []
+    for code, name in enumerate(written.tolist()):
+        if (at := names.find(name)) is None:
+            where = table.where((codes == code).argmax())
+            raise unknown("node", name, names.exact, where) if name else InputError(f"{where}: no node")
+        present.append(structure.wiring.nodes[at])
+    return codes, present
+
+
+def _positions(table: Table, role: str, node: np.ndarray, present: Sequence[Node]) -> np.ndarray:
+    """Return each row's position of its state or action, or -1. Each label is looked up once per space."""
+    (codes, labels), side = table.labels(role), role == "action"
+    space, _ = pd.factorize(np.array([one.spelling[side] for one in present], object))
+    owners = [present[at] for at in np.unique(space, return_index=True)[1]]
+    names = [Names(one.actions if side else one.states) for one in owners]
+    pairs = np.arange(len(labels))
+    if len(names) > 1:
+        codes, pairs = pd.factorize(space[node] * len(labels) + codes)
+    written, found = labels.tolist(), []
+    for code, pair in enumerate(pairs.tolist()):
+        known, label = names[pair // len(written)], written[pair % len(written)]
+        if (at := known.find(label)) is None and label.casefold() not in MISSING:
+            row = (codes == code).argmax()
+            raise unknown(role, label, known.exact, f"{table.where(row)}: node {present[node[row]].name!r}")
+        found.append(-1 if at is None else at)
+    return np.array(found, np.int32)[codes]
+
+
+def _states(table: Table, node: np.ndarray, present: Sequence[Node]) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return each row's state and, if any node has bins, its reading."""
+    bins = {at: one.bins for at, one in enumerate(present) if one.bins is not None}
+    if not bins:
+        return _positions(table, "state", node, present), None
+    column, readings = "reading" if "reading" in table else "state", np.full(len(table), np.nan)
+    read = np.isin(node, list(bins))
+    if column == "state":
+        read[read] = table.take(read).numeric(column)
+    readings[read] = table.take(read).numbers(column)
+    states, labelled = np.empty(len(table), np.int32), np.isnan(readings)
+    states[labelled] = _positions(table.take(labelled), "state", node[labelled], present)
+    rows = np.flatnonzero(~labelled)
+    for at, group in pd.Series(rows).groupby(node[rows]).indices.items():
+        states[rows[group]] = np.searchsorted(bins[at], readings[rows[group]], side="right")
+    return states, readings
+
+
+def _check_legal(
+    table: Table, node: np.ndarray, present: Sequence[Node], states: np.ndarray, actions: np.ndarray
+) -> None:
+    masks = [np.ones(1, bool) if one.legal.all() else one.legal.ravel() for one in present]
+    sizes = np.array([len(mask) for mask in masks], int)
+    if not (sizes > 1).any():
+        return
+    cells = states * np.array([len(one.actions) for one in present], np.int32)[node] + actions
+    checked = (sizes > 1)[node] & (states >= 0) & (actions >= 0)
+    legal = np.concatenate(masks).take((np.cumsum(sizes) - sizes)[node] + cells, mode="clip")
+    for row in np.flatnonzero(checked & ~legal):
+        with located(table.where(row)):
+            present[node[row]].action_index(states[row], present[node[row]].actions[actions[row]])
+
+
+def _distinct(table: Table, rows: Rows) -> tuple[Rows, Table]:
+    """Drop the rows that repeat another, and refuse those that contradict one."""
+    twin = rows.find(rows.node)
+    kept = twin == np.arange(len(twin))
+    if kept.all():
+        return rows, table
+    for column, values in zip((*COLUMNS[2:], "reading"), rows.seen, strict=True):
+        if values is None:
+            continue
+        for row in np.flatnonzero((values != values[twin]) & ~(np.isnan(values) & np.isnan(values[twin]))):
+            first, second = sorted((row, twin[row]))
+            raise InputError(
+                f"{table.where(second)}: node {rows.structure.wiring.nodes[rows.node[row]].name!r} has two "
+                f"rows in episode {text(table.frame['episode'].iloc[row])!r} that differ in their {column}; "
+                f"the other is {table.place(table.frame.index[first])}"
+            )
+    seen = Episode(*(None if values is None else values[kept] for values in rows.seen))
+    return Rows(rows.structure, rows.episode[kept], rows.node[kept], seen), table.take(kept)

@@ -1,6 +1,8 @@
 """The problems that have a name."""
 
 import re
+from collections.abc import Callable
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -42,6 +44,11 @@ def paper_graph(name: str) -> nx.DiGraph:
     raise unknown("problem", name, EXAMPLES)
 
 
+def maker(name: str) -> Callable[..., Problem]:
+    """Return the function that builds a named problem from its settings."""
+    return river_swim if name == "riverswim" else partial(leaky_flow, paper_graph(name))
+
+
 def named(name: str, **settings: Any) -> Problem:
     """Return ``"riverswim"``, or leaky flow on a `paper_graph`, with settings for its function.
 
@@ -50,4 +57,4 @@ def named(name: str, **settings: Any) -> Problem:
     >>> named("diamond16", contexts="paper").structure
     Structure(16 nodes, 7 layers, 8 classes)
     """
-    return river_swim(**settings) if name == "riverswim" else leaky_flow(paper_graph(name), **settings)
+    return maker(name)(**settings)

@@ -1,6 +1,10 @@
 """Episodes, and the table cells that they visit."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from bayes_damdp.structure.structure import Structure
 
@@ -28,11 +32,95 @@ class Observations(NamedTuple):
     value: Any
 
 
-def observe(structure: Structure, episode: Episode) -> Observations:
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Episodes as a list of visits, whose memory does not grow with the nodes that were not recorded.
+
+    Attributes
+    ----------
+    episode, node
+        Each row's episode, counted from 0, and its position in ``structure.nodes``.
+    seen
+        What it saw, did and earned.
+    """
+
+    structure: Structure
+    episode: np.ndarray
+    node: np.ndarray
+    seen: Episode
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of episodes and of nodes."""
+        return int(self.episode.max(initial=-1)) + 1, len(self.structure.nodes)
+
+    @property
+    def sparse(self) -> bool:
+        """Whether arrays over all episodes and nodes would be large and mostly empty."""
+        return self.shape[0] * self.shape[1] > 4 * len(self.node) + 1_000_000
+
+    @cached_property
+    def _keys(self) -> np.ndarray:
+        return self.episode * self.shape[1] + self.node
+
+    @cached_property
+    def _index(self) -> np.ndarray:
+        """The row at each (episode, node); if sparse, the rows in that order."""
+        if self.sparse:
+            return np.argsort(self._keys)
+        index = np.full(self.shape[0] * self.shape[1], -1, np.int32)
+        index[self._keys] = np.arange(len(self.node), dtype=np.int32)
+        return index
+
+    def find(self, node: np.ndarray) -> np.ndarray:
+        """Return for each row one row of the given node in the same episode, or -1 if there is none."""
+        keys = self._keys + (node - self.node)
+        if not self.sparse:
+            return self._index[keys]
+        found = self._index.take(self._keys[self._index].searchsorted(keys), mode="clip")
+        return np.where(self._keys[found] == keys, found, -1)
+
+    def dense(self) -> Episode:
+        """Return the episodes, one per row of each array."""
+
+        def spread(values: np.ndarray | None, missing: float) -> np.ndarray | None:
+            if values is None:
+                return None
+            table = np.full(self.shape, missing, values.dtype)
+            table.ravel()[self._keys] = values
+            return table
+
+        return Episode(*map(spread, self.seen, (-1, -1, np.nan, np.nan)))
+
+    def observe(self, structure: Structure) -> Observations:
+        """Return every row's reward observation, then every row's transition, as `observe` would."""
+        return self._observations if structure == self.structure else self._observe(structure)
+
+    @cached_property
+    def _observations(self) -> Observations:
+        return self._observe(self.structure)
+
+    def _observe(self, structure: Structure) -> Observations:
+        (states, actions, rewards, readings), node = self.seen, self.node
+        wiring, rows = structure.wiring, structure.row_addresses
+        cells = np.where((states >= 0) & (actions >= 0), states * wiring.action_counts[node] + actions, -1)
+        paid = np.where((cells >= 0) & ~np.isnan(rewards), structure.reward_offsets[node] + cells, -1)
+        moved, explained, padded = rows.offset[node] + states, states >= 0, np.append(cells, np.int32(-1))
+        for owner, base, stride in zip(rows.owner.T, rows.base.T, rows.stride.T, strict=True):
+            parent, step = padded.take(self.find(owner[node])), stride[node]
+            explained &= (parent >= 0) | (step == 0)
+            moved += step * wiring.codes.take(base[node] + parent, mode="clip")
+        values = np.concat([rewards, np.full(len(node), np.nan) if readings is None else readings])
+        return Observations(np.concat([paid, np.where(explained, moved, -1)]), values)
+
+
+def observe(structure: Structure, episode: "Episode | Rows") -> Observations:
     """Return every node's reward observation, then every node's transition, along the last axis.
 
     Works on NumPy and on JAX arrays. An observation is dropped if anything that it needs is unknown.
     """
+    if isinstance(episode, Rows):
+        return episode.observe(structure)
     xp = episode.states.__array_namespace__()
     wiring, rows = structure.wiring, structure.row_addresses
     seen = episode.states >= 0

@@ -2,8 +2,9 @@
 
 import hashlib
 import re
+import unicodedata
 from collections.abc import Hashable, Iterable, Mapping, Set
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,34 @@ def text(label: Label) -> str:
     if isinstance(label, float) and label.is_integer():
         return str(int(label))
     return str(label)
+
+
+def loosely(written: str) -> str:
+    """Return a label's text without what people vary in writing it: case, spaces, and ``.0`` after digits."""
+    folded = " ".join(unicodedata.normalize("NFKC", written).casefold().split())
+    folded = re.sub(r" ?([(,)]) ?", r"\1", folded.replace("\N{MINUS SIGN}", "-"))
+    if number := re.fullmatch(r"\+?(-?\d+)(?:[.,](\d*))?", folded):
+        return f"{number[1]}.{number[2] or ''}".rstrip("0").removesuffix(".")
+    return folded
+
+
+class Names:
+    """Finds labels by their exact text or, where only one fits, by their text as `loosely` reads it."""
+
+    def __init__(self, labels: Iterable[Label]) -> None:
+        self.exact = {text(label): at for at, label in enumerate(labels)}
+
+    @cached_property
+    def _loose(self) -> dict[str, int | None]:
+        found: dict[str, int | None] = {}
+        for name, at in self.exact.items():
+            key = loosely(name)
+            found[key] = None if key in found else at
+        return found
+
+    def find(self, written: str) -> int | None:
+        """Return a label's position, or None."""
+        return self.exact[written] if written in self.exact else self._loose.get(loosely(written))
 
 
 def natural_order(label: Label) -> tuple[list[Any], str]:

@@ -62,8 +62,10 @@ class Node:
         """Return the position of an action, which must be legal in the state at position ``state``."""
         action = self.index("action", label)
         if not self.legal[state, action]:
+            allowed = [text(self.actions[at]) for at in np.flatnonzero(self.legal[state])]
             raise InputError(
-                f"node {self.name!r}: action {label!r} is illegal in state {self.states[state]!r}"
+                f"node {self.name!r}: action {label!r} is illegal in state {self.states[state]!r}, "
+                f"which allows {', '.join(allowed[:8])}{', ...' if len(allowed) > 8 else ''}"
             )
         return action
 

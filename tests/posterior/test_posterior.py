@@ -115,7 +115,7 @@ def test_a_saved_posterior_comes_back_whole(tmp_path):
     ("change", "priors", "message"),
     [
         (lambda log: log.drop(columns="action"), None, "no column 'action'"),
-        (lambda log: log.replace({"node": {2: 22}}), None, "unknown node 22"),
+        (lambda log: log.replace({"node": {2: 22}}), None, "unknown node '22'"),
         (lambda log: log.replace({"state": {2: 7}}), None, "unknown state"),
         (lambda log: log.assign(reward=np.inf), None, "not a finite number"),
         (lambda log: pd.concat([log, log[:1].assign(reward=9)]), None, "two rows"),

@@ -1,0 +1,138 @@
+import tracemalloc
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import bayes_damdp as bd
+from bayes_damdp.files.tables import write_table
+from bayes_damdp.posterior.logs import COLUMNS, LogCounts, parse_log, read_log, to_log
+from bayes_damdp.structure import observe
+
+CLEAN = """episode,node,state,action,reward
+2024-01-01,Zürich,NA,no,0.5
+2024-01-01,007,1,=go,1.25
+2024-01-01,tank,7.5,0,2
+2024-01-02,Zürich,on,on,-0.5
+2024-01-02,007,0,=go,0
+2024-01-02,tank,low,1,1
+"""
+
+
+def declared():
+    graph = nx.DiGraph([("Zürich", "tank"), ("007", "tank")])
+    graph.add_node("Zürich", states=["NA", "on"], actions=["no", "on"], legal=[[1, 0], [1, 1]])
+    graph.add_node("007", states=2, actions=["=go"])
+    graph.add_node("tank", states=["low", "high"], actions=2, bins=[5])
+    return bd.Structure(graph, share="none", reward_range=(-1, 2))
+
+
+STRUCTURE = declared()
+EXPECTED = [[1, 0, 1], [0, 1, 0]], [[0, 0, 0], [0, 1, 1]], [[1.25, 0.5, 2], [0, -0.5, 1]]
+
+
+def saved(folder, text, encoding="utf-8"):
+    (folder / "log.csv").write_bytes(text.encode(encoding))
+    return folder / "log.csv"
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        (CLEAN, "utf-8"),
+        (CLEAN.replace(",", ";").replace(".", ",").replace("\n", "\r\n"), "cp1252"),
+        ("The log\n\n" + CLEAN.upper().replace(",", " \t ").replace("\n", "\n\n"), "utf-16"),
+        (CLEAN.replace(",1,", ",1.0,").replace("\n", ",note\n"), "utf-8-sig"),
+        (CLEAN + CLEAN.splitlines()[1], "utf-8"),
+    ],
+)
+def test_a_log_as_people_save_it(text, encoding, tmp_path):
+    episodes = read_log(STRUCTURE, saved(tmp_path, text, encoding))
+    np.testing.assert_equal(episodes[:3], EXPECTED)
+    np.testing.assert_equal(episodes.readings[:, 2], [7.5, np.nan])
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "parquet"])
+def test_an_exported_log_comes_back(suffix, tmp_path):
+    episodes = read_log(STRUCTURE, saved(tmp_path, CLEAN.replace("007,0", "007,")))
+    write_table(to_log(STRUCTURE, episodes), tmp_path / f"out.{suffix}")
+    np.testing.assert_equal(read_log(STRUCTURE, tmp_path / f"out.{suffix}"), episodes)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("02,tank", "02,tnak", "line 7: unknown node 'tnak'; the nearest is 'tank'"),
+        ("02,007", "02,7", "line 6: unknown node '7'"),
+        ("low", "lwo", "line 7: node 'tank': unknown state 'lwo'; the nearest is 'low'"),
+        ("NA,no", "NA,on", "line 2: node 'Zürich': action 'on' is illegal in state 'NA', which allows no"),
+        ("1.25", "-inf", "line 3: the reward '-inf' is not a finite"),
+        ("7.5", "1e999", "line 4: the state '1e999' is not a finite"),
+        ("02,007", "01,007", "line 6: node '007' has two rows .* the other is line 3"),
+        ("2024-01-02,007", ",007", "line 6: this row has no episode"),
+    ],
+)
+def test_a_fault_is_named_with_its_line(old, new, message, tmp_path):
+    with pytest.raises(bd.InputError, match=f"log.csv, {message}"):
+        read_log(STRUCTURE, saved(tmp_path, CLEAN.replace(old, new)))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "counts"),
+    [
+        ("1.25", "NA", (6, 0, 5, 1, 6, 0)),
+        ("007,1,", "007,,", (5, 1, 5, 1, 4, 2)),
+        ("007,1,=go", "007,1,", (6, 0, 5, 1, 5, 1)),
+        ("2024-01-01,007,1,=go,1.25", "", (5, 0, 5, 0, 4, 1)),
+    ],
+)
+def test_a_gap_drops_only_what_needs_it(old, new, counts, tmp_path):
+    assert parse_log(STRUCTURE, saved(tmp_path, CLEAN.replace(old, new))).counts == LogCounts(2, *counts)
+
+
+@pytest.mark.parametrize("lonely", [0, 220_000], ids=["dense", "sparse"])
+def test_rows_in_any_order_give_what_whole_episodes_give(lonely):
+    structure, rng = bd.problems.named("diamond9").structure, np.random.default_rng(0)
+    states = rng.integers(-1, 3, (50, 9))
+    actions = rng.integers(-1, 1 + ((states > 0) & (np.arange(9) < 8)))
+    episodes = bd.Episode(states, actions, rng.choice([1, 2, np.nan], states.shape))
+    blanks = pd.DataFrame({"episode": 50 + np.arange(lonely), "node": 1})
+    parsed = parse_log(
+        structure, pd.concat([to_log(structure, episodes), blanks]).sample(frac=1, random_state=0)
+    )
+    assert (parsed.episodes is None) == bool(lonely)
+
+    def listed(cell, value):
+        return sorted(zip(cell[cell >= 0], np.nan_to_num(value[cell >= 0]), strict=True))
+
+    assert listed(*observe(structure, parsed.rows)) == listed(*observe(structure, episodes))
+
+
+def test_a_sparse_log_takes_memory_for_its_rows_alone():
+    structure = bd.problems.finite_mdp([[[1]]], [[0]], 1000, 0, reward_range=(0, 1)).structure
+    log = pd.DataFrame({"episode": range(50_000), "state": 0, "action": 0, "reward": 0.5})
+    tracemalloc.start()
+    counts = parse_log(structure, log.assign(node=log["episode"] % 1000)).counts
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (counts.rewards_used, counts.transitions_used) == (50_000, 50)
+    assert peak < 400 * len(log)
+
+
+CELLS = st.sampled_from(
+    [0, 1, 1.0, 7.5, np.inf, None, True, "", "tank", "007", "low", "=go", "1,5", (1,), [1], {}]
+)
+
+
+@settings(max_examples=150)
+@given(st.lists(st.tuples(CELLS, st.sampled_from(["tank", "007"]) | CELLS, CELLS, CELLS, CELLS), max_size=3))
+def test_any_frame_gives_episodes_or_an_input_error(rows):
+    try:
+        episodes = read_log(STRUCTURE, pd.DataFrame(rows, columns=COLUMNS))
+    except bd.InputError:
+        return
+    assert episodes.states.shape[1] == 3
+    assert not np.isinf(episodes.rewards).any()
