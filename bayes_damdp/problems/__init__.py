@@ -3,16 +3,22 @@
 from bayes_damdp.problems.catalogue import named, paper_graph
 from bayes_damdp.problems.drawn import from_prior
 from bayes_damdp.problems.flow import LeakyFlow, leaky_flow
+from bayes_damdp.problems.reading import ProblemFile, is_file, load
 from bayes_damdp.problems.simulator import Simulator
 from bayes_damdp.problems.tabular import finite_mdp, river_swim
+from bayes_damdp.problems.writing import save
 
 __all__ = [
     "LeakyFlow",
+    "ProblemFile",
     "Simulator",
     "finite_mdp",
     "from_prior",
+    "is_file",
     "leaky_flow",
+    "load",
     "named",
     "paper_graph",
     "river_swim",
+    "save",
 ]

@@ -14,7 +14,7 @@ from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.planning.keys import fast
 from bayes_damdp.structure import DAMDP, Structure, arrays
 from bayes_damdp.structure.labels import Label, natural_order
-from bayes_damdp.structure.nodes import topological_order
+from bayes_damdp.structure.nodes import MAX_TABLE_CELLS, topological_order
 
 type Edge = tuple[Label, Label]
 type Split = tuple[int, ...]
@@ -58,6 +58,8 @@ class LeakyFlow:
     simulator: FlowSimulator = field(repr=False)
     outgoing: Mapping[Label, tuple[Label, ...]] = field(repr=False)
     """Each node's children, in the order of the amounts in its actions."""
+    settings: Mapping[str, Any] = field(repr=False)
+    """The arguments of `leaky_flow` after the graph."""
 
     @property
     def structure(self) -> Structure:
@@ -94,7 +96,7 @@ def leaky_flow(
     if contexts not in ("edge", "paper"):
         raise unknown("value", contexts, ["edge", "paper"], "contexts")
     supply = arrays.whole(supply, "supply", 1)
-    capacities, _ = _per_edge(graph, "capacity", capacity, 2)
+    capacities, one_capacity = _per_edge(graph, "capacity", capacity, 2)
     failures, alike = _per_edge(graph, "failure", failure, 0.1)
     capacities = {
         edge: arrays.whole(value, f"the capacity of edge {edge!r}") for edge, value in capacities.items()
@@ -102,12 +104,19 @@ def leaky_flow(
     for edge, value in failures.items():
         if not 0 <= arrays.numbers(value, f"the failure of edge {edge!r}", ()) <= 1:
             raise InputError(f"the failure of edge {edge!r} must be a probability, not {value!r}")
+    failures = {edge: float(value) for edge, value in failures.items()}
     most = _most_held(graph, order, supply, capacities)
     outgoing = {name: tuple(sorted(graph.succ[name], key=natural_order)) for name in order}
+    bounds = {name: tuple(min(capacities[name, child], most) for child in outgoing[name]) for name in order}
+    if (
+        sum(_ways(limits, most) * (most + 1) * (len(limits) + 1) for limits in bounds.values())
+        > MAX_TABLE_CELLS
+    ):
+        raise InputError(f"the network needs more than {MAX_TABLE_CELLS:,} cells: use a larger unit of flow")
     declared, splits, carried = nx.DiGraph(), {}, {}
     declared.add_nodes_from(order)
     for name, children in outgoing.items():
-        limits = tuple(min(capacities[name, child], most) for child in children)
+        limits = bounds[name]
         splits[name] = amounts = np.array(_splits(limits, most), int, ndmin=2)
         labels = [tuple(split) if len(split) > 1 else sum(split) for split in amounts.tolist()]
         declared.add_node(
@@ -125,18 +134,22 @@ def leaky_flow(
     for key, table in structure.classes.items():
         name = table.members[0]
         if table.kind == "reward":
-            delivered = splits[name] @ [1 - float(failures[name, child]) for child in outgoing[name]]
+            delivered = splits[name] @ [1 - failures[name, child] for child in outgoing[name]]
             rewards[key] = structure.nodes[name].legal * delivered
         elif edges := [(parent, name) for parent in structure.parents[name]]:
-            transitions[key] = arrivals(
-                [carried[e] for e in edges], [float(failures[e]) for e in edges], most + 1
-            )
+            transitions[key] = arrivals([carried[e] for e in edges], [failures[e] for e in edges], most + 1)
         else:
             transitions[key] = np.arange(most + 1) == supply
     simulator = _simulator(
         structure, supply, failures, {e: splits[e[0]][:, outgoing[e[0]].index(e[1])] for e in failures}
     )
-    return LeakyFlow(DAMDP(structure, transitions, rewards), simulator, outgoing)
+    settings = {
+        "supply": supply,
+        "capacity": next(iter(capacities.values()), 0) if one_capacity else capacities,
+        "failure": next(iter(failures.values()), 0) if alike else failures,
+        "contexts": contexts,
+    }
+    return LeakyFlow(DAMDP(structure, transitions, rewards), simulator, outgoing, settings)
 
 
 def arrivals(amounts: Sequence[np.ndarray], failures: Sequence[Any], states: int) -> Any:
@@ -180,12 +193,21 @@ def _most_held(graph: nx.DiGraph, order: Sequence[Label], supply: int, capacitie
 
 
 @lru_cache(maxsize=1024)
+def _ways(limits: tuple[int, ...], most: int) -> int:
+    """Count the `_splits` without listing them."""
+    by_total = np.ones(1, int)
+    for limit in limits:
+        by_total = np.convolve(by_total, np.ones(limit + 1, int))[: most + 1]
+        if by_total.sum() > MAX_SPLITS:
+            raise InputError(f"{most} units split over {len(limits)} edges in more than {MAX_SPLITS:,} ways")
+    return int(by_total.sum())
+
+
+@lru_cache(maxsize=1024)
 def _splits(limits: tuple[int, ...], most: int) -> list[Split]:
     splits: list[Split] = [()]
     for limit in limits:
         splits = [(*split, amount) for split in splits for amount in range(min(limit, most - sum(split)) + 1)]
-        if len(splits) > MAX_SPLITS:
-            raise InputError(f"{most} units split over {len(limits)} edges in more than {MAX_SPLITS:,} ways")
     return splits
 
 

@@ -14,6 +14,8 @@ from bayes_damdp.structure import arrays
 from bayes_damdp.structure.labels import Label, Space, natural_order, space, spell, text
 
 MAX_NODES = 1_000_000
+MAX_EDGES = 2_000_000
+"""The most that a file may state."""
 MAX_TABLE_CELLS = 100_000_000
 
 
@@ -144,10 +146,15 @@ def _class_name(node: Label, value: Any) -> str | None:
     return name
 
 
+def default_order(link: Link) -> tuple[Any, ...]:
+    """Return the key that orders a node's parents where no ``slot`` does."""
+    return link.kind, link.spelling, natural_order(link.parent)
+
+
 def _links(child: Label, edges: Mapping[Label, Any], nodes: Mapping[Label, Node]) -> tuple[Link, ...]:
     links = [_link(nodes[parent], child, attributes) for parent, attributes in edges.items()]
     if len(links) > 1:
-        links.sort(key=lambda link: (link.kind, link.spelling, natural_order(link.parent)))
+        links.sort(key=default_order)
     slotted: dict[int, Link] = {}
     for link in links:
         if (given := edges[link.parent].get("slot")) is not None:

@@ -1,0 +1,110 @@
+"""Flow networks from edge tables and GraphML."""
+
+import re
+import warnings
+from collections.abc import Iterable, Mapping
+from typing import Any
+from xml.parsers import expat
+
+import networkx as nx
+import numpy as np
+
+from bayes_damdp.errors import InputError, located, unknown
+from bayes_damdp.files.documents import MAX_BYTES, MAX_DEPTH
+from bayes_damdp.files.tables import read_table
+from bayes_damdp.files.text import PathLike, read_text
+from bayes_damdp.structure import arrays
+from bayes_damdp.structure.labels import Label, loosely
+from bayes_damdp.structure.nodes import MAX_EDGES
+
+QUANTITIES = ("capacity", "failure")
+
+
+def read_edge_table(path: PathLike) -> nx.DiGraph:
+    """Read a table with the columns ``from`` and ``to``, and perhaps ``capacity`` and ``failure``."""
+    table, graph, names = read_table(path, ["from", "to"], QUANTITIES), nx.DiGraph(), dict[str, Label]()
+    if len(table) > MAX_EDGES:
+        raise InputError(f"{path} has more than the limit of {MAX_EDGES:,} edges")
+    quantities = {name: table.numbers(name) for name in QUANTITIES if name in table}
+    quantities = {name: values for name, values in quantities.items() if not np.isnan(values).all()}
+    for row, ends in enumerate(zip(table.texts("from"), table.texts("to"), strict=True)):
+        with located(lambda row=row: table.where(row)):
+            given = {name: values[row].item() for name, values in quantities.items()}
+            for name in [name for name, value in given.items() if np.isnan(value)]:
+                raise InputError(f"this edge has no {name}, though others have")
+            if not all(ends):
+                raise InputError("an edge needs both 'from' and 'to'")
+            add_edge(graph, (names.setdefault(loosely(end), _name(end)) for end in ends), given)
+    return graph
+
+
+def read_graphml(path: PathLike) -> nx.DiGraph:
+    """Read a directed graph whose edges may have ``capacity`` and ``failure``, and itself a ``supply``."""
+    content = read_text(path, MAX_BYTES).lstrip()
+    lines = _edge_lines(content, path)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            stored = nx.parse_graphml(content, force_multigraph=True)
+    except (nx.NetworkXError, ValueError, KeyError, TypeError, AttributeError, SyntaxError) as error:
+        raise InputError(f"{path} is not GraphML that can be read ({error})") from error
+    if not stored.is_directed():
+        raise InputError(f'{path}: the graph is undirected; it needs edgedefault="directed"')
+    graph = nx.DiGraph(**_picked(stored.graph, ["supply"]))
+    graph.add_nodes_from(map(_name, stored))
+    for source, target, attributes in stored.edges(data=True):
+        with located(f"{path}, line {lines.get((source, target), 1)}"):
+            given = _picked(stored.graph["edge_default"] | attributes, QUANTITIES)
+            add_edge(graph, map(_name, (source, target)), given)
+    return graph
+
+
+def add_edge(graph: nx.DiGraph, ends: Iterable[Label], given: Mapping[str, Any]) -> None:
+    """Add an edge with its checked capacity and failure. It may be repeated, but not changed."""
+    (source, target), checked = ends, dict[str, float]()
+    if "capacity" in given:
+        checked["capacity"] = arrays.whole(given["capacity"], "the capacity")
+    if "failure" in given:
+        checked["failure"] = float(arrays.numbers(given["failure"], "the failure", ()))
+        if not 0 <= checked["failure"] <= 1:
+            raise InputError(f"the failure must be a probability, not {given['failure']!r}")
+    if graph.get_edge_data(source, target, checked) != checked:
+        raise InputError(f"the edge {source!r} -> {target!r} is given twice, with different values")
+    graph.add_edge(source, target, **checked)
+
+
+def _name(written: str) -> Label:
+    whole = re.fullmatch(r"(0|[1-9][0-9]{0,17})([.,]0+)?", written)
+    return int(whole[1]) if whole else written
+
+
+def _picked(attributes: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    return {loosely(str(key)): value for key, value in attributes.items() if loosely(str(key)) in names}
+
+
+def _edge_lines(content: str, path: PathLike) -> dict[tuple[str, str], int]:
+    """Return each edge's line. Refuse what networkx lets through: entities, and ends that are no node."""
+    parser, nodes, lines, open_tags = expat.ParserCreate(namespace_separator=" "), set(), {}, []
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        open_tags.append(tag := tag.rpartition(" ")[2])
+        if len(open_tags) > MAX_DEPTH:
+            raise InputError(f"it nests deeper than the limit of {MAX_DEPTH} levels")
+        if tag == "node":
+            nodes.add(attributes.get("id", ""))
+        elif tag == "edge":
+            lines[attributes.get("source", ""), attributes.get("target", "")] = parser.CurrentLineNumber
+
+    def refuse(*declaration: object) -> None:
+        raise InputError("GraphML may not declare entities")
+
+    parser.StartElementHandler, parser.EndElementHandler = start, lambda tag: open_tags.pop()
+    parser.EntityDeclHandler = refuse
+    with located(lambda: f"{path}, line {parser.CurrentLineNumber}"):
+        try:
+            parser.Parse(content, True)
+        except expat.ExpatError as error:
+            raise InputError(f"this is not XML ({expat.ErrorString(error.code)})") from None
+    for ends, line in lines.items():
+        for end in set(ends) - nodes:
+            raise unknown("node", end, nodes, f"{path}, line {line}")
+    return lines

@@ -1,0 +1,142 @@
+"""Priors and reward distributions as documents state them: ``{type: Dirichlet, concentration: 1}``."""
+
+import inspect
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from bayes_damdp.errors import InputError, located, unknown
+from bayes_damdp.files.documents import Schema
+from bayes_damdp.priors import Prior, Priors
+from bayes_damdp.priors.assignment import BUILT_IN
+from bayes_damdp.priors.categorical import Discrete
+from bayes_damdp.structure import arrays
+from bayes_damdp.structure.labels import Names
+
+
+class PriorsBlock(Schema):
+    """The ``priors`` of a document. Classes that are given one prior through an alias share it."""
+
+    transition: Any = None
+    reward: Any = None
+    by_class: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies it)
+
+    def build(self) -> Priors:
+        """Return the priors that the block states."""
+        built: dict[int, Prior] = {}
+
+        def prior(name: str, stated: Any) -> Prior:
+            if id(stated) not in built:
+                with located(f"the prior for {name!r}"):
+                    built[id(stated)] = _prior(stated)
+            return built[id(stated)]
+
+        defaults = {"transition": self.transition, "reward": self.reward}
+        return Priors(
+            **{kind: prior(kind, stated) for kind, stated in defaults.items() if stated is not None},
+            by_class={key: prior(key, stated) for key, stated in self.by_class.items()},
+        )
+
+
+def state_priors(priors: Priors) -> dict[str, Any]:
+    """Undo `PriorsBlock.build`."""
+    chosen = priors.transition, priors.reward, *priors.by_class.values()
+    stated = {id(prior): _state_prior(prior) for prior in chosen}
+    block = {"transition": stated[id(priors.transition)], "reward": stated[id(priors.reward)]}
+    by_class = {key: stated[id(prior)] for key, prior in priors.by_class.items()}
+    return block | ({"by_class": by_class} if by_class else {})
+
+
+def distribution(stated: Mapping[str, Any], shape: tuple[int, ...]) -> Any:
+    """Return the distribution of a reward table, with its parameters broadcast to ``shape``."""
+    family, given = _resolved(stated, "distribution", _families())
+    parameters = {}
+    for name, value in given.items():
+        array = arrays.numbers(value, f"its {name}")
+        try:
+            own = array.shape[-1:] if family is Discrete else ()
+            parameters[name] = array if name == "values" else np.broadcast_to(array, (*shape, *own))
+        except ValueError:
+            raise InputError(
+                f"its {name} must be a number or have shape {shape}, not {array.shape}"
+            ) from None
+    try:
+        built = family(**parameters, validate_args=True)
+        built.mean  # noqa: B018 (fails if the parameters do not fit together)
+    except (TypeError, ValueError, IndexError) as error:
+        raise InputError(str(error)) from error
+    return built
+
+
+def state_distribution(built: Any) -> dict[str, Any]:
+    """Undo `distribution`."""
+    for name, family in _families().items():
+        if type(built) is family:
+            return {"type": name, **{field: _plain(getattr(built, field)) for field in _parameters(family)}}
+    raise InputError(f"a file cannot state a {type(built).__name__}, only {', '.join(_families())}")
+
+
+def _families() -> dict[str, Any]:
+    import numpyro.distributions as dist
+
+    names = "Normal", "Poisson", "Gamma", "LogNormal", "Exponential", "Beta", "Uniform", "StudentT"
+    return {name: getattr(dist, name) for name in names} | {
+        "Bernoulli": dist.BernoulliProbs,
+        "Discrete": Discrete,
+    }
+
+
+def _parameters(kind: Any) -> dict[str, Any]:
+    """Return the default of each parameter, by name."""
+    listed = inspect.signature(kind if issubclass(kind, tuple) else kind.__init__).parameters.values()
+    return {
+        one.name: one.default
+        for one in listed
+        if one.kind is one.POSITIONAL_OR_KEYWORD and one.name not in ("self", "validate_args")
+    }
+
+
+def _resolved(stated: Any, what: str, kinds: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    stated = {"type": stated} if isinstance(stated, str) else stated
+    given = {key.strip().casefold(): v for key, v in stated.items()} if isinstance(stated, Mapping) else {}
+    if "type" not in given:
+        raise InputError(f"it needs a 'type', one of {', '.join(kinds)}")
+    name = str(given.pop("type"))
+    if (at := Names(kinds).find(name)) is None:
+        raise unknown(what, name, kinds)
+    kind = list(kinds.values())[at]
+    parameters = _parameters(kind)
+    for key in given.keys() - parameters.keys():
+        raise unknown("parameter", key, parameters)
+    for key, default in parameters.items():
+        if default is inspect.Parameter.empty and given.get(key) is None:
+            raise InputError(f"{name} needs {key!r}")
+    return kind, {key: value for key, value in given.items() if value is not None}
+
+
+def _prior(stated: Any) -> Prior:
+    def argument(name: str, value: Any) -> Any:
+        if not isinstance(value, Mapping):
+            numbers = arrays.numbers(value, f"its {name}")
+            return value if isinstance(value, int) else numbers.tolist()
+        return _prior(value) if "type" in value else {key: argument(name, v) for key, v in value.items()}
+
+    kind, given = _resolved(stated, "prior", BUILT_IN)
+    return kind(**{name: argument(name, value) for name, value in given.items()})
+
+
+def _state_prior(prior: Any) -> dict[str, Any]:
+    name = type(prior).__name__
+    if BUILT_IN.get(name) is not type(prior):
+        raise InputError(f"the prior {name} is code, which a file cannot state")
+    given = {field: getattr(prior, field) for field in _parameters(type(prior))}
+    return {"type": name, **{field: _plain(value) for field, value in given.items() if value is not None}}
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Prior):
+        return _state_prior(value)
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    return np.asarray(value).tolist()

@@ -1,0 +1,233 @@
+"""From a problem file to the Python objects."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import networkx as nx
+
+from bayes_damdp.errors import InputError, located, unknown
+from bayes_damdp.files.documents import Document, Schema, read_document
+from bayes_damdp.files.text import PathLike
+from bayes_damdp.planning import Problem
+from bayes_damdp.posterior import Posterior
+from bayes_damdp.priors import Priors
+from bayes_damdp.problems import networks
+from bayes_damdp.problems.flow import LeakyFlow, leaky_flow
+from bayes_damdp.problems.prior_blocks import distribution
+from bayes_damdp.problems.schema import Ends, FlowBlock, FlowDocument, GraphDocument, TablesBlock
+from bayes_damdp.structure import DAMDP, Structure
+from bayes_damdp.structure.damdp import checked_table
+from bayes_damdp.structure.labels import MAX_LABELS, Label, Names, from_json, is_count, loosely, text
+from bayes_damdp.structure.nodes import MAX_EDGES, MAX_NODES, MAX_TABLE_CELLS
+
+DOCUMENTS = (".yaml", ".yml", ".json")
+NETWORKS = {
+    **dict.fromkeys([".graphml", ".xml"], networks.read_graphml),
+    **dict.fromkeys([".csv", ".tsv", ".txt", ".xlsx", ".parquet"], networks.read_edge_table),
+}
+MAX_STATED_VALUES = 20_000_000
+"""Labels and entries of masks and signals, counted once for each node or edge that they are stated for."""
+
+
+@dataclass(frozen=True)
+class ProblemFile:
+    """What a problem file states.
+
+    Attributes
+    ----------
+    structure
+        The graph and its classes.
+    priors
+        The file's priors, or the default ones.
+    problem
+        The true problem, for `plan`, `evaluate` and `run`; None if the file has no true tables.
+    title
+        The file's title, or its name.
+    """
+
+    structure: Structure
+    priors: Priors = field(repr=False)
+    problem: Problem | None = field(repr=False)
+    title: str
+
+
+def is_file(target: str) -> bool:
+    """Return whether a name on a command line or in a document stands for a file, not a built-in problem."""
+    return bool(Path(target).suffix) or Path(target).name != target
+
+
+def load(path: PathLike) -> ProblemFile:
+    """Read a problem from YAML or JSON, or a flow network from GraphML or an edge table.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = Path(folder, "pipe.csv").write_text("from,to,capacity,failure\\nwell,town,2,0.1")
+    ...     load(Path(folder, "pipe.csv"))
+    ProblemFile(structure=Structure(2 nodes, 2 layers, 4 classes), title='pipe')
+    """
+    name, suffix = Path(path).stem, Path(path).suffix.lower()
+    if suffix in NETWORKS:
+        graph = NETWORKS[suffix](path)
+        with located(path):
+            flow = leaky_flow(graph, **graph.graph)
+        return ProblemFile(flow.structure, Priors(), flow, name)
+    if suffix not in DOCUMENTS:
+        raise unknown("kind of problem file", suffix, [*DOCUMENTS, *NETWORKS], str(path))
+    document = read_document(path)
+    stated: FlowDocument | GraphDocument
+    problem: DAMDP | LeakyFlow | None
+    if isinstance(document.value, dict) and "flow" in map(loosely, document.value):
+        stated = document.validate(FlowDocument)
+        problem = _flow(document, stated.flow)
+        structure = problem.structure
+    else:
+        stated = document.validate(GraphDocument)
+        structure = _structure(document, stated)
+        problem = None if stated.tables is None else _model(document, stated.tables, structure)
+    priors = Priors()
+    if stated.priors is not None:
+        places = {key: ("priors", "by_class", key) for key in stated.priors.by_class}
+        with _pointing(
+            document, places | {kind: ("priors", kind) for kind in ("transition", "reward")}, "priors"
+        ):
+            priors = Posterior(structure, stated.priors.build()).priors
+    return ProblemFile(structure, priors, problem, stated.title or name)
+
+
+def _structure(document: Document, stated: GraphDocument) -> Structure:
+    _check_size(document, stated)
+    graph, places = nx.DiGraph(), dict[Any, tuple[Any, ...]]()
+    for number, entry in enumerate(stated.nodes):
+        attributes = _given(entry, "name", "names")
+        for name in map(from_json, [entry.name] if entry.names is None else entry.names):
+            if name in graph:
+                raise InputError(f"{document.where('nodes', number)}: node {name!r} is declared twice")
+            graph.add_node(name, **attributes)
+            places[name] = "nodes", number
+    names, known = list(graph), Names(graph)
+
+    def declared(written: Any) -> Label:
+        if (at := known.find(text(from_json(written)))) is None:
+            raise unknown("node", written, known.exact)
+        return names[at]
+
+    for number, edge in enumerate(stated.edges):
+        attributes = _given(edge, "sources", "targets")
+        with _at(document, "edges", number):
+            for source, target in product(map(declared, edge.sources), map(declared, edge.targets)):
+                if graph.has_edge(source, target):
+                    raise InputError(f"the edge {source!r} -> {target!r} is given twice")
+                graph.add_edge(source, target, **attributes)
+                places[source, "->", target] = "edges", number
+    with _pointing(document, places):
+        return Structure(graph, share=loosely(stated.share), reward_range=stated.reward_range)  # type: ignore[arg-type]
+
+
+def _check_size(document: Document, stated: GraphDocument) -> None:
+    """Refuse a short file that stands for too much, before any of it is built."""
+
+    def labels(space: Any) -> int:
+        return min(max(space, 0), MAX_LABELS) if is_count(space) else _values(space)
+
+    nodes = [(1 if entry.names is None else len(entry.names), entry) for entry in stated.nodes]
+    counts = {space for _, entry in nodes for space in (entry.states, entry.actions) if is_count(space)}
+    cells = sum(repeats * labels(entry.states) * labels(entry.actions) for repeats, entry in nodes)
+    values = sum(repeats * _values([e.states, e.actions, e.legal, e.bins]) for repeats, e in nodes)
+    values += sum(len(edge.sources) * len(edge.targets) * _values(edge.signal) for edge in stated.edges)
+    _check_edges(document, stated.edges)
+    for what, amount, limit in (
+        ("nodes", sum(repeats for repeats, _ in nodes), MAX_NODES),
+        ("pairs of state and action", cells, MAX_TABLE_CELLS),
+        ("labels and entries", values + sum(map(labels, counts)), MAX_STATED_VALUES),
+    ):
+        if amount > limit:
+            raise InputError(
+                f"{document.where('nodes')}: it stands for more than the limit of {limit:,} {what}"
+            )
+
+
+def _check_edges(document: Document, edges: Sequence[Ends]) -> None:
+    if sum(len(edge.sources) * len(edge.targets) for edge in edges) > MAX_EDGES:
+        raise InputError(f"{document.source}: it stands for more than the limit of {MAX_EDGES:,} edges")
+
+
+def _values(nested: Any) -> int:
+    return sum(map(_values, nested)) if isinstance(nested, list) else 1
+
+
+def _model(document: Document, stated: TablesBlock, structure: Structure) -> DAMDP:
+    tables: dict[str, dict[str, Any]] = {"transition": {}, "reward": {}}
+    names, known = list(structure.nodes), Names(structure.nodes)
+    for block in "initial", "transitions", "rewards":
+        kind = "reward" if block == "rewards" else "transition"
+        class_of = getattr(structure, f"{kind}_class")
+        keys = set(class_of.values())
+        for name, entry in getattr(stated, block).items():
+            with _at(document, "tables", block, name):
+                at = known.find(name)
+                if name not in keys and at is None:
+                    raise unknown(f"node or {kind} class", name, [*sorted(keys), *known.exact])
+                table = structure.classes[name if name in keys or at is None else class_of[names[at]]]
+                if kind == "reward" and isinstance(entry, Mapping):
+                    entry = distribution(entry, table.shape)
+                else:
+                    checked_table(table, entry)
+                if tables[kind].setdefault(table.key, entry) != entry:
+                    raise InputError(
+                        f"class {table.key!r}, which {name!r} belongs to, has another table above"
+                    )
+    with _at(document, "tables"):
+        return DAMDP(structure, tables["transition"], tables["reward"], reward_noise=stated.reward_noise)
+
+
+def _flow(document: Document, stated: FlowBlock) -> LeakyFlow:
+    graph = nx.DiGraph()
+    if stated.network is not None:
+        path = Path(document.source).parent / stated.network
+        with _at(document, "flow", "network"):
+            if stated.edges:
+                raise InputError("give either a 'network' or 'edges'")
+            if path.suffix.lower() not in NETWORKS:
+                raise unknown("kind of network file", path.suffix, NETWORKS)
+            graph = NETWORKS[path.suffix.lower()](path)
+    _check_edges(document, stated.edges)
+    graph.add_nodes_from(map(from_json, stated.nodes or ()))
+    for number, edge in enumerate(stated.edges):
+        with _at(document, "flow", "edges", number):
+            for ends in product(edge.sources, edge.targets):
+                networks.add_edge(graph, map(from_json, ends), _given(edge, "sources", "targets"))
+    settings = graph.graph | _given(stated, "network", "edges", "nodes")
+    for name in settings.keys() & networks.QUANTITIES:
+        if own := nx.get_edge_attributes(graph, name):
+            settings[name] = dict.fromkeys(graph.edges, settings[name]) | own
+    with _at(document, "flow"):
+        return leaky_flow(graph, **settings)
+
+
+def _given(entry: Schema, *apart: str) -> dict[str, Any]:
+    return {key: value for key, value in entry if value is not None and key not in apart}
+
+
+def _at(document: Document, *path: str | int) -> Any:
+    return located(lambda: document.where(*path))
+
+
+@contextmanager
+def _pointing(document: Document, places: Mapping[Any, tuple[Any, ...]], *otherwise: str) -> Iterator[None]:
+    """Give an error the line of the first node, edge or class among ``places`` that it names."""
+    try:
+        yield
+    except InputError as error:
+        name = r"('[^']*'|-?\d+)"
+        paths = {" ".join(map(repr, k)) if isinstance(k, tuple) else repr(k): v for k, v in places.items()}
+        found = re.findall(rf"(?:nodes?|edge|class|for) {name}(?: -> {name})?", str(error))
+        named = (f"{first} '->' {second}" if second else first for first, second in found)
+        path = next((paths[key] for key in named if key in paths), otherwise)
+        raise InputError(f"{document.where(*path) if path else document.source}: {error}") from error

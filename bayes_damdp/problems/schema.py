@@ -1,0 +1,103 @@
+"""The keys of a problem file. Arrays are left to `Structure` and `DAMDP` to check."""
+
+from typing import Annotated, Any
+
+import pydantic
+
+from bayes_damdp.files.documents import Numeral, Schema
+from bayes_damdp.problems.prior_blocks import PriorsBlock
+
+
+def _as_written(value: Any) -> Any:
+    """Return a label, or a list of them, with ``1.10`` left as it is spelt."""
+    if isinstance(value, list):
+        return [_as_written(item) for item in value]
+    if isinstance(value, dict) or value is None:
+        raise ValueError("a name or label must be text or a number; put quotes around it")
+    return (
+        value.spelling if isinstance(value, Numeral) else value.strip() if isinstance(value, str) else value
+    )
+
+
+def _listed(value: Any) -> list[Any]:
+    return _as_written(value if isinstance(value, list) else [value])
+
+
+type Labels = Annotated[Any, pydantic.AfterValidator(_as_written)]
+type OneOrMore = Annotated[Any, pydantic.AfterValidator(_listed)]
+
+
+class NodeEntry(Schema):
+    """One node, or several with the same attributes."""
+
+    name: Labels = None
+    names: OneOrMore = None
+    states: Labels
+    actions: Labels
+    legal: Any = None
+    bins: Any = None
+    layer: Any = None
+    transition_class: Labels = None
+    reward_class: Labels = None
+
+    @pydantic.model_validator(mode="after")
+    def _named(self) -> "NodeEntry":
+        if (self.name is None) == (self.names is None):
+            raise ValueError("give either a 'name' or a list of 'names'")
+        return self
+
+
+class Ends(Schema):
+    """An edge from each of some nodes to each of some others."""
+
+    sources: OneOrMore = pydantic.Field(alias="from")
+    targets: OneOrMore = pydantic.Field(alias="to")
+
+
+class EdgeEntry(Ends):
+    kind: Labels = None
+    signal: Any = None
+    signals: Any = None
+    slot: Any = None
+
+
+class FlowEdgeEntry(Ends):
+    capacity: Any = None
+    failure: Any = None
+
+
+class TablesBlock(Schema):
+    """The true tables, each under its class's key or the name of one of its nodes."""
+
+    initial: dict[str, Any] = pydantic.Field(default_factory=dict)
+    transitions: dict[str, Any] = pydantic.Field(default_factory=dict)
+    rewards: dict[str, Any] = pydantic.Field(default_factory=dict)
+    reward_noise: float = 0.0
+
+
+class FlowBlock(Schema):
+    """The arguments of `leaky_flow`. Its graph is the file ``network``, or else ``edges`` and ``nodes``."""
+
+    network: str | None = None
+    edges: list[FlowEdgeEntry] = pydantic.Field(default_factory=list)
+    nodes: OneOrMore = None
+    supply: Any = None
+    capacity: float | None = None
+    failure: float | None = None
+    contexts: str | None = None
+
+
+class GraphDocument(Schema):
+    title: str | None = None
+    share: str
+    reward_range: Any
+    nodes: list[NodeEntry]
+    edges: list[EdgeEntry] = pydantic.Field(default_factory=list)
+    tables: TablesBlock | None = None
+    priors: PriorsBlock | None = None
+
+
+class FlowDocument(Schema):
+    title: str | None = None
+    flow: FlowBlock
+    priors: PriorsBlock | None = None

@@ -1,0 +1,210 @@
+import copy
+import json
+
+import networkx as nx
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import bayes_damdp as bd
+from bayes_damdp.files.documents import read_document
+from bayes_damdp.priors import Categorical, Dirichlet, Known
+from bayes_damdp.problems import load, save
+
+PUMPS = """share: spaces
+reward_range: [-1, 2]
+nodes:
+  - {names: [NA, 007], states: [no, on], actions: [1.10, 1.1], legal: [[1, 0], [1, 1]]}
+  - {name: tank, states: 2, actions: [sell], bins: [0.5], transition_class: fill}
+edges:
+  - {from: [NA, 007], to: tank, signal: [[0, 0], [0, 1]], signals: 2}
+tables:
+  initial: {NA: [0.5, 0.5], 007: [0, 1]}
+  transitions:
+    fill: [[[1, 0], [0.2, 0.8]], [[0.2, 0.8], [0, 1]]]
+  rewards:
+    NA: [[0, 0], [0, -0.1]]
+    tank: {type: Poisson, rate: [[0.1], [2]]}
+priors:
+  transition: {type: Dirichlet, concentration: 1e-1}
+  by_class:
+    initial@007: {type: Known, table: [0, 1]}
+"""
+EDGES = "from,to,capacity,failure\n1,2,2,0.1\n1,3,1,0.5\n2,4,1,0\n3,4,2,0.25\n"
+
+
+def loaded(folder, text, name="p.yaml"):
+    (folder / name).write_text(text)
+    return load(folder / name)
+
+
+def network():
+    graph = nx.DiGraph()
+    for line in EDGES.splitlines()[1:]:
+        source, target, capacity, failure = map(json.loads, line.split(","))
+        graph.add_edge(source, target, capacity=capacity, failure=failure)
+    return graph
+
+
+def test_a_file_means_what_it_says(tmp_path):
+    file = loaded(tmp_path, PUMPS)
+    node = file.structure.nodes["007"]
+    assert (node.states, node.actions, file.title) == (("no", "on"), ("1.10", 1.1), "p")
+    assert file.priors.transition == Dirichlet(0.1)
+    assert bd.plan(file.problem).value == pytest.approx(0.5 * (2 - 0.2) + 0.5 * (0.8 * 2 + 0.02 - 0.1))
+
+
+def awkward():
+    graph = nx.DiGraph([((0, 1), "no"), ("1e3", "no")])
+    graph.add_nodes_from(graph, states=["007", 7], actions=[(0, 1), "null", -0.5])
+    graph.nodes["no"]["layer"] = 3
+    graph.edges["1e3", "no"]["slot"] = 0
+    structure = bd.Structure(graph, share="none", reward_range=(0, 1))
+    model = bd.problems.from_prior(structure, bd.Priors(reward=Categorical([0, 1])), 0)
+    coin = dist.Bernoulli(np.full((2, 3), 0.25))
+    return bd.DAMDP.from_vector(structure, model.vector, model.distributions | {"R@no": coin})
+
+
+@pytest.mark.parametrize("name", ["p.yaml", "p.json"])
+@pytest.mark.parametrize(
+    "make",
+    [
+        awkward,
+        bd.problems.river_swim,
+        lambda: bd.problems.named("diamond9", contexts="paper"),
+        lambda: bd.problems.named("diamond9").model,
+        lambda: bd.problems.leaky_flow(network(), supply=3),
+    ],
+)
+def test_the_objects_come_back(make, name, tmp_path):
+    problem = make()
+    root = problem.structure.transition_class[problem.structure.layers[0][0]]
+    known = Known(problem.model.transitions[root].tolist())
+    priors = bd.Priors(Dirichlet(0.5), Categorical([0, 1, 2]), {root: known})
+    save(problem, tmp_path / name, priors)
+    file = load(tmp_path / name)
+    assert (file.structure, type(file.problem)) == (problem.structure, type(problem))
+    assert vars(file.priors) == vars(priors)
+    np.testing.assert_allclose(file.problem.model.vector, problem.model.vector, rtol=1e-6)
+    assert file.problem.model.distributions.keys() == problem.model.distributions.keys()
+
+
+def test_repeated_nodes_are_stated_once(tmp_path):
+    save(bd.problems.river_swim().structure, tmp_path / "p.yaml")
+    assert len(read_document(tmp_path / "p.yaml").value["nodes"]) == 2
+    assert load(tmp_path / "p.yaml").problem is None
+
+
+def test_a_network_in_each_form(tmp_path):
+    expected = bd.problems.leaky_flow(network())
+    nx.write_graphml(network(), tmp_path / "p.graphml")
+    for file in (
+        load(tmp_path / "p.graphml"),
+        loaded(tmp_path, EDGES.upper().replace(",", ";").replace(".", ",").replace(";4;", ";4,0;"), "e.csv"),
+        loaded(tmp_path, "flow: {network: e.csv, supply: 2}"),
+    ):
+        assert file.structure == expected.structure
+        np.testing.assert_array_equal(file.problem.model.vector, expected.model.vector)
+
+
+GRAPHML = (
+    '<graphml>\n<graph edgedefault="directed">\n<node id="well"/><node id="town"/>\n{}</graph></graphml>'
+)
+MANY = list(range(2000))
+HUGE = "share: none\nreward_range: [0, 1]\nnodes: [{{names: {}, states: {}, actions: 9}}]\nedges: [{}]"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        (
+            "p.yaml",
+            PUMPS.replace("to: tank", "to: tnak"),
+            "line 7: unknown node 'tnak'; the nearest is 'tank'",
+        ),
+        ("p.yaml", PUMPS.replace("bins:", "bin:"), "line 5: .* the nearest is 'bins'"),
+        ("p.yaml", PUMPS.replace("[0.5],", "[0.5, 1],"), "line 5: the bins of node 'tank'"),
+        ("p.yaml", PUMPS.replace("signals: 2", "signals: 1"), "line 7: the signal of edge"),
+        ("p.yaml", PUMPS.replace("[0.2, 0.8]]", "[0.2, 0.7]]"), "line 11: .* sums to 0.9"),
+        ("p.yaml", PUMPS.replace("-0.1", "-inf"), "line 13: .* infinite"),
+        ("p.yaml", PUMPS.replace("[[0.1]", "[[-0.1]"), "line 14: .*rate"),
+        ("p.yaml", PUMPS.replace("Dirichlet", "Dirichelt"), "line 16: .* the nearest is 'Dirichlet'"),
+        ("p.yaml", PUMPS.replace("initial@007", "initial@7"), "line 18: .* the nearest is 'initial@007'"),
+        ("p.yaml", PUMPS.replace("share: spaces\n", ""), "'share' is missing"),
+        ("p.yaml", HUGE.format(MANY, 2, {"from": MANY, "to": MANY}), "limit of 2,000,000 edges"),
+        ("p.yaml", HUGE.format(MANY, 10**6, ""), "limit of 100,000,000 pairs"),
+        ("p.yaml", "flow: {supply: 200, capacity: 99, edges: [{from: a, to: [b, c, d, e]}]}", "ways"),
+        ("e.csv", EDGES + "1,2,1,0.1", "line 6: the edge 1 -> 2 is given twice"),
+        ("e.csv", EDGES.replace("0.5", "5"), "line 3: the failure must be a probability"),
+        ("e.csv", EDGES + "4,1,1,0", "cycle"),
+        ("g.graphml", GRAPHML.format('<edge source="well" target="twon"/>'), "line 4: .* nearest is 'town'"),
+        ("g.graphml", GRAPHML.replace("directed", "undirected"), "undirected"),
+        ("g.graphml", '<!DOCTYPE g [<!ENTITY a "b">]>' + GRAPHML, "entities"),
+    ],
+    ids=lambda value: value[-20:],
+)
+def test_a_fault_is_named_with_its_line(name, text, message, tmp_path):
+    with pytest.raises(bd.InputError, match=f"{name}.*{message}"):
+        loaded(tmp_path, text, name)
+
+
+def places(value):
+    for key in value if isinstance(value, dict) else range(len(value)):
+        yield value, key
+        if isinstance(value[key], dict | list):
+            yield from places(value[key])
+
+
+FLOW = """flow:
+  {supply: 2, failure: 0.1,
+   contexts: paper, nodes: [z], edges: [{from: a, to: [b, c], capacity: 1}]}
+priors: {reward: {type: Categorical, values: [0, 1], concentration: 1}}"""
+JUNK = st.sampled_from(
+    [
+        None,
+        True,
+        -1,
+        0,
+        3,
+        0.5,
+        1e300,
+        10**400,
+        "",
+        "tank",
+        [],
+        [[]],
+        [1, 1],
+        [[1, "a"]],
+        {},
+        {"type": "Known"},
+        {"fill": 1},
+    ]
+)
+
+
+@settings(max_examples=300)
+@given(text=st.sampled_from([PUMPS, FLOW]), at=st.integers(0, 10**6), junk=JUNK)
+def test_any_value_anywhere_gives_a_problem_or_an_input_error(tmp_path, text, at, junk):
+    (tmp_path / "p.yaml").write_text(text)
+    value = read_document(tmp_path / "p.yaml").value
+    everywhere = list(places(value))
+    container, key = everywhere[at % len(everywhere)]
+    container[key] = copy.deepcopy(junk)
+    try:
+        file = loaded(tmp_path, json.dumps(value), "p.json")
+    except bd.InputError:
+        return
+    assert file.problem is None or np.isfinite(file.problem.model.vector).all()
+
+
+@given(at=st.floats(0, 1), cut=st.integers(0, 12), junk=st.text('<>/" a1=&', max_size=3))
+def test_any_damage_to_graphml_gives_a_problem_or_an_input_error(tmp_path, at, cut, junk):
+    whole = "\n".join(nx.generate_graphml(network()))
+    start = int(at * len(whole))
+    try:
+        file = loaded(tmp_path, whole[:start] + junk + whole[start + cut :], "g.graphml")
+    except bd.InputError:
+        return
+    assert bd.plan(file.problem).value >= 0
