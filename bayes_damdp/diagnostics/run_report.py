@@ -9,6 +9,7 @@ import xarray as xr
 from bayes_damdp.diagnostics import plot
 from bayes_damdp.diagnostics.page import Section, number, write_page
 from bayes_damdp.diagnostics.regret import mean_concentration, summary
+from bayes_damdp.posterior import Posterior
 from bayes_damdp.runs import structure_of
 from bayes_damdp.structure import Structure
 from bayes_damdp.structure.labels import text
@@ -16,11 +17,14 @@ from bayes_damdp.structure.labels import text
 PLOTTED_AGENTS = 6
 
 
-def report(result: xr.DataTree, folder: str | os.PathLike[str], title: str = "Regret experiment") -> Path:
-    """Write one self-contained ``report.html`` on a result, and its figures as PNG files.
+def report(result: xr.DataTree | Posterior, folder: str | os.PathLike[str], title: str = "Report") -> Path:
+    """Write one self-contained ``report.html`` on a result or a posterior, and its figures as PNG files.
 
     Returns the page's path.
     """
+    if isinstance(result, Posterior):
+        lead = f"{result.statistics.count.sum():,} observations."
+        return write_page(folder, title, lead, [structure_section(result.structure)])
     sizes, optimum = result["regret"].sizes, float(result["optimal_value"].mean())
     lead = f"{sizes['episode']:,} episodes and {sizes['seed']} seeds. The optimal value is {optimum:.6g}."
     sections = [
