@@ -1,58 +1,108 @@
 """``bayes-damdp run``."""
 
 import json
+import os
+import sys
+import warnings
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.errors import InputError, require
 
 
 def run(
     target: Annotated[
-        str, typer.Argument(help="chain, diamond9, diamond16, grid3x1 and longer, or riverswim.")
+        str,
+        typer.Argument(help="An experiment file, a problem file, or a name such as diamond16 or riverswim."),
     ],
     agents: Annotated[
-        str, typer.Option(help="Any of psgrl, psrl, mean and random, with commas.")
-    ] = "psgrl,psrl",
-    episodes: Annotated[int, typer.Option(help="Episodes per seed.")] = 1000,
-    seeds: Annotated[int, typer.Option(help="Independent repeats.")] = 10,
+        str | None,
+        typer.Option(
+            help="Names with commas: the file's, or psgrl, psrl, mean, optimistic and random.",
+            show_default="psgrl,psrl",
+        ),
+    ] = None,
+    episodes: Annotated[int | None, typer.Option(help="Episodes per seed.", show_default="1000")] = None,
+    steps: Annotated[
+        int | None, typer.Option(help="Steps per seed, where there are no episodes.", show_default="10000")
+    ] = None,
+    seeds: Annotated[int | None, typer.Option(help="Independent repeats.", show_default="10")] = None,
     out: Annotated[
         Path | None, typer.Option(help="The folder to write to.", show_default="out/TARGET")
     ] = None,
+    keep_episodes: Annotated[
+        bool, typer.Option("--keep-episodes", help="Keep what every node saw, did and earned.")
+    ] = False,
+    scheduler: Annotated[
+        str | None, typer.Option(help="Play on the Dask cluster with this scheduler.", metavar="ADDRESS")
+    ] = None,
+    batch: Annotated[
+        int | None, typer.Option(help="Seeds played as one array.", show_default="1, or many on a GPU")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the outcome as JSON.")] = False,
 ) -> None:
-    """Let agents learn a problem, and write result.nc, report.html and its figures."""
+    """Let agents learn a problem, and write result.nc, report.html and its figures.
+
+    The same command again resumes the run, or extends it to more episodes or seeds.
+    """
+    _keep_compiled_code()
     import bayes_damdp as bd
-    from bayes_damdp.agents import BY_NAME
 
-    names = [name.strip().lower() for name in agents.split(",")]
-    for name in names:
-        if name not in BY_NAME:
-            raise unknown("agent", name, BY_NAME)
-    problem, folder = bd.problems.named(target), out or Path("out", target)
-    settings, stored = json.dumps({"target": target, "agents": names}), folder / "result.nc"
-    if stored.exists():
-        earlier = bd.load_result(stored)
-        if (
-            earlier.attrs.get("settings") != settings
-            or earlier.sizes["episode"] > episodes
-            or earlier.sizes["seed"] > seeds
-        ):
-            raise InputError(
-                f"{stored} holds a run with other settings, or a longer one: choose another --out"
-            )
-    folder.mkdir(parents=True, exist_ok=True)
-    result = bd.run(
-        problem, {name: BY_NAME[name]() for name in names}, episodes=episodes, seeds=seeds, progress=True
-    )
-    result.attrs["settings"] = settings
-    bd.save_result(result, stored)
-    page = bd.report(result, folder, title=target)
-    from bayes_damdp.diagnostics.page import number
+    folder = out or Path("out", Path(target).stem)
+    with _client(scheduler) as client, warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: typer.echo(f"warning: {message}", err=True)
+        result = bd.runs.run_experiment(
+            target,
+            agents=None if agents is None else [name.strip() for name in agents.split(",")],
+            episodes=episodes,
+            steps=steps,
+            seeds=seeds,
+            keep_episodes=keep_episodes,
+            out=folder,
+            client=client,
+            batch=batch,
+            progress=not as_json,
+        )
+    title, failures = json.loads(result.attrs["settings"])["title"], json.loads(result.attrs["failures"])
+    page, table = bd.report(result, folder, title=title), bd.summary(result).reset_index()
+    unit, kind = result.attrs["time"], result.attrs["regret_kind"]
+    if as_json:
+        outcome = {"title": title, "regret_kind": kind, f"{unit}s": result.sizes[unit]}
+        outcome |= {"seeds": result.sizes["seed"], "summary": json.loads(table.to_json(orient="records"))}
+        outcome |= {"failures": failures, "result": str(folder / "result.nc"), "report": str(page)}
+        typer.echo(json.dumps(outcome))
+    else:
+        from bayes_damdp.diagnostics.page import number
 
-    typer.echo(
-        f"{target}: total regret ({result.attrs['regret_kind']}) over {episodes:,} episodes, {seeds} seeds"
-    )
-    typer.echo(bd.summary(result).reset_index().to_string(index=False, float_format=number, na_rep="-"))
-    typer.echo(f"Report: {page}")
+        size = f"{result.sizes[unit]:,} {unit}s, {result.sizes['seed']} seeds"
+        typer.echo(f"{title}: total regret ({kind}) over {size}")
+        typer.echo(table.to_string(index=False, float_format=number, na_rep="-"))
+        typer.echo(f"Report: {page}")
+    for failure in failures:
+        where = "".join(f", {axis}={label}" for axis, label in failure["cell"].items())
+        typer.echo(f"failed: {failure['agent']}{where}: {failure['error']}", err=True)
+    raise typer.Exit(1 if failures else 0)
+
+
+def _keep_compiled_code() -> None:
+    """Give JAX a cache between runs, unless it has been given one or is already in use in this process."""
+    if "jax" in sys.modules:
+        return
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.2")
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+        os.environ["JAX_COMPILATION_CACHE_DIR"] = str(caches / "bayes-damdp" / "jax")
+        os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(2**30))
+
+
+def _client(scheduler: str | None) -> AbstractContextManager[Any]:
+    if scheduler is None:
+        return nullcontext()
+    distributed = require("distributed", "cluster")
+    try:
+        return distributed.Client(scheduler, set_as_default=False)
+    except ValueError as error:
+        raise InputError(f"--scheduler {scheduler}: {error}") from error

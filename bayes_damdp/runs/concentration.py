@@ -34,15 +34,12 @@ def _cellwise(belief: Belief, truth: jax.Array) -> tuple[jax.Array, jax.Array]:
 
 
 def concentration(belief: Belief, truth: jax.Array, reachable: np.ndarray) -> Concentration:
-    """Compare a belief with the true model vector on the same structure."""
+    """Compare a belief with the true model vector on the same structure. All may have a leading axis."""
     starts = belief.structure.layout.edges[:-1]
-    cells = np.add.reduceat(reachable, starts, dtype=int)
+    cells = np.add.reduceat(reachable, starts, -1, int)
     sd, error = (
-        np.sqrt(np.add.reduceat(np.where(reachable, part, 0), starts, dtype=float) / cells)
-        for part in _cellwise(belief, truth)
+        np.sqrt(np.add.reduceat(np.where(reachable, part, 0), starts, -1, float) / cells)
+        for part in (jax.vmap(_cellwise) if truth.ndim > 1 else _cellwise)(belief, truth)
     )
-    return Concentration(
-        sd,
-        error,
-        np.add.reduceat(np.asarray(belief.statistics.count)[belief.scheme.placement], starts, dtype=int),
-    )
+    counts = np.asarray(belief.statistics.count)[..., belief.scheme.placement]
+    return Concentration(sd, error, np.add.reduceat(counts, starts, -1, int))

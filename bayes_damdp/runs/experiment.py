@@ -1,33 +1,46 @@
 """Regret experiments."""
 
 import os
-import threading
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
+from typing import Any
 
 import jax
 import xarray as xr
 from rich.console import Console
 from rich.progress import Progress
 
-from bayes_damdp.agents import Agent
-from bayes_damdp.agents.protocol import check_agent
 from bayes_damdp.errors import InputError
-from bayes_damdp.planning import Problem
 from bayes_damdp.planning.keys import as_key, truth_key
-from bayes_damdp.runs.result import assemble
-from bayes_damdp.runs.trial import Trial, Truth, compile_loop, run_trial
+from bayes_damdp.problems import Simulator
+from bayes_damdp.runs.arena import Arena, arena_of
+from bayes_damdp.runs.assembly import assemble, versions
+from bayes_damdp.runs.checkpoints import RESULT, Checkpoints
+from bayes_damdp.runs.result import save_result
+from bayes_damdp.runs.schedule import play_out
+from bayes_damdp.runs.trial import Cell, Match, Trial
+from bayes_damdp.runs.workers import Cluster, InTurn, Threads, Workers
 from bayes_damdp.structure import arrays
+from bayes_damdp.structure.labels import digest
 
 MAX_SEEDS = 100_000
+DEFAULT_LENGTH = {"episode": 1000, "step": 10_000}
+MAX_RESULT_ENTRIES = 2**31
+"""The most episodes or steps in a result, over all its trials. Each takes 16 bytes while it is assembled."""
 
 
 def run(
-    problem: Problem | Callable[[jax.Array], Problem],
-    agents: Mapping[str, Agent],
+    problem: Any,
+    agents: Mapping[str, Any],
     *,
-    episodes: int = 1000,
+    episodes: int | None = None,
+    steps: int | None = None,
     seeds: int | Iterable[int] = 10,
+    out: str | os.PathLike[str] | None = None,
+    keep_episodes: bool = False,
+    client: Any = None,
+    batch: int | None = None,
     progress: bool | None = None,
 ) -> xr.DataTree:
     """Let agents learn a problem, and record their regret and how their posteriors concentrate.
@@ -38,13 +51,25 @@ def run(
     Parameters
     ----------
     problem
-        A `DAMDP`, any of `bd.problems`, or a function from a JAX key to one, for a fresh truth per seed.
+        A `DAMDP`, any of `bd.problems` or a Python `Simulator`; or a function from a JAX key to one, for
+        a fresh truth per seed.
     agents
         The agents, by name.
-    episodes
-        The length of each trial.
+    episodes, steps
+        The length of each trial: ``episodes`` (by default 1,000) or, for a problem that never resets,
+        ``steps`` (by default 10,000).
     seeds
         How many seeds, counted from 0, or the seeds themselves.
+    out
+        A folder for checkpoints and ``result.nc``. The same call again resumes, a longer one or one with
+        more seeds computes only what is new, and other settings are refused.
+    keep_episodes
+        Whether to keep what every node saw, did and earned, for `log_of` and for ArviZ's ``loo``.
+    client
+        A ``dask.distributed.Client`` to play the trials on. By default they use this machine's cores.
+    batch
+        How many seeds to play as one array computation. By default one, or up to 4,096 where this
+        process's JAX has a GPU. Another batch size may round differently.
     progress
         Whether to show a progress bar. By default, only on a terminal.
 
@@ -52,7 +77,8 @@ def run(
     -------
     xarray.DataTree
         ``regret`` and the realised ``reward`` with dimensions (agent, seed, episode), not cumulative;
-        ``optimal_value`` per seed; the group ``concentration``; and what `posterior_of` reads.
+        ``optimal_value`` per seed; ``seconds`` per trial; the group ``concentration``; and what
+        `posterior_of` reads. The attribute ``regret_kind`` says what the regret measures.
 
     Examples
     --------
@@ -61,66 +87,129 @@ def run(
     >>> dict(result["regret"].sizes)
     {'agent': 1, 'seed': 2, 'episode': 50}
     """
-    _check_agents(agents)
-    episodes, seeds = arrays.whole(episodes, "episodes", 1), _seeds(seeds)
-    truths = (
-        [Truth(problem(truth_key(as_key(seed)))) for seed in seeds]
-        if callable(problem)
-        else [Truth(problem)] * len(seeds)
-    )
-    states = {
-        (name, truth): truth.start(agent) for name, agent in agents.items() for truth in dict.fromkeys(truths)
-    }
-    console, stopped = Console(stderr=True), threading.Event()
-    bar = Progress(console=console, disable=not (console.is_terminal if progress is None else progress))
-    tasks = {name: bar.add_task(name.replace("[", r"\["), total=episodes * len(seeds)) for name in agents}
-
-    def trial(name: str, seed: int, truth: Truth) -> Trial:
-        def played(count: int) -> None:
-            bar.advance(tasks[name], count)
-            if stopped.is_set():
-                raise InterruptedError
-
-        with jax.enable_x64(double):
-            return run_trial(truth, agents[name], states[name, truth], seed, episodes, played)
-
-    double = jax.config.jax_enable_x64  # the setting is per thread
-    with bar, ThreadPoolExecutor(_cores()) as pool:
-        for name, agent in agents.items():
-            compile_loop(truths[0], agent, states[name, truths[0]])
-        futures = {
-            (name, seed): pool.submit(trial, name, seed, truth)
-            for seed, truth in zip(seeds, truths, strict=True)
-            for name in agents
-        }
-        try:
-            for future in as_completed(futures.values()):
-                future.result()
-        finally:
-            stopped.set()
-            pool.shutdown(cancel_futures=True)
-    return assemble(
-        {name: [futures[name, seed].result() for seed in seeds] for name in agents}, truths, seeds
-    )
-
-
-def _cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _check_agents(agents: Mapping[str, Agent]) -> None:
     if not isinstance(agents, Mapping) or not agents:
         raise InputError('agents must map names to agents, as in {"psgrl": bd.PSGRL()}')
-    for name, agent in agents.items():
+    for name in agents:
         if not isinstance(name, str):
             raise InputError(f"an agent's name must be text, not {name!r}")
-        check_agent(agent, repr(name))
+    listed = list_seeds(seeds)
+    arenas = arenas_of(problem, listed)
+    cell = Cell({}, {name: trials_of({}, name, agent, arenas, listed) for name, agent in agents.items()})
+    settings = {"agents": {name: type(agent).__qualname__ for name, agent in agents.items()}}
+    job = Job([cell], listed, {"episode": episodes, "step": steps}, keep_episodes, settings)
+    return job.run(out=out, client=client, batch=batch, progress=progress)
 
 
-def _seeds(seeds: int | Iterable[int]) -> list[int]:
+def list_seeds(seeds: int | Iterable[int]) -> list[int]:
+    """Return the seeds that a count or a collection stands for."""
     if not isinstance(seeds, Iterable):
         return list(range(arrays.whole(seeds, "seeds", 1, MAX_SEEDS)))
     listed = [arrays.whole(seed, "a seed") for seed in seeds]
     if not listed or len(set(listed)) < len(listed):
         raise InputError("seeds must be a count, or distinct whole numbers")
     return listed
+
+
+def arenas_of(problem: Any, seeds: Sequence[int]) -> list[Arena]:
+    """Return each seed's arena: the same one, unless ``problem`` is a function of a key."""
+    if callable(problem) and not isinstance(problem, Simulator):
+        return [arena_of(problem(truth_key(as_key(seed)))) for seed in seeds]
+    return [arena_of(problem)] * len(seeds)
+
+
+def trials_of(
+    labels: Mapping[str, Any], name: str, agent: Any, arenas: Sequence[Arena], seeds: Sequence[int]
+) -> list[Trial]:
+    """Return an agent's trials in one cell, none of them begun."""
+    matches = {id(arena): Match(arena, agent) for arena in {id(arena): arena for arena in arenas}.values()}
+    stem = digest(labels, name)[:16]
+    return [
+        Trial(f"{stem}-{seed}", matches[id(arena)], seed) for arena, seed in zip(arenas, seeds, strict=True)
+    ]
+
+
+@dataclass(frozen=True)
+class Job:
+    """The cells of a grid, or the one cell of a plain run, ready to be played.
+
+    Attributes
+    ----------
+    lengths
+        What was asked for in each unit of time, or None.
+    settings
+        Plain values to record in the result.
+    keep_going
+        Whether a trial that fails is listed in the result, rather than stopping the others.
+    """
+
+    cells: Sequence[Cell]
+    seeds: Sequence[int]
+    lengths: Mapping[str, int | None]
+    keep: bool
+    settings: Mapping[str, Any]
+    keep_going: bool = False
+
+    def run(
+        self, *, out: str | os.PathLike[str] | None, client: Any, batch: int | None, progress: bool | None
+    ) -> xr.DataTree:
+        """Play what the folder ``out`` does not hold yet, and return the result. See `run`."""
+        rows = [row for cell in self.cells for row in cell.trials.values()]
+        trials = [trial for row in rows if isinstance(row, list) for trial in row]
+        if not trials:
+            raise next(row for row in rows if isinstance(row, Exception))
+        unit, length = self._length(trials)
+        on_cpu = jax.default_backend() == "cpu"
+        batch = arrays.whole(batch, "batch", 1) if batch is not None else 1 if on_cpu or client else None
+        threads = on_cpu and all(trial.match.arena.compiled for trial in trials)
+        workers: Workers = Cluster(client) if client is not None else Threads() if threads else InTurn()
+        checkpoints = None if out is None else Checkpoints(out)
+        with checkpoints.locked() if checkpoints else nullcontext():
+            if checkpoints:
+                checkpoints.restore(trials, self._identity(), length)
+            console = Console(stderr=True)
+            with Progress(
+                console=console, disable=not (console.is_terminal if progress is None else progress)
+            ) as bar:
+                done = sum(trial.done for trial in trials)
+                task = bar.add_task(f"{unit}s", total=length * len(trials), completed=done)
+                play_out(
+                    trials,
+                    workers,
+                    length=length,
+                    keep=self.keep,
+                    batch=batch,
+                    keep_going=self.keep_going,
+                    save=checkpoints.save if checkpoints else lambda trial: None,
+                    played=lambda count: bar.advance(task, count),
+                )
+            result = assemble(self.cells, self.seeds, length, self.settings)
+            if checkpoints:
+                save_result(result, checkpoints.folder / RESULT)
+        return result
+
+    def _length(self, trials: Sequence[Trial]) -> tuple[str, int]:
+        unit, *others = {trial.match.arena.unit for trial in trials}
+        if others:
+            raise InputError("one run cannot have both problems with episodes and problems without")
+        for other, asked in self.lengths.items():
+            if other != unit and asked is not None:
+                raise InputError(f"this problem is run for a number of {unit}s, not of {other}s")
+        asked = self.lengths[unit]
+        length = arrays.whole(DEFAULT_LENGTH[unit] if asked is None else asked, f"{unit}s", 1)
+        width = max(len(trial.match.arena.structure.nodes) for trial in trials) if self.keep else 0
+        if length * len(trials) * (1 + width) > MAX_RESULT_ENTRIES:
+            raise InputError(
+                f"{len(trials):,} trials of {length:,} {unit}s pass the limit of {MAX_RESULT_ENTRIES:,} "
+                "entries in a result: split the seeds among several runs"
+            )
+        return unit, length
+
+    def _identity(self) -> dict[str, Any]:
+        """Return what a folder's checkpoints must agree with, besides each trial's fingerprint."""
+        return {
+            "agents": list(self.cells[0].trials),
+            "grid": [cell.labels for cell in self.cells],
+            "keep_episodes": bool(self.keep),
+            "64-bit mode": bool(jax.config.jax_enable_x64),
+            **{f"version of {name}": versions()[name] for name in ("bayes-damdp", "jax", "jaxlib")},
+        }

@@ -1,139 +1,124 @@
-"""A run's result: an xarray DataTree that holds the regret, the concentration and the posteriors."""
+"""Reading a run's result: an xarray DataTree that holds the regret, the concentration and the posteriors."""
 
 import json
 import os
-from collections.abc import Mapping, Sequence
-from urllib.parse import quote
+from itertools import product
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.files import netcdf
-from bayes_damdp.posterior import Posterior, storage
+from bayes_damdp.posterior import Posterior
+from bayes_damdp.posterior.logs import to_log
 from bayes_damdp.posterior.posterior import from_dataset
-from bayes_damdp.priors import Priors, Statistics
-from bayes_damdp.runs.concentration import Concentration
-from bayes_damdp.runs.loop import Trace
-from bayes_damdp.runs.trial import Learned, Trial, Truth, recorded_episodes, stack
-from bayes_damdp.structure import Structure
+from bayes_damdp.priors import Priors
+from bayes_damdp.runs.assembly import agent_group
+from bayes_damdp.structure import DAMDP, Episode, Structure
 
 
-def assemble(
-    trials: Mapping[str, Sequence[Trial]], truths: Sequence[Truth], seeds: Sequence[int]
-) -> xr.DataTree:
-    """Return the result of each agent's trials, one per seed."""
-    traces = stack([stack([trial.trace for trial in row]) for row in trials.values()])
-    episodes, recorded = traces.regret.shape[-1], recorded_episodes(traces.regret.shape[-1])
-    variables = {
-        name: (("agent", "seed", "episode"), values)
-        for name, values in zip(Trace._fields, traces, strict=True)
-    }
-    root = xr.Dataset(
-        variables | {"optimal_value": ("seed", [truth.optimum for truth in truths])},
-        coords={"agent": list(trials), "seed": list(seeds), "episode": np.arange(1, episodes + 1)},
-        attrs=netcdf.header("result")
-        | {"regret_kind": "exact", "structure": json.dumps(truths[0].model.structure.to_json())},
-    )
-    root["regret"].attrs["regret_kind"] = root.attrs["regret_kind"]
-    learned = {name: [trial.learned for trial in row if trial.learned] for name, row in trials.items()}
-    groups = {"/": root, "concentration": _concentration(learned, truths, recorded)}
-    for name, row in learned.items():
-        groups |= _posteriors(name, row, seeds, recorded)
-    return xr.DataTree.from_dict(groups)
+def cells_of(result: xr.DataTree) -> list[tuple[dict[str, Any], xr.DataTree]]:
+    """Return the labels and the plain result of each cell of a grid that did not fail.
+
+    A result without a grid is its own one cell, with no labels.
+    """
+    axes = _axes(result)
+    if not axes:
+        return [({}, cell_of(result))]
+    points = enumerate(product(*(result.indexes[axis].tolist() for axis in axes)))
+    labels = [
+        dict(zip(axes, point, strict=True)) for number, point in points if str(number) in result["cells"]
+    ]
+    return [(cell, cell_of(result, **cell)) for cell in labels]
 
 
-def _concentration(
-    learned: Mapping[str, Sequence[Learned]], truths: Sequence[Truth], recorded: list[int]
-) -> xr.Dataset:
-    structures = [one.posterior.structure for row in learned.values() for one in row]
-    kinds = {
-        key: table.kind for structure in dict.fromkeys(structures) for key, table in structure.classes.items()
-    }
-    columns = {key: column for column, key in enumerate(kinds)}
-    values = np.full(
-        (len(Concentration._fields), len(learned), len(truths), len(recorded), len(kinds)), np.nan
-    )
-    for agent, row in enumerate(learned.values()):
-        for seed, one in enumerate(row):
-            values[:, agent, seed][..., [columns[key] for key in one.posterior.structure.classes]] = (
-                one.concentration
-            )
-    exact = all(truth.reachable.frontiers is not None for truth in truths)
-    return xr.Dataset(
-        {
-            name: (("agent", "seed", "recorded_episode", "class"), part)
-            for name, part in zip(Concentration._fields, values, strict=True)
-        },
-        coords={
-            "recorded_episode": recorded,
-            "class": np.array(list(kinds), str),
-            "kind": ("class", np.array(list(kinds.values()), str)),
-        },
-        attrs={"cells": "reachable" if exact else "reachable if each node's parents were independent"},
-    )
+def cell_of(result: xr.DataTree, /, **labels: Any) -> xr.DataTree:
+    """Return one cell of a grid as a plain result, without the agents that failed in it.
 
+    Give a label for each of the grid's axes, as in ``cell_of(result, problem="diamond9")``.
+    """
+    axes = _axes(result)
+    if set(labels) != set(axes):
+        raise InputError(f"give one label for each of the result's axes: {', '.join(axes) or 'it has none'}")
+    _check_labels(result, **labels)
+    failures = [failure for failure in json.loads(result.attrs["failures"]) if failure["cell"] == labels]
+    if not axes and not failures:
+        return result
+    failed = {failure["agent"] for failure in failures}
+    if not (agents := [name for name in result.indexes["agent"] if name not in failed]):
+        raise InputError(f"the cell {labels} failed: {failures[0]['error']}")
+    own: Any = result
+    if axes:
+        position = [result.indexes[axis].get_loc(labels[axis]) for axis in axes]
+        own = result[f"cells/{np.ravel_multi_index(position, [result.sizes[axis] for axis in axes])}"]
 
-def _posteriors(
-    agent: str, row: Sequence[Learned], seeds: Sequence[int], recorded: list[int]
-) -> dict[str, xr.Dataset]:
-    """Return one group for the agent or, where its tables' shapes vary with the truth, one per seed."""
+    def select(node: Any) -> xr.Dataset:
+        dataset = node.to_dataset().sel(labels, drop=True)
+        return dataset.sel(agent=agents) if failed else dataset
 
-    def group(posterior: Posterior, statistics: Statistics, *leading: str) -> xr.Dataset:
-        dataset = storage.to_dataset(
-            posterior.whole.scheme, posterior.priors, statistics, (*leading, "recorded_episode")
-        )
-        return dataset.assign_coords(recorded_episode=recorded)
-
-    if len({one.posterior.structure for one in row}) == 1:
-        return {
-            f"posteriors/{_group(agent)}": group(
-                row[0].posterior, stack([one.statistics for one in row]), "seed"
-            )
-        }
-    return {
-        f"posteriors/{_group(agent)}/seed={seed}": group(one.posterior, one.statistics)
-        for seed, one in zip(seeds, row, strict=False)
-    }
-
-
-def _group(agent: str) -> str:
-    """Return a group name that no agent's name can make illegal, or equal to a dimension's."""
-    return f"agent={quote(agent, safe='')}"
+    root = select(result).assign_attrs(own.attrs, grid="[]", failures="[]")
+    if "regret" in root:
+        root["regret"] = root["regret"].assign_attrs(regret_kind=root.attrs["regret_kind"])
+    inner = {node.relative_to(own): node.to_dataset(inherit=False) for node in own.descendants}
+    measured = select(result["concentration"]).dropna("class", how="all", subset=["visits"])
+    return xr.DataTree.from_dict(inner | {"/": root, "concentration": measured})
 
 
 def posterior_of(
     result: xr.DataTree, agent: str, seed: int = 0, episode: int | None = None, priors: Priors | None = None
 ) -> Posterior:
-    """Return an agent's posterior from a result.
+    """Return an agent's posterior from a result. It has the single observations if the run kept them.
 
     Parameters
     ----------
     result
-        What `run` or `load_result` returned.
+        What `run` or `load_result` returned, or `cell_of` a grid.
     agent, seed
         Whose posterior.
     episode
-        After how many episodes: one of ``result["concentration"]["recorded_episode"]``. By default, all.
+        After how many episodes or steps: one of the concentration's recorded ones. By default, all.
     priors
         Needed only where the agent's priors were not built in, since code is never stored.
     """
-    for what, value in ("agent", agent), ("seed", seed):
-        if value not in result.indexes[what]:
-            raise unknown(what, value, result.indexes[what])
-    if "posteriors" not in result.children or _group(agent) not in result["posteriors"].children:
+    _check_plain(result)
+    _check_labels(result, agent=agent, seed=seed)
+    if (node := _group(result, "posteriors", agent)) is None:
         raise InputError(f"agent {agent!r} keeps no posterior")
-    node = result["posteriors"][_group(agent)]
-    dataset = node[f"seed={seed}"].to_dataset() if node.children else node.to_dataset().sel(seed=seed)
-    recorded = dataset["recorded_episode"].values.tolist()
-    if episode is not None and episode not in recorded:
-        raise InputError(f"the posterior was not kept after episode {episode}, only after {recorded}")
-    return from_dataset(dataset.sel(recorded_episode=recorded[-1] if episode is None else episode), priors)
+    dataset, unit = _for_seed(node, seed), result.attrs["time"]
+    recorded = dataset[f"recorded_{unit}"].values.tolist()
+    episode = recorded[-1] if episode is None else episode
+    if episode not in recorded:
+        raise InputError(f"the posterior was not kept after {unit} {episode}, only after {recorded}")
+    return from_dataset(dataset.sel({f"recorded_{unit}": episode}), priors)
+
+
+def log_of(result: xr.DataTree, agent: str, seed: int = 0) -> pd.DataFrame:
+    """Return one trial's episodes as a log for `fit`. The run must have had ``keep_episodes=True``."""
+    _check_plain(result)
+    _check_labels(result, agent=agent, seed=seed)
+    if (episodes := _episodes(result, agent, seed)) is None:
+        raise InputError("this run did not keep its episodes: run it with keep_episodes=True")
+    return to_log(structure_of(result), episodes)
 
 
 def structure_of(result: xr.DataTree) -> Structure:
     """Return the structure of the problem that a result was run on."""
+    _check_plain(result)
     return Structure.from_json(json.loads(result.attrs["structure"]))
+
+
+def truth_of(result: xr.DataTree, seed: int | None = None) -> DAMDP | None:
+    """Return the true tables of a seed, by default the first, with rewards as means; None for a simulator."""
+    _check_plain(result)
+    seed = result.indexes["seed"][0] if seed is None else seed
+    _check_labels(result, seed=seed)
+    if "truth" not in result.children:
+        return None
+    dataset = _for_seed(result["truth"], seed)
+    structure = Structure.from_json(json.loads((result.attrs | dataset.attrs)["structure"]))
+    return DAMDP.from_vector(structure, dataset["vector"].values)
 
 
 def save_result(result: xr.DataTree, path: str | os.PathLike[str]) -> None:
@@ -144,3 +129,32 @@ def save_result(result: xr.DataTree, path: str | os.PathLike[str]) -> None:
 def load_result(path: str | os.PathLike[str]) -> xr.DataTree:
     """Read a result that `save_result` or the command line wrote."""
     return netcdf.load(path, "result")
+
+
+def _axes(result: xr.DataTree) -> list[str]:
+    return json.loads(result.attrs["grid"])
+
+
+def _check_plain(result: xr.DataTree) -> None:
+    if axes := _axes(result):
+        raise InputError(f"this result is a grid over {', '.join(axes)}: choose a cell with bd.runs.cell_of")
+
+
+def _check_labels(result: xr.DataTree, /, **labels: Any) -> None:
+    for dimension, label in labels.items():
+        if label not in result.indexes[dimension]:
+            raise unknown(dimension, label, result.indexes[dimension])
+
+
+def _group(result: xr.DataTree, parent: str, agent: str) -> xr.DataTree | None:
+    return result.children[parent].children.get(agent_group(agent)) if parent in result.children else None
+
+
+def _for_seed(node: Any, seed: int) -> xr.Dataset:
+    return node[f"seed={seed}"].to_dataset() if node.children else node.to_dataset().sel(seed=seed)
+
+
+def _episodes(result: xr.DataTree, agent: str, seed: int, count: int | None = None) -> Episode | None:
+    if (node := _group(result, "episodes", agent)) is None:
+        return None
+    return Episode(**{str(name): rows.values[:count] for name, rows in _for_seed(node, seed).items()})

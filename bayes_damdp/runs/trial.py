@@ -1,102 +1,136 @@
-"""One agent against one truth with one seed."""
+"""One agent against one truth with one seed, and how far it has got."""
 
-import ctypes
-import sys
-from collections.abc import Callable
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from bayes_damdp.agents import Agent
-from bayes_damdp.agents.protocol import posterior_in
-from bayes_damdp.planning import Problem
-from bayes_damdp.planning.keys import as_key
-from bayes_damdp.planning.solve import model_of
-from bayes_damdp.planning.world import World
 from bayes_damdp.posterior import Posterior
-from bayes_damdp.priors import Statistics
-from bayes_damdp.runs.concentration import Concentration, concentration
-from bayes_damdp.runs.loop import CHUNK, Trace, play_episodes
+from bayes_damdp.runs.arena import Arena
 from bayes_damdp.structure import Structure
-from bayes_damdp.structure.reachable import Reachable, reachable
+from bayes_damdp.structure.labels import digest
+
+type Leaves = list[np.ndarray]
+
+type Piece = dict[str, np.ndarray]
+"""What a stretch of a trial adds to its result: arrays that are joined along their first axis.
+
+They are the arena's rows, ``seconds``, the ``recorded`` times, and the leaves of the statistics and the
+concentration at those times, as ``record0``, ``record1`` and so on.
+"""
 
 
-class Truth:
-    """A problem with what every trial on it needs, worked out once."""
+class Match:
+    """An agent in an arena, with the state that its trials start from."""
 
-    def __init__(self, problem: Problem) -> None:
-        self.model = model_of(problem)
-        self.world, self.optimum = World.of(problem)
-        self._restated: dict[Structure, tuple[jax.Array, Reachable]] = {}
+    def __init__(self, arena: Arena, agent: Any) -> None:
+        self.arena, self.agent = arena, agent
+        self._leaves, self._tree = jax.tree.flatten(arena.start(agent))
+        # By way of the host, a first state has exactly the types of one that is restored.
+        self.first = self.restore(to_host(self._leaves))
+
+    def restore(self, leaves: Leaves) -> Any:
+        """Undo `to_host` for a state, or for a batch of them."""
+        return jax.tree.unflatten(
+            self._tree,
+            [
+                jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(like)) if _is_key(like) else leaf
+                for leaf, like in zip(jax.device_put(leaves), self._leaves, strict=True)
+            ],
+        )
 
     @cached_property
-    def reachable(self) -> Reachable:
-        return self.on(self.model.structure)[1]
+    def form(self) -> Any:
+        """What matches must have in common to be played as one batch."""
+        leaves, tree = jax.tree.flatten((self.first, self.arena.world))
+        return tree, tuple(map(np.shape, leaves))
 
-    def on(self, structure: Structure) -> tuple[jax.Array, Reachable]:
-        """Return the true vector and what is reachable, on the structure that an agent learns."""
-        if structure not in self._restated:
-            vector = structure.restate(self.model)
-            self._restated[structure] = jax.device_put(vector), reachable(structure, vector)
-        return self._restated[structure]
-
-    def start(self, agent: Any) -> Any:
-        """Return an agent's first state."""
-        told = (self.reachable,) if getattr(agent, "needs_reachable", False) else ()
-        return agent.init(self.model.structure, *told)
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the problem's tables, the agent's settings and its first state. It cannot see code."""
+        arena = self.arena
+        truth = (type(arena.problem).__qualname__, arena.optimum) if arena.vector is None else arena.vector
+        leaves = to_host((self.first, arena.world))
+        return digest(arena.structure.fingerprint, truth, *_settings(self.agent), *leaves)
 
 
-class Learned(NamedTuple):
-    """An agent's last posterior, and its statistics and concentration along the recorded episodes."""
+@dataclass(eq=False)
+class Trial:
+    """A match with a seed: its ``state`` and ``pieces`` after ``done`` episodes or steps."""
 
-    posterior: Posterior
-    statistics: Statistics
-    concentration: Concentration
+    name: str
+    match: Match
+    seed: int
+    done: int = 0
+    state: Leaves | None = None
+    pieces: list[Piece] = field(default_factory=list)
+    finished: bool = False
+    posterior: Posterior | None = None
+    error: Exception | None = None
+
+    def joined(self, name: str) -> np.ndarray:
+        """Return one of the pieces' arrays, for the whole trial."""
+        return np.concatenate([piece[name] for piece in self.pieces if name in piece])
+
+    def finish_at(self, length: int) -> bool:
+        """Finish if the trial has this length, which checks its posterior; return whether it has."""
+        if self.state is not None and self.done == length and length in self.joined("recorded"):
+            arena, agent = self.match.arena, self.match.agent
+            if arena.belief(agent, self.match.first) is not None:
+                self.posterior = arena.posterior(agent, self.match.restore(self.state))
+            self.finished = True
+        return self.finished
 
 
-class Trial(NamedTuple):
-    trace: Trace
-    learned: Learned | None
+class Cell(NamedTuple):
+    """One point of a grid: its label on each axis, and each agent's trials or why there are none."""
+
+    labels: dict[str, Any]
+    trials: dict[str, list[Trial] | Exception]
 
 
-def recorded_episodes(episodes: int) -> list[int]:
-    """Return after how many episodes the posterior is kept: at the ends, and five times a decade."""
+def recorded_times(length: int) -> list[int]:
+    """Return after how many episodes or steps the posterior is kept: at the ends, and five times a decade."""
     steps = (step * 10**power for power in range(10) for step in (1, 2, 3, 5, 7))
-    return [0, *(step for step in steps if step < episodes), episodes]
+    return [0, *(step for step in steps if step < length), length]
 
 
-def compile_loop(truth: Truth, agent: Agent, state: Any) -> None:
-    """Compile an agent's loop ahead of its trials. Done for one agent at a time, it lowers peak memory."""
-    play_episodes(agent.policy, agent.update, state, truth.world, as_key(0), 0, 0)
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)  # glibc would keep the few hundred megabytes that the compiler has freed
-
-
-def run_trial(
-    truth: Truth, agent: Agent, state: Any, seed: int, episodes: int, played: Callable[[int], None]
-) -> Trial:
-    """Play from the agent's first ``state``, telling ``played`` how many episodes each stretch had."""
-    key, recorded = as_key(seed), recorded_episodes(episodes)
-    belief_in: Callable[[Any], Any] = getattr(agent, "belief", lambda state: None)
-    traces, beliefs = [], [belief_in(state)]
-    for start, stop in pairwise(sorted({*recorded, *range(0, episodes, CHUNK)})):
-        state, trace = play_episodes(agent.policy, agent.update, state, truth.world, key, start, stop)
-        traces.append([np.asarray(row)[: stop - start] for row in trace])
-        if stop in recorded:
-            beliefs.append(belief_in(state))
-        played(stop - start)
-    trace = Trace(*np.concatenate(traces, axis=1))
-    if beliefs[0] is None:
-        return Trial(trace, None)
-    vector, can_occur = truth.on(beliefs[0].structure)
-    measured = [concentration(belief, vector, can_occur.cells) for belief in beliefs]
-    return Trial(
-        trace, Learned(posterior_in(agent, state), stack([b.statistics for b in beliefs]), stack(measured))
-    )
+def to_host(tree: Any) -> Leaves:
+    """Return a pytree's leaves as NumPy arrays."""
+    return [
+        np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf) for leaf in jax.tree.leaves(tree)
+    ]
 
 
 def stack[Tree](trees: list[Tree]) -> Tree:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
+
+
+def _is_key(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _settings(value: Any, depth: int = 6) -> list[Any]:
+    """Return the names, numbers and text that an agent is made of, down to its priors' own."""
+    if isinstance(value, np.ndarray | jax.Array):
+        return [*to_host(value)]
+    if isinstance(value, np.generic | str | int | float | None):
+        return [value]
+    if isinstance(value, Structure):
+        return [value.fingerprint]
+    if isinstance(value, list | tuple):
+        parts = list(value)
+    elif isinstance(value, Mapping):
+        parts = list(value.items())
+    elif dataclasses.is_dataclass(value) and not isinstance(value, type):
+        parts = [getattr(value, part.name) for part in dataclasses.fields(value)]
+    elif hasattr(value, "init"):
+        parts = [item for item in getattr(value, "__dict__", {}).items() if not item[0].startswith("_")]
+    else:
+        parts = []
+    inner = [leaf for part in parts for leaf in _settings(part, depth - 1)] if depth else []
+    return [getattr(value, "__qualname__", type(value).__qualname__), *inner]

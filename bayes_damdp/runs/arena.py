@@ -1,0 +1,70 @@
+"""What a run needs of a problem. Scheduling, checkpoints, clusters and results know nothing else of it."""
+
+from typing import Any, Protocol
+
+import jax
+
+from bayes_damdp.posterior import Belief, Posterior
+from bayes_damdp.runs.loop import Episodic
+from bayes_damdp.structure.reachable import Reachable
+
+
+class Arena(Protocol):
+    """A problem with its loop, and with what every trial on it needs worked out once.
+
+    Attributes
+    ----------
+    problem
+        What it was made from, which is all that a cluster's workers are sent.
+    unit
+        The name of time: ``"episode"`` or ``"step"``.
+    chunk
+        The most units in one call of `play`.
+    compiled
+        Whether `play` is a JAX function, which threads can share and `jax.vmap` can batch. One that is
+        not sees to an agent's ``pauses`` itself.
+    structure
+        The problem's structure.
+    world
+        What `play` reads of the truth, as a pytree.
+    vector, optimum
+        The true model vector and the value that regret is measured against, or None where unknown.
+    """
+
+    problem: Any
+    unit: str
+    chunk: int
+    compiled: bool
+    structure: Any
+    world: Any
+    vector: Any
+    optimum: float | None
+
+    def start(self, agent: Any) -> Any:
+        """Return a trial's first state, a pytree whose shapes never change. Refuse an unfit agent."""
+
+    def play(
+        self, agent: Any, state: Any, world: Any, key: jax.Array, start: int, stop: int, keep: bool
+    ) -> tuple[Any, dict[str, Any]]:
+        """Play from ``start`` to ``stop``, so that how a trial is cut up changes nothing.
+
+        Returns the state and, by name, arrays whose first ``stop - start`` rows are ``reward``, ``regret``
+        and, if ``keep``, the fields of the episodes.
+        """
+
+    def regret_kind(self, agent: Any, state: Any) -> str:
+        """Return what the agent's ``regret`` measures, or ``"none"``."""
+
+    def belief(self, agent: Any, state: Any) -> Belief | None:
+        """Return the belief in a state, or None if the agent keeps none."""
+
+    def posterior(self, agent: Any, state: Any) -> Posterior:
+        """Return the posterior in a state that has a belief."""
+
+    def on(self, structure: Any) -> tuple[Any, Reachable]:
+        """Return the true vector and what is reachable, on the structure that an agent learns."""
+
+
+def arena_of(problem: Any) -> Arena:
+    """Return the arena for a kind of problem."""
+    return Episodic(problem)

@@ -1,0 +1,59 @@
+"""Problems and agents by the names that experiment files and the command line give them."""
+
+import inspect
+import pkgutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from bayes_damdp import agents, problems
+from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.priors import Priors
+from bayes_damdp.problems.catalogue import maker
+
+AGENTS: dict[str, Mapping[str, Callable[..., Any]]] = {"episode": agents.BY_NAME}
+"""The agents for each unit of time. The first two are the default."""
+
+LATER_PROBLEMS: dict[str, str] = {}
+"""Problems from packages that import this one, as ``"module:function"``. Each is imported when named."""
+
+
+class Named(NamedTuple):
+    """A problem that is not built yet, and the priors that come with it, if any."""
+
+    make: Callable[..., Any]
+    priors: Priors | None = None
+
+
+def find_problem(name: str, folder: Path, needs_truth: bool = True) -> Named:
+    """Return a built-in problem, or the one in a file whose path starts from ``folder``.
+
+    Unless it ``needs_truth``, a file without true tables will do, since it has a ``structure``.
+    """
+    if name in LATER_PROBLEMS:
+        return Named(pkgutil.resolve_name(LATER_PROBLEMS[name]))
+    if not problems.is_file(name):
+        return Named(maker(name))
+    stated = problems.load(folder / name)
+    if stated.problem is None and needs_truth:
+        raise InputError(
+            f"{folder / name} has no true tables to run against: add them, or use fit with a log"
+        )
+    return Named(lambda: stated.problem or stated, stated.priors)
+
+
+def find_agent(name: str, unit: str) -> Callable[..., Any]:
+    """Return the class of a built-in agent for problems in this unit of time."""
+    if name.lower() not in AGENTS[unit]:
+        raise unknown("agent", name, AGENTS[unit])
+    return AGENTS[unit][name.lower()]
+
+
+def check_settings(make: Callable[..., Any], settings: Mapping[str, Any]) -> None:
+    """Refuse a setting that a problem's or an agent's function does not have."""
+    known = inspect.signature(make).parameters
+    if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in known.values()):
+        for name in settings.keys() - known.keys():
+            raise (
+                unknown("setting", name, known) if known else InputError(f"it has no settings, not {name!r}")
+            )

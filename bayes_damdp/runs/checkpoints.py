@@ -1,0 +1,112 @@
+"""A run's folder: the checkpoints of its trials, and the settings that they belong to.
+
+A trial has one file per piece and one for its state, which says how many pieces count. Each is written
+whole or not at all, the state last, so a run can be killed at any moment.
+"""
+
+import io
+import json
+import os
+import warnings
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+import numpy as np
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.files.atomic import write_bytes
+from bayes_damdp.runs.trial import Trial
+
+RESULT = "result.nc"
+
+
+class Checkpoints:
+    """The checkpoints in a folder."""
+
+    def __init__(self, folder: str | os.PathLike[str]) -> None:
+        self.folder = Path(folder)
+        self._inside = self.folder / "checkpoints"
+        self._manifest = self._inside / "settings.json"
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other runs out of the folder. The lock ends with the process, however that ends."""
+        if self.folder.exists() and not self.folder.is_dir():
+            raise InputError(f"{self.folder} is a file, not a folder")
+        if (self.folder / RESULT).exists() and not self._manifest.exists():
+            raise self._refusal(f"{RESULT} is there without its checkpoints")
+        self._inside.mkdir(parents=True, exist_ok=True)
+        try:
+            held = filelock.FileLock(self._inside / "lock").acquire(blocking=False)
+        except filelock.Timeout:
+            raise InputError(
+                f"another run is using {self.folder}: wait for it, or choose another folder"
+            ) from None
+        with held:
+            yield
+
+    def restore(self, trials: Sequence[Trial], settings: Mapping[str, Any], length: int) -> None:
+        """Give the trials what is stored of them, or refuse if anything stored is not part of this run."""
+        stored = {path.stem for path in self._inside.glob("*.state")}
+        fingerprints = {trial.name: trial.match.fingerprint for trial in trials}
+        if stored or (self.folder / RESULT).exists():
+            self._compare(settings, {name: fingerprints.get(name) for name in stored})
+        for trial in trials:
+            if trial.name in stored:
+                self._load(trial)
+            if trial.done > length:
+                raise self._refusal(f"it is longer, with {trial.done:,} {trial.match.arena.unit}s done")
+        for abandoned in self._inside.glob(".*.partial"):
+            abandoned.unlink()
+        write_bytes(self._manifest, json.dumps({"settings": settings, "trials": fingerprints}).encode())
+
+    def save(self, trial: Trial) -> None:
+        """Store a trial's newest piece and its state."""
+        _write(self._inside / f"{trial.name}.{len(trial.pieces) - 1}", **trial.pieces[-1])
+        progress = np.array([trial.done, len(trial.pieces)])
+        _write(self._inside / f"{trial.name}.state", *trial.state or (), progress=progress)
+
+    def _compare(self, settings: Mapping[str, Any], fingerprints: Mapping[str, str | None]) -> None:
+        try:
+            manifest = json.loads(self._manifest.read_bytes())
+            earlier, known = dict(manifest["settings"]), dict(manifest["trials"])
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            raise self._refusal(f"{self._manifest.name} is missing or damaged") from None
+        for name, value in settings.items():
+            if earlier.get(name) != value:
+                raise self._refusal(f"{name}: {earlier.get(name)}, not {value}")
+        if None in fingerprints.values():
+            raise self._refusal("it has trials that this run lacks, such as more seeds")
+        if any(known.get(name) != fingerprint for name, fingerprint in fingerprints.items()):
+            raise self._refusal("the problem, an agent or its priors differ")
+
+    def _load(self, trial: Trial) -> None:
+        path = self._inside / f"{trial.name}.state"
+        try:
+            state = _read(path)
+            done, count = state.pop("progress").tolist()
+            pieces = [_read(self._inside / f"{trial.name}.{number}") for number in range(count)]
+            if sum(len(piece.get("reward", ())) for piece in pieces) != done:
+                raise ValueError("its pieces do not add up")
+        except (FileNotFoundError, EOFError, ValueError, KeyError, zipfile.BadZipFile) as error:
+            warnings.warn(f"the checkpoint {path} is damaged ({error}): its trial starts again", stacklevel=2)
+            path.unlink()
+        else:
+            trial.done, trial.state, trial.pieces = done, list(state.values()), pieces
+
+    def _refusal(self, reason: str) -> InputError:
+        return InputError(f"{self.folder} holds a run with other settings ({reason}): choose another folder")
+
+
+def _write(path: Path, *listed: Any, **named: Any) -> None:
+    np.savez(content := io.BytesIO(), *listed, **named)
+    write_bytes(path, content.getbuffer())
+
+
+def _read(path: Path) -> dict[str, np.ndarray]:
+    with np.lib.npyio.NpzFile(io.BytesIO(path.read_bytes())) as arrays:
+        return dict(arrays)
