@@ -1,24 +1,34 @@
 """Learning in the user's own loop."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import jax
 import numpy as np
 
+from bayes_damdp.agents import saved
 from bayes_damdp.agents.protocol import Agent, check_agent, posterior_in
 from bayes_damdp.agents.psgrl import PSGRL
+from bayes_damdp.agents.screen import Screen
 from bayes_damdp.errors import InputError
+from bayes_damdp.files.text import PathLike
 from bayes_damdp.planning import Policy
 from bayes_damdp.planning.keys import agent_key, as_key
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors import Priors
 from bayes_damdp.structure import Episode, Structure, arrays
 from bayes_damdp.structure.labels import Label
+from bayes_damdp.structure.nodes import Node
+
+MAX_MAGNITUDE = 1e15
+"""Agents keep sums of squared rewards and readings in float32."""
 
 
 class Learner:
     """An agent that you step yourself, one layer at a time: `ask` for actions, then `tell` the rewards.
+
+    A call that raises changes nothing.
 
     Parameters
     ----------
@@ -37,13 +47,15 @@ class Learner:
         How many episodes are complete.
     layer
         The layer that is to be asked or told next.
+    asked
+        Whether that layer has been asked, so that `tell` is next.
     policy
         The policy for this episode.
     """
 
     layer: int
+    asked: bool
     _seen: Episode
-    _asked: bool
 
     def __init__(
         self,
@@ -55,10 +67,12 @@ class Learner:
     ) -> None:
         if agent is not None and priors is not None:
             raise InputError("give the priors to the agent, as in Learner(structure, agent=bd.PSGRL(priors))")
-        self.structure, self.agent, self.episode = structure, agent or PSGRL(priors), 0
-        check_agent(self.agent, "agent")
-        self._key, self._state = as_key(seed), self.agent.init(structure)
-        self._begin(_first_policy(self.agent.policy, self._state, self._key))
+        self._start(structure, agent or PSGRL(priors), as_key(seed))
+        self._begin(self._resumed(self._state, 0), 0)
+
+    def __repr__(self) -> str:
+        waiting = "tell" if self.asked else "ask"
+        return f"Learner({self.episode:,} episodes complete, next: {waiting} layer {self.layer})"
 
     @property
     def nodes(self) -> tuple[Label, ...]:
@@ -71,64 +85,127 @@ class Learner:
         return posterior_in(self.agent, self._state)
 
     def ask(self, states: Mapping[Label, Any]) -> dict[Label, Label]:
-        """Return an action for each of `nodes`, given each one's state."""
-        wiring = self.structure.wiring
+        """Return an action for each of `nodes`, given each one's state or, if it has bins, its reading.
+
+        Asking again before `tell` replaces the states.
+        """
+        wiring, seen = self.structure.wiring, self._draft()
         acting = wiring.layers[self.layer]
-        given = zip(acting, self._in_order(states, "state"), strict=True)
-        self._seen.states[acting] = [wiring.nodes[at].state_index(state) for at, state in given]
-        self._seen.actions[acting] = 0
-        chosen = self.policy.choose(self.layer, self._seen.states * wiring.action_counts + self._seen.actions)
-        self._seen.actions[acting], self._asked = chosen, True
-        return {
-            wiring.nodes[at].name: wiring.nodes[at].actions[a] for at, a in zip(acting, chosen, strict=True)
-        }
+        for at, node, state in self._by_node(states, "state"):
+            seen.states[at], seen.actions[at] = node.state_index(state), 0
+            if node.bins is not None:
+                seen.readings[at] = _bounded(node.reading(state), f"the reading of node {node.name!r}")
+        cells = seen.states * wiring.action_counts + seen.actions
+        self._screen.states(acting, seen.states, cells)
+        seen.actions[acting] = self.policy.choose(self.layer, cells)
+        self._seen, self.asked = seen, True
+        return {wiring.nodes[at].name: wiring.nodes[at].actions[seen.actions[at]] for at in acting}
 
-    def tell(self, rewards: Mapping[Label, float]) -> None:
-        """Record the reward of each of `nodes`. After the last layer, learn and begin the next episode."""
-        if not self._asked:
+    def tell(
+        self, rewards: Mapping[Label, float | None], actions: Mapping[Label, Label] | None = None
+    ) -> None:
+        """Record what `nodes` earned. After the last layer, learn and begin the next episode.
+
+        Parameters
+        ----------
+        rewards
+            Each node's reward; None or NaN where it is not known.
+        actions
+            The action taken, for any node that did not take the one advised.
+        """
+        if not self.asked:
             raise InputError(f"call ask with the states of layer {self.layer} before tell")
-        given = zip(self.nodes, self._in_order(rewards, "reward"), strict=True)
-        paid = [arrays.numbers(reward, f"the reward of node {name!r}", ()) for name, reward in given]
-        self._seen.rewards[self.structure.wiring.layers[self.layer]] = paid
-        if self.layer + 1 < len(self.structure.layers):
-            self.layer, self._asked = self.layer + 1, False
+        seen = self._draft()
+        for at, node, action in self._by_node({} if actions is None else actions, "action", every=False):
+            seen.actions[at] = node.action_index(seen.states[at], action)
+        for at, node, reward in self._by_node(rewards, "reward"):
+            seen.rewards[at] = _bounded(reward, f"the reward of node {node.name!r}")
+        self._screen.rewards(self.structure.wiring.layers[self.layer], seen.rewards)
+        if (layer := self._next_layer(self.layer + 1)) < len(self.structure.layers):
+            self._seen, self.layer, self.asked = seen, layer, False
             return
-        functions = self.agent.policy, self.agent.update
-        self._state, policy = _advance(*functions, self._state, self._seen, self._key, self.episode + 1)
-        self.episode += 1
-        self._begin(policy)
+        state = _update(self.agent.update, self._state, seen)
+        self._screen.averages(state)
+        self._begin(self._resumed(state, self.episode + 1), self.episode + 1)
 
-    def _begin(self, policy: Policy) -> None:
+    def discard(self) -> None:
+        """Forget the episode in progress, and start it again from the first layer."""
         count = len(self.structure.nodes)
-        self.policy, self.layer, self._asked = jax.device_get(policy), 0, False
-        self._seen = Episode(np.zeros(count, np.int32), np.zeros(count, np.int32), np.zeros(count))
+        positions, numbers = np.zeros((2, count), np.int32), np.full((2, count), np.nan)
+        self._seen, self.layer, self.asked = Episode(*positions, *numbers), self._next_layer(0), False
 
-    def _in_order(self, given: Mapping[Label, Any], what: str) -> list[Any]:
+    def save(self, path: PathLike) -> None:
+        """Write a netCDF file from which `load` continues exactly, even in mid-episode."""
+        progress = saved.Progress(self.episode, self.layer, self.asked, self._key, self._seen)
+        saved.save(path, self.structure, self.agent, self._state, progress)
+
+    @classmethod
+    def load(cls, path: PathLike, *, agent: Agent | None = None) -> "Learner":
+        """Read a learner that `save` wrote. An agent or a prior that is not built in needs ``agent``."""
+        learner = cls.__new__(cls)
+        with saved.opened(path) as stored:
+            progress = stored.progress()
+            learner._start(stored.structure, agent or stored.agent(), progress.key)
+            learner._begin(stored.state(learner.agent, learner._state), progress.episode)
+        learner._seen, learner.layer, learner.asked = progress.seen, progress.layer, progress.asked
+        return learner
+
+    def _start(self, structure: Structure, agent: Agent, key: jax.Array) -> None:
+        check_agent(agent, "agent")
+        self.structure, self.agent, self._key = structure, agent, key
+        self._state = agent.init(structure)
+        self._screen = Screen(structure, agent, self._state)
+
+    def _resumed(self, state: Any, episode: int) -> Any:
+        """Return the state after any work that the agent does on the host at this point."""
+        agent: Any = self.agent
+        if not hasattr(agent, "pauses") or episode not in agent.pauses(state, episode):
+            return state
+        return agent.resume(state, episode, jax.random.fold_in(jax.random.fold_in(self._key, 3), episode))
+
+    def _begin(self, state: Any, episode: int) -> None:
+        self.policy: Policy = jax.device_get(_policy(self.agent.policy, state, self._key, episode))
+        self._state, self.episode = state, episode
+        self.discard()
+
+    def _next_layer(self, start: int) -> int:
+        layers = self.structure.layers
+        return next((layer for layer in range(start, len(layers)) if layers[layer]), len(layers))
+
+    def _draft(self) -> Episode:
+        return Episode(*(part.copy() for part in self._seen))
+
+    def _by_node(
+        self, given: Mapping[Label, Any], what: str, every: bool = True
+    ) -> list[tuple[int, Node, Any]]:
         if not isinstance(given, Mapping):
             raise InputError(f"expected a mapping from node to {what}, not {type(given).__name__}")
-        by_name = {self.structure.node(name).name: value for name, value in given.items()}
-        for name in by_name.keys() - set(self.nodes):
-            raise InputError(
-                f"node {name!r} is in layer {self.structure.nodes[name].layer}; layer {self.layer} is next"
-            )
-        for name in set(self.nodes) - by_name.keys():
-            raise InputError(f"the {what} of node {name!r} is missing")
-        return [by_name[name] for name in self.nodes]
+        by_node = {self.structure.node(name): value for name, value in given.items()}
+        for node in by_node:
+            if node.layer != self.layer:
+                raise InputError(f"node {node.name!r} is in layer {node.layer}; layer {self.layer} is next")
+        if every and len(by_node) < len(self.nodes):
+            name = next(name for name in self.nodes if self.structure.nodes[name] not in by_node)
+            hint = ": give None if it is not known" if what == "reward" else ""
+            raise InputError(f"the {what} of node {name!r} is missing{hint}")
+        return [(self.structure.wiring.index[node.name], node, value) for node, value in by_node.items()]
+
+
+def _bounded(value: Any, where: str) -> float:
+    """Return a number that agents can hold, or NaN for one that is not known."""
+    if value is None or (isinstance(value, float | np.floating) and math.isnan(value)):
+        return math.nan
+    number = float(arrays.numbers(value, where, ()))
+    if abs(number) > MAX_MAGNITUDE:
+        raise InputError(f"{where} is {number:g}, and the limit is {MAX_MAGNITUDE:g}: use a larger unit")
+    return number
 
 
 @jax.jit(static_argnums=0)
-def _first_policy(policy: Callable[..., Policy], state: Any, key: jax.Array) -> Policy:
-    return policy(state, agent_key(key, 0))
+def _policy(policy: Callable[..., Policy], state: Any, key: jax.Array, episode: int) -> Policy:
+    return policy(state, agent_key(key, episode))
 
 
-@jax.jit(static_argnums=(0, 1))
-def _advance(
-    policy: Callable[..., Policy],
-    update: Callable[..., Any],
-    state: Any,
-    seen: Episode,
-    key: jax.Array,
-    episode: int,
-) -> tuple[Any, Policy]:
-    state = update(state, seen)
-    return state, policy(state, agent_key(key, episode))
+@jax.jit(static_argnums=0)
+def _update(update: Callable[..., Any], state: Any, seen: Episode) -> Any:
+    return update(state, seen)

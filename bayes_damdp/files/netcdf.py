@@ -1,15 +1,23 @@
 """Stored objects: netCDF files that say what they hold and in which version of the format."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
 
+import jax
+import numpy as np
 import xarray as xr
 
-from bayes_damdp.errors import InputError
+from bayes_damdp.errors import InputError, located
 from bayes_damdp.files.atomic import write_bytes
+from bayes_damdp.files.text import existing
+from bayes_damdp.structure.labels import digest
 
 FORMAT_VERSION = 1
+MAX_BYTES = 2**34
+"""The most that a file may hold, packed or unpacked."""
 
 
 def header(content: str) -> dict[str, Any]:
@@ -26,23 +34,74 @@ def save(tree: xr.DataTree, path: str | os.PathLike[str]) -> None:
     encoding = {
         node.path: {
             name: {"compression": "gzip", "compression_opts": 1, "fletcher32": True}
-            for name, array in node.data_vars.items()
-            if array.size > 1 and array.dtype.kind in "fiu"
+            for name, array in node.to_dataset(inherit=False).variables.items()
+            if array.ndim and array.size and array.dtype.kind in "fiu"
         }
         for node in tree.subtree
     }
+    tree = tree.copy()
+    tree.attrs = tree.attrs | {"checksum": _checksum(tree)}
     # HDF5 can crash the process when the disk fills under it, so it writes to memory.
     write_bytes(path, tree.to_netcdf(engine="h5netcdf", encoding=encoding))
 
 
 def load(path: str | os.PathLike[str], content: str | None = None) -> xr.DataTree:
     """Read a file that `save` wrote, which must hold ``content`` if that is given."""
-    if not os.path.isfile(path):  # noqa: PTH113
-        raise InputError(f"{path}: no such file")
+    file = existing(path, MAX_BYTES)
     try:
-        tree = xr.load_datatree(path, engine="h5netcdf")
-    except (OSError, ValueError, KeyError, RuntimeError) as error:
+        with xr.open_datatree(file, engine="h5netcdf", create_default_indexes=False) as unread:
+            _check_header(unread, path, content)
+        tree = xr.load_datatree(file, engine="h5netcdf")
+    except (InputError, MemoryError, PermissionError):
+        raise
+    except Exception as error:  # damage makes HDF5 and xarray raise almost anything
         raise InputError(f"{path} is damaged or is not a netCDF file ({error})") from error
+    if tree.attrs.pop("checksum", None) not in (None, _checksum(tree)):
+        raise InputError(f"{path} is damaged: its text differs from what was saved")
+    return tree
+
+
+@contextmanager
+def decoding(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Blame a loaded file for a part that is missing or malformed."""
+    try:
+        with located(path):
+            yield
+    except InputError:
+        raise
+    except (LookupError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged ({type(error).__name__}: {error})") from error
+
+
+def leaves_to_dataset(pytree: Any) -> xr.Dataset:
+    """Return a pytree's arrays as variables, each with the attribute ``leaf`` that says where it belongs."""
+    variables = {}
+    for number, (path, leaf) in enumerate(jax.tree.leaves_with_path(pytree)):
+        array = np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf).ravel()
+        variables[f"leaf{number}"] = f"cell{number}", array, {"leaf": jax.tree_util.keystr(path)}
+    return xr.Dataset(variables)
+
+
+def leaves_from_dataset(dataset: xr.Dataset, like: Any) -> Any:
+    """Undo `leaves_to_dataset`, given a pytree of the same form."""
+    (leaves, form), expected = jax.tree.flatten(like), leaves_to_dataset(like)
+    if expected.sizes != dataset.sizes:
+        raise InputError("the stored state has another form than this agent's: are the priors the same?")
+
+    def restored(number: int, leaf: Any) -> Any:
+        array: Any = dataset[f"leaf{number}"].values.astype(expected[f"leaf{number}"].dtype)
+        if _is_key(leaf):
+            return jax.random.wrap_key_data(array.reshape(*leaf.shape, -1), impl=jax.random.key_impl(leaf))
+        return array.reshape(np.shape(leaf))
+
+    return jax.device_put(jax.tree.unflatten(form, [restored(*pair) for pair in enumerate(leaves)]))
+
+
+def _is_key(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def _check_header(tree: xr.DataTree, path: str | os.PathLike[str], content: str | None) -> None:
     if "format_version" not in tree.attrs or "content" not in tree.attrs:
         raise InputError(f"{path} was not written by bayes-damdp")
     if tree.attrs["format_version"] > FORMAT_VERSION:
@@ -52,4 +111,19 @@ def load(path: str | os.PathLike[str], content: str | None = None) -> xr.DataTre
         )
     if content not in (None, tree.attrs["content"]):
         raise InputError(f"{path} holds a {tree.attrs['content']}, not a {content}")
-    return tree
+    if tree.nbytes > MAX_BYTES:
+        raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES:,} bytes")
+
+
+def _checksum(tree: xr.DataTree) -> str:
+    """Hash the text in a tree, which HDF5's own checksums leave out."""
+    parts: list[tuple[str, str, Any]] = []
+    for node in tree.subtree:
+        attributes = (
+            pair for pair in node.attrs.items() if isinstance(pair[1], str) and pair[0] != "checksum"
+        )
+        parts += [(node.path, str(name), str(value)) for name, value in attributes]
+        for name, array in node.to_dataset(inherit=False).variables.items():
+            if array.dtype.kind in "OUT" and array.size:
+                parts.append((node.path, str(name), "\n".join(map(str, array.values.ravel()))))
+    return digest(sorted(parts))

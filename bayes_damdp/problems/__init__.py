@@ -3,8 +3,9 @@
 from bayes_damdp.problems.catalogue import named, paper_graph
 from bayes_damdp.problems.drawn import from_prior
 from bayes_damdp.problems.flow import LeakyFlow, leaky_flow
+from bayes_damdp.problems.gym import from_gymnasium, to_gymnasium
 from bayes_damdp.problems.reading import ProblemFile, is_file, load
-from bayes_damdp.problems.simulator import Simulator
+from bayes_damdp.problems.simulator import Simulator, as_simulator
 from bayes_damdp.problems.tabular import finite_mdp, river_swim
 from bayes_damdp.problems.writing import save
 
@@ -12,7 +13,9 @@ __all__ = [
     "LeakyFlow",
     "ProblemFile",
     "Simulator",
+    "as_simulator",
     "finite_mdp",
+    "from_gymnasium",
     "from_prior",
     "is_file",
     "leaky_flow",
@@ -21,4 +24,5 @@ __all__ = [
     "paper_graph",
     "river_swim",
     "save",
+    "to_gymnasium",
 ]

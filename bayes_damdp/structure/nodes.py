@@ -55,10 +55,15 @@ class Node:
 
     def state_index(self, reading: Any) -> int:
         """Return the position of a state's label or, where the node has bins, of a number's bin."""
-        if self.bins is not None and not (isinstance(reading, str) and reading in self._positions["state"]):
-            number = arrays.numbers(reading, f"the reading of node {self.name!r}", ())
-            return int(np.searchsorted(self.bins, number, side="right"))
-        return self.index("state", reading)
+        if self.bins is None or (number := self.reading(reading)) is None:
+            return self.index("state", reading)
+        return int(np.searchsorted(self.bins, number, side="right"))
+
+    def reading(self, state: Any) -> float | None:
+        """Return the number that was given as the state of a node with bins, or None for a label."""
+        if self.bins is None or isinstance(state, str | tuple):
+            return None
+        return float(arrays.numbers(state, f"the reading of node {self.name!r}", ()))
 
     def action_index(self, state: int, label: Label) -> int:
         """Return the position of an action, which must be legal in the state at position ``state``."""

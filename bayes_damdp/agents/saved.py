@@ -1,0 +1,117 @@
+"""A `Learner` as a netCDF file: its agent's declaration as text, and its state as arrays."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import jax
+import numpy as np
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.files.text import PathLike
+from bayes_damdp.posterior import Posterior, storage
+from bayes_damdp.posterior.posterior import from_dataset
+from bayes_damdp.priors import Priors
+from bayes_damdp.structure import Episode, Structure
+from bayes_damdp.structure.labels import text
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class Progress(NamedTuple):
+    """Where a learner is: ``seen`` is the episode so far."""
+
+    episode: int
+    layer: int
+    asked: bool
+    key: jax.Array
+    seen: Episode
+
+
+def save(path: PathLike, structure: Structure, agent: Any, state: Any, progress: Progress) -> None:
+    import xarray as xr
+
+    from bayes_damdp.files import netcdf
+
+    root = xr.Dataset(
+        {name: ("node", values) for name, values in progress.seen._asdict().items()}
+        | {"key": ("word", np.asarray(jax.random.key_data(progress.key)))}
+        | {name: ("one", [int(getattr(progress, name))]) for name in ("episode", "layer", "asked")},
+        coords={"node": list(map(text, structure.nodes))},
+        attrs=netcdf.header("learner")
+        | {"structure": json.dumps(structure.to_json()), "agent": json.dumps(_declaration(agent))},
+    )
+    groups = {"/": root, "state": netcdf.leaves_to_dataset(state)}
+    if isinstance(start := getattr(agent, "priors", None), Posterior):
+        groups["start"] = storage.to_dataset(start.whole.scheme, start.priors, start.statistics)
+    netcdf.save(xr.DataTree.from_dict(groups), path)
+
+
+class Stored:
+    """The parts of a learner's file."""
+
+    def __init__(self, tree: "xr.DataTree") -> None:
+        self.tree, self.declared = tree, json.loads(tree.attrs["agent"])
+        self.structure = Structure.from_json(json.loads(tree.attrs["structure"]))
+
+    def progress(self) -> Progress:
+        episode, layer, asked = (self.tree[name].item() for name in ("episode", "layer", "asked"))
+        key = jax.random.wrap_key_data(jax.numpy.asarray(self.tree["key"].values), impl="threefry2x32")
+        seen = Episode(*(self.tree[name].values for name in Episode._fields))
+        return Progress(episode, layer, bool(asked), key, seen)
+
+    def agent(self) -> Any:
+        """Return the agent, if it and its priors are built in."""
+        name, settings = self.declared["type"], self.declared["settings"]
+        hint = "pass the agent again, as in Learner.load(path, agent=...)"
+        if settings is None:
+            raise InputError(f"the agent {name} is code, which is never stored: {hint}")
+        try:
+            if "start" in self.tree.children:
+                settings = settings | {
+                    "priors": from_dataset(self.tree.children["start"].to_dataset(inherit=False))
+                }
+            elif self.declared["priors"] is not None:
+                settings = settings | {"priors": Priors.from_json(self.declared["priors"])}
+        except InputError as error:
+            raise InputError(f"its priors cannot be rebuilt from the file: {hint}") from error
+        return _built_in()[name](**settings)
+
+    def state(self, agent: Any, like: Any) -> Any:
+        """Return the agent's state, which has the form of ``like``."""
+        from bayes_damdp.files import netcdf
+
+        if type(agent).__name__ != self.declared["type"]:
+            raise InputError(f"it holds a {self.declared['type']}, not a {type(agent).__name__}")
+        return netcdf.leaves_from_dataset(self.tree.children["state"].to_dataset(inherit=False), like)
+
+
+@contextmanager
+def opened(path: PathLike) -> Iterator[Stored]:
+    """Read a learner's file, and blame it for what goes wrong inside."""
+    from bayes_damdp.files import netcdf
+
+    tree = netcdf.load(path, "learner")
+    with netcdf.decoding(path):
+        yield Stored(tree)
+
+
+def _built_in() -> dict[str, Any]:
+    from bayes_damdp.agents import BY_NAME
+
+    return {agent.__name__: agent for agent in BY_NAME.values()}
+
+
+def _declaration(agent: Any) -> dict[str, Any]:
+    name, priors, settings = type(agent).__name__, getattr(agent, "priors", None), None
+    if _built_in().get(name) is type(agent):
+        given = (field.name for field in fields(agent) if field.name != "priors")
+        settings = {name: np.asarray(getattr(agent, name)).tolist() for name in given}
+    return {
+        "type": name,
+        "settings": settings,
+        "priors": priors.to_json() if isinstance(priors, Priors) else None,
+    }

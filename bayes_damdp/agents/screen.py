@@ -1,0 +1,64 @@
+"""The checks that `fit` makes of a log, made of each layer as it arrives."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.posterior import checks
+from bayes_damdp.structure import Structure
+from bayes_damdp.structure.wiring import Addresses
+
+
+class Screen:
+    """Refuses observations that an agent's priors rule out, while the user can still correct them.
+
+    An agent that keeps no belief on the graph itself rules nothing out.
+    """
+
+    def __init__(self, structure: Structure, agent: Any, state: Any) -> None:
+        self.belief_in = getattr(agent, "belief", None)
+        self.ruled_out: np.ndarray | None = None
+        self.listed: dict[int, np.ndarray] = {}
+        if self.belief_in is None:
+            return
+        belief = jax.device_get(self.belief_in(state))
+        self.structure = own = belief.structure
+        if own.wiring.fingerprint != structure.wiring.fingerprint:
+            return
+        impossible = np.asarray(belief.mean()) == 0
+        self.ruled_out = impossible if impossible[own.layout.rewards :].any() else None
+        for block, columns in zip(belief.scheme.blocks, belief.scheme.columns, strict=True):
+            for table in block.classes if len(columns) else ():
+                members = (own.wiring.index[name] for name in table.members if table.kind == "reward")
+                self.listed |= dict.fromkeys(members, belief.scheme.values[columns])
+
+    def states(self, acting: Sequence[int], states: np.ndarray, cells: np.ndarray) -> None:
+        """Check the states of the nodes at ``acting``, given every node's cell so far."""
+        if self.ruled_out is None:
+            return
+        rows = Addresses(*(part[acting] for part in self.structure.row_addresses))
+        reached = rows.find(self.structure.wiring.codes, cells) + states[acting]
+        for position in np.flatnonzero(self.ruled_out[reached]).tolist():
+            table, cell = self.structure.layout.locate(reached[position])
+            raise InputError(
+                f"node {self.structure.wiring.nodes[acting[position]].name!r}: the prior rules out this "
+                f"transition of class {table.key!r}: {table.describe(cell)}"
+            )
+
+    def rewards(self, acting: Sequence[int], rewards: np.ndarray) -> None:
+        """Check the rewards of the nodes at ``acting``."""
+        for at in self.listed.keys() & set(acting):
+            values = self.listed[at]
+            if np.abs(values - rewards[at]).min() > 1e-6 * np.abs(values).max():
+                raise InputError(
+                    f"node {self.structure.wiring.nodes[at].name!r}: the reward {rewards[at]:g} is not one "
+                    f"of the prior's values ({', '.join(f'{value:g}' for value in values)})"
+                )
+
+    def averages(self, state: Any) -> None:
+        """Check the rewards that an agent's state has seen against ``reward_range``."""
+        if self.belief_in is not None:
+            checks.check(jax.device_get(self.belief_in(state)))

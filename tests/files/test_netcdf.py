@@ -1,0 +1,63 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import bayes_damdp as bd
+from bayes_damdp.files import atomic, netcdf
+
+WHOLE = (Path(__file__).parent / "stored" / "learner_v1.nc").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "damaged"),
+        (WHOLE[: len(WHOLE) // 2], "damaged"),
+        (WHOLE.replace(b"worn", b"warn"), "damaged: its text differs"),
+        (xr.DataTree().to_netcdf(), "not written by bayes-damdp"),
+        (xr.Dataset(attrs=netcdf.header("result")).to_netcdf(), "holds a result, not a learner"),
+        (xr.Dataset(attrs=netcdf.header("learner")).to_netcdf(), "damaged .*agent"),
+        (xr.Dataset(attrs={"content": "learner", "format_version": 99}).to_netcdf(), "version 99.*upgrade"),
+    ],
+    ids=range(7),
+)
+def test_a_newer_or_damaged_file_gets_a_clear_error(content, message, tmp_path):
+    (tmp_path / "file.nc").write_bytes(content)
+    with pytest.raises(bd.InputError, match=f"file.nc.*{message}"):
+        bd.Learner.load(tmp_path / "file.nc")
+
+
+def test_a_changed_number_is_noticed(tmp_path):
+    numbers = np.random.default_rng(0).random(50_000)
+    netcdf.save(
+        xr.DataTree(xr.Dataset({"x": ("i", numbers)}, attrs=netcdf.header("result"))), tmp_path / "f.nc"
+    )
+    content = bytearray((tmp_path / "f.nc").read_bytes())
+    content[len(content) // 2] ^= 1
+    (tmp_path / "f.nc").write_bytes(content)
+    with pytest.raises(bd.InputError, match="damaged"):
+        netcdf.load(tmp_path / "f.nc")
+
+
+def test_a_small_file_that_unpacks_to_too_much_is_refused(tmp_path):
+    import h5netcdf
+
+    with h5netcdf.File(tmp_path / "f.nc", "w") as file:
+        file.attrs.update(netcdf.header("result"))
+        file.dimensions["i"] = 10**11
+        file.create_variable("i", ("i",), float, chunks=(1000,))
+    with pytest.raises(bd.InputError, match="unpacks to more"):
+        netcdf.load(tmp_path / "f.nc")
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path, monkeypatch):
+    def full(descriptor):
+        raise OSError("No space left on device")
+
+    atomic.write_bytes(tmp_path / "f.nc", b"old")
+    monkeypatch.setattr("os.fsync", full)
+    with pytest.raises(OSError, match="No space"):
+        atomic.write_bytes(tmp_path / "f.nc", b"new")
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
