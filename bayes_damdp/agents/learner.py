@@ -51,10 +51,15 @@ class Learner:
         Whether that layer has been asked, so that `tell` is next.
     policy
         The policy for this episode.
+    state
+        The agent's state after the complete episodes.
+    last_episode
+        What was observed in the episode that `tell` last completed, or None.
     """
 
     layer: int
     asked: bool
+    last_episode: Episode | None = None
     _seen: Episode
 
     def __init__(
@@ -68,7 +73,7 @@ class Learner:
         if agent is not None and priors is not None:
             raise InputError("give the priors to the agent, as in Learner(structure, agent=bd.PSGRL(priors))")
         self._start(structure, agent or PSGRL(priors), as_key(seed))
-        self._begin(self._resumed(self._state, 0), 0)
+        self._begin(self._resumed(self.state, 0), 0)
 
     def __repr__(self) -> str:
         waiting = "tell" if self.asked else "ask"
@@ -82,7 +87,7 @@ class Learner:
     @property
     def posterior(self) -> Posterior:
         """What has been learned from the complete episodes."""
-        return posterior_in(self.agent, self._state)
+        return posterior_in(self.agent, self.state)
 
     def ask(self, states: Mapping[Label, Any]) -> dict[Label, Label]:
         """Return an action for each of `nodes`, given each one's state or, if it has bins, its reading.
@@ -124,9 +129,10 @@ class Learner:
         if (layer := self._next_layer(self.layer + 1)) < len(self.structure.layers):
             self._seen, self.layer, self.asked = seen, layer, False
             return
-        state = _update(self.agent.update, self._state, seen)
+        state = _update(self.agent.update, self.state, seen)
         self._screen.averages(state)
         self._begin(self._resumed(state, self.episode + 1), self.episode + 1)
+        self.last_episode = seen
 
     def discard(self) -> None:
         """Forget the episode in progress, and start it again from the first layer."""
@@ -134,10 +140,15 @@ class Learner:
         positions, numbers = np.zeros((2, count), np.int32), np.full((2, count), np.nan)
         self._seen, self.layer, self.asked = Episode(*positions, *numbers), self._next_layer(0), False
 
+    def continue_from(self, state: Any, episode: int, seed: int) -> None:
+        """Begin the next episode from the agent's ``state`` after that many episodes with that seed."""
+        self._key = as_key(seed)
+        self._begin(state, episode)
+
     def save(self, path: PathLike) -> None:
         """Write a netCDF file from which `load` continues exactly, even in mid-episode."""
         progress = saved.Progress(self.episode, self.layer, self.asked, self._key, self._seen)
-        saved.save(path, self.structure, self.agent, self._state, progress)
+        saved.save(path, self.structure, self.agent, self.state, progress)
 
     @classmethod
     def load(cls, path: PathLike, *, agent: Agent | None = None) -> "Learner":
@@ -146,15 +157,15 @@ class Learner:
         with saved.opened(path) as stored:
             progress = stored.progress()
             learner._start(stored.structure, agent or stored.agent(), progress.key)
-            learner._begin(stored.state(learner.agent, learner._state), progress.episode)
+            learner._begin(stored.state(learner.agent, learner.state), progress.episode)
         learner._seen, learner.layer, learner.asked = progress.seen, progress.layer, progress.asked
         return learner
 
     def _start(self, structure: Structure, agent: Agent, key: jax.Array) -> None:
         check_agent(agent, "agent")
         self.structure, self.agent, self._key = structure, agent, key
-        self._state = agent.init(structure)
-        self._screen = Screen(structure, agent, self._state)
+        self.state = agent.init(structure)
+        self._screen = Screen(structure, agent, self.state)
 
     def _resumed(self, state: Any, episode: int) -> Any:
         """Return the state after any work that the agent does on the host at this point."""
@@ -165,7 +176,7 @@ class Learner:
 
     def _begin(self, state: Any, episode: int) -> None:
         self.policy: Policy = jax.device_get(_policy(self.agent.policy, state, self._key, episode))
-        self._state, self.episode = state, episode
+        self.state, self.episode = state, episode
         self.discard()
 
     def _next_layer(self, start: int) -> int:

@@ -4,11 +4,15 @@ import sys
 
 import typer
 
+from bayes_damdp.cli.fit import fit
+from bayes_damdp.cli.inspect import inspect
+from bayes_damdp.cli.plan import plan
 from bayes_damdp.cli.run import run
 from bayes_damdp.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(run)
+for command in run, plan, fit, inspect:
+    app.command()(command)
 
 
 @app.callback()

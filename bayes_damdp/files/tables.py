@@ -111,9 +111,9 @@ class Table:
 
 
 def read_table(
-    source: pd.DataFrame | PathLike, required: Sequence[str], optional: Sequence[str] = ()
+    source: pd.DataFrame | PathLike, required: Sequence[str] = (), optional: Sequence[str] = ()
 ) -> Table:
-    """Read the named columns of a DataFrame or a file, and ignore the others.
+    """Read the named columns of a DataFrame or a file, and ignore the others; with no names, read all.
 
     The header is the first row that has all the ``required`` names, whatever their case and spacing.
     A file is Parquet or a workbook if its name ends so, and otherwise delimited text.
@@ -160,15 +160,27 @@ class _Wanted:
     optional: tuple[str, ...]
 
     def score(self, header: Iterable[object]) -> int:
-        """Return how many of the required names a row has."""
-        return len({*map(_heading, self.required)} & {*map(_heading, header)})
+        """Return how many of the required names a row has or, if there are none, how many names."""
+        headings = {*map(_heading, header)} - {""}
+        return len(headings & {*map(_heading, self.required)} if self.required else headings)
+
+    def header[Place](
+        self, options: Iterable[tuple[Place, Sequence[object]]]
+    ) -> tuple[Place, Sequence[object]]:
+        """Return the first row that has all the required names, or else the best, with its place."""
+        tried = []
+        for option in options:
+            if self.required and self.score(option[1]) == len(self.required):
+                return option
+            tried.append(option)
+        return max(tried, key=lambda option: self.score(option[1]))
 
     def positions(self, header: Sequence[object], where: object) -> dict[str, int]:
         """Return where in a header each column is."""
         if len(header) > MAX_COLUMNS:
             raise InputError(f"{where}: the limit is {MAX_COLUMNS:,} columns")
         headings, found = [_heading(cell) for cell in header], {}
-        for name in (*self.required, *self.optional):
+        for name in (*self.required, *self.optional) or filter(None, map(_cell_text, header)):
             if headings.count(_heading(name)) > 1:
                 raise InputError(f"{where}: two columns are named {name!r}")
             if _heading(name) in headings:
@@ -179,6 +191,8 @@ class _Wanted:
                     f"{where}: there is no column {name!r}; "
                     f"the header needs {', '.join(self.required)} and has {present:.200}"
                 )
+        if not found:
+            raise InputError(f"{where}: there is no header")
         return found
 
 
@@ -194,44 +208,48 @@ def _from_text(path: PathLike, wanted: _Wanted) -> Table:
     content = read_text(path, MAX_BYTES).encode()
     if len(content) > MAX_ROWS:
         _check_rows(path, max(content.count(b"\n"), content.count(b"\r")), MAX_ROWS)
-    start = content[: 2**20].splitlines(keepends=True)[:HEADER_ROWS] or [b""]
+    start = [line.encode() for line in islice(_lines(content), HEADER_ROWS)] or [b""]
     with _damaged(path, "delimited text"):
-        options: list[tuple[int, str, list[str]]] = [
-            (above, delimiter, next(_records(line[: csv.field_size_limit()], delimiter), []))
+        (above, delimiter), header = wanted.header(
+            ((above, delimiter), next(_records(line[: csv.field_size_limit()], delimiter), []))
             for above, line in enumerate(start)
             for delimiter in ",;\t|"
-        ]
-        above, delimiter, header = max(options, key=lambda option: wanted.score(option[2]))
+        )
         columns = wanted.positions(header, f"{path}, line {above + 1}")
-        content = content[sum(map(len, start[: above + 1])) :]
+        skipped = sum(map(len, start[: above + 1]))
 
         def place(record: int) -> str:
-            records = _records(content, delimiter)
+            records = _records(content[skipped:], delimiter)
             with _damaged(path, "delimited text"):
                 next(islice(records, record, record), None)
             return f"line {above + records.line_num + 2}"
 
         try:
-            frame = _even_rows(content, delimiter, len(header), columns)
+            frame = _even_rows(content, skipped, delimiter, len(header), columns)
         except pa.ArrowInvalid:
             with located(path):
-                frame = _uneven_rows(_records(content, delimiter), len(header), columns, place)
+                frame = _uneven_rows(_records(content[skipped:], delimiter), len(header), columns, place)
     return Table(str(path), frame, place, delimiter)
 
 
+def _lines(content: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(content), "utf-8", errors="replace", newline="")
+
+
 def _records(content: bytes, delimiter: str) -> Any:
-    lines = io.TextIOWrapper(io.BytesIO(content), "utf-8", errors="replace", newline="")
-    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    return csv.reader(_lines(content), delimiter=delimiter, skipinitialspace=True)
 
 
-def _even_rows(content: bytes, delimiter: str, width: int, columns: dict[str, int]) -> pd.DataFrame:
+def _even_rows(
+    content: bytes, skipped: int, delimiter: str, width: int, columns: dict[str, int]
+) -> pd.DataFrame:
     """Parse at full speed, which needs every row to be as long as the header."""
-    quoted, names = b'"' in content, [str(at) for at in columns.values()]
-    if quoted and (content.count(b'"') % 2 or f'{delimiter} "'.encode() in content):
+    quoted, names = content.find(b'"', skipped) >= 0, [str(at) for at in columns.values()]
+    if quoted and _odd_quotes(np.frombuffer(content, np.uint8)[skipped:], delimiter):
         raise pa.ArrowInvalid("Arrow would misread these quotes")
     table = pyarrow.csv.read_csv(
-        pa.BufferReader(content),
-        pyarrow.csv.ReadOptions(column_names=[str(at) for at in range(width)], use_threads=False),
+        pa.BufferReader(pa.py_buffer(content)[skipped:]),
+        pyarrow.csv.ReadOptions(column_names=[str(at) for at in range(width)]),
         pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False),
         pyarrow.csv.ConvertOptions(
             check_utf8=False,
@@ -241,7 +259,19 @@ def _even_rows(content: bytes, delimiter: str, width: int, columns: dict[str, in
             strings_can_be_null=True,
         ),
     )
-    return table.rename_columns(list(columns)).to_pandas(use_threads=False)
+    return table.rename_columns(list(columns)).to_pandas()
+
+
+def _odd_quotes(characters: np.ndarray, delimiter: str) -> bool:
+    """Return whether a quote is left open, or opens after a delimiter and a space."""
+    count, block = 0, 2**18  # a block stays in the cache
+    for start in range(0, len(characters), block):
+        part = characters[max(start - 2, 0) : start + block]
+        quotes = part == ord('"')
+        count += int(np.count_nonzero(quotes[min(start, 2) :]))
+        if (quotes[2:] & (part[1:-1] == ord(" ")) & (part[:-2] == ord(delimiter))).any():
+            return True
+    return count % 2 == 1
 
 
 def _uneven_rows(
@@ -277,7 +307,7 @@ def _from_workbook(path: PathLike, wanted: _Wanted) -> Table:
             for sheet in book.worksheets:
                 sheet.reset_dimensions()  # the size that a sheet declares can be wrong
                 start = list(islice(sheet.values, HEADER_ROWS)) or [()]
-                headers[sheet] = max(enumerate(start, 1), key=lambda row: wanted.score(row[1]))
+                headers[sheet] = wanted.header(enumerate(start, 1))
             sheet, *others = sorted(headers, key=lambda sheet: -wanted.score(headers[sheet][1]))
             (above, header), source = headers[sheet], f"{path}, sheet {sheet.title!r}"
             columns = wanted.positions(header, f"{source}, row {above}")
@@ -360,12 +390,16 @@ def _cell_text(cell: Any) -> str:
 
 
 def _as_text(cells: pd.Series | pd.Index) -> pd.Index:
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return _as_text(cells.dtype.categories).append(pd.Index([""])).take(cells.array.codes)
     if isinstance(cells.dtype, pd.StringDtype) or cells.dtype.kind in "iu":
         return pd.Index(cells.astype("str"))
     return pd.Index([_cell_text(cell) for cell in cells], dtype="str")
 
 
 def _is_blank(cells: pd.Series) -> np.ndarray:
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return np.append(_is_blank(pd.Series(cells.dtype.categories)), True)[cells.array.codes]
     if isinstance(cells.dtype, pd.StringDtype):
         return (cells.isna() | (cells == "") | cells.str.isspace()).to_numpy(bool)
     if cells.dtype == object:

@@ -1,6 +1,7 @@
 """A log of episodes, one row per episode and node, as arrays."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass
 from typing import Any
@@ -19,7 +20,7 @@ from bayes_damdp.structure.nodes import Node
 
 COLUMNS = ("episode", "node", "state", "action", "reward")
 
-type LogSource = pd.DataFrame | PathLike
+type LogSource = pd.DataFrame | PathLike | Log
 
 
 @dataclass(frozen=True)
@@ -94,17 +95,21 @@ class Log:
 
 def parse_log(structure: Structure, log: LogSource) -> Log:
     """Read and check a DataFrame, or a CSV, TSV, xlsx or Parquet file, in time linear in its rows."""
+    if isinstance(log, Log):
+        return log if log.rows.structure == structure else parse_log(structure, log.table.frame)
     table = read_table(log, COLUMNS, ["reading"])
-    episode, (node, present) = _episodes(table), _nodes(table, structure)
-    states, readings = _states(table, node, present)
-    actions = _positions(table, "action", node, present)
-    _check_legal(table, node, present, states, actions)
+    with ThreadPoolExecutor(2) as pool:  # Arrow and NumPy release the interpreter's lock
+        episode, rewards = pool.submit(_episodes, table), pool.submit(table.numbers, "reward")
+        node, present = _nodes(table, structure)
+        actions = pool.submit(_positions, table, "action", node, present)
+        states, readings = _states(table, node, present)
+        _check_legal(table, node, present, states, actions.result())
     position = np.array([structure.wiring.index[one.name] for one in present], int)
-    seen = Episode(states, actions, table.numbers("reward"), readings)
-    rows, distinct = _distinct(table, Rows(structure, episode, position[node], seen))
+    seen = Episode(states, actions.result(), rewards.result(), readings)
+    rows, distinct = _distinct(table, Rows(structure, episode.result(), position[node], seen))
     used = (rows.observe(structure).cell >= 0).reshape(2, -1)
-    giving, rewards, transitions = (int(np.count_nonzero(mask)) for mask in (used[0] | used[1], *used))
-    counts = (number for part in (giving, rewards, transitions) for number in (part, len(table) - part))
+    parts = (int(np.count_nonzero(mask)) for mask in (used[0] | used[1], *used))
+    counts = (number for part in parts for number in (part, len(table) - part))
     return Log(rows, distinct, LogCounts(rows.shape[0], *counts))
 
 

@@ -60,8 +60,12 @@ class Rows:
         return self.shape[0] * self.shape[1] > 4 * len(self.node) + 1_000_000
 
     @cached_property
+    def _starts(self) -> np.ndarray:
+        return self.episode * self.shape[1]
+
+    @cached_property
     def _keys(self) -> np.ndarray:
-        return self.episode * self.shape[1] + self.node
+        return self._starts + self.node
 
     @cached_property
     def _index(self) -> np.ndarray:
@@ -74,9 +78,9 @@ class Rows:
 
     def find(self, node: np.ndarray) -> np.ndarray:
         """Return for each row one row of the given node in the same episode, or -1 if there is none."""
-        keys = self._keys + (node - self.node)
+        keys = self._starts + node
         if not self.sparse:
-            return self._index[keys]
+            return self._index.take(keys)
         found = self._index.take(self._keys[self._index].searchsorted(keys), mode="clip")
         return np.where(self._keys[found] == keys, found, -1)
 
@@ -103,13 +107,19 @@ class Rows:
     def _observe(self, structure: Structure) -> Observations:
         (states, actions, rewards, readings), node = self.seen, self.node
         wiring, rows = structure.wiring, structure.row_addresses
-        cells = np.where((states >= 0) & (actions >= 0), states * wiring.action_counts[node] + actions, -1)
-        paid = np.where((cells >= 0) & ~np.isnan(rewards), structure.reward_offsets[node] + cells, -1)
-        moved, explained, padded = rows.offset[node] + states, states >= 0, np.append(cells, np.int32(-1))
+        cells = np.where(
+            (states >= 0) & (actions >= 0), states * wiring.action_counts.take(node) + actions, -1
+        )
+        paid = np.where((cells >= 0) & ~np.isnan(rewards), structure.reward_offsets.take(node) + cells, -1)
+        moved, explained, padded = (
+            rows.offset.take(node) + states,
+            states >= 0,
+            np.append(cells, np.int32(-1)),
+        )
         for owner, base, stride in zip(rows.owner.T, rows.base.T, rows.stride.T, strict=True):
-            parent, step = padded.take(self.find(owner[node])), stride[node]
+            parent, step = padded.take(self.find(owner.take(node))), stride.take(node)
             explained &= (parent >= 0) | (step == 0)
-            moved += step * wiring.codes.take(base[node] + parent, mode="clip")
+            moved += step * wiring.codes.take(base.take(node) + parent, mode="clip")
         values = np.concat([rewards, np.full(len(node), np.nan) if readings is None else readings])
         return Observations(np.concat([paid, np.where(explained, moved, -1)]), values)
 

@@ -149,5 +149,5 @@ def test_an_agent_of_your_own_is_resumed_on_the_host_and_given_again_to_load(tmp
         bd.Learner.load(tmp_path / "learner.nc")
     with pytest.raises(bd.InputError, match="holds a Pausing, not a Random"):
         bd.Learner.load(tmp_path / "learner.nc", agent=bd.Random())
-    _, key = bd.Learner.load(tmp_path / "learner.nc", agent=Pausing())._state
+    _, key = bd.Learner.load(tmp_path / "learner.nc", agent=Pausing()).state
     assert key == jax.random.fold_in(jax.random.fold_in(as_key(5), 3), 2)

@@ -1,0 +1,66 @@
+"""``bayes-damdp fit``."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bayes_damdp.cli import output
+from bayes_damdp.errors import InputError
+
+
+def fit(
+    target: output.ProblemArgument,
+    log: Annotated[
+        Path, typer.Argument(help="CSV, TSV, xlsx or Parquet with episode, node, state, action and reward.")
+    ],
+    out: Annotated[Path, typer.Option(help="The folder to write to.")],
+    draws: Annotated[int, typer.Option(min=2, max=100_000, help="Models drawn for the intervals.")] = 500,
+    report: Annotated[bool, typer.Option(help="Whether to write report.html and its figures.")] = True,
+    as_json: output.JsonOption = False,
+) -> None:
+    """Learn from a log, and write posterior.nc, the recommended policy.csv and report.html."""
+    import bayes_damdp as bd
+    from bayes_damdp.files.tables import write_table
+    from bayes_damdp.posterior.logs import parse_log
+    from bayes_damdp.posterior.practice import logged_policy
+
+    output.check_folder(out)
+    if (out / "result.nc").exists():
+        raise InputError(f"{out} holds a run, whose report this would replace: choose another --out")
+    if log.resolve() == (out / "policy.csv").resolve():
+        raise InputError(f"{log} would be replaced by the policy: choose another --out")
+    file = output.find_problem(target)
+    parsed = parse_log(file.structure, log)
+    if not parsed.counts.rows_used:
+        raise InputError(f"{log} has no row that can be used")
+    posterior = bd.fit(file.structure, parsed, file.priors)
+    solution = bd.plan(posterior.mean())
+    policies = solution.policy, logged_policy(file.structure, parsed)
+    value, logged = (bd.evaluate(posterior, policy, draws=draws) for policy in policies)
+    facts: dict[str, Any] = {
+        "problem": file.title,
+        "log": asdict(parsed.counts) if as_json else str(parsed.counts),
+        "planned_exactly": solution.exact,
+        "value": _interval(value),
+        "value_of_logged_policy": _interval(logged),
+        "gain": _interval(value - logged) | {"probability_positive": (value > logged).mean()},
+    }
+    table = output.policy_table(solution.policy)
+    files = [bd.report(posterior, out, title=file.title)] if report else []
+    posterior.save(out / "posterior.nc")
+    files.append(out / "posterior.nc")
+    if table is None:
+        facts["note"] = "the policy is too long for a table: plan on posterior.mean() from Python"
+    else:
+        write_table(table, out / "policy.csv")
+        files.append(out / "policy.csv")
+    output.show(facts | ({"policy": table} if as_json else {}) | {"files": files}, as_json)
+
+
+def _interval(draws: Any) -> dict[str, float]:
+    import numpy as np
+
+    low, high = np.quantile(draws, [0.05, 0.95])
+    return {"mean": draws.mean(), "5%": low, "95%": high}

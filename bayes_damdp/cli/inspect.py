@@ -1,0 +1,114 @@
+"""``bayes-damdp inspect``."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bayes_damdp.cli import output
+from bayes_damdp.errors import unknown
+
+
+def inspect(
+    file: Annotated[
+        Path, typer.Argument(help="A result, posterior, learner, problem file, table or report.")
+    ],
+    as_json: output.JsonOption = False,
+) -> None:
+    """Say what a file holds."""
+    readers = {
+        ".nc": _stored,
+        **dict.fromkeys([".yaml", ".yml", ".json", ".graphml"], _problem),
+        **dict.fromkeys([".csv", ".tsv", ".xlsx", ".parquet"], _table),
+        **dict.fromkeys([".html", ".png"], _viewable),
+    }
+    if file.suffix.lower() not in readers:
+        raise unknown("kind of file", file.suffix, readers, str(file))
+    output.show({"file": file} | readers[file.suffix.lower()](file), as_json)
+
+
+def _stored(path: Path) -> dict[str, Any]:
+    from bayes_damdp.files import netcdf
+
+    tree = netcdf.load(path)
+    with netcdf.decoding(path):
+        facts = {name: tree.attrs[name] for name in netcdf.header("")}
+        readers = {"result": _result, "posterior": _posterior, "learner": _learner}
+        return facts | readers.get(facts["content"], lambda tree: {"groups": list(tree.groups)})(tree)
+
+
+def _result(tree: Any) -> dict[str, Any]:
+    import bayes_damdp as bd
+
+    facts = {"sizes": dict(tree.sizes), "regret_kind": tree.attrs["regret_kind"]}
+    return facts | {"summary": bd.summary(tree).reset_index()}
+
+
+def _posterior(tree: Any) -> dict[str, Any]:
+    """Describe a posterior without its priors, which may be code that the file does not hold."""
+    from bayes_damdp.posterior import storage
+    from bayes_damdp.priors import Priors
+    from bayes_damdp.structure import Layout
+
+    structure, _, elsewhere = storage.declarations(tree.to_dataset(), Priors())
+    layout, counts = Layout([*structure.classes.values(), *elsewhere]), tree["count"].values
+    facts = _structure(structure)
+    facts["classes"]["observations"] = [counts[layout.span(key)].sum() for key in structure.classes]
+    return {"observations": counts.sum()} | facts
+
+
+def _learner(tree: Any) -> dict[str, Any]:
+    from bayes_damdp.agents.saved import Stored
+
+    stored = Stored(tree)
+    episode, layer, asked, *_ = stored.progress()
+    facts = {"agent": stored.declared["type"], "episodes": episode, "layer": layer}
+    return facts | {"next": "tell" if asked else "ask"} | _structure(stored.structure)
+
+
+def _problem(path: Path) -> dict[str, Any]:
+    from bayes_damdp.problems import load
+
+    file = load(path)
+    facts = {"content": "problem", "title": file.title, "true_tables": file.problem is not None}
+    return facts | _structure(file.structure)
+
+
+def _structure(structure: Any) -> dict[str, Any]:
+    import pandas as pd
+
+    rows = [
+        (
+            key,
+            table.kind,
+            table.members[0],
+            len(table.members),
+            ", ".join(a.name for a in table.axes),
+            table.shape,
+        )
+        for key, table in structure.classes.items()
+    ]
+    classes = pd.DataFrame(rows, columns=["class", "kind", "first", "members", "axes", "shape"])
+    return {"structure": repr(structure), "classes": classes}
+
+
+def _table(path: Path) -> dict[str, Any]:
+    import pandas as pd
+
+    from bayes_damdp.files.tables import read_table
+
+    table = read_table(path)
+    rows = pd.DataFrame({name: table.texts(name) for name in table.frame})
+    return {"content": "table", "length": len(table), "rows": rows}
+
+
+def _viewable(path: Path) -> dict[str, Any]:
+    from bayes_damdp.files.tables import MAX_BYTES
+    from bayes_damdp.files.text import existing
+
+    content = "figure" if path.suffix.lower() == ".png" else "page"
+    return {
+        "content": content,
+        "bytes": existing(path, MAX_BYTES).stat().st_size,
+        "note": "open it in a browser",
+    }

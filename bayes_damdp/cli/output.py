@@ -1,0 +1,116 @@
+"""What the subcommands share: finding a problem, and printing for people or for scripts."""
+
+import json
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from bayes_damdp.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from bayes_damdp.planning import Policy
+    from bayes_damdp.problems import ProblemFile
+
+ProblemArgument = Annotated[
+    str,
+    typer.Argument(
+        metavar="PROBLEM",
+        help="A YAML or JSON problem file, a GraphML file or edge table, or a name such as diamond9.",
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object, for scripts.")]
+
+MAX_POLICY_ROWS = 1_000_000
+SHOWN_ROWS = 40
+
+
+def find_problem(target: str) -> "ProblemFile":
+    """Return the problem in a file, or the built-in one of that name."""
+    from bayes_damdp import problems
+    from bayes_damdp.priors import Priors
+
+    if problems.is_file(target):
+        return problems.load(target)
+    problem = problems.named(target)
+    return problems.ProblemFile(problem.model.structure, Priors(), problem, target)
+
+
+def check_folder(out: Path) -> None:
+    """Refuse, before any work, an ``--out`` that cannot be a folder."""
+    if not next(path for path in (out, *out.absolute().parents) if path.exists()).is_dir():
+        raise InputError(f"--out {out} is not a folder")
+
+
+def policy_table(policy: "Policy") -> "pd.DataFrame | None":
+    """Return every node's rule as rows of ``node``, ``state``, ``given`` and ``action``; None if too long.
+
+    ``given`` is what else the node looks at. An empty ``state`` stands for any.
+    """
+    import pandas as pd
+
+    from bayes_damdp.structure.labels import text
+
+    if sum(policy.rules.sizes) > MAX_POLICY_ROWS:
+        return None
+    rows = []
+    for name, node in policy.rules.structure.nodes.items():
+        table, own = policy.table(name), f"state of {text(name)}"
+        for column in table.columns.difference([own, "action"]):
+            without = table.drop(columns=column).drop_duplicates()
+            if len(without) * table[column].nunique() == len(table):  # the action never depends on it
+                table = without
+        for values in zip(*(table[column].tolist() for column in table), strict=True):
+            rule = dict(zip(table, values, strict=True))
+            state = rule.pop(own, node.states[0] if len(node.states) == 1 else "")
+            action = rule.pop("action")
+            rows.append((name, state, "; ".join(f"{k} = {text(v)}" for k, v in rule.items()), action))
+    return pd.DataFrame(rows, columns=["node", "state", "given", "action"], dtype=object)
+
+
+def show(facts: dict[str, Any], as_json: bool) -> None:
+    """Print facts, some of which may be tables, a line each or as one JSON object."""
+    if as_json:
+        typer.echo(json.dumps(_plain(facts), allow_nan=False))
+        return
+    for name, value in facts.items():
+        if not hasattr(value, "columns"):
+            typer.echo(f"{name.replace('_', ' ')}: {_readable(value)}")
+            continue
+        table = value.head(SHOWN_ROWS).map(_readable)
+        typer.echo(f"{name.replace('_', ' ')}:")
+        typer.echo(table.loc[:, (table != "").any()].to_string(index=False) if len(table) else "  no rows")
+        if len(value) > SHOWN_ROWS:
+            typer.echo(f"... and {len(value) - SHOWN_ROWS:,} more rows, which --json prints")
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "columns"):
+        value = value.to_dict("records")
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def _readable(value: Any) -> str:
+    if isinstance(value, tuple):
+        return f"({', '.join(map(_readable, value))})"
+    value = _plain(value)
+    if isinstance(value, dict):
+        return ", ".join(f"{key.replace('_', ' ')} {_readable(item)}" for key, item in value.items())
+    if isinstance(value, list):
+        return ", ".join(map(_readable, value[:SHOWN_ROWS])) + (", ..." if len(value) > SHOWN_ROWS else "")
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, str):  # a control character in a label must not reach the terminal
+        return value if value.isprintable() else repr(value)
+    return "-" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)

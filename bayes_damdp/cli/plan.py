@@ -1,0 +1,37 @@
+"""``bayes-damdp plan``."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bayes_damdp.cli import output
+from bayes_damdp.errors import InputError, located
+
+
+def plan(
+    target: output.ProblemArgument,
+    method: Annotated[str, typer.Option(help="auto, exact or bounded.")] = "auto",
+    out: Annotated[Path | None, typer.Option(help="A folder to write policy.csv to.")] = None,
+    as_json: output.JsonOption = False,
+) -> None:
+    """Solve a problem whose tables are known: print its value, an upper bound and the policy."""
+    import bayes_damdp as bd
+    from bayes_damdp.files.tables import write_table
+
+    file = output.find_problem(target)
+    if file.problem is None:
+        raise InputError(f"{target} has no 'tables' to plan with: learn them from a log with bayes-damdp fit")
+    if out is not None:
+        output.check_folder(out)
+    with located(target):
+        solution = bd.plan(file.problem, method=method)  # type: ignore[arg-type]
+    facts: dict[str, Any] = {"problem": file.title}
+    facts |= {name: getattr(solution, name) for name in ("value", "upper_bound", "exact", "standard_error")}
+    facts["policy"] = table = output.policy_table(solution.policy)
+    if table is None:
+        facts["note"] = "the policy is too long for a table: use its act method from Python"
+    elif out is not None:
+        write_table(table, out / "policy.csv")
+        facts["files"] = [out / "policy.csv"]
+    output.show(facts, as_json)

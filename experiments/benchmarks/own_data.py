@@ -1,0 +1,109 @@
+"""Fitting logs, stepping a Learner, and learning FrozenLake. Arguments: logs, large, learner, lake."""
+
+import resource
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import jax
+import numpy as np
+import pandas as pd
+
+import bayes_damdp as bd
+from bayes_damdp.planning.simulation import play
+from bayes_damdp.posterior.logs import to_log
+from experiments.benchmarks.baseline import dense_episode, seconds
+
+PROBLEM = bd.problems.named("diamond16")
+
+
+def played(count: int) -> bd.Episode:
+    agent, simulator = bd.Random(), jax.device_put(PROBLEM.simulator)
+    state, keys = agent.init(PROBLEM.structure), jax.random.split(jax.random.key(0), (count, 2))
+    return jax.device_get(jax.lax.map(lambda key: play(simulator, agent.policy(state, key[0]), key[1]), keys))
+
+
+def write_log(path: Path, millions: int) -> None:
+    """Write a log of diamond16 with noisy rewards, whose rows are shuffled within each million."""
+    log = to_log(PROBLEM.structure, played(62_500)).sample(frac=1, random_state=0)
+    log["reward"] = (log["reward"] + np.random.default_rng(0).normal(0, 0.1, len(log))).round(4)
+    lines = log.to_csv(index=False, header=False).splitlines(keepends=True)
+    with path.open("w") as file:
+        file.write(",".join(log) + "\n")
+        for part in range(millions):
+            file.writelines(f"{part + 10}{line}" for line in lines)
+
+
+def fit_once(path: Path) -> tuple[float, float]:
+    """Return the seconds that a fit takes in this process, and the megabytes that it adds."""
+    before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
+    bd.fit(PROBLEM.structure, path)
+    return time.perf_counter() - start, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
+
+
+def logs() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        write_log(path := Path(folder, "log.csv"), 1)
+        peer, ours = (
+            seconds(lambda: pd.read_csv(path), 5),
+            seconds(lambda: bd.fit(PROBLEM.structure, path), 5),
+        )
+    print(f"fit, 1M rows: {ours:.2f} s, {ours / peer:.2f} times pandas.read_csv's {peer:.2f} s (target 2)")
+
+
+def large() -> None:
+    for millions in 1, 3, 10:
+        # A child forked from a small server starts with a peak memory of its own.
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            ProcessPoolExecutor(1, get_context("forkserver")) as pool,
+        ):
+            pool.submit(int).result()
+            write_log(path := Path(folder, "log.csv"), millions)
+            taken, memory = np.array(pool.submit(fit_once, path).result()) / millions
+        print(f"fit, {millions}M rows: {taken:.2f} s and {memory:.0f} MB per million (target: constant)")
+
+
+def learner() -> None:
+    log = to_log(PROBLEM.structure, played(200)).set_index("node")
+    calls = [
+        (rows["state"][list(layer)].to_dict(), rows["reward"][list(layer)].to_dict())
+        for _, rows in log.groupby("episode")
+        for layer in PROBLEM.structure.layers
+    ]
+    stepped = bd.Learner(PROBLEM.structure)
+
+    def job() -> None:
+        for states, rewards in calls:
+            stepped.ask(states)
+            stepped.tell(rewards)
+
+    ours, unit = seconds(job) / 200, dense_episode()
+    print(f"Learner episode: {ours * 1e3:.2f} ms, {ours / unit:.2f} dense-baseline episodes (target 2)")
+
+
+def lake() -> None:
+    simulator = bd.problems.from_gymnasium("FrozenLake-v1", reward_range=(0, 1))
+    value = np.zeros(16)
+    for _ in range(simulator.horizon):  # backward induction on the environment's own tables
+        value = [
+            max(sum(p * (r + (not end) * value[to]) for p, to, r, end in moves) for moves in row.values())
+            for row in simulator.env.unwrapped.P.values()
+        ]
+    stepped, totals = bd.Learner(simulator.structure), np.zeros(1500)
+    for episode in range(len(totals)):
+        states = simulator.reset(episode)
+        while states:
+            rewards, states = simulator.step(stepped.ask(states))
+            stepped.tell(rewards)
+            totals[episode] += sum(rewards.values())
+    rates = ", ".join(f"{rate:.2f}" for rate in totals.reshape(-1, 300).mean(1))
+    print(f"FrozenLake, success per 300 episodes: {rates} (the optimum is {value[0]:.3f})")
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ["logs", "learner"]:
+        {"logs": logs, "large": large, "learner": learner, "lake": lake}[name]()

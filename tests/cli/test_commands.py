@@ -1,0 +1,100 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import bayes_damdp as bd
+from bayes_damdp.posterior.practice import logged_policy
+
+MODELS = Path(__file__).parents[2] / "models"
+CHAIN, HISTORY = MODELS / "supply_chain.yaml", MODELS / "supply_chain_history.csv"
+SMALL = """share: none
+reward_range: [0, 1]
+nodes: [{names: [=a, b], states: [=x, y], actions: [=go, stop], legal: [[1, 0], [1, 1]]}]
+edges: [{from: =a, to: b}]
+priors: {by_class: {P@b: {type: Dirichlet, support: [1, 0]}}}
+"""
+TABLES = """tables:
+  transitions: {=a: [1, 0], b: [[[1, 0], [1, 0]], [[1, 0], [1, 0]]]}
+  rewards: {=a: [[1, 0], [1, 0]], b: [[0.5, 0], [0, 1]]}
+"""
+LOG = "episode,node,state,action,reward\n1,=a,y,stop,0\n1,b,=x,=go,1\n"
+
+
+def answer(command, *arguments):
+    status, printed, errors = command(*arguments, "--json")
+    assert status == 0, errors
+    return json.loads(printed)
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, bayes_damdp.cli; print({'jax', 'pandas', 'numpy'} & sys.modules.keys())"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
+
+
+def test_plan_prints_and_writes_a_policy_whose_labels_stay_text(command, tmp_path):
+    (tmp_path / "p.yaml").write_text(SMALL + TABLES)
+    facts = answer(command, "plan", tmp_path / "p.yaml", "--out", tmp_path)
+    assert (facts["value"], facts["upper_bound"], facts["exact"]) == (1.5, 1.5, True)
+    assert facts["policy"][-1] == {"node": "b", "state": "y", "given": "", "action": "stop"}
+    assert "'=a,'=x,,'=go" in (tmp_path / "policy.csv").read_text()
+    assert answer(command, "inspect", tmp_path / "policy.csv")["rows"] == facts["policy"]
+    assert "value: 3.42\n" in command("plan", "chain")[1]
+
+
+def test_the_supply_chain_from_its_files_to_a_gain_that_is_real(command, tmp_path):
+    facts = answer(command, "fit", CHAIN, HISTORY, "--out", tmp_path, "--no-report")
+    file, posterior = bd.problems.load(CHAIN), bd.load_posterior(tmp_path / "posterior.nc")
+    habit = logged_policy(file.structure, HISTORY)
+    assert habit.table("warehouse1")["action"].tolist() == ["express", "truck", "truck"]
+    gain = bd.evaluate(file.problem, bd.plan(posterior.mean()).policy) - bd.evaluate(file.problem, habit)
+    assert 0 < facts["gain"]["5%"] < gain < facts["gain"]["95%"]
+    assert facts["log"]["rewards_dropped"] == pd.read_csv(HISTORY)["reward"].isna().sum()
+    stored = answer(command, "inspect", tmp_path / "posterior.nc")
+    assert stored["observations"] == facts["log"]["rewards_used"] + facts["log"]["transitions_used"]
+
+
+@pytest.mark.parametrize(
+    ("log", "message"),
+    [
+        (LOG.replace("1,b", "1,bb"), "line 3: unknown node 'bb'; the nearest is 'b'"),
+        (LOG.replace("stop", "stpo"), "line 2: node '=a': unknown action 'stpo'; the nearest is 'stop'"),
+        (LOG + "1,b,=x,=go,0\n", "line 4: node 'b' has two rows"),
+        (LOG.replace("=go", "stop"), "line 3: node 'b': action 'stop' is illegal"),
+        (LOG.replace(",0", ",inf"), "line 2: the reward 'inf'"),
+    ],
+)
+def test_a_bad_log_gives_one_message_and_harms_nothing(log, message, command, tmp_path):
+    for name, content in {"p.yaml": SMALL, "log.csv": log, "posterior.nc": "earlier"}.items():
+        (tmp_path / name).write_text(content)
+    status, printed, errors = command("fit", tmp_path / "p.yaml", tmp_path / "log.csv", "--out", tmp_path)
+    assert (status, printed, errors.count("\n")) == (2, "", 1)
+    assert re.match(f"error: .*log.csv, {message}", errors)
+    assert (len(list(tmp_path.iterdir())), (tmp_path / "posterior.nc").read_text()) == (3, "earlier")
+
+
+@pytest.mark.parametrize(
+    "path", [CHAIN, *sorted((MODELS.parent / "tests/files/stored").glob("*.nc"))], ids=lambda p: p.name
+)
+def test_inspect_says_what_a_file_holds(path, command):
+    content = "problem" if path == CHAIN else path.name.split("_")[0]
+    assert answer(command, "inspect", path)["content"] == content
+    assert f"content: {content}\n" in command("inspect", path)[1]
+
+
+def test_what_cannot_be_done_is_said(command, tmp_path):
+    (tmp_path / "p.yaml").write_text(SMALL)
+    (tmp_path / "result.nc").write_text("a run")
+    for arguments, message in [
+        (("plan", tmp_path / "p.yaml"), "no 'tables'"),
+        (("plan", "chain", "--out", tmp_path / "p.yaml"), "not a folder"),
+        (("plan", "missing.yaml"), "no such file"),
+        (("fit", CHAIN, HISTORY, "--out", tmp_path), "holds a run"),
+        (("inspect", tmp_path / "result.nc"), "damaged"),
+    ]:
+        status, _, errors = command(*arguments)
+        assert (status, message in errors) == (2, True)
