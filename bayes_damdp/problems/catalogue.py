@@ -9,11 +9,23 @@ from typing import Any
 import networkx as nx
 
 from bayes_damdp.errors import InputError, unknown
-from bayes_damdp.planning import Problem
 from bayes_damdp.problems.flow import leaky_flow
+from bayes_damdp.problems.hard import cycles, jao
+from bayes_damdp.problems.machines import ippc_sysadmin, paper_sysadmin, ring, sysadmin, three_legs
 from bayes_damdp.problems.tabular import river_swim
 
 EXAMPLES = ("chain", "diamond9", "diamond16", "grid3x1", "grid3x3", "riverswim")
+FACTORED_EXAMPLES = (
+    "sysadmin1",
+    "sysadmin3",
+    "sysadmin10",
+    "ring7",
+    "legs7",
+    "paper-ring7",
+    "paper-legs7",
+    "jao",
+    "cycles",
+)
 
 
 def paper_graph(name: str) -> nx.DiGraph:
@@ -41,16 +53,26 @@ def paper_graph(name: str) -> nx.DiGraph:
         return nx.DiGraph(
             edge for first in range(2, width + 2) for edge in pairwise([1, *range(first, sink, width), sink])
         )
-    raise unknown("problem", name, EXAMPLES)
+    raise unknown("problem", name, EXAMPLES + FACTORED_EXAMPLES)
 
 
-def maker(name: str) -> Callable[..., Problem]:
+def maker(name: str) -> Callable[..., Any]:
     """Return the function that builds a named problem from its settings."""
-    return river_swim if name == "riverswim" else partial(leaky_flow, paper_graph(name))
+    if found := re.fullmatch(r"sysadmin(\d{1,4})", name):
+        return partial(ippc_sysadmin, int(found[1]))
+    if found := re.fullmatch(r"(paper-)?(ring|legs)(\d{1,6})", name):
+        network = (ring if found[2] == "ring" else three_legs)(int(found[3]))
+        return partial(paper_sysadmin, network) if found[1] else partial(sysadmin, network)
+    plain: dict[str, Callable[..., Any]] = {"riverswim": river_swim, "jao": jao, "cycles": cycles}
+    return plain.get(name) or partial(leaky_flow, paper_graph(name))
 
 
-def named(name: str, **settings: Any) -> Problem:
-    """Return ``"riverswim"``, or leaky flow on a `paper_graph`, with settings for its function.
+def named(name: str, **settings: Any) -> Any:
+    """Return a problem by name, with settings for its function.
+
+    The names are ``riverswim``; those of `paper_graph`, for leaky flow; ``sysadmin1``, ``sysadmin3`` and
+    ``sysadmin10``; ``ring7``, ``legs7`` and other sizes, for `sysadmin`; the same after ``paper-``, for
+    `paper_sysadmin`; ``jao``; and ``cycles``.
 
     Examples
     --------

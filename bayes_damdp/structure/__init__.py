@@ -2,7 +2,20 @@
 
 from bayes_damdp.structure.damdp import DAMDP
 from bayes_damdp.structure.episodes import Episode, Observations, observe
+from bayes_damdp.structure.factored import FactoredStructure, Steps
+from bayes_damdp.structure.factored_mdp import FactoredMDP
 from bayes_damdp.structure.layout import Layout, TableClass
 from bayes_damdp.structure.structure import Structure
 
-__all__ = ["DAMDP", "Episode", "Layout", "Observations", "Structure", "TableClass", "observe"]
+__all__ = [
+    "DAMDP",
+    "Episode",
+    "FactoredMDP",
+    "FactoredStructure",
+    "Layout",
+    "Observations",
+    "Steps",
+    "Structure",
+    "TableClass",
+    "observe",
+]

@@ -48,7 +48,7 @@ def find_classes(nodes: Mapping[Label, Node], share: str, reward_range: Any) -> 
     for key in transitions.keys() & rewards.keys():
         raise InputError(f"class {key!r} names both a transition table and a reward table: rename one")
     _check_size(transitions, rewards)
-    ranges = _reward_ranges(reward_range, list(rewards))
+    ranges = reward_ranges(reward_range, list(rewards))
     return [
         *(_transition_class(key, members, nodes) for key, members in transitions.items()),
         *(_reward_class(key, members, ranges[key]) for key, members in rewards.items()),
@@ -69,7 +69,7 @@ def _check_size(transitions: Mapping[str, list[Node]], rewards: Mapping[str, lis
         )
 
 
-def _reward_ranges(given: Any, keys: list[str]) -> dict[str, tuple[float, float]]:
+def reward_ranges(given: Any, keys: list[str]) -> dict[str, tuple[float, float]]:
     def pair(value: Any, where: str) -> tuple[float, float]:
         low, high = arrays.numbers(value, where, (2,)).tolist()
         if low >= high:

@@ -1,7 +1,7 @@
 """A structure with its tables."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -12,7 +12,55 @@ from bayes_damdp.structure.layout import TableClass
 from bayes_damdp.structure.structure import Structure
 
 
-class DAMDP:
+class Tables:
+    """A checked table for each class of a structure: what a `DAMDP` and a `FactoredMDP` have in common."""
+
+    def __init__(
+        self,
+        structure: Any,
+        transitions: Mapping[str, Any] | None = None,
+        rewards: Mapping[str, Any] | None = None,
+        reward_noise: float = 0.0,
+    ) -> None:
+        self.structure = structure
+        self.reward_noise = float(arrays.numbers(reward_noise, "reward_noise", ()))
+        if self.reward_noise < 0:
+            raise InputError(f"reward_noise must not be negative, but is {reward_noise}")
+        given = {
+            "transition": _by_class(structure, "transition", transitions),
+            "reward": _by_class(structure, "reward", rewards),
+        }
+        # Duck typing keeps NumPyro, and so JAX, out of a model made of arrays.
+        self.distributions = {
+            key: entry for key, entry in given["reward"].items() if hasattr(entry, "log_prob")
+        }
+        given["reward"] |= {key: _mean(key, entry) for key, entry in self.distributions.items()}
+        checked = [_checked(table, given[table.kind]) for table in structure.classes.values()]
+        self.vector = np.concatenate([table.ravel() for table in checked])
+        self.vector.setflags(write=False)
+        tables = {key: structure.layout.table(self.vector, key) for key in structure.classes}
+        self.transitions = {key: table for key, table in tables.items() if key in given["transition"]}
+        self.rewards = {key: table for key, table in tables.items() if key in given["reward"]}
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.structure!r})"
+
+    @property
+    def model(self) -> Self:
+        """The model itself, so that it is a problem like any other."""
+        return self
+
+    @classmethod
+    def from_vector(cls, structure: Any, vector: Any, distributions: Mapping[str, Any] | None = None) -> Self:
+        """Build the model whose `vector` this is, with distributions for some reward classes."""
+        vector = np.asarray(vector)
+        tables: dict[str, dict[str, Any]] = {"transition": {}, "reward": {}}
+        for key, table in structure.classes.items():
+            tables[table.kind][key] = structure.layout.table(vector, key)
+        return cls(structure, tables["transition"], {**tables["reward"], **(distributions or {})})
+
+
+class DAMDP(Tables):
     """A directed acyclic Markov decision process (Robert, Faisal and Pike-Burke, section 3).
 
     Parameters
@@ -40,6 +88,8 @@ class DAMDP:
         All the tables, laid out by ``structure.layout``.
     """
 
+    structure: Structure
+
     def __init__(
         self,
         structure: Structure,
@@ -50,52 +100,14 @@ class DAMDP:
     ) -> None:
         if not isinstance(structure, Structure):
             raise InputError(f"a DAMDP needs a Structure first, not {type(structure).__name__}")
-        self.structure = structure
-        self.reward_noise = float(arrays.numbers(reward_noise, "reward_noise", ()))
-        if self.reward_noise < 0:
-            raise InputError(f"reward_noise must not be negative, but is {reward_noise}")
-        given = {
-            "transition": _with_roots(
-                structure, _by_class(structure, "transition", transitions), initial or {}
-            ),
-            "reward": _by_class(structure, "reward", rewards),
-        }
-        # Duck typing keeps NumPyro, and so JAX, out of a model made of arrays.
-        self.distributions = {
-            key: entry for key, entry in given["reward"].items() if hasattr(entry, "log_prob")
-        }
-        given["reward"] |= {key: _mean(key, entry) for key, entry in self.distributions.items()}
-        checked = [_checked(table, given[table.kind]) for table in structure.classes.values()]
-        self.vector = np.concatenate([table.ravel() for table in checked])
-        self.vector.setflags(write=False)
-        tables = {key: structure.layout.table(self.vector, key) for key in structure.classes}
-        self.transitions = {key: table for key, table in tables.items() if key in given["transition"]}
-        self.rewards = {key: table for key, table in tables.items() if key in given["reward"]}
-
-    def __repr__(self) -> str:
-        return f"DAMDP({self.structure!r})"
-
-    @property
-    def model(self) -> "DAMDP":
-        """The DAMDP itself, so that it is a problem like any other."""
-        return self
+        tables = _with_roots(structure, _by_class(structure, "transition", transitions), initial or {})
+        super().__init__(structure, tables, rewards, reward_noise)
 
     @property
     def initial(self) -> dict[Label, np.ndarray]:
         """Each root's distribution over its states."""
         classes, parents = self.structure.transition_class, self.structure.parents
         return {name: self.transitions[key] for name, key in classes.items() if not parents[name]}
-
-    @classmethod
-    def from_vector(
-        cls, structure: Structure, vector: Any, distributions: Mapping[str, Any] | None = None
-    ) -> "DAMDP":
-        """Build the model whose `vector` this is, with distributions for some reward classes."""
-        vector = np.asarray(vector)
-        tables: dict[str, dict[str, Any]] = {"transition": {}, "reward": {}}
-        for key, table in structure.classes.items():
-            tables[table.kind][key] = structure.layout.table(vector, key)
-        return cls(structure, tables["transition"], {**tables["reward"], **(distributions or {})})
 
 
 def _by_class(structure: Structure, kind: str, given: Mapping[str, Any] | None) -> dict[str, Any]:

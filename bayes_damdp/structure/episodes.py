@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_damdp.structure.factored import FactoredStructure
 from bayes_damdp.structure.structure import Structure
 
 
@@ -124,11 +125,14 @@ class Rows:
         return Observations(np.concat([paid, np.where(explained, moved, -1)]), values)
 
 
-def observe(structure: Structure, episode: "Episode | Rows") -> Observations:
+def observe(structure: Structure | FactoredStructure, episode: Any) -> Observations:
     """Return every node's reward observation, then every node's transition, along the last axis.
 
-    Works on NumPy and on JAX arrays. An observation is dropped if anything that it needs is unknown.
+    ``episode`` is an `Episode` or `Rows`; for a factored MDP, `Steps`. Works on NumPy and on JAX arrays.
+    An observation is dropped if anything that it needs is unknown.
     """
+    if isinstance(structure, FactoredStructure):
+        return Observations(*structure.observe(episode))
     if isinstance(episode, Rows):
         return episode.observe(structure)
     xp = episode.states.__array_namespace__()

@@ -138,11 +138,11 @@ def _node(name: Label, attributes: Mapping[str, Any]) -> Node:
         bins = arrays.numbers(attributes["bins"], where, (len(states) - 1,))
         if (np.diff(bins) <= 0).any():
             raise InputError(f"{where} must increase")
-    transition, reward = (_class_name(name, attributes.get(k)) for k in ("transition_class", "reward_class"))
+    transition, reward = (class_name(name, attributes.get(k)) for k in ("transition_class", "reward_class"))
     return Node(name, states, actions, legal, bins, transition, reward, (spell(states), spell(actions)))
 
 
-def _class_name(node: Label, value: Any) -> str | None:
+def class_name(node: Label, value: Any) -> str | None:
     if value is None:
         return None
     name = text(value)

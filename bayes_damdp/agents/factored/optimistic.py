@@ -1,0 +1,220 @@
+"""Agents that plan in the best model that their observations allow."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayes_damdp.agents.factored.confidence import Tally, Widths
+from bayes_damdp.agents.factored.replanning import Plan, centred_rewards
+from bayes_damdp.errors import InputError
+from bayes_damdp.planning.keys import fast
+from bayes_damdp.planning.stationary.bellman import Bellman, bellman, fits
+from bayes_damdp.planning.stationary.dynamics import join, split
+from bayes_damdp.structure import FactoredStructure, Steps, arrays
+from bayes_damdp.structure.factored import by_name
+from bayes_damdp.structure.labels import Label
+
+JOINT_CELLS = 1_000_000
+"""The most cells in a backup of the extended MDP that maximises over all its targets together."""
+
+
+def extended(structure: FactoredStructure) -> Bellman:
+    """Return the backup of the extended MDP or, where that is large, of its more optimistic relaxation."""
+    return bellman(structure, "joint" if fits(structure, JOINT_CELLS, "joint") else "nested")
+
+
+class Optimism(NamedTuple):
+    """``settings`` holds the agent's numbers, and ``extra`` whatever else it keeps of its last plan."""
+
+    tally: Tally
+    plan: Plan
+    settings: Any
+    extra: Any = None
+
+
+class Counting:
+    """The part that agents have in common when their state is an `Optimism`."""
+
+    @staticmethod
+    def act(state: Optimism, states: jax.Array, key: jax.Array) -> jax.Array:
+        return state.plan.policy.choose(0, states)
+
+    @staticmethod
+    def update(state: Optimism, steps: Steps) -> Optimism:
+        return state._replace(tally=state.tally.observe(steps))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Confident(Counting):
+    """The part that agents have in common when they keep DORL's confidence set."""
+
+    transition_constant: float = 0.03
+    reward_constant: float = 0.03
+    failure_probability: float = 0.05
+
+    @classmethod
+    def theory(cls, *arguments: Any, **settings: Any) -> Self:
+        """Return the agent with widths large enough for the regret bound. It learns very slowly.
+
+        18 for transitions is from the authors' code. 12 for rewards is not confirmed to be the paper's.
+        """
+        return cls(*arguments, transition_constant=18, reward_constant=12, **settings)
+
+    def widths(self) -> Widths:
+        names = "transition_constant", "reward_constant", "failure_probability"
+        widths = Widths(*(_positive(getattr(self, name), name) for name in names))
+        if widths.failure_probability > 1:
+            raise InputError(f"failure_probability must be at most 1, not {self.failure_probability}")
+        return widths
+
+
+class DORL(Confident):
+    """Each episode, follow the best policy of the extended factored MDP (Xu and Tewari, Algorithm 1).
+
+    After N visits by step t, a frequency p may be lowered by ``sqrt(c p u / N) + c u / N``, and a mean reward
+    raised by ``sqrt(c u / N)`` times its range. Here ``u = log(6 m n t / failure_probability)``, for m
+    factors or terms and a table of n cells. Added action variables say where each factor's freed
+    probability goes.
+
+    Parameters
+    ----------
+    transition_constant, reward_constant
+        The c of each width. The defaults learn in practice but carry no guarantee; see `theory`.
+    failure_probability
+        With the theory's constants, a bound on the chance that the truth is ever outside the set.
+    """
+
+    def init(self, structure: FactoredStructure) -> Optimism:
+        extended(structure)
+        return Optimism(Tally.empty(structure), Plan.first(structure), self.widths())
+
+    @staticmethod
+    def plan(state: Optimism, key: jax.Array, step: jax.Array) -> Optimism:
+        model = state.tally.optimistic(state.settings, step)
+        return state._replace(plan=state.plan.optimal(extended(state.tally.structure), model, step))
+
+
+class Mixture(NamedTuple):
+    """For each state, the most pessimistic action and the probability of taking it."""
+
+    action: Any
+    chance: Any
+
+
+@dataclass(frozen=True)
+class FactoredSCAL(Confident):
+    """DORL with a bound on the bias span, by the truncation of SCAL (Fruit, Pirotta, Lazaric, Ortner, 2018).
+
+    It is the computable relaxation of the paper's factored REGAL.C, which assumes an oracle. Each backup is
+    cut down to the bound. In a state that was cut, the most optimistic and the most pessimistic action are
+    mixed so as to be worth what is left. It stays optimistic if the true bias is within the bound.
+
+    Parameters
+    ----------
+    span
+        A bound on the bias span; or, by state variable, on the bias's range when only that one varies.
+    transition_constant, reward_constant, failure_probability
+        As for `DORL`.
+    """
+
+    span: float | Mapping[Label, float]
+
+    def init(self, structure: FactoredStructure) -> Optimism:
+        if isinstance(self.span, Mapping):
+            spans = by_name(self.span, structure.states, "state variable", "span")
+            span = np.array([_positive(bound, f"the span of {name!r}") for name, bound in spans.items()])
+        else:
+            span = _positive(self.span, "span")
+        states = extended(structure).shape[0]
+        mixture = Mixture(np.zeros(states, np.int32), np.zeros(states))
+        return Optimism(Tally.empty(structure), Plan.first(structure), (self.widths(), span), mixture)
+
+    @staticmethod
+    def plan(state: Optimism, key: jax.Array, step: jax.Array) -> Optimism:
+        structure, (widths, span) = state.tally.structure, state.settings
+        backup, model = extended(structure), state.tally.optimistic(widths, step)
+        moves, rewards = backup.moves(model), centred_rewards(backup, model)
+
+        def cut(value: jax.Array) -> jax.Array:
+            return truncate(value.reshape(structure.state_shape), span).ravel()
+
+        plan, last = state.plan.solve(
+            backup, lambda value: rewards + backup.expect(moves, value), step, truncate=cut
+        )
+        low, high = structure.step_range
+        worst = (low - high) / 2 - backup.expect(moves, -last.bias)
+        best, gap = last.action_values.max(1), last.action_values.max(1) - worst.min(1)
+        chance = jnp.where(gap > 0, (best - cut(best)) / gap, 0)
+        return state._replace(plan=plan, extra=Mixture(worst.argmin(1).astype(jnp.int32), chance))
+
+    @staticmethod
+    def act(state: Optimism, states: jax.Array, key: jax.Array) -> jax.Array:
+        structure, at = state.tally.structure, join(states, state.tally.structure.state_shape)
+        pessimistic = jax.random.uniform(fast(key)) < state.extra.chance[at]
+        other = split(state.extra.action[at], structure.action_shape)
+        return jnp.where(pessimistic, other, Counting.act(state, states, key))
+
+
+def truncate(value: jax.Array, span: jax.Array) -> jax.Array:
+    """Return the largest table below ``value`` with a range within ``span``: in all, or per axis."""
+    if not span.ndim:
+        return jnp.minimum(value, value.min() + span)
+    for axis, bound in enumerate(span):
+        value = jnp.minimum(value, value.min(axis, keepdims=True) + bound)
+    return value
+
+
+@dataclass(frozen=True)
+class FactoredRmax(Counting):
+    """f-Rmax: whatever touches a context that is not yet known pays the most that is possible, for ever.
+
+    It plans again at the first episode after a context has become known.
+
+    Parameters
+    ----------
+    known_after
+        The visits that make a context known.
+    """
+
+    known_after: int = 100
+
+    def init(self, structure: FactoredStructure) -> Optimism:
+        enough = np.int32(arrays.whole(self.known_after, "known_after", 1))
+        return Optimism(Tally.empty(structure), Plan.first(structure), enough, np.int32(-1))
+
+    @staticmethod
+    def plan(state: Optimism, key: jax.Array, step: jax.Array) -> Optimism:
+        backup, known = bellman(state.tally.structure), state.tally.visits() >= state.settings
+
+        def replan() -> Plan:
+            model = jnp.where(known, state.tally.estimate(), 0)
+            moves, rewards = backup.moves(model), centred_rewards(backup, model)
+            # A row that is not known is all zeros, so it shows in the expectation of a constant.
+            unknown = (backup.expect(moves, jnp.ones(backup.shape[0])) < 0.5) | (
+                backup.rewards(1.0 * ~known) > 0
+            )
+            low, high = backup.structure.step_range
+
+            def action_values(value: jax.Array) -> jax.Array:
+                return jnp.where(
+                    unknown, (high - low) / 2 + value[:, None], rewards + backup.expect(moves, value)
+                )
+
+            # This plan may be the last, so it is made as precise as one at a much later step.
+            plan = state.plan.solve(backup, action_values, 1e6 * step)[0]
+            choices = jnp.where(unknown.any(1), unknown.argmax(1).astype(jnp.int32), plan.policy.choices)
+            return plan._replace(policy=replace(plan.policy, choices=choices))
+
+        count = known.sum(dtype=jnp.int32)
+        return state._replace(plan=jax.lax.cond(count > state.extra, replan, lambda: state.plan), extra=count)
+
+
+def _positive(value: Any, name: str) -> np.ndarray:
+    number = arrays.numbers(value, name, ())
+    if number <= 0:
+        raise InputError(f"{name} must be positive, not {value}")
+    return number

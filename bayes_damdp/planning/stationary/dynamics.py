@@ -1,0 +1,50 @@
+"""Drawing a factored MDP's next states and rewards, in compiled code."""
+
+from itertools import accumulate
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayes_damdp.planning.kernels import SHORT_AXIS
+from bayes_damdp.planning.keys import fast
+from bayes_damdp.structure import FactoredStructure
+
+
+def move(structure: FactoredStructure, model: jax.Array, rows: jax.Array, uniforms: jax.Array) -> jax.Array:
+    """Return the next states, given each variable's transition row and a uniform draw for it."""
+    sizes = np.array(structure.state_shape)
+    outcomes = np.arange(sizes.max(), dtype=np.int32)
+    chances = jnp.take(model, rows[..., None] + outcomes, mode="clip") * (outcomes < sizes[:, None])
+    short = len(outcomes) <= SHORT_AXIS
+    totals = jnp.stack(list(accumulate(jnp.unstack(chances, axis=-1))), -1) if short else chances.cumsum(-1)
+    # Scaling by the row's own total means that rounding never picks a state of probability 0.
+    return (totals[..., :-1] <= uniforms[..., None] * totals[..., -1:]).sum(-1, dtype=jnp.int32)
+
+
+def advance(
+    structure: FactoredStructure, model: jax.Array, states: jax.Array, actions: jax.Array, key: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    """Return the mean reward and the next states of a batch of states."""
+    paid, rows = structure.locate(states, actions)
+    return model[paid].sum(-1), move(structure, model, rows, jax.random.uniform(fast(key), states.shape))
+
+
+def random_values(key: jax.Array, shape: tuple[int, ...], *batch: int) -> jax.Array:
+    """Draw a position for each of the variables whose sizes are ``shape``."""
+    return jax.random.randint(fast(key), (*batch, len(shape)), 0, np.array(shape), jnp.int32)
+
+
+def join(values: Any, shape: tuple[int, ...]) -> Any:
+    """Return the number of the joint value along the last axis."""
+    return (values * _strides(shape)).sum(-1, dtype="int32")
+
+
+def split(joint: Any, shape: tuple[int, ...]) -> Any:
+    """Undo `join`."""
+    return joint[..., None] // _strides(shape) % np.array(shape, np.int32)
+
+
+def _strides(shape: tuple[int, ...]) -> np.ndarray:
+    return np.cumprod([1, *shape[:0:-1]], dtype=np.int32)[::-1]

@@ -1,0 +1,144 @@
+"""Fitted value iteration on simulated states, for factored MDPs with too many states to list.
+
+The backup at a state is exact. Only the fit of its results, on a `Basis`, is approximate, and it is made
+where the policy goes.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from bayes_damdp.planning.keys import fast
+from bayes_damdp.planning.stationary.basis import basis
+from bayes_damdp.planning.stationary.dynamics import advance, random_values
+from bayes_damdp.planning.stationary.policy import FactoredPolicy, GreedyPolicy
+from bayes_damdp.structure import FactoredStructure
+
+PARTICLES = 2048
+ROUNDS = 4
+"""How often a finite horizon is simulated and fitted."""
+SETTLING_STEPS = 300
+SWEEPS = 4
+"""Backups for each step that the particles take, without a horizon."""
+RANDOM_ACTION, RANDOM_VALUE, RESTART = 0.1, 0.01, 0.005
+"""The chances that a particle takes any action, that a variable takes any value, and that all do."""
+RIDGE = 1.0
+DISCOUNT = 0.995
+"""Without a horizon, a slight discount keeps the fit from drifting where few particles go."""
+
+
+class Cloud(NamedTuple):
+    """A stationary policy, and a sample of the states near which it keeps the system."""
+
+    policy: GreedyPolicy
+    particles: Any
+
+
+def first_cloud(structure: FactoredStructure, key: jax.Array, particles: int) -> Cloud:
+    policy = GreedyPolicy(
+        structure, None, jnp.zeros(structure.layout.size), jnp.zeros((1, basis(structure).size))
+    )
+    return Cloud(policy, random_values(key, structure.state_shape, particles))
+
+
+def improve(cloud: Cloud, model: jax.Array, key: jax.Array) -> Cloud:
+    """Back up a few times in ``model`` at the particles, then move them one step."""
+    structure, features = cloud.policy.structure, basis(cloud.policy.structure)
+    products, refit = features.products(model, cloud.particles), _fitter(features.features(cloud.particles))
+
+    def sweep(_: int, weights: jax.Array) -> jax.Array:
+        return refit(weights, features.action_values(products, DISCOUNT * weights).max(0))
+
+    weights = jax.lax.fori_loop(0, SWEEPS, sweep, cloud.policy.weights[0])
+    policy = replace(cloud.policy, model=model, weights=weights[None])
+    for_move, for_restart, for_state = jax.random.split(key, 3)
+    moved = _wander(policy, 0, cloud.particles, for_move)
+    restarts = jax.random.bernoulli(fast(for_restart), RESTART, (len(moved), 1))
+    return Cloud(
+        policy, jnp.where(restarts, random_values(for_state, structure.state_shape, len(moved)), moved)
+    )
+
+
+@jax.jit(static_argnums=0)
+def stationary_policy(structure: FactoredStructure, model: jax.Array, key: jax.Array) -> GreedyPolicy:
+    """Return the policy whose weights are the average of those at which the iteration settles."""
+
+    def step(cloud: Cloud, key: jax.Array) -> tuple[Cloud, jax.Array]:
+        cloud = improve(cloud, model, key)
+        return cloud, cloud.policy.weights
+
+    keys = jax.random.split(key, SETTLING_STEPS + 1)
+    cloud, weights = jax.lax.scan(step, first_cloud(structure, keys[0], PARTICLES), keys[1:])
+    return replace(cloud.policy, weights=weights[SETTLING_STEPS // 2 :].mean(0))
+
+
+@jax.jit(static_argnums=(0, 1))
+def finite_policy(
+    structure: FactoredStructure, horizon: int, model: jax.Array, start: jax.Array, key: jax.Array
+) -> GreedyPolicy:
+    """Simulate from ``start``, fit each step's value backwards along the paths, and repeat."""
+    features = basis(structure)
+
+    def backward(weights: jax.Array, states: jax.Array) -> tuple[jax.Array, jax.Array]:
+        targets = features.action_values(features.products(model, states), weights).max(0)
+        return _fitter(features.features(states))(weights, targets), weights
+
+    def one_round(policy: GreedyPolicy, key: jax.Array) -> tuple[GreedyPolicy, None]:
+        def forward(states: jax.Array, step: jax.Array) -> tuple[jax.Array, jax.Array]:
+            return _wander(policy, step, states, jax.random.fold_in(key, step)), states
+
+        paths = jax.lax.scan(forward, jnp.tile(start, (PARTICLES, 1)), jnp.arange(horizon))[1]
+        weights = jax.lax.scan(backward, jnp.zeros(features.size), paths, reverse=True)[1]
+        return replace(policy, weights=weights), None
+
+    first = GreedyPolicy(structure, horizon, model, jnp.zeros((horizon, features.size)))
+    return jax.lax.scan(one_round, first, jax.random.split(key, ROUNDS))[0]
+
+
+@jax.jit(static_argnums=(0, 5, 6))
+def rollouts(
+    structure: FactoredStructure,
+    policy: FactoredPolicy,
+    model: jax.Array,
+    start: jax.Array,
+    key: jax.Array,
+    paths: int,
+    steps: int,
+) -> jax.Array:
+    """Return the mean reward of each step, in rows, of independent paths from ``start``."""
+
+    def forward(states: jax.Array, step: jax.Array) -> tuple[jax.Array, jax.Array]:
+        actions = policy.choose(step, states)
+        return advance(structure, model, states, actions, jax.random.fold_in(key, step))[::-1]
+
+    return jax.lax.scan(forward, jnp.tile(start, (paths, 1)), jnp.arange(steps))[1]
+
+
+def _wander(policy: GreedyPolicy, step: Any, states: jax.Array, key: jax.Array) -> jax.Array:
+    """Follow the policy for a step, straying enough to learn what the alternatives are worth."""
+    structure, keys = policy.structure, jax.random.split(fast(key), 5)
+    strays = jax.random.bernoulli(keys[0], RANDOM_ACTION, (len(states), 1))
+    anything = random_values(keys[1], structure.action_shape, len(states))
+    actions = jnp.where(strays, anything, policy.choose(step, states))
+    moved = advance(structure, policy.model, states, actions, keys[2])[1]
+    # Below the threshold, the draw is itself uniform, so it also picks the value.
+    luck = jax.random.uniform(keys[3], moved.shape) / RANDOM_VALUE
+    return jnp.where(luck < 1, (luck * jnp.array(structure.state_shape)).astype(moved.dtype), moved)
+
+
+def _fitter(features: jax.Array) -> Callable[[jax.Array, jax.Array], jax.Array]:
+    """Return the ridge regression that moves weights towards targets. Constants change no decision."""
+    centred = features - features.mean(1, keepdims=True)
+    gram = jnp.matmul(centred, centred.T, precision="highest") + RIDGE * jnp.eye(len(features))
+    factor = jax.scipy.linalg.cho_factor(gram)
+
+    def refit(weights: jax.Array, targets: jax.Array) -> jax.Array:
+        residuals = targets - targets.mean() - jnp.matmul(weights, centred, precision="highest")
+        return weights + jax.scipy.linalg.cho_solve(
+            factor, jnp.matmul(centred, residuals, precision="highest")
+        )
+
+    return refit

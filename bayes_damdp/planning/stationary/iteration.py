@@ -1,0 +1,152 @@
+"""Gain and bias by relative value iteration, with a stopping rule that brackets the gain."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.planning.stationary.bellman import Bellman
+
+DAMPING = 0.9
+"""The share of each update that is applied. Holding some back makes periodic chains converge."""
+RELATIVE_TOLERANCE = 1e-10
+MAX_WORK, MAX_ITERATIONS = 2e10, 10_000_000
+FIRST_ROUND = 500
+
+
+class Iterate(NamedTuple):
+    """A bias, what the backup last made of it, and the least and the most that this added to it.
+
+    Whatever the bias, ``low <= gain <= high`` on any set of states that cannot be left (Odoni, 1969).
+    """
+
+    bias: Any
+    action_values: Any
+    low: Any
+    high: Any
+
+
+def iterate(
+    action_values: Callable[[jax.Array], jax.Array],
+    bias: jax.Array,
+    tolerance: Any,
+    limit: Any,
+    within: Any = None,
+    truncate: Callable[[jax.Array], jax.Array] = lambda value: value,
+) -> tuple[jax.Array, Iterate]:
+    """Improve a bias until its bracket over the states ``within`` is narrow, or for ``limit`` backups.
+
+    Returns the bias to continue from, and the last one that was backed up.
+    """
+
+    def unsettled(carry: tuple[Any, Any, Iterate]) -> jax.Array:
+        count, _, last = carry
+        return (count < limit) & ~_settled(last, tolerance, within)
+
+    def improve(carry: tuple[Any, Any, Iterate]) -> tuple[Any, Any, Iterate]:
+        count, bias, _ = carry
+        values = action_values(bias)
+        change = truncate(values.max(1)) - bias
+        low, high = change.min(where=within, initial=jnp.inf), change.max(where=within, initial=-jnp.inf)
+        return count + 1, bias + DAMPING * (change - (low + high) / 2), Iterate(bias, values, low, high)
+
+    values, zero = jax.eval_shape(action_values, bias), jnp.zeros((), bias.dtype)
+    first = Iterate(bias, jnp.zeros(values.shape, values.dtype), zero - jnp.inf, zero)
+    return jax.lax.while_loop(unsettled, improve, (0, bias, first))[1:]
+
+
+def solve_gain(backup: Bellman, model: np.ndarray, start: int, allowed: np.ndarray | None = None) -> Iterate:
+    """Return the optimal gain's bracket and the bias in float64, using only the ``allowed`` actions.
+
+    If the gain varies between states but not between those that ``start`` can reach, the others' bias is
+    NaN. If it varies between those too, the model is refused.
+    """
+    allowed = np.ones(backup.shape, bool) if allowed is None else allowed
+    within, limit = np.ones(backup.shape[0], bool), FIRST_ROUND
+    bias, budget = np.zeros(backup.shape[0]), min(max(MAX_WORK / backup.work, FIRST_ROUND), MAX_ITERATIONS)
+    with jax.enable_x64(True):
+        while True:
+            last, settled = jax.device_get(_round(backup, model, allowed, bias, within, limit))
+            if settled:
+                return last._replace(bias=np.where(within, last.bias - last.bias[within].min(), np.nan))
+            bias, split = last.bias, _split(backup, model, allowed, last, within)
+            if split or limit >= budget:
+                reached = np.asarray(
+                    _spread(backup, model, allowed, np.arange(len(bias)) == start, forward=True)
+                )
+                if (reached == within).all():
+                    raise _no_single_gain(last, split)
+                within, bias, limit = reached, np.zeros_like(bias), FIRST_ROUND
+            else:
+                limit *= 2
+
+
+def communicates(backup: Bellman, model: np.ndarray) -> bool:
+    """Return whether every state can be reached from every other."""
+    allowed, first = np.ones(backup.shape, bool), np.arange(backup.shape[0]) == 0
+    with jax.enable_x64(True):
+        return all(_spread(backup, model, allowed, first, forward=way).all() for way in (True, False))
+
+
+@jax.jit(static_argnums=0)
+def _round(
+    backup: Bellman, model: jax.Array, allowed: jax.Array, bias: jax.Array, within: jax.Array, limit: int
+) -> tuple[Iterate, jax.Array]:
+    moves, rewards = backup.moves(model), backup.rewards(model)
+    # Centred rewards keep the bias's small differences when every reward is large.
+    centre, tolerance = (rewards.max() + rewards.min()) / 2, RELATIVE_TOLERANCE * jnp.ptp(rewards)
+    rewards = jnp.where(allowed, rewards - centre, -jnp.inf)
+    last = iterate(lambda value: rewards + backup.expect(moves, value), bias, tolerance, limit, within)[1]
+    return last._replace(low=last.low + centre, high=last.high + centre), _settled(last, tolerance, within)
+
+
+def _settled(last: Iterate, tolerance: Any, within: Any) -> jax.Array:
+    size = jnp.abs(last.bias).max(where=within, initial=0) + jnp.abs(last.high)
+    return last.high - last.low <= jnp.maximum(tolerance, 8 * jnp.finfo(size.dtype).eps * size)
+
+
+def _split(
+    backup: Bellman, model: np.ndarray, allowed: np.ndarray, last: Iterate, within: np.ndarray
+) -> bool:
+    """Return whether two states provably have different gains.
+
+    They do if no action leads out of some states where the backup adds little, and the greedy policy
+    never leaves others where it adds much.
+    """
+    values = last.action_values
+    change, greedy = values.max(1) - last.bias, values.argmax(1)[:, None] == np.arange(backup.shape[1])
+    low, width = change[within].min(), np.ptp(change[within])
+    escapes = _spread(backup, model, allowed, change > low + width / 3, forward=False)
+    falls = _spread(backup, model, greedy, change < low + 2 * width / 3, forward=False)
+    return bool((within & ~escapes).any() and (within & ~falls).any())
+
+
+@jax.jit(static_argnums=0, static_argnames="forward")
+def _spread(
+    backup: Bellman, model: jax.Array, allowed: jax.Array, states: jax.Array, forward: bool
+) -> jax.Array:
+    """Add every state that these can reach or, if not ``forward``, that can reach these."""
+    # Ones in place of probabilities: a product of small ones would underflow.
+    moves = backup.moves((model > 0).astype(model.dtype))
+    successors = jax.vjp(lambda value: backup.expect(moves, value), states.astype(model.dtype))[1]
+
+    def grow(carry: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        states = carry[0]
+        if forward:
+            added = successors((states[:, None] & allowed).astype(model.dtype))[0] > 0
+        else:
+            added = ((backup.expect(moves, states.astype(model.dtype)) > 0) & allowed).any(1)
+        return states | added, (added & ~states).any()
+
+    return jax.lax.while_loop(lambda carry: carry[1], grow, (states, jnp.array(True)))[0]
+
+
+def _no_single_gain(last: Iterate, proven: bool) -> InputError:
+    cause = "differs between the states that the start can reach" if proven else "settles too slowly to find"
+    return InputError(
+        f"the long-run reward per step {cause}; it lies between {last.low:.6g} and {last.high:.6g}. "
+        "Use a finite horizon, or give the system a way back from every state"
+    )

@@ -1,0 +1,66 @@
+"""What the regret bounds depend on: the diameter, the bias span and the factored span."""
+
+import math
+
+import numpy as np
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.planning.stationary.bellman import bellman
+from bayes_damdp.planning.stationary.iteration import communicates
+from bayes_damdp.planning.stationary.solve import plan
+from bayes_damdp.structure import FactoredMDP
+
+MAX_DIAMETER_STATES = 1024
+
+
+def diameter(model: FactoredMDP) -> float:
+    """Return the longest expected time from one state to another, under the policy that is quickest.
+
+    It is infinite if some state cannot be reached from some other. A finite one takes a few linear solves
+    per state, so at most 1,024 states are accepted.
+    """
+    backup = bellman(_checked(model).structure)
+    if not communicates(backup, model.vector):
+        return math.inf
+    if backup.shape[0] > MAX_DIAMETER_STATES:
+        raise InputError(
+            f"the diameter is finite, but is computed only for up to {MAX_DIAMETER_STATES:,} states, "
+            f"not {backup.shape[0]:,}"
+        )
+    transitions = model.flat().transitions["P"]
+    return max(float(_hitting_times(transitions, target).max()) for target in range(len(transitions)))
+
+
+def bias_span(model: FactoredMDP) -> float:
+    """Return how much more an optimal policy earns in all from the best state than from the worst."""
+    return float(np.nanmax(_bias(model)))
+
+
+def factored_span(model: FactoredMDP) -> float:
+    """Return the sum, over the state variables, of the bias's largest range when only that one varies."""
+    bias = _bias(model)
+    ranges = (np.fmax.reduce(bias, axis) - np.fmin.reduce(bias, axis) for axis in range(bias.ndim))
+    return float(sum(map(np.nanmax, ranges)))
+
+
+def _bias(model: FactoredMDP) -> np.ndarray:
+    return np.asarray(plan(_checked(model), method="exact").bias)
+
+
+def _checked(model: FactoredMDP) -> FactoredMDP:
+    if not isinstance(model, FactoredMDP):
+        raise InputError(f"expected a FactoredMDP, not {type(model).__name__}")
+    return model
+
+
+def _hitting_times(transitions: np.ndarray, target: int) -> np.ndarray:
+    """Return the least expected time to a state from each, by policy iteration from random actions."""
+    states, rows = np.arange(len(transitions)), transitions.mean(1)
+    while True:
+        system = np.eye(len(states)) - rows * (states != target)[:, None]
+        times = np.linalg.solve(system, 1.0 * (states != target))
+        following = transitions @ times
+        better = (following.min(1) < rows @ times - 1e-9 * times.max()) & (states != target)
+        if not better.any():
+            return times
+        rows[better] = transitions[states, following.argmin(1)][better]

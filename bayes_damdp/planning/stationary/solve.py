@@ -1,0 +1,177 @@
+"""Planning and evaluation in a known factored MDP."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.planning.keys import as_key
+from bayes_damdp.planning.stationary import fitted
+from bayes_damdp.planning.stationary.bellman import MAX_CELLS, Bellman, bellman, fits
+from bayes_damdp.planning.stationary.bound import upper_bound
+from bayes_damdp.planning.stationary.dynamics import join, split
+from bayes_damdp.planning.stationary.iteration import solve_gain
+from bayes_damdp.planning.stationary.policy import FactoredPolicy, TablePolicy
+from bayes_damdp.structure import FactoredMDP, FactoredStructure, arrays
+
+AUTO_CELLS = 30_000_000
+"""The most cells in one backup for which ``method="auto"`` is exact."""
+MAX_HORIZON, MAX_PATH_CELLS = 100_000, 500_000_000
+PATHS, LONG_PATHS, LONG_STEPS = 10_000, 200, 2000
+
+
+class Estimate(NamedTuple):
+    """A simulated value."""
+
+    value: float
+    standard_error: float
+
+
+@dataclass(frozen=True)
+class FactoredSolution:
+    """A policy for a factored MDP, and what is known of its quality.
+
+    Attributes
+    ----------
+    policy
+        The policy found.
+    value
+        Its gain, the long-run reward per step; with a horizon, its expected total from the start.
+    upper_bound
+        No policy's value exceeds this. An exact gain lies between ``value`` and ``upper_bound``.
+    exact
+        Whether the policy is optimal and ``value`` was computed rather than simulated.
+    standard_error
+        That of a simulated ``value``; 0 where exact.
+    bias
+        Of an exact gain: how much more is earned in all from each state than from the worst, with an axis
+        per state variable. Where the gain is not the same everywhere, NaN at states that cannot be reached.
+    """
+
+    policy: FactoredPolicy
+    value: float
+    upper_bound: float
+    exact: bool
+    standard_error: float
+    bias: np.ndarray | None = field(default=None, repr=False)
+
+
+def plan(
+    model: FactoredMDP,
+    horizon: int | None = None,
+    method: str = "auto",
+    max_cells: int = MAX_CELLS,
+    seed: int = 0,
+) -> FactoredSolution:
+    """Plan for ever or for ``horizon`` steps: see `bayes_damdp.plan`."""
+    if method not in ("auto", "exact", "bounded"):
+        raise unknown("method", method, ["auto", "exact", "bounded"])
+    horizon = None if horizon is None else arrays.whole(horizon, "horizon", 1, MAX_HORIZON)
+    structure, max_cells = model.structure, arrays.whole(max_cells, "max_cells", 1)
+    if method == "bounded" or (method == "auto" and not fits(structure, min(max_cells, AUTO_CELLS))):
+        # JAX fits the policy in the background while HiGHS works on the bound.
+        found, bound = approximate_policy(model, horizon, seed), upper_bound(model, horizon, seed)
+        value, error = simulate(model, found, seed=seed)
+        return FactoredSolution(found, value, bound, False, error)
+    backup, start = bellman(structure, "none", max_cells), int(join(model.start, structure.state_shape))
+    if horizon is None:
+        bias, values, low, high = solve_gain(backup, model.vector, start)
+        policy = TablePolicy(structure, None, values.argmax(1)[None].astype(np.int32))
+        return FactoredSolution(
+            policy, float(low), float(high), True, 0.0, bias.reshape(structure.state_shape)
+        )
+    _check_length(horizon, backup.shape[0])
+    with jax.enable_x64(True):
+        values, choices = jax.device_get(_induct(backup, horizon, model.vector, None))
+    value = float(values[start])
+    return FactoredSolution(TablePolicy(structure, horizon, choices), value, value, True, 0.0)
+
+
+def evaluate(model: FactoredMDP, policy: FactoredPolicy, seed: int = 0) -> float:
+    """Return a policy's gain, or its total over its horizon; simulated if it has too many states."""
+    _check_policy(model.structure, policy)
+    if not fits(model.structure, AUTO_CELLS):
+        return simulate(model, policy, seed=seed).value
+    backup, start = bellman(model.structure), int(join(model.start, model.structure.state_shape))
+    choices = np.asarray(_tabulate(policy))
+    if policy.horizon is None:
+        return float(solve_gain(backup, model.vector, start, np.arange(backup.shape[1]) == choices.T).low)
+    with jax.enable_x64(True):
+        return float(_induct(backup, policy.horizon, model.vector, choices)[0][start])
+
+
+def simulate(model: FactoredMDP, policy: FactoredPolicy, *, seed: int = 0) -> Estimate:
+    """Estimate a policy's value, with its standard error.
+
+    With a horizon, it is the mean total of 10,000 paths from the start. Without, it is the mean reward of
+    steps 501 to 2,000 on 200 paths, which is the gain only if the system forgets its start by then.
+    """
+    _check_policy(model.structure, policy)
+    vector, centre = centred(model)
+    paths, steps = (PATHS, policy.horizon) if policy.horizon else (LONG_PATHS, LONG_STEPS)
+    rewards = (
+        np.asarray(
+            fitted.rollouts(model.structure, policy, vector, model.start, as_key(seed), paths, steps), float
+        )
+        + centre
+    )
+    values = rewards.sum(0) if policy.horizon else rewards[steps // 4 :].mean(0)
+    return Estimate(float(values.mean()), float(values.std(ddof=1) / np.sqrt(paths)))
+
+
+def centred(model: FactoredMDP) -> tuple[np.ndarray, float]:
+    """Return the vector with each class's rewards centred, for float32, and what that takes from a step."""
+    layout, vector = model.structure.layout, model.vector.copy()
+    for key, table in model.rewards.items():
+        layout.table(vector, key)[...] -= table.mean()
+    return vector, float(sum(model.rewards[key].mean() for key in model.structure.reward_class.values()))
+
+
+def approximate_policy(model: FactoredMDP, horizon: int | None, seed: int) -> FactoredPolicy:
+    """Return the policy that fitted value iteration finds."""
+    # The fit and `simulate` draw from different keys, so the value is not flattered.
+    vector, key = centred(model)[0], jax.random.fold_in(as_key(seed), 2**31 - 1)
+    if horizon is None:
+        return fitted.stationary_policy(model.structure, vector, key)
+    _check_length(horizon, fitted.PARTICLES * len(model.start) + PATHS)
+    return fitted.finite_policy(model.structure, horizon, vector, model.start, key)
+
+
+@jax.jit(static_argnums=(0, 1))
+def _induct(backup: Bellman, horizon: int, model: jax.Array, choices: Any) -> tuple[jax.Array, jax.Array]:
+    """Return the first step's values and every step's choices: those given, or else the best."""
+    moves, rewards = backup.moves(model), backup.rewards(model)
+
+    def step(value: jax.Array, chosen: Any) -> tuple[jax.Array, jax.Array]:
+        values = rewards + backup.expect(moves, value)
+        chosen = values.argmax(1).astype(jnp.int32) if chosen is None else chosen
+        return jnp.take_along_axis(values, chosen[:, None], 1)[:, 0], chosen
+
+    return jax.lax.scan(step, jnp.zeros(backup.shape[0]), choices, length=horizon, reverse=True)
+
+
+@jax.jit
+def _tabulate(policy: FactoredPolicy) -> jax.Array:
+    shape = policy.structure.state_shape
+    states = split(jnp.arange(np.prod(shape), dtype=jnp.int32), shape)
+    return jax.lax.map(lambda rule: policy.joint_action(rule, states), jnp.arange(policy.horizon or 1))
+
+
+def _check_length(horizon: int, cells_per_step: int) -> None:
+    if horizon * cells_per_step > MAX_PATH_CELLS:
+        raise InputError(
+            f"the horizon can be at most {MAX_PATH_CELLS // cells_per_step:,} for this model; "
+            "leave it out to plan for ever"
+        )
+
+
+def _check_policy(structure: FactoredStructure, policy: object) -> None:
+    if not isinstance(policy, FactoredPolicy):
+        raise InputError(
+            f"expected a policy for a factored MDP, such as plan(problem).policy, not {policy!r}"
+        )
+    if list(policy.structure.variables.items()) != list(structure.variables.items()):
+        raise InputError("the policy was made for other variables or values than the problem's")

@@ -1,0 +1,77 @@
+"""Factored MDPs written out state by state, and solved without the package's planners."""
+
+from itertools import product
+
+import numpy as np
+from scipy.optimize import linprog
+
+from bayes_damdp.structure import FactoredMDP, FactoredStructure
+
+SIGNALS = {"odd": ("u", [0, 1, 0]), "high": ("b", [0, 0, 1])}
+TANGLED = FactoredStructure(
+    {"a": ["off", "on"], "b": 3, "c": 2, "fixed": 1},
+    {"u": 3, "v": ["left", "right"]},
+    {"a": ["odd", "a", "c"], "b": ["v", "b", "high", "a"], "c": ["u", "b"], "fixed": ["a"]},
+    {"r": ["u", "a"], "s": ["c", "high", "v"], "t": ["v"]},
+    share="none",
+    reward_range=(0, 1),
+    signals=SIGNALS,
+)
+
+
+def random_model(structure, seed, concentration=1.0):
+    rng, tables = np.random.default_rng(seed), {"transition": {}, "reward": {}}
+    for key, table in structure.classes.items():
+        rows = rng.dirichlet(np.full(table.outcomes, concentration), table.possible.shape)
+        tables[table.kind][key] = rows if table.kind == "transition" else rng.random(table.shape)
+    return FactoredMDP(structure, tables["transition"], tables["reward"])
+
+
+def joint(shape):
+    return list(product(*map(range, shape)))
+
+
+def contexts(structure, state, action):
+    """Return the index into its table of each state variable and reward term."""
+    values = dict(zip(structure.variables, state + action, strict=True))
+    declared = dict(structure.to_json()["signals"])
+    values |= {name: table[values[variable]] for name, (variable, table) in declared.items()}
+    scopes = structure.transitions | structure.rewards
+    return {name: tuple(values[parent] for parent in scope) for name, scope in scopes.items()}
+
+
+def listed(model):
+    """Return the transitions (state, action, next state) and the rewards (state, action)."""
+    structure = model.structure
+    states, actions = joint(structure.state_shape), joint(structure.action_shape)
+    moves, pay = np.zeros((len(states), len(actions), len(states))), np.zeros((len(states), len(actions)))
+    for (i, state), (j, action) in product(enumerate(states), enumerate(actions)):
+        at = contexts(structure, state, action)
+        rows = [model.transitions[key][at[name]] for name, key in structure.transition_class.items()]
+        moves[i, j] = [np.prod(chances) for chances in product(*rows)]
+        pay[i, j] = sum(model.rewards[key][at[name]] for name, key in structure.reward_class.items())
+    return moves, pay
+
+
+def linear_programme(moves, pay, features=None):
+    """Return the least g with g + h >= R + P h, for h in the span of the features' columns."""
+    features = np.eye(len(pay)) if features is None else features
+    slopes = (moves @ features - features[:, None]).reshape(pay.size, -1)
+    matrix = np.column_stack([-np.ones(pay.size), slopes])
+    return linprog(np.eye(matrix.shape[1])[0], matrix, -pay.ravel(), bounds=(None, None)).fun
+
+
+def induction(moves, pay, horizon):
+    value = np.zeros(len(pay))
+    for _ in range(horizon):
+        value = (pay + moves @ value).max(1)
+    return value
+
+
+def one_factor(moves, pay, start=0):
+    states, actions = np.shape(pay)
+    scope = ["s", "a"]
+    structure = FactoredStructure(
+        {"s": states}, {"a": actions}, {"s": scope}, {"r": scope}, share="none", reward_range=(0, 1)
+    )
+    return FactoredMDP(structure, {"P@s": moves}, {"R@r": pay}, {"s": start})
