@@ -55,7 +55,8 @@ def listed(model):
 
 def linear_programme(moves, pay, features=None):
     """Return the least g with g + h >= R + P h, for h in the span of the features' columns."""
-    features = np.eye(len(pay)) if features is None else features
+    # With a constant in the span, HiGHS would exploit the tiny probabilities that it rounds to 0.
+    features = np.eye(len(pay))[:, 1:] if features is None else features
     slopes = (moves @ features - features[:, None]).reshape(pay.size, -1)
     matrix = np.column_stack([-np.ones(pay.size), slopes])
     return linprog(np.eye(matrix.shape[1])[0], matrix, -pay.ravel(), bounds=(None, None)).fun

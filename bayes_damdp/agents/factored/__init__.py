@@ -1,6 +1,7 @@
 """Agents for factored MDPs, which learn along one trajectory that never resets."""
 
 from bayes_damdp.agents.factored.flat import UCRL2, FlatPSRL, FlatSCAL
+from bayes_damdp.agents.factored.learner import FactoredLearner
 from bayes_damdp.agents.factored.optimistic import DORL, FactoredRmax, FactoredSCAL
 from bayes_damdp.agents.factored.protocol import FactoredAgent
 from bayes_damdp.agents.factored.psrl import FactoredPSRL, RandomActions
@@ -20,6 +21,7 @@ __all__ = [
     "DORL",
     "UCRL2",
     "FactoredAgent",
+    "FactoredLearner",
     "FactoredPSRL",
     "FactoredRmax",
     "FactoredSCAL",
