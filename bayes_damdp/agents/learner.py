@@ -1,6 +1,5 @@
 """Learning in the user's own loop."""
 
-import math
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -8,27 +7,25 @@ import jax
 import numpy as np
 
 from bayes_damdp.agents import saved
+from bayes_damdp.agents.factored import FactoredLearner
 from bayes_damdp.agents.protocol import Agent, check_agent, posterior_in
 from bayes_damdp.agents.psgrl import PSGRL
-from bayes_damdp.agents.screen import Screen
+from bayes_damdp.agents.screen import Screen, bounded
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.text import PathLike
 from bayes_damdp.planning import Policy
 from bayes_damdp.planning.keys import agent_key, as_key
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors import Priors
-from bayes_damdp.structure import Episode, Structure, arrays
+from bayes_damdp.structure import Episode, FactoredStructure, Structure
 from bayes_damdp.structure.labels import Label
 from bayes_damdp.structure.nodes import Node
-
-MAX_MAGNITUDE = 1e15
-"""Agents keep sums of squared rewards and readings in float32."""
 
 
 class Learner:
     """An agent that you step yourself, one layer at a time: `ask` for actions, then `tell` the rewards.
 
-    A call that raises changes nothing.
+    A call that raises changes nothing. For a `FactoredStructure`, the result is a `FactoredLearner`.
 
     Parameters
     ----------
@@ -61,6 +58,11 @@ class Learner:
     asked: bool
     last_episode: Episode | None = None
     _seen: Episode
+
+    def __new__(cls, structure: Any = None, *arguments: Any, **settings: Any) -> Any:
+        if isinstance(structure, FactoredStructure):
+            return FactoredLearner(structure, *arguments, **settings)
+        return super().__new__(cls)
 
     def __init__(
         self,
@@ -99,7 +101,7 @@ class Learner:
         for at, node, state in self._by_node(states, "state"):
             seen.states[at], seen.actions[at] = node.state_index(state), 0
             if node.bins is not None:
-                seen.readings[at] = _bounded(node.reading(state), f"the reading of node {node.name!r}")
+                seen.readings[at] = bounded(node.reading(state), f"the reading of node {node.name!r}")
         cells = seen.states * wiring.action_counts + seen.actions
         self._screen.states(acting, seen.states, cells)
         seen.actions[acting] = self.policy.choose(self.layer, cells)
@@ -124,7 +126,7 @@ class Learner:
         for at, node, action in self._by_node({} if actions is None else actions, "action", every=False):
             seen.actions[at] = node.action_index(seen.states[at], action)
         for at, node, reward in self._by_node(rewards, "reward"):
-            seen.rewards[at] = _bounded(reward, f"the reward of node {node.name!r}")
+            seen.rewards[at] = bounded(reward, f"the reward of node {node.name!r}")
         self._screen.rewards(self.structure.wiring.layers[self.layer], seen.rewards)
         if (layer := self._next_layer(self.layer + 1)) < len(self.structure.layers):
             self._seen, self.layer, self.asked = seen, layer, False
@@ -151,10 +153,12 @@ class Learner:
         saved.save(path, self.structure, self.agent, self.state, progress)
 
     @classmethod
-    def load(cls, path: PathLike, *, agent: Agent | None = None) -> "Learner":
+    def load(cls, path: PathLike, *, agent: Any = None) -> Any:
         """Read a learner that `save` wrote. An agent or a prior that is not built in needs ``agent``."""
         learner = cls.__new__(cls)
         with saved.opened(path) as stored:
+            if isinstance(stored.structure, FactoredStructure):
+                return FactoredLearner.restored(stored, agent)
             progress = stored.progress()
             learner._start(stored.structure, agent or stored.agent(), progress.key)
             learner._begin(stored.state(learner.agent, learner.state), progress.episode)
@@ -200,16 +204,6 @@ class Learner:
             hint = ": give None if it is not known" if what == "reward" else ""
             raise InputError(f"the {what} of node {name!r} is missing{hint}")
         return [(self.structure.wiring.index[node.name], node, value) for node, value in by_node.items()]
-
-
-def _bounded(value: Any, where: str) -> float:
-    """Return a number that agents can hold, or NaN for one that is not known."""
-    if value is None or (isinstance(value, float | np.floating) and math.isnan(value)):
-        return math.nan
-    number = float(arrays.numbers(value, where, ()))
-    if abs(number) > MAX_MAGNITUDE:
-        raise InputError(f"{where} is {number:g}, and the limit is {MAX_MAGNITUDE:g}: use a larger unit")
-    return number
 
 
 @jax.jit(static_argnums=0)

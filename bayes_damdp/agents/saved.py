@@ -14,7 +14,8 @@ from bayes_damdp.files.text import PathLike
 from bayes_damdp.posterior import Posterior, storage
 from bayes_damdp.posterior.posterior import from_dataset
 from bayes_damdp.priors import Priors
-from bayes_damdp.structure import Episode, Structure
+from bayes_damdp.structure import Episode
+from bayes_damdp.structure.kinds import structure_from_json
 from bayes_damdp.structure.labels import text
 
 if TYPE_CHECKING:
@@ -31,19 +32,19 @@ class Progress(NamedTuple):
     seen: Episode
 
 
-def save(path: PathLike, structure: Structure, agent: Any, state: Any, progress: Progress) -> None:
+def save(path: PathLike, structure: Any, agent: Any, state: Any, progress: Progress | None = None) -> None:
     import xarray as xr
 
     from bayes_damdp.files import netcdf
 
-    root = xr.Dataset(
-        {name: ("node", values) for name, values in progress.seen._asdict().items()}
-        | {"key": ("word", np.asarray(jax.random.key_data(progress.key)))}
-        | {name: ("one", [int(getattr(progress, name))]) for name in ("episode", "layer", "asked")},
-        coords={"node": list(map(text, structure.nodes))},
-        attrs=netcdf.header("learner")
-        | {"structure": json.dumps(structure.to_json()), "agent": json.dumps(_declaration(agent))},
-    )
+    declared = {"structure": json.dumps(structure.to_json()), "agent": json.dumps(_declaration(agent))}
+    root = xr.Dataset(attrs=netcdf.header("learner") | declared)
+    if progress is not None:
+        root = root.assign(
+            {name: ("node", values) for name, values in progress.seen._asdict().items()}
+            | {"key": ("word", np.asarray(jax.random.key_data(progress.key)))}
+            | {name: ("one", [int(getattr(progress, name))]) for name in ("episode", "layer", "asked")},
+        ).assign_coords(node=list(map(text, structure.nodes)))
     groups = {"/": root, "state": netcdf.leaves_to_dataset(state)}
     if isinstance(start := getattr(agent, "priors", None), Posterior):
         groups["start"] = storage.to_dataset(start.whole.scheme, start.priors, start.statistics)
@@ -55,7 +56,7 @@ class Stored:
 
     def __init__(self, tree: "xr.DataTree") -> None:
         self.tree, self.declared = tree, json.loads(tree.attrs["agent"])
-        self.structure = Structure.from_json(json.loads(tree.attrs["structure"]))
+        self.structure = structure_from_json(json.loads(tree.attrs["structure"]))
 
     def progress(self) -> Progress:
         episode, layer, asked = (self.tree[name].item() for name in ("episode", "layer", "asked"))
@@ -100,9 +101,9 @@ def opened(path: PathLike) -> Iterator[Stored]:
 
 
 def _built_in() -> dict[str, Any]:
-    from bayes_damdp.agents import BY_NAME
+    from bayes_damdp.agents import BY_NAME, factored
 
-    return {agent.__name__: agent for agent in BY_NAME.values()}
+    return {agent.__name__: agent for agent in (*BY_NAME.values(), *factored.BY_NAME.values())}
 
 
 def _declaration(agent: Any) -> dict[str, Any]:

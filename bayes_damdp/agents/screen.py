@@ -1,5 +1,6 @@
 """The checks that `fit` makes of a log, made of each layer as it arrives."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,8 +9,11 @@ import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.posterior import checks
-from bayes_damdp.structure import Structure
+from bayes_damdp.structure import Structure, arrays
 from bayes_damdp.structure.wiring import Addresses
+
+MAX_MAGNITUDE = 1e15
+"""Agents keep sums of squared rewards and readings in float32."""
 
 
 class Screen:
@@ -62,3 +66,13 @@ class Screen:
         """Check the rewards that an agent's state has seen against ``reward_range``."""
         if self.belief_in is not None:
             checks.check(jax.device_get(self.belief_in(state)))
+
+
+def bounded(value: Any, where: str) -> float:
+    """Return a number that agents can hold, or NaN for one that is not known."""
+    if value is None or (isinstance(value, float | np.floating) and math.isnan(value)):
+        return math.nan
+    number = float(arrays.numbers(value, where, ()))
+    if abs(number) > MAX_MAGNITUDE:
+        raise InputError(f"{where} is {number:g}, and the limit is {MAX_MAGNITUDE:g}: use a larger unit")
+    return number

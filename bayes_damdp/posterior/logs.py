@@ -13,7 +13,7 @@ from bayes_damdp.errors import InputError, located, unknown
 from bayes_damdp.files.numerals import MISSING
 from bayes_damdp.files.tables import Table, read_table
 from bayes_damdp.files.text import PathLike
-from bayes_damdp.structure import Episode, Structure
+from bayes_damdp.structure import Episode, Layout, Structure
 from bayes_damdp.structure.episodes import Rows
 from bayes_damdp.structure.labels import Names, Space, text
 from bayes_damdp.structure.nodes import Node
@@ -43,10 +43,10 @@ class LogCounts:
         return LogCounts(*map(sum, zip(astuple(self), astuple(other), strict=True)))
 
     def __str__(self) -> str:
-        return (
-            "{:,} episodes; rows: {:,} used, {:,} dropped; rewards: {:,} used, {:,} dropped; "
+        return (f"{self.episodes:,} episodes; " if self.episodes else "") + (
+            "rows: {:,} used, {:,} dropped; rewards: {:,} used, {:,} dropped; "
             "transitions: {:,} used, {:,} dropped"
-        ).format(*astuple(self))
+        ).format(*astuple(self)[1:])
 
 
 class RuledOut(InputError):
@@ -55,6 +55,13 @@ class RuledOut(InputError):
     def __init__(self, message: str, key: str = "", cell: int = 0, values: Any = None) -> None:
         super().__init__(message)
         self.key, self.cell, self.values = key, cell, values
+
+    def among(self, layout: Layout, cell: np.ndarray, value: np.ndarray) -> np.ndarray:
+        """Return which of some observations are ruled out in this way."""
+        found = cell == layout.offsets[self.key] + self.cell
+        if self.values is not None:
+            found[found] = ~np.isclose(value[found, None], self.values, rtol=1e-6).any(1)
+        return found
 
 
 @dataclass(frozen=True)
@@ -83,10 +90,7 @@ class Log:
         structure = self.rows.structure
         if error.key not in structure.classes:
             return self.table.source
-        cell, value = self.rows.observe(structure)
-        found = np.flatnonzero(cell == structure.layout.offsets[error.key] + error.cell)
-        if error.values is not None:
-            found = found[~np.isclose(value[found, None], error.values, rtol=1e-6).any(1)]
+        found = np.flatnonzero(error.among(structure.layout, *self.rows.observe(structure)))
         if not len(found):
             return self.table.source
         row = found[0] % len(self.table)

@@ -39,7 +39,9 @@ class Trajectory:
         except InputError as error:
             where = self.table.source
             if isinstance(error, RuledOut) and error.key in self.structure.classes:
-                found = np.flatnonzero(error.among(self.structure.layout, *self.structure.observe(self.rows)).any(1))
+                found = np.flatnonzero(
+                    error.among(self.structure.layout, *self.structure.observe(self.rows)).any(1)
+                )
                 where = self.table.where(self.order[found[0]]) if len(found) else where
             raise InputError(f"{where}: {error}") from error
 

@@ -13,14 +13,20 @@ import networkx as nx
 from bayes_damdp.errors import InputError, located, unknown
 from bayes_damdp.files.documents import Document, Schema, read_document
 from bayes_damdp.files.text import PathLike
-from bayes_damdp.planning import Problem
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors import Priors
 from bayes_damdp.problems import networks
 from bayes_damdp.problems.flow import LeakyFlow, leaky_flow
 from bayes_damdp.problems.prior_blocks import distribution
-from bayes_damdp.problems.schema import Ends, FlowBlock, FlowDocument, GraphDocument, TablesBlock
-from bayes_damdp.structure import DAMDP, Structure
+from bayes_damdp.problems.schema import (
+    Ends,
+    FactoredDocument,
+    FlowBlock,
+    FlowDocument,
+    GraphDocument,
+    TablesBlock,
+)
+from bayes_damdp.structure import DAMDP, FactoredMDP, FactoredStructure, Structure
 from bayes_damdp.structure.damdp import checked_table
 from bayes_damdp.structure.labels import MAX_LABELS, Label, Names, from_json, is_count, loosely, text
 from bayes_damdp.structure.nodes import MAX_EDGES, MAX_NODES, MAX_TABLE_CELLS
@@ -41,7 +47,7 @@ class ProblemFile:
     Attributes
     ----------
     structure
-        The graph and its classes.
+        A `Structure` or a `FactoredStructure`.
     priors
         The file's priors, or the default ones.
     problem
@@ -50,9 +56,9 @@ class ProblemFile:
         The file's title, or its name.
     """
 
-    structure: Structure
+    structure: Any
     priors: Priors = field(repr=False)
-    problem: Problem | None = field(repr=False)
+    problem: Any = field(repr=False)
     title: str
 
 
@@ -81,15 +87,19 @@ def load(path: PathLike) -> ProblemFile:
     if suffix not in DOCUMENTS:
         raise unknown("kind of problem file", suffix, [*DOCUMENTS, *NETWORKS], str(path))
     document = read_document(path)
-    stated: FlowDocument | GraphDocument
-    problem: DAMDP | LeakyFlow | None
-    if isinstance(document.value, dict) and "flow" in map(loosely, document.value):
+    stated: FlowDocument | FactoredDocument | GraphDocument
+    structure: Any
+    problem: DAMDP | FactoredMDP | LeakyFlow | None
+    keys = set(map(loosely, document.value)) if isinstance(document.value, dict) else set()
+    if "flow" in keys:
         stated = document.validate(FlowDocument)
         problem = _flow(document, stated.flow)
         structure = problem.structure
     else:
-        stated = document.validate(GraphDocument)
-        structure = _structure(document, stated)
+        if "states" in keys and "nodes" not in keys:
+            structure = _factored(document, stated := document.validate(FactoredDocument))
+        else:
+            structure = _structure(document, stated := document.validate(GraphDocument))
         problem = None if stated.tables is None else _model(document, stated.tables, structure)
     priors = Priors()
     if stated.priors is not None:
@@ -130,6 +140,22 @@ def _structure(document: Document, stated: GraphDocument) -> Structure:
         return Structure(graph, share=loosely(stated.share), reward_range=stated.reward_range)  # type: ignore[arg-type]
 
 
+def _factored(document: Document, stated: FactoredDocument) -> FactoredStructure:
+    spaces = [*stated.states.values(), *stated.actions.values()]
+    if sum(space if is_count(space) else _values(space) for space in spaces) > MAX_STATED_VALUES:
+        raise InputError(
+            f"{document.where('states')}: it stands for more than the limit of {MAX_STATED_VALUES:,} labels"
+        )
+    signals = {name: (signal.of, signal.values) for name, signal in stated.signals.items()}
+    declared: dict[str, Any] = _given(stated, "title", "tables", "priors") | {
+        "share": loosely(stated.share),
+        "signals": signals,
+    }
+    blocks = "actions", "signals", "transitions", "rewards"
+    with _pointing(document, {name: (block, name) for block in blocks for name in getattr(stated, block)}):
+        return FactoredStructure(**declared)
+
+
 def _check_size(document: Document, stated: GraphDocument) -> None:
     """Refuse a short file that stands for too much, before any of it is built."""
 
@@ -162,13 +188,13 @@ def _values(nested: Any) -> int:
     return sum(map(_values, nested)) if isinstance(nested, list) else 1
 
 
-def _model(document: Document, stated: TablesBlock, structure: Structure) -> DAMDP:
+def _model(document: Document, stated: TablesBlock, structure: Any) -> DAMDP | FactoredMDP:
+    factored = isinstance(structure, FactoredStructure)
     tables: dict[str, dict[str, Any]] = {"transition": {}, "reward": {}}
-    names, known = list(structure.nodes), Names(structure.nodes)
-    for block in "initial", "transitions", "rewards":
+    for block in ("initial", "transitions", "rewards")[factored:]:
         kind = "reward" if block == "rewards" else "transition"
         class_of = getattr(structure, f"{kind}_class")
-        keys = set(class_of.values())
+        keys, names, known = set(class_of.values()), list(class_of), Names(class_of)
         for name, entry in getattr(stated, block).items():
             with _at(document, "tables", block, name):
                 at = known.find(name)
@@ -184,6 +210,10 @@ def _model(document: Document, stated: TablesBlock, structure: Structure) -> DAM
                         f"class {table.key!r}, which {name!r} belongs to, has another table above"
                     )
     with _at(document, "tables"):
+        if factored:
+            return FactoredMDP(
+                structure, tables["transition"], tables["reward"], stated.initial, stated.reward_noise
+            )
         return DAMDP(structure, tables["transition"], tables["reward"], reward_noise=stated.reward_noise)
 
 
@@ -227,7 +257,7 @@ def _pointing(document: Document, places: Mapping[Any, tuple[Any, ...]], *otherw
     except InputError as error:
         name = r"('[^']*'|-?\d+)"
         paths = {" ".join(map(repr, k)) if isinstance(k, tuple) else repr(k): v for k, v in places.items()}
-        found = re.findall(rf"(?:nodes?|edge|class|for) {name}(?: -> {name})?", str(error))
+        found = re.findall(rf"(?:nodes?|edge|class|for|scope of|signal) {name}(?: -> {name})?", str(error))
         named = (f"{first} '->' {second}" if second else first for first, second in found)
         path = next((paths[key] for key in named if key in paths), otherwise)
         raise InputError(f"{document.where(*path) if path else document.source}: {error}") from error

@@ -97,6 +97,27 @@ class GraphDocument(Schema):
     priors: PriorsBlock | None = None
 
 
+class SignalEntry(Schema):
+    of: Labels
+    values: Any
+
+
+class FactoredDocument(Schema):
+    """The arguments of `FactoredStructure`. In its ``tables``, ``initial`` gives labels."""
+
+    title: str | None = None
+    share: str
+    reward_range: Any
+    states: dict[str, Labels]
+    actions: dict[str, Labels]
+    signals: dict[str, SignalEntry] = pydantic.Field(default_factory=dict)
+    transitions: dict[str, OneOrMore]
+    rewards: dict[str, OneOrMore]
+    classes: dict[str, Labels] = pydantic.Field(default_factory=dict)
+    tables: TablesBlock | None = None
+    priors: PriorsBlock | None = None
+
+
 class FlowDocument(Schema):
     title: str | None = None
     flow: FlowBlock

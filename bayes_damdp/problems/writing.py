@@ -15,13 +15,18 @@ from bayes_damdp.priors import Priors
 from bayes_damdp.problems.flow import LeakyFlow
 from bayes_damdp.problems.prior_blocks import state_distribution, state_priors
 from bayes_damdp.problems.reading import DOCUMENTS
-from bayes_damdp.structure import DAMDP, Structure
-from bayes_damdp.structure.labels import to_json
+from bayes_damdp.structure import FactoredMDP, FactoredStructure, Structure
+from bayes_damdp.structure.damdp import Tables
+from bayes_damdp.structure.labels import from_json, text, to_json
 from bayes_damdp.structure.nodes import default_order
 
 
 def save(
-    problem: Problem | Structure, path: PathLike, priors: Priors | None = None, *, title: str | None = None
+    problem: Problem | Structure | FactoredMDP | FactoredStructure,
+    path: PathLike,
+    priors: Priors | None = None,
+    *,
+    title: str | None = None,
 ) -> None:
     """Write a problem, or a structure alone, as YAML or JSON that `load` reads back."""
     if Path(path).suffix.lower() not in DOCUMENTS:
@@ -31,6 +36,11 @@ def save(
         stated["flow"] = _flow(problem)
     elif isinstance(problem, Structure):
         stated |= _structure(problem)
+    elif isinstance(problem, FactoredStructure):
+        stated |= _factored(problem)
+    elif isinstance(problem, FactoredMDP):
+        initial = {text(name): to_json(label) for name, label in problem.initial.items()}
+        stated |= _factored(problem.structure) | {"tables": {"initial": initial} | _tables(problem)}
     else:
         stated |= _structure(model_of(problem).structure) | {"tables": _tables(model_of(problem))}
     write_document(stated | ({} if priors is None else {"priors": state_priors(priors)}), path)
@@ -61,6 +71,18 @@ def _structure(structure: Structure) -> dict[str, Any]:
     }
 
 
+def _factored(structure: FactoredStructure) -> dict[str, Any]:
+    stated: dict[str, Any] = structure.to_json() | {
+        "reward_range": {key: list(pair) for key, pair in structure.reward_range.items()}
+    }
+    stated["signals"] = [(name, {"of": of, "values": values}) for name, (of, values) in stated["signals"]]
+    return {
+        key: {text(from_json(name)): value for name, value in part} if isinstance(part, list) else part
+        for key, part in stated.items()
+        if part
+    }
+
+
 def _edges(edges: Iterable[Any]) -> list[dict[str, Any]]:
     def ends(names: list[Any]) -> Any:
         return names[0] if len(names) == 1 and not isinstance(names[0], list) else names
@@ -78,7 +100,7 @@ def _grouped(pairs: Iterable[Any]) -> list[tuple[list[Any], Any]]:
     return list(groups.values())
 
 
-def _tables(model: DAMDP) -> dict[str, Any]:
+def _tables(model: Tables) -> dict[str, Any]:
     rewards = {key: table.tolist() for key, table in model.rewards.items()}
     return {
         "transitions": {key: table.tolist() for key, table in model.transitions.items()},

@@ -6,6 +6,8 @@ import jax
 
 from bayes_damdp.posterior import Belief, Posterior
 from bayes_damdp.runs.loop import Episodic
+from bayes_damdp.runs.steps import NonEpisodic
+from bayes_damdp.structure import FactoredMDP
 from bayes_damdp.structure.reachable import Reachable
 
 
@@ -67,4 +69,6 @@ class Arena(Protocol):
 
 def arena_of(problem: Any) -> Arena:
     """Return the arena for a kind of problem."""
+    if isinstance(problem, FactoredMDP):
+        return NonEpisodic(problem)
     return Episodic(problem)

@@ -22,6 +22,8 @@ from bayes_damdp.structure import Episode
 type Rows = dict[str, list[Trial]]
 """The trials of each agent that finished them all, in one cell."""
 
+_COLUMNS = {"episode": "node", "step": "{}_column"}
+
 
 @cache
 def versions() -> dict[str, str]:
@@ -162,11 +164,17 @@ def _cell_groups(frame: _Frame, rows: Rows) -> dict[str, xr.Dataset]:
     for name, row in rows.items():
         if row[0].posterior is not None:
             groups |= _posteriors(frame, f"posteriors/{agent_group(name)}", row)
-        if kept := [field for field in Episode._fields if field in row[0].pieces[0]]:
+        if kept := [field for field in (*Episode._fields, "following") if field in row[0].pieces[0]]:
             if len({trial.match.arena.structure for trial in row}) > 1:
                 raise InputError("keep_episodes needs every seed's problem to have the same structure")
             groups[f"episodes/{agent_group(name)}"] = xr.Dataset(
-                {f: (("seed", frame.unit, "node"), np.stack([t.joined(f) for t in row])) for f in kept}
+                {
+                    f: (
+                        ("seed", frame.unit, _COLUMNS[frame.unit].format(f)),
+                        np.stack([t.joined(f) for t in row]),
+                    )
+                    for f in kept
+                }
             )
     return groups
 

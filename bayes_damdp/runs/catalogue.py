@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from bayes_damdp import agents, problems
+from bayes_damdp.agents import factored
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.priors import Priors
 from bayes_damdp.problems.catalogue import maker
 
-AGENTS: dict[str, Mapping[str, Callable[..., Any]]] = {"episode": agents.BY_NAME}
+AGENTS: dict[str, Mapping[str, Callable[..., Any]]] = {"episode": agents.BY_NAME, "step": factored.BY_NAME}
 """The agents for each unit of time. The first two are the default."""
 
 LATER_PROBLEMS: dict[str, str] = {}

@@ -196,7 +196,7 @@ class Job:
                 raise InputError(f"this problem is run for a number of {unit}s, not of {other}s")
         asked = self.lengths[unit]
         length = arrays.whole(DEFAULT_LENGTH[unit] if asked is None else asked, f"{unit}s", 1)
-        width = max(len(trial.match.arena.structure.nodes) for trial in trials) if self.keep else 0
+        width = max(len(trial.match.arena.structure.transition_class) for trial in trials) if self.keep else 0
         if length * len(trials) * (1 + width) > MAX_RESULT_ENTRIES:
             raise InputError(
                 f"{len(trials):,} trials of {length:,} {unit}s pass the limit of {MAX_RESULT_ENTRIES:,} "

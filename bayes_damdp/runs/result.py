@@ -14,9 +14,11 @@ from bayes_damdp.files import netcdf
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.logs import to_log
 from bayes_damdp.posterior.posterior import from_dataset
+from bayes_damdp.posterior.trajectories import to_trajectory
 from bayes_damdp.priors import Priors
 from bayes_damdp.runs.assembly import agent_group
-from bayes_damdp.structure import DAMDP, Episode, Structure
+from bayes_damdp.structure import Episode, Steps
+from bayes_damdp.structure.kinds import model_from_vector, structure_from_json
 
 
 def cells_of(result: xr.DataTree) -> list[tuple[dict[str, Any], xr.DataTree]]:
@@ -100,16 +102,16 @@ def log_of(result: xr.DataTree, agent: str, seed: int = 0) -> pd.DataFrame:
     _check_labels(result, agent=agent, seed=seed)
     if (episodes := _episodes(result, agent, seed)) is None:
         raise InputError("this run did not keep its episodes: run it with keep_episodes=True")
-    return to_log(structure_of(result), episodes)
+    return (to_trajectory if isinstance(episodes, Steps) else to_log)(structure_of(result), episodes)
 
 
-def structure_of(result: xr.DataTree) -> Structure:
+def structure_of(result: xr.DataTree) -> Any:
     """Return the structure of the problem that a result was run on."""
     _check_plain(result)
-    return Structure.from_json(json.loads(result.attrs["structure"]))
+    return structure_from_json(json.loads(result.attrs["structure"]))
 
 
-def truth_of(result: xr.DataTree, seed: int | None = None) -> DAMDP | None:
+def truth_of(result: xr.DataTree, seed: int | None = None) -> Any:
     """Return the true tables of a seed, by default the first, with rewards as means; None for a simulator."""
     _check_plain(result)
     seed = result.indexes["seed"][0] if seed is None else seed
@@ -117,8 +119,8 @@ def truth_of(result: xr.DataTree, seed: int | None = None) -> DAMDP | None:
     if "truth" not in result.children:
         return None
     dataset = _for_seed(result["truth"], seed)
-    structure = Structure.from_json(json.loads((result.attrs | dataset.attrs)["structure"]))
-    return DAMDP.from_vector(structure, dataset["vector"].values)
+    structure = structure_from_json(json.loads((result.attrs | dataset.attrs)["structure"]))
+    return model_from_vector(structure, dataset["vector"].values)
 
 
 def save_result(result: xr.DataTree, path: str | os.PathLike[str]) -> None:
@@ -154,7 +156,8 @@ def _for_seed(node: Any, seed: int) -> xr.Dataset:
     return node[f"seed={seed}"].to_dataset() if node.children else node.to_dataset().sel(seed=seed)
 
 
-def _episodes(result: xr.DataTree, agent: str, seed: int, count: int | None = None) -> Episode | None:
+def _episodes(result: xr.DataTree, agent: str, seed: int, count: int | None = None) -> Any:
     if (node := _group(result, "episodes", agent)) is None:
         return None
-    return Episode(**{str(name): rows.values[:count] for name, rows in _for_seed(node, seed).items()})
+    kind = Steps if result.attrs["time"] == "step" else Episode
+    return kind(**{str(name): rows.values[:count] for name, rows in _for_seed(node, seed).items()})

@@ -260,7 +260,8 @@ class FactoredStructure:
             classes |= {name: own_key(table.key, name) for name in table.members}
             if table.reward_range:
                 ranges |= {classes[name]: table.reward_range for name in table.members}
-        return FactoredStructure(**dict(declared, classes=classes, reward_range=ranges))
+        declared.update(classes=classes, reward_range=ranges)
+        return FactoredStructure(**declared)
 
     def restate(self, model: "FactoredMDP") -> np.ndarray:
         """Return the vector of a model with the same scopes whose classes are the same or coarser."""
@@ -298,9 +299,9 @@ class FactoredStructure:
         where = f"signal {name!r}"
         if isinstance(signal, str) or not isinstance(signal, Sequence) or len(signal) != 2:
             raise InputError(f"{where} must be a variable's name and a value for each of its labels")
-        if text(signal[0]) not in self._parents:
-            raise unknown("variable", signal[0], self._parents, where)
-        source = self._parents[text(signal[0])]
+        if (variable := text(from_json(signal[0]))) not in self._parents:
+            raise unknown("variable", variable, self._parents, where)
+        source = self._parents[variable]
         code = arrays.numbers(signal[1], f"the values of {where}", source.code.shape)
         if ((code < 0) | (code >= max(len(code), 2)) | (code % 1 != 0)).any():
             raise InputError(f"the values of {where} must be whole numbers from 0 to {max(len(code) - 1, 1)}")
@@ -311,6 +312,7 @@ class FactoredStructure:
         where = f"the scope of {name!r}"
         if isinstance(scope, str) or not isinstance(scope, Sequence):
             raise InputError(f"{where} must be a list of names, not {scope!r}")
+        scope = tuple(map(from_json, scope))
         for parent, repeats in Counter(map(text, scope)).items():
             if parent not in self._parents:
                 raise unknown("variable or signal", parent, self._parents, where)
@@ -318,7 +320,7 @@ class FactoredStructure:
                 raise InputError(f"{where} names {parent!r} twice")
         if not scope and name not in self.states:
             raise InputError(f"{where} is empty: a reward that depends on nothing changes no decision")
-        return tuple(scope)
+        return scope
 
     def _spelling(self, name: Label) -> str:
         given = ",".join(parent.spelling for parent in self.parents(name))

@@ -50,7 +50,7 @@ class FactoredMDP(Tables):
         structure: FactoredStructure,
         transitions: Mapping[str, Any] | None = None,
         rewards: Mapping[str, Any] | None = None,
-        initial: Mapping[Label, Label] | None = None,
+        initial: Mapping[Any, Label] | None = None,
         reward_noise: float = 0.0,
     ) -> None:
         if not isinstance(structure, FactoredStructure):

@@ -56,12 +56,14 @@ class FactoredLearner:
         agent: FactoredAgent | None = None,
     ) -> None:
         if agent is not None and priors is not None:
-            raise InputError("give the priors to the agent, as in Learner(structure, agent=bd.FactoredPSRL(priors))")
+            raise InputError(
+                "give the priors to the agent, as in Learner(structure, agent=bd.FactoredPSRL(priors))"
+            )
         self.structure, self.agent = structure, agent or FactoredPSRL(priors)
         check_factored_agent(self.agent, "agent")
         self._methods, course = Methods.of(self.agent), Course.start(self.agent, structure)
-        first = Moment(course, Steps(*(np.asarray(rows)[0] for rows in course.batch)))
-        self._progress = Progress(first, first, *np.zeros(3, np.int32), jax.random.key_data(as_key(seed)))
+        zero, first = np.int32(0), Moment(course, Steps(*(np.asarray(rows)[0] for rows in course.batch)))
+        self._progress = Progress(first, first, zero, zero, zero, jax.random.key_data(as_key(seed)))
 
     def __repr__(self) -> str:
         return f"Learner({self.step:,} steps complete, next: {'tell' if self.asked else 'ask'})"
@@ -82,16 +84,20 @@ class FactoredLearner:
         return posterior_in(self.agent, _learned(self._methods, self._progress.told, self.step))
 
     def ask(self, states: Mapping[Label, Label]) -> dict[Label, Label]:
-        """Return each action variable's label, given each state variable's. Asking again replaces the states."""
+        """Return each action variable's label, given each state variable's. Asking again replaces them."""
         told, seen = self._progress.told, self.structure.positions(states, self.structure.states)
         arrived = told if self._progress.gap else told._replace(step=told.step._replace(following=seen))
         self._check(arrived, self.step)
         course, actions = _advance(self._methods, arrived, seen, self._progress.key, self.step)
-        step = Steps(seen, np.asarray(actions), np.full_like(told.step.rewards, np.nan), np.full_like(seen, -1))
+        step = Steps(
+            seen, np.asarray(actions), np.full_like(told.step.rewards, np.nan), np.full_like(seen, -1)
+        )
         self._progress = self._progress._replace(draft=Moment(course, step), asked=np.int32(1))
         return action_labels(self.structure, step.actions)
 
-    def tell(self, rewards: Mapping[Label, float | None], actions: Mapping[Label, Label] | None = None) -> None:
+    def tell(
+        self, rewards: Mapping[Label, float | None], actions: Mapping[Label, Label] | None = None
+    ) -> None:
         """Record a step.
 
         Parameters
@@ -104,13 +110,19 @@ class FactoredLearner:
         if not self.asked:
             raise InputError("call ask with the states before tell")
         structure, (course, step) = self.structure, self._progress.draft
-        others = by_name({} if actions is None else actions, structure.actions, "action variable", "the actions", False)
+        others = by_name(
+            {} if actions is None else actions, structure.actions, "action variable", "the actions", False
+        )
         taken = structure.positions(action_labels(structure, step.actions) | others, structure.actions)
         given = by_name(rewards, structure.rewards, "reward term", "the rewards")
-        paid = np.array([bounded(value, f"the reward {name!r}") for name, value in given.items()], step.rewards.dtype)
+        paid = np.array(
+            [bounded(value, f"the reward {name!r}") for name, value in given.items()], step.rewards.dtype
+        )
         told = Moment(course, step._replace(actions=taken, rewards=paid))
         self._check(told, self.step + 1)
-        self._progress = self._progress._replace(told=told, asked=np.int32(0), gap=np.int32(0), steps=np.int32(self.step + 1))
+        self._progress = self._progress._replace(
+            told=told, asked=np.int32(0), gap=np.int32(0), steps=np.int32(self.step + 1)
+        )
 
     def discard(self) -> None:
         """Note a gap: the next states asked about do not follow from the last step told."""
@@ -143,7 +155,9 @@ def _learned(methods: Methods, moment: Moment, steps: jax.Array) -> Any:
 
 
 @jax.jit(static_argnums=0)
-def _advance(methods: Methods, moment: Moment, states: jax.Array, key: jax.Array, steps: jax.Array) -> tuple[Course, jax.Array]:
+def _advance(
+    methods: Methods, moment: Moment, states: jax.Array, key: jax.Array, steps: jax.Array
+) -> tuple[Course, jax.Array]:
     key = jax.random.wrap_key_data(key, impl="threefry2x32")
     course = _recorded(moment, steps).ready(methods, key, steps)
     return course, course.act(methods, states, key, steps)

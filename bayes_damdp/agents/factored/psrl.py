@@ -39,7 +39,7 @@ class FactoredPSRL:
     priors: Priors | Posterior | None = None
 
     def init(self, structure: FactoredStructure) -> Sampling:
-        belief = starting_from(structure, self.priors).belief()
+        belief = starting_from(structure, self.priors).belief()  # type: ignore[arg-type]
         if fits(structure, EXACT_CELLS) or len(structure.states) == 1:
             return Sampling(belief, Plan.first(structure))
         return Sampling(belief, fitted.first_cloud(structure, jax.random.key(0), PARTICLES))
@@ -58,7 +58,7 @@ class FactoredPSRL:
 
     @staticmethod
     def update(state: Sampling, steps: Steps) -> Sampling:
-        return state._replace(belief=state.belief.observe(steps))
+        return state._replace(belief=state.belief.observe(steps))  # type: ignore[arg-type]
 
     @staticmethod
     def belief(state: Sampling) -> Belief:

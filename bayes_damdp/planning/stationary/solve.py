@@ -16,6 +16,7 @@ from bayes_damdp.planning.stationary.dynamics import join, split
 from bayes_damdp.planning.stationary.iteration import solve_gain
 from bayes_damdp.planning.stationary.policy import FactoredPolicy, TablePolicy
 from bayes_damdp.structure import FactoredMDP, FactoredStructure, arrays
+from bayes_damdp.structure.labels import text
 
 AUTO_CELLS = 30_000_000
 """The most cells in one backup for which ``method="auto"`` is exact."""
@@ -173,5 +174,5 @@ def _check_policy(structure: FactoredStructure, policy: object) -> None:
         raise InputError(
             f"expected a policy for a factored MDP, such as plan(problem).policy, not {policy!r}"
         )
-    if list(policy.structure.variables.items()) != list(structure.variables.items()):
+    if text(tuple(policy.structure.variables.items())) != text(tuple(structure.variables.items())):
         raise InputError("the policy was made for other variables or values than the problem's")
