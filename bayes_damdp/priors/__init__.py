@@ -1,22 +1,34 @@
-"""Priors: each declares its NumPyro model and updates in closed form."""
+"""Priors: each declares its NumPyro model and knows how to update it."""
 
 from bayes_damdp.priors.assignment import Priors
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.categorical import Categorical, Discrete
+from bayes_damdp.priors.centred import Centred
+from bayes_damdp.priors.chains import Chains, NotConverged
 from bayes_damdp.priors.dirichlet import Dirichlet
+from bayes_damdp.priors.draw import Draw, Labelled
 from bayes_damdp.priors.known import Known
-from bayes_damdp.priors.normal import NormalInverseGamma
-from bayes_damdp.priors.protocol import Prior
+from bayes_damdp.priors.normal import Normal, NormalInverseGamma
+from bayes_damdp.priors.protocol import Declaration, Prior
+from bayes_damdp.priors.regression import Regression
 from bayes_damdp.priors.statistics import Statistics
 
 __all__ = [
     "Block",
     "Categorical",
+    "Centred",
+    "Chains",
+    "Declaration",
     "Dirichlet",
     "Discrete",
+    "Draw",
     "Known",
+    "Labelled",
+    "Normal",
     "NormalInverseGamma",
+    "NotConverged",
     "Prior",
     "Priors",
+    "Regression",
     "Statistics",
 ]

@@ -1,6 +1,6 @@
 """Which prior each class gets."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,12 +10,15 @@ from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.priors.categorical import Categorical
 from bayes_damdp.priors.dirichlet import Dirichlet
 from bayes_damdp.priors.known import Known
-from bayes_damdp.priors.normal import NormalInverseGamma
-from bayes_damdp.priors.protocol import Prior
-from bayes_damdp.structure import TableClass
+from bayes_damdp.priors.normal import Normal, NormalInverseGamma
+from bayes_damdp.priors.protocol import Declaration
+from bayes_damdp.priors.regression import Regression
+from bayes_damdp.priors.block import family
+from bayes_damdp.priors.centred import Centred
+from bayes_damdp.structure import Structure, TableClass
 
 BUILT_IN: dict[str, Any] = {
-    prior.__name__: prior for prior in (Categorical, Dirichlet, Known, NormalInverseGamma)
+    prior.__name__: prior for prior in (Categorical, Centred, Dirichlet, Known, Normal, NormalInverseGamma, Regression)
 }
 
 
@@ -39,38 +42,63 @@ class Priors:
     >>> priors = Priors(transition=Dirichlet(1.0), reward=Categorical([0, 1, 2]))
     """
 
-    transition: Prior = field(default_factory=Dirichlet)
-    reward: Prior = field(default_factory=NormalInverseGamma)
-    by_class: Mapping[str, Prior] = field(default_factory=dict)
+    transition: Declaration = field(default_factory=Dirichlet)
+    reward: Declaration = field(default_factory=NormalInverseGamma)
+    by_class: Mapping[str, Declaration] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, prior in [("transition", self.transition), ("reward", self.reward), *self.by_class.items()]:
-            if isinstance(prior, type) or not isinstance(prior, Prior):
+            if isinstance(prior, type) or not isinstance(prior, Declaration):
                 raise InputError(
                     f"the prior for {name!r} must be one such as bd.priors.Dirichlet(), not {prior!r}"
                 )
 
-    def groups(self, classes: Iterable[TableClass]) -> list[tuple[Prior, list[TableClass]]]:
+    def of(self, table: TableClass) -> Declaration:
+        """Return a class's prior. A per-node prior for a class covers its nodes' own tables."""
+        inherited = self.by_class.get(family(table))
+        usual = inherited if getattr(inherited, "per_node", False) else getattr(self, table.kind)
+        return self.by_class.get(table.key, usual)
+
+    def refine(self, structure: Structure) -> Structure:
+        """Return the structure with a table per node wherever a prior asks for one."""
+        keys = [
+            key
+            for key, table in structure.classes.items()
+            if len(table.members) > 1 and getattr(self.of(table), "per_node", False)
+        ]
+        return structure.unshare(keys) if keys else structure
+
+    def groups(self, classes: Iterable[TableClass]) -> list[tuple[Declaration, list[TableClass]]]:
         """Return each prior with the classes of one block that it covers."""
-        groups: dict[tuple[object, ...], tuple[Prior, list[TableClass]]] = {}
+        groups: dict[tuple[object, ...], tuple[Declaration, list[TableClass]]] = {}
         tables = {table.key: table for table in classes}
+        families = {family(table) for table in tables.values()}
         for key in self.by_class.keys() - tables.keys():
-            raise unknown("class", key, tables, "by_class")
-        for key, table in sorted(
-            tables.items(), key=lambda item: (not item[1].measured, item[1].kind, item[1].outcomes)
-        ):
-            prior = self.by_class.get(key, getattr(self, table.kind))
-            alike = () if getattr(prior, "pooled", False) else (table.kind, table.outcomes)
+            if not (key in families and getattr(self.by_class[key], "per_node", False)):
+                raise unknown("class", key, tables, "by_class")
+        for table in sorted(tables.values(), key=lambda c: (not c.measured, c.kind, c.outcomes)):
+            prior = self.of(table)
+            alike: tuple[object, ...] = table.kind, table.outcomes
+            if getattr(prior, "per_node", False):
+                alike = family(table), repr(table.definition)
+            elif getattr(prior, "pooled", False) or getattr(prior, "shares", False):
+                alike = ()
             groups.setdefault((id(prior), *alike), (prior, []))[1].append(table)
         return list(groups.values())
 
-    def to_json(self) -> dict[str, Any]:
-        """Return the priors as plain values. Of a prior that is not built in, only the name is kept."""
+    def to_json(self, classes: Iterable[TableClass] = ()) -> dict[str, Any]:
+        """Return the priors as plain values, with any functions of labels worked out on ``classes``.
+
+        Of a prior that is code, only the name is kept.
+        """
         chosen = [self.transition, self.reward, *self.by_class.values()]
         distinct = {id(prior): prior for prior in chosen}
         numbers = {identity: number for number, identity in enumerate(distinct)}
+        covered: dict[int, list[TableClass]] = {identity: [] for identity in distinct}
+        for table in classes:
+            covered[id(self.of(table))].append(table)
         return {
-            "priors": [_prior_to_json(prior) for prior in distinct.values()],
+            "priors": [_prior_to_json(prior, covered[identity]) for identity, prior in distinct.items()],
             "transition": numbers[id(self.transition)],
             "reward": numbers[id(self.reward)],
             "by_class": {key: numbers[id(prior)] for key, prior in self.by_class.items()},
@@ -84,21 +112,24 @@ class Priors:
         return cls(priors[stored["transition"]], priors[stored["reward"]], by_class)
 
 
-def _prior_to_json(prior: Any) -> dict[str, Any]:
+def _prior_to_json(prior: Any, classes: Sequence[TableClass]) -> dict[str, Any]:
     def plain(value: Any) -> Any:
-        return (
-            {k: plain(v) for k, v in value.items()}
-            if isinstance(value, Mapping)
-            else np.asarray(value).tolist()
-        )
+        if isinstance(value, Mapping):
+            return {key: plain(entry) for key, entry in value.items()}
+        return np.asarray(value).tolist()
 
     name = type(prior).__name__
-    return {"type": name, **plain(prior._asdict())} if BUILT_IN.get(name) is type(prior) else {"custom": name}
+    if BUILT_IN.get(name) is not type(prior):
+        return {"custom": name}
+    fields = (prior.plain(classes) if hasattr(prior, "plain") else prior)._asdict()
+    base = fields.pop("base", None)
+    return {"type": name, **plain(fields)} | ({} if base is None else {"base": _prior_to_json(base, classes)})
 
 
-def _prior_from_json(stored: Mapping[str, Any]) -> Prior:
+def _prior_from_json(stored: Mapping[str, Any]) -> Declaration:
     if "custom" in stored:
         raise InputError(
             f"the prior {stored['custom']} is code, which is never stored: pass it again as priors="
         )
-    return BUILT_IN[stored["type"]](**{name: value for name, value in stored.items() if name != "type"})
+    fields = {name: value for name, value in stored.items() if name != "type"}
+    return BUILT_IN[stored["type"]](**fields | ({"base": _prior_from_json(fields["base"])} if "base" in fields else {}))

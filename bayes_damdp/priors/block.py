@@ -1,6 +1,8 @@
 """The cells that one prior covers."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from itertools import pairwise
 from typing import Any
 
@@ -10,6 +12,8 @@ import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.structure import TableClass, arrays
+from bayes_damdp.structure.classes import own_key
+from bayes_damdp.structure.labels import digest
 
 
 class Block:
@@ -30,6 +34,27 @@ class Block:
         self._edges = np.cumsum([0, *(table.size for table in classes)])
         self.kept = np.arange(self._edges[-1]) if kept is None else kept
         self.size = len(self.kept)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the classes and cells, so that a prior can hold its block without compiling again."""
+        tables = [(c.key, c.definition, c.members, c.reward_range, digest(c.bins)) for c in self.classes]
+        return digest(tables, self.kept)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Block) and self.fingerprint == other.fingerprint
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)
+
+    def contexts(self) -> "Block":
+        """Return the block with one cell per context, over which `spread` lays a parameter of rows."""
+        first = np.concatenate([np.arange(table.size) % table.outcomes == 0 for table in self.classes])
+        tables = [
+            replace(table, kind="reward", axes=table.axes[:-1]) if table.kind == "transition" else table
+            for table in self.classes
+        ]
+        return Block(tables, (np.cumsum(first) - 1)[self.kept[first[self.kept]]])
 
     @property
     def outcomes(self) -> int:
@@ -89,13 +114,15 @@ class Block:
             self.kept
         ]
 
-    def split(self, vector: Any) -> dict[str, np.ndarray]:
-        """Return tables by class key from an array led by the cells; 0 in cells that are not kept."""
-        vector = np.asarray(vector)
-        whole = np.zeros((self._edges[-1], *vector.shape[1:]), vector.dtype)
-        whole[self.kept] = vector
-        parts = zip(self.classes, np.split(whole, self._edges[1:-1]), strict=True)
-        return {table.key: part.reshape(*table.shape, *vector.shape[1:]) for table, part in parts}
+    def split(self, vector: Any, axis: int = 0) -> dict[str, np.ndarray]:
+        """Return tables by class key from an array with the cells along ``axis``; 0 in those not kept."""
+        whole = np.asarray(vector)
+        before, after = whole.shape[:axis], whole.shape[axis + 1 :]
+        if self.size < self._edges[-1]:
+            whole = np.zeros((*before, self._edges[-1], *after), whole.dtype)
+            whole[*[slice(None)] * axis, self.kept] = vector
+        parts = zip(self.classes, np.split(whole, self._edges[1:-1], axis), strict=True)
+        return {table.key: part.reshape((*before, *table.shape, *after)) for table, part in parts}
 
     def reward_range(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the low and the high bound on each cell's mean reward."""
@@ -107,6 +134,13 @@ class Block:
         at = np.searchsorted(self._edges, self.kept[cell], side="right") - 1
         table = self.classes[at]
         return f"class {table.key!r} at {table.describe(self.kept[cell] - self._edges[at])}"
+
+
+def family(table: TableClass) -> str:
+    """Return the key of the class that a node's own table was split from; any other table's own key."""
+    if not table.members:
+        return table.key.rpartition("@")[0] or table.key
+    return table.key.removesuffix(own_key("", table.members[0])) if len(table.members) == 1 else table.key
 
 
 def concatenate(parts: Sequence[Any]) -> Any:

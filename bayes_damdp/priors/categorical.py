@@ -12,7 +12,9 @@ from numpyro.distributions import constraints
 from bayes_damdp.errors import InputError
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.dirichlet import dirichlet_rows
+from bayes_damdp.priors.draw import Draw
 from bayes_damdp.priors.gamma import log_gamma
+from bayes_damdp.priors.numerics import dirichlet_log_density, host_dirichlet, log_beta, namespaces
 from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.structure import Observations, arrays
 
@@ -24,7 +26,8 @@ class Discrete(dist.Distribution):
     support = constraints.real
 
     def __init__(self, values: Any, probs: Any, *, validate_args: bool | None = None) -> None:
-        self.values, self.probs = jnp.broadcast_arrays(jnp.asarray(values, float), jnp.asarray(probs))
+        xp, _ = namespaces(values, probs)
+        self.values, self.probs = xp.broadcast_arrays(xp.asarray(values, float), xp.asarray(probs))
         super().__init__(self.probs.shape[:-1], validate_args=validate_args)
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
@@ -90,3 +93,13 @@ class Categorical(NamedTuple):
     def variance(self) -> jax.Array:
         total = self.concentration.sum(1)
         return (self.concentration * (self.values - self.mean()[:, None]) ** 2).sum(1) / (total * (total + 1))
+
+    def sample_many(self, rng: np.random.Generator, count: int) -> Draw:
+        probabilities = host_dirichlet(rng, self.concentration, count)
+        return Draw(probabilities @ self.values, Discrete(self.values, probabilities, validate_args=False))
+
+    def log_evidence(self, statistics: Statistics) -> float:
+        return float((log_beta(self.update(statistics).concentration) - log_beta(self.concentration)).sum())
+
+    def log_prior(self, draw: Draw) -> np.ndarray:
+        return dirichlet_log_density(self.concentration, draw.rewards.probs)

@@ -11,7 +11,9 @@ import numpyro.distributions as dist
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.priors.block import Block, concatenate
+from bayes_damdp.priors.draw import Draw
 from bayes_damdp.priors.gamma import log_gamma
+from bayes_damdp.priors.numerics import dirichlet_log_density, host_dirichlet, log_beta
 from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.structure import Observations, arrays
 
@@ -73,6 +75,17 @@ class Dirichlet(NamedTuple):
         totals = [rows.sum(1, keepdims=True) for rows in self.concentration]
         return _join([a / t * (1 - a / t) / (t + 1) for a, t in zip(self.concentration, totals, strict=True)])
 
+    def sample_many(self, rng: np.random.Generator, count: int) -> Draw:
+        return Draw(np.hstack([host_dirichlet(rng, rows, count).reshape(count, -1) for rows in self.concentration]))
+
+    def log_evidence(self, statistics: Statistics) -> float:
+        pairs = zip(self.concentration, self.update(statistics).concentration, strict=True)
+        return float(sum((log_beta(after) - log_beta(before)).sum() for before, after in pairs))
+
+    def log_prior(self, draw: Draw) -> np.ndarray:
+        drawn = _cut(draw.cells, self.concentration)
+        return np.sum(list(map(dirichlet_log_density, self.concentration, drawn)), 0)
+
 
 def dirichlet_rows(name: str, concentration: np.ndarray) -> jax.Array:
     """Declare Dirichlet rows. NumPyro's has no zero concentration, so masked rows are normalised Gammas."""
@@ -98,7 +111,7 @@ def observe_transitions(matrices: Sequence[Any], observations: Observations) -> 
 def _cut(vector: Any, matrices: Sequence[Any]) -> list[Any]:
     ends = np.cumsum([rows.size for rows in matrices])
     return [
-        vector[end - rows.size : end].reshape(rows.shape) for rows, end in zip(matrices, ends, strict=True)
+        vector[..., end - rows.size : end].reshape(*vector.shape[:-1], *rows.shape) for rows, end in zip(matrices, ends, strict=True)
     ]
 
 

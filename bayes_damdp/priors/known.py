@@ -4,10 +4,13 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro
+from scipy.special import xlogy
 
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.dirichlet import observe_transitions
+from bayes_damdp.priors.draw import Draw
 from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.structure import Observations
 from bayes_damdp.structure.damdp import checked_table
@@ -49,3 +52,12 @@ class Known(NamedTuple):
 
     def variance(self) -> jax.Array:
         return jnp.zeros(self.table.size)
+
+    def sample_many(self, rng: np.random.Generator, count: int) -> Draw:
+        return Draw(np.tile(self.mean(), (count, 1)))
+
+    def log_evidence(self, statistics: Statistics) -> float:
+        return float(xlogy(statistics.count, self.mean()).sum()) if self.table.ndim == 2 else 0.0
+
+    def log_prior(self, draw: Draw) -> np.ndarray:
+        return np.zeros(len(draw.cells))

@@ -13,19 +13,25 @@ from bayes_damdp.structure import Observations
 class Prior(Protocol):
     """A belief about the cells of a `Block`. It must be a JAX pytree, as a ``NamedTuple`` is.
 
-    Every array that goes in or out is led by the block's cells. Three attributes are optional:
+    Every array that goes in or out is led by the block's cells. `update`, `sample` and `mean` are
+    compiled; `update` and `mean` also get NumPy arrays on the host. These are optional:
 
     ``values``
         The values that a reward can take. ``statistics.histogram`` then counts each.
-    ``pooled``
-        True to get all the prior's classes in one block. Otherwise a block's classes are of one
-        kind, with equally many next states.
     ``variance()``
         Each cell's variance. Without it, concentration is estimated from draws.
+    ``log_evidence(statistics)``
+        The log marginal likelihood, in float64 on the host.
+    ``log_prior(draw)``
+        The log density of each of a host `Draw`'s leading entries, for ArviZ's ``log_prior``.
+    ``sample_many(rng, count)``
+        A `Draw` with a leading axis, in NumPy. Without it, `sample` is compiled for the purpose.
+    ``refit(statistics, key)``
+        Inference that is too slow to compile in. It runs on the host before a `Posterior` is used, and
+        returns the prior with the outcome in it. `Chains` in the attribute ``chains`` are then checked for
+        convergence and reach ArviZ as chains. With a ``growth`` above 1, learning loops also refit,
+        whenever the number of episodes has grown by that factor; the pytree's shapes must not change.
     """
-
-    def bind(self, block: Block) -> Self:
-        """Return this prior with its parameters checked and laid out on the block. Runs once, on the host."""
 
     def model(self, observations: Observations) -> jax.Array:
         """Declare the NumPyro model, with its likelihood at the site ``"observed"``; return the cells."""
@@ -34,7 +40,25 @@ class Prior(Protocol):
         """Return the posterior given the statistics of everything observed."""
 
     def sample(self, key: jax.Array) -> Any:
-        """Draw the cells. A reward prior may return the drawn rewards' NumPyro distribution instead."""
+        """Draw the cells, or the rewards' NumPyro distribution, or a `Draw`."""
 
     def mean(self) -> jax.Array:
         """Return each cell's expectation."""
+
+
+@runtime_checkable
+class Declaration(Protocol):
+    """A prior as a user gives it, before it knows its classes. Most priors are their own declaration.
+
+    A block's classes are of one kind with equally many next states, unless one of these is True:
+
+    ``pooled``
+        All the declaration's classes come in one block.
+    ``shares``
+        The same, and they share parameters, so it can predict a class that was never observed.
+    ``per_node``
+        Each node gets its own table, and a block holds those of one class's nodes.
+    """
+
+    def bind(self, block: Block) -> Prior:
+        """Return the prior with its parameters checked and laid out on the block. Runs on the host."""

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_damdp.priors.numerics import namespaces
 from bayes_damdp.structure import Layout, Observations
 
 
@@ -53,6 +54,16 @@ def accumulate(statistics: Statistics, observations: Observations, values: np.nd
         entry = xp.where(listed & (cell < len(histogram)), cell * len(values) + column, -1)
         histogram = _add(histogram.ravel(), entry, 1).reshape(histogram.shape)
     return Statistics(count, mean, squares, histogram)
+
+
+def pool(statistics: Statistics, group: Any, groups: int) -> Statistics:
+    """Return the count, mean and squares of groups of measured cells, given each cell's group."""
+    xp, _ = namespaces(statistics, group)
+    group, empty = xp.asarray(group), xp.zeros(groups)
+    count = _add(empty, group, statistics.count)
+    mean = _add(empty, group, statistics.count / xp.maximum(count, 1)[group] * statistics.mean)
+    squares = _add(empty, group, statistics.squares + statistics.count * (statistics.mean - mean[group]) ** 2)
+    return Statistics(count, mean, squares, None)
 
 
 def _add(totals: Any, cell: Any, amount: Any) -> Any:

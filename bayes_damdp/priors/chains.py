@@ -1,0 +1,63 @@
+"""Markov chains that stand for a posterior, and whether they can."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
+
+from bayes_damdp.errors import InputError
+
+CHAINS = 4
+LARGEST_R_HAT = 1.02
+SMALLEST_ESS = 200
+MOST_DIVERGING = 0.001
+EFFORTS = (1, 4, 16)
+"""How many times longer each attempt at a fit is than the first."""
+
+
+class NotConverged(InputError):
+    """Inference that failed its checks, so its draws do not stand for the posterior."""
+
+
+class Chains(NamedTuple):
+    """Draws of named parameters, and which draws diverged. Every array is led by (chain, draw)."""
+
+    draws: dict[str, Any]
+    diverging: Any
+
+    def at(self, position: Any) -> "Chains":
+        """Return only the draw at ``position``, counting through the chains' first draws, then the next."""
+        chains, length = self.diverging.shape
+        return jax.tree.map(lambda a: a[position % chains, position // chains % length][None, None], self)
+
+    def pick(self, key: jax.Array) -> dict[str, Any]:
+        """Return one of the draws at random."""
+        chosen = self.at(jax.random.randint(key, (), 0, self.diverging.size))
+        return {name: values[0, 0] for name, values in chosen.draws.items()}
+
+    def fault(self) -> str | None:
+        """Return why the chains cannot be trusted, or None."""
+        if self.diverging.mean() > MOST_DIVERGING:
+            return f"{self.diverging.sum():,} of {self.diverging.size:,} transitions diverged"
+        for name, draws in self.draws.items():
+            values = np.asarray(draws, float).reshape(*self.diverging.shape, -1)
+            if not np.isfinite(values).all():
+                return f"{name!r} has draws that are not finite"
+            values = values[..., np.ptp(values, (0, 1)) > 0]
+            with np.errstate(divide="ignore", invalid="ignore"):
+                if not (r_hat := split_gelman_rubin(values).max(initial=1)) <= LARGEST_R_HAT:
+                    return f"{name!r} has R-hat {r_hat:.3g}, above {LARGEST_R_HAT}"
+                # The estimate is negative for a chain that alternates, which is better than independent.
+                if not (ess := np.abs(effective_sample_size(values)).min(initial=np.inf)) >= SMALLEST_ESS:
+                    return f"{name!r} has an effective sample size of {ess:.0f}, below {SMALLEST_ESS}"
+        return None
+
+
+def persevere(run: Callable[[int], Chains]) -> Chains:
+    """Return the first chains without a fault that ``run(effort)`` gives, or else the longest."""
+    for effort in EFFORTS:
+        if (chains := run(effort)).fault() is None:
+            break
+    return chains
