@@ -15,7 +15,7 @@ class Agent(Protocol):
     """A learner, as pure functions of a state that is any JAX pytree.
 
     `policy` and `update` are compiled. Where they are static methods, agents whose states differ only
-    in numbers share one compilation. Two things are optional:
+    in numbers share one compilation. These are optional:
 
     ``belief(state)`` with the attribute ``priors``
         The `Belief` in the state, and what it started from. `run` then records its concentration, and
@@ -23,6 +23,9 @@ class Agent(Protocol):
     ``needs_reachable = True``
         `run` then calls ``init(structure, reachable)`` with the joint states that can occur in the true
         model. This is the only thing that an agent can be told of it.
+    ``pauses(state, episodes)`` with ``resume(state, episode, key)``
+        The episode counts, up to ``episodes``, after which the agent needs the host, as for MCMC; and the
+        state after that work, with the same pytree structure and shapes.
     """
 
     def init(self, structure: Structure) -> Any:
@@ -47,4 +50,4 @@ def posterior_in(agent: Any, state: Any) -> Posterior:
     if not hasattr(agent, "belief"):
         raise InputError(f"{type(agent).__name__} keeps no posterior")
     belief = agent.belief(state)
-    return starting_from(belief.structure, agent.priors).with_statistics(belief.statistics)
+    return starting_from(belief.scheme.declared, agent.priors).with_statistics(belief.statistics)

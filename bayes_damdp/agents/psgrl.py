@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import jax
 
+from bayes_damdp.errors import InputError
 from bayes_damdp.planning import Policy
 from bayes_damdp.planning.solve import best_policy
 from bayes_damdp.posterior import Belief, Posterior, starting_from
@@ -16,9 +17,12 @@ class Bayesian:
     """The part that agents have in common when their state is a `Belief`."""
 
     priors: Priors | Posterior | None = None
+    structure: Structure | None = None
 
     def init(self, structure: Structure) -> Belief:
-        return starting_from(structure, self.priors).belief()
+        if self.structure is not None and self.structure.wiring.fingerprint != structure.wiring.fingerprint:
+            raise InputError("the agent's structure may differ from the problem's only in which nodes share tables")
+        return starting_from(self.structure or structure, self.priors).belief()
 
     @staticmethod
     def update(state: Belief, episode: Episode) -> Belief:
@@ -27,6 +31,21 @@ class Bayesian:
     @staticmethod
     def belief(state: Belief) -> Belief:
         return state
+
+    @staticmethod
+    def pauses(state: Belief, episodes: int) -> list[int]:
+        """Return the episode counts after which priors that need the host are refitted."""
+        growths = [float(prior.growth) for prior in state.priors if hasattr(prior, "growth")]
+        pauses, episode = [], 1
+        while growths and episode <= episodes:
+            pauses.append(episode)
+            episode = max(episode + 1, round(episode * min(growths)))
+        return pauses
+
+    @staticmethod
+    def resume(state: Belief, episode: int, key: jax.Array) -> Belief:
+        """Return the state after a refit, which must have converged."""
+        return state.refit(key, in_loop=True).converged()
 
 
 class PSGRL(Bayesian):
@@ -38,6 +57,8 @@ class PSGRL(Bayesian):
     ----------
     priors
         Priors, or a posterior to continue from. None means the default priors.
+    structure
+        The sharing of tables that the agent assumes, on the problem's graph. None means the problem's own.
     """
 
     @staticmethod
@@ -50,7 +71,7 @@ class PosteriorMean(Bayesian):
 
     Parameters
     ----------
-    priors
+    priors, structure
         As for `PSGRL`.
     """
 

@@ -8,10 +8,13 @@ from typing import Any
 import jax
 import numpy as np
 
-from bayes_damdp.priors import Block, Prior, Priors, Statistics
+from bayes_damdp.errors import InputError
+from bayes_damdp.priors import Block, Chains, NotConverged, Prior, Priors, Statistics
 from bayes_damdp.priors.block import concatenate
+from bayes_damdp.priors.draw import as_draw
 from bayes_damdp.priors.statistics import accumulate
 from bayes_damdp.structure import Episode, Layout, Observations, Structure, observe
+from bayes_damdp.structure.episodes import Rows
 from bayes_damdp.structure.labels import digest
 
 VARIANCE_DRAWS = 256
@@ -24,6 +27,8 @@ class Scheme:
     ----------
     structure
         The structure that models are drawn for.
+    declared
+        The same before any prior gave its nodes tables of their own.
     layout
         Its classes, and any others that the posterior has learned of elsewhere.
     blocks, cells
@@ -33,9 +38,9 @@ class Scheme:
     """
 
     def __init__(
-        self, structure: Structure, layout: Layout, blocks: Sequence[Block], bound: Sequence[Prior]
+        self, structure: Structure, declared: Structure, layout: Layout, blocks: Sequence[Block], bound: Sequence[Prior]
     ) -> None:
-        self.structure, self.layout, self.blocks = structure, layout, tuple(blocks)
+        self.structure, self.declared, self.layout, self.blocks = structure, declared, layout, tuple(blocks)
         self.cells = [layout.cells(table.key for table in block.classes)[block.kept] for block in blocks]
         listed = [np.asarray(getattr(prior, "values", ()), float) for prior in bound]
         self.values = np.unique(np.concatenate(listed))
@@ -48,7 +53,7 @@ class Scheme:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(self.structure.fingerprint, self.placement, self.values, *self.cells, 0, *self.columns)
+        return digest(self.structure.fingerprint, self.declared.fingerprint, self.placement, self.values, *self.cells, 0, *self.columns)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Scheme) and self.fingerprint == other.fingerprint
@@ -96,29 +101,58 @@ class Belief:
 
     @classmethod
     def unobserved(
-        cls, structure: Structure, layout: Layout, priors: Priors, drawn: np.ndarray | None = None
+        cls, structure: Structure, declared: Structure, layout: Layout, priors: Priors, drawn: np.ndarray | None = None
     ) -> "Belief":
         """Bind the priors to the cells of ``layout`` that are ``drawn``, or to all."""
         blocks, bound = [], []
         for prior, classes in priors.groups(layout.classes.values()):
-            block = Block(
-                classes,
-                None if drawn is None else np.flatnonzero(drawn[layout.cells(c.key for c in classes)]),
-            )
+            whole = getattr(prior, "per_node", False) or hasattr(prior, "growth")
+            block = Block(classes)
+            if drawn is not None and not whole:
+                block = Block(classes, np.flatnonzero(drawn[layout.cells(table.key for table in classes)]))
             if block.size:
                 blocks.append(block)
                 bound.append(prior.bind(block))
-        scheme = Scheme(structure, layout, blocks, bound)
+                if not isinstance(bound[-1], Prior):
+                    raise InputError(
+                        f"{type(prior).__name__}.bind must return a prior with model, update, sample and mean"
+                    )
+        scheme = Scheme(structure, declared, layout, blocks, bound)
         return cls(scheme, tuple(bound), Statistics.empty(layout, len(scheme.values)))
 
     @property
     def structure(self) -> Structure:
         return self.scheme.structure
 
-    def observe(self, episode: Episode) -> "Belief":
+    def observe(self, episode: Episode | Rows) -> "Belief":
         """Return the belief after one more episode, or several along leading axes."""
         observations = self.scheme.place(observe(self.structure, episode))
         return replace(self, statistics=accumulate(self.statistics, observations, self.scheme.values))
+
+    def refit(self, key: jax.Array, *, in_loop: bool = False) -> "Belief":
+        """Run on the host the inference of the priors that need it; ``in_loop``, of those with a growth."""
+        priors: list[Any] = list(self.priors)
+        for number, seen in enumerate(self.scheme.divide(jax.device_get(self.statistics))):
+            if hasattr(priors[number], "growth" if in_loop else "refit") and seen.count.any():
+                refitted = jax.device_get(priors[number]).refit(seen, jax.random.fold_in(key, number))
+                priors[number] = jax.device_put(refitted) if in_loop else refitted
+        return replace(self, priors=tuple(priors))
+
+    @property
+    def chains(self) -> dict[Block, Chains]:
+        """The chains that stand for a block's posterior, where there are any."""
+        held = (getattr(prior, "chains", None) for prior in self.priors)
+        return {block: chains for block, chains in zip(self.scheme.blocks, held, strict=True) if chains}
+
+    def converged(self) -> "Belief":
+        """Return this belief, or raise `NotConverged` if any of its chains fails a check."""
+        for block, chains in self.chains.items():
+            if fault := jax.device_get(chains).fault():
+                raise NotConverged(
+                    f"the fit for class {block.classes[0].key!r} did not converge: {fault}. Lengthen or "
+                    "reparameterise it; posterior.to_arviz(check=False) shows the chains as they are"
+                )
+        return self
 
     def posteriors(self) -> list[Prior]:
         """Return each block's posterior."""
@@ -146,7 +180,7 @@ class Belief:
 
 def cells_of(drawn: Any) -> Any:
     """Return the cells that a prior's draw stands for."""
-    return drawn.mean if hasattr(drawn, "log_prob") else drawn
+    return as_draw(drawn).cells
 
 
 def _variance(posterior: Any) -> Any:

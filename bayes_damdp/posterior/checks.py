@@ -1,27 +1,33 @@
 """Observations that contradict what was declared."""
 
+from typing import Any
+
 import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.posterior.belief import Belief
+from bayes_damdp.posterior.logs import RuledOut
 
 
 def check(belief: Belief) -> None:
     """Refuse statistics, on the host, that the priors or ``reward_range`` rule out."""
     scheme, layout = belief.scheme, belief.scheme.layout
     parts = zip(scheme.blocks, scheme.cells, belief.priors, scheme.divide(belief.statistics), strict=True)
+    prior: Any
     for block, cells, prior, seen in parts:
         if seen.histogram.shape[1]:
             for cell in np.flatnonzero(seen.histogram.sum(1) < seen.count[: len(seen.histogram)]).tolist():
-                values = ", ".join(f"{value:g}" for value in np.asarray(prior.values))  # type: ignore[attr-defined]
-                raise InputError(
-                    f"a reward in {block.describe(cell)} is not one of the prior's values ({values})"
+                values = ", ".join(f"{value:g}" for value in np.asarray(prior.values))
+                table, within = layout.locate(cells[cell])
+                raise RuledOut(
+                    f"a reward in {block.describe(cell)} is not one of the prior's values ({values})", table.key, within, prior.values
                 )
         moved = (cells >= layout.rewards) & (seen.count > 0)
         if moved.any():
             for cell in np.flatnonzero(moved & (np.asarray(prior.update(seen).mean()) == 0)).tolist():
-                raise InputError(
-                    f"a transition was observed that the prior rules out: {block.describe(cell)}"
+                table, within = layout.locate(cells[cell])
+                raise RuledOut(
+                    f"a transition was observed that the prior rules out: {block.describe(cell)}", table.key, within
                 )
     _check_reward_ranges(belief)
 

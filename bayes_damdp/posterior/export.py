@@ -1,87 +1,184 @@
 """A posterior as the DataTree that ArviZ reads."""
 
-from dataclasses import replace
+from collections import Counter
+from collections.abc import Collection, Iterable
 from typing import TYPE_CHECKING, Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
-from bayes_damdp.planning.keys import as_key
-from bayes_damdp.posterior.belief import Belief, cells_of
-from bayes_damdp.structure import Layout, arrays
+from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.posterior.belief import Belief
+from bayes_damdp.posterior.draws import draw_blocks, generator
+from bayes_damdp.posterior.predictive import MAX_VALUES, Models, Visits
+from bayes_damdp.priors import Labelled
+from bayes_damdp.priors.block import family
+from bayes_damdp.structure import Episode, Layout, arrays
 from bayes_damdp.structure.labels import Space, text
+from bayes_damdp.structure.layout import Axis
 
 if TYPE_CHECKING:
     import xarray as xr
 
+ALWAYS = ("posterior", "prior", "observed_data")
+ON_REQUEST = ("posterior_predictive", "log_likelihood", "log_prior")
 
-def to_arviz(belief: Belief, draws: int, seed: int) -> "xr.DataTree":
-    """Return the groups ``posterior``, ``prior`` and ``observed_data``."""
+type Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
+
+
+def to_arviz(
+    posterior: Belief, prior: Belief, episodes: Episode | None, draws: int, seed: int, groups: Collection[str]
+) -> "xr.DataTree":
+    """Return the tree that `Posterior.to_arviz` describes."""
     import xarray as xr
 
-    draws = arrays.whole(draws, "draws", 1)
-    layout, statistics = belief.scheme.layout, belief.statistics
-    dimensions, coordinates = name_axes(belief.structure.layout)
-
-    def dataset(tables: dict[str, tuple[str, np.ndarray]], leading: dict[str, Any]) -> xr.Dataset:
-        variables = {name: ((*leading, *dimensions[key]), table) for name, (key, table) in tables.items()}
-        return xr.Dataset(variables, coordinates | leading, {"inference_library": "bayes_damdp"})
-
-    def sampled(belief: Belief, key: jax.Array) -> xr.Dataset:
-        tables = {}
-        for block, parts in zip(
-            belief.scheme.blocks, _draw(belief, jax.random.split(key, draws)), strict=True
-        ):
-            for pattern, part in zip(("{}", "sd({})"), parts, strict=False):
-                for key_, table in block.split(np.asarray(part).T).items():
-                    if key_ in dimensions:
-                        tables[pattern.format(key_)] = key_, np.moveaxis(table, -1, 0)[None]
-        return dataset(tables, {"chain": [0], "draw": np.arange(draws)})
-
-    observed = {f"count({key})": (key, layout.table(statistics.count, key)) for key in dimensions}
-    for key in belief.structure.reward_range:
-        average = np.where(layout.table(statistics.count, key), layout.table(statistics.mean, key), np.nan)
-        observed[f"mean({key})"] = key, average
-    unobserved = replace(belief, statistics=jax.tree.map(np.zeros_like, statistics))
-    for_posterior, for_prior = jax.random.split(as_key(seed))
-    return xr.DataTree.from_dict(
-        {
-            "posterior": sampled(belief, for_posterior),
-            "prior": sampled(unobserved, for_prior),
-            "observed_data": dataset(observed, {}),
-        }
-    )
+    groups = [groups] if isinstance(groups, str) else groups
+    for group in set(groups) - {*ALWAYS, *ON_REQUEST}:
+        raise unknown("group", group, [*ALWAYS, *ON_REQUEST])
+    rng, names = generator(seed), Names(posterior.structure.layout)
+    after, before = (Sample(belief, arrays.whole(draws, "draws", 1), rng, names) for belief in (posterior, prior))
+    observed = _observed(posterior, names)
+    tree = {"posterior": after.dataset(after.variables()), "prior": before.dataset(before.variables())}
+    if after.diverging is not None:
+        tree["sample_stats"] = after.dataset({"diverging": ((), after.diverging)})
+    visits = None
+    if episodes is not None and {"posterior_predictive", "log_likelihood"} & set(groups):
+        visits = Visits(posterior, episodes)
+        observed |= {"state_index": (("visit",), visits.state), "reward": (("visit",), visits.reward)}
+        names.coordinates["visit"] = np.arange(len(visits.node))
+    if "log_prior" in groups:
+        tree["log_prior"] = after.dataset({"tables": ((), after.log_prior())})
+    if "log_likelihood" in groups and visits:
+        tree["log_likelihood"] = after.dataset({"visits": (("visit",), visits.log_likelihood(after.models))})
+    elif "log_likelihood" in groups:
+        tree["log_likelihood"] = after.dataset({"total": ((), after.models.log_likelihood())})
+    if "posterior_predictive" in groups:
+        single = visits.replicate(after.models, rng) if visits else {}
+        replicated = after.replicate(rng) | {name: (("visit",), values) for name, values in single.items()}
+        tree["posterior_predictive"] = after.dataset(replicated)
+    tree["observed_data"] = names.dataset(observed)
+    if visits:
+        nodes = np.array(coordinate(tuple(posterior.structure.nodes)))[visits.node]
+        tree["constant_data"] = names.dataset({"episode": (("visit",), visits.episode), "node": (("visit",), nodes)})
+    return xr.DataTree.from_dict(tree)
 
 
-def name_axes(layout: Layout) -> tuple[dict[str, tuple[str, ...]], dict[str, Any]]:
-    """Return each class's dimension names, and their coordinates.
+class Names:
+    """Dimension names for axes, and their coordinates.
 
     Axes with the same name and labels share a dimension; other labels get ``action_2`` and so on.
     """
-    variants: dict[str, dict[Space, str]] = {}
-    dimensions = {}
-    for key, table in layout.classes.items():
-        for name, labels in table.axes:
-            known = variants.setdefault(name, {})
-            known.setdefault(labels, f"{name}_{len(known) + 1}" if known else name)
-        dimensions[key] = tuple(variants[name][labels] for name, labels in table.axes)
-    coordinates = {name: coordinate(labels) for known in variants.values() for labels, name in known.items()}
-    return dimensions, coordinates
+
+    def __init__(self, layout: Layout) -> None:
+        self._variants: dict[str, dict[Space, str]] = {}
+        self.coordinates: dict[str, Any] = {}
+        self.classes = {key: self.of(table.axes) for key, table in layout.classes.items()}
+
+    def of(self, axes: Iterable[Axis]) -> tuple[str, ...]:
+        """Return the dimensions of these axes."""
+        return tuple(self._dimension(*axis) for axis in axes)
+
+    def _dimension(self, name: str, labels: Space) -> str:
+        known = self._variants.setdefault(name, {})
+        if labels not in known:
+            known[labels] = f"{name}_{len(known) + 1}" if known else name
+            self.coordinates[known[labels]] = coordinate(labels)
+        return known[labels]
+
+    def dataset(self, variables: Variables, **leading: Any) -> "xr.Dataset":
+        """Return a dataset with the coordinates that its variables need."""
+        import xarray as xr
+
+        used = {dimension for dimensions, _ in variables.values() for dimension in dimensions}
+        coordinates = leading | {name: labels for name, labels in self.coordinates.items() if name in used}
+        return xr.Dataset(variables, coordinates, {"inference_library": "bayes_damdp"})
+
+
+class Sample:
+    """Draws of a belief as ArviZ has them: in as many chains as its priors ran, or in one."""
+
+    def __init__(self, belief: Belief, draws: int, rng: np.random.Generator, names: Names) -> None:
+        self.belief, self.names = belief, names
+        ran = [chains.diverging for chains in belief.chains.values()]
+        self.chains = len(ran[0]) if ran else 1
+        self.draws = min([draws, *(diverging.shape[1] for diverging in ran)])
+        self.diverging = np.any([d[:, : self.draws].T.ravel() for d in ran], 0) if ran else None
+        if self.chains * self.draws * belief.scheme.layout.size > MAX_VALUES:
+            raise InputError(
+                f"{self.chains * self.draws:,} draws of {belief.scheme.layout.size:,} cells are more than "
+                f"{MAX_VALUES:,} numbers: ask for fewer draws"
+            )
+        self.models = Models(belief, draw_blocks(belief, self.chains * self.draws, rng, in_order=True))
+
+    def dataset(self, variables: Variables) -> "xr.Dataset":
+        """Return the dataset of variables whose arrays are led by one axis of all the draws."""
+        shaped: Variables = {
+            name: (("chain", "draw", *dims), array.reshape(self.draws, self.chains, *array.shape[1:]).swapaxes(0, 1))
+            for name, (dims, array) in variables.items()
+        }
+        dataset = self.names.dataset(shaped, chain=np.arange(self.chains), draw=np.arange(self.draws))
+        remarks = {getattr(prior, "approximation", None) for prior in self.belief.priors}
+        return dataset.assign_attrs({"approximation": "; ".join(sorted(filter(None, remarks)))} if any(remarks) else {})
+
+    def variables(self) -> Variables:
+        """Return the priors' own parameters, then the tables and the rewards' standard deviations."""
+        variables, classes = self._parameters(), self.names.classes
+        for key, dimensions in classes.items():
+            variables[key] = dimensions, self.models.tables[key]
+            if (rewards := self.models.rewards.get(key)) is not None:
+                sd = rewards.scale if type(rewards).__name__ == "Normal" else rewards.variance**0.5
+                variables[f"sd({key})"] = dimensions, np.asarray(sd)
+        return variables
+
+    def _parameters(self) -> Variables:
+        blocks = zip(self.belief.scheme.blocks, self.models.drawn, strict=True)
+        found = [(block, *entry) for block, draw in blocks for entry in (draw.parameters or {}).items()]
+        uses = Counter([*(name for _, name, _ in found), *self.names.classes, *self.names.coordinates])
+        variables: Variables = {}
+        for block, given, values in found:
+            name = given if uses[given] == 1 else f"{given}({family(block.classes[0])})"
+            name = name if name not in variables else f"{given}({block.classes[0].key})"
+            if isinstance(values, Labelled):
+                variables[name] = self.names.of(values.axes), values.values
+            else:
+                axes = [Axis(f"{name}_dim_{at}", tuple(range(size))) for at, size in enumerate(values.shape[1:])]
+                variables[name] = self.names.of(axes), values
+        return variables
+
+    def log_prior(self) -> np.ndarray:
+        """Return each draw's log density under the priors."""
+        total = np.zeros(self.models.count)
+        for prior, draw in zip(self.belief.priors, self.models.drawn, strict=True):
+            if not hasattr(prior, "log_prior"):
+                raise InputError(f"the group log_prior needs a method log_prior on {type(prior).__name__}")
+            total += prior.log_prior(draw)
+        return total
+
+    def replicate(self, rng: np.random.Generator) -> Variables:
+        """Return replicates of the statistics in ``observed_data``."""
+        variables: Variables = {}
+        for key, table in self.belief.structure.classes.items():
+            if (values := self.models.replicate(table, rng)) is not None:
+                variables[f"{'mean' if table.kind == 'reward' else 'count'}({key})"] = self.names.classes[key], values
+        return variables
+
+
+def _observed(belief: Belief, names: Names) -> Variables:
+    layout, variables = belief.scheme.layout, {}
+    for key, dimensions in names.classes.items():
+        count = layout.table(belief.statistics.count, key)
+        variables[f"count({key})"] = dimensions, count
+        if layout[key].kind == "reward":
+            variables[f"mean({key})"] = dimensions, np.where(count, layout.table(belief.statistics.mean, key), np.nan)
+    return variables
+
+
+def name_axes(layout: Layout) -> tuple[dict[str, tuple[str, ...]], dict[str, Any]]:
+    """Return each class's dimension names, and their coordinates."""
+    names = Names(layout)
+    return names.classes, names.coordinates
 
 
 def coordinate(labels: Space) -> list[Any]:
     """Return labels as netCDF can hold them: numbers as they are, anything else as text."""
     numeric = all(isinstance(label, int | float) and not isinstance(label, bool) for label in labels)
     return list(labels) if numeric else [text(label) for label in labels]
-
-
-@jax.jit
-def _draw(belief: Belief, keys: jax.Array) -> list[tuple[jax.Array, ...]]:
-    """Return each block's cells and, where its prior draws one, the rewards' standard deviation."""
-
-    def one(key: jax.Array) -> list[tuple[jax.Array, ...]]:
-        parts = belief.draw(key)
-        return [(cells_of(p), jnp.sqrt(p.variance)) if hasattr(p, "log_prob") else (p,) for p in parts]
-
-    return jax.lax.map(one, keys)

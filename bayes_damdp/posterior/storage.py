@@ -2,18 +2,32 @@
 
 import json
 import os
-from typing import TYPE_CHECKING
+from dataclasses import asdict
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from bayes_damdp.posterior.belief import Belief, Scheme
+from bayes_damdp.posterior.belief import Scheme
+from bayes_damdp.posterior.logs import LogCounts
 from bayes_damdp.priors import Priors, Statistics
-from bayes_damdp.structure import Layout, Structure, TableClass
+from bayes_damdp.structure import Episode, Layout, Structure, TableClass
 
 if TYPE_CHECKING:
     import xarray as xr
 
 DIMENSIONS = Statistics(("cell",), ("measured_cell",), ("measured_cell",), ("reward_cell", "reward_value"))
+
+
+class Stored(NamedTuple):
+    """What a dataset holds besides its priors. ``layout`` and ``values`` are those of its statistics."""
+
+    structure: Structure
+    elsewhere: list[TableClass]
+    layout: Layout
+    values: np.ndarray
+    statistics: Statistics
+    episodes: Episode | None
+    log_counts: LogCounts | None
 
 
 def to_dataset(
@@ -28,47 +42,47 @@ def to_dataset(
         {name: ((*leading, *dimensions), np.asarray(values)) for name, dimensions, values in variables},
         coords={"reward_value": scheme.values},
         attrs={
-            "structure": json.dumps(scheme.structure.to_json()),
-            "priors": json.dumps(priors.to_json()),
+            "structure": json.dumps(scheme.declared.to_json()),
+            "per_node": json.dumps([key for key in scheme.declared.classes if key not in scheme.structure.classes]),
+            "priors": json.dumps(priors.to_json(scheme.layout.classes.values())),
             "other_classes": json.dumps([table.to_json() for table in elsewhere]),
         },
     )
 
 
-def declarations(dataset: "xr.Dataset", priors: Priors | None) -> tuple[Structure, Priors, list[TableClass]]:
-    """Return a dataset's structure, its priors unless others are given, and its other classes."""
-    return (
-        Structure.from_json(json.loads(dataset.attrs["structure"])),
-        priors or Priors.from_json(json.loads(dataset.attrs["priors"])),
-        [TableClass.from_json(table) for table in json.loads(dataset.attrs["other_classes"])],
+def with_log(dataset: "xr.Dataset", episodes: Episode | None, counts: LogCounts | None) -> "xr.Dataset":
+    """Return the dataset with the single observations and the counts of rows, where there are any."""
+    arrays = {} if episodes is None else episodes._asdict()
+    variables = {name: (("logged_episode", "node"), array) for name, array in arrays.items() if array is not None}
+    return dataset.assign(variables).assign_attrs({"log_counts": json.dumps(asdict(counts))} if counts else {})
+
+
+def read_priors(dataset: "xr.Dataset") -> Priors:
+    return Priors.from_json(json.loads(dataset.attrs["priors"]))
+
+
+def read(dataset: "xr.Dataset") -> Stored:
+    """Undo `to_dataset` and `with_log`."""
+    structure = Structure.from_json(json.loads(dataset.attrs["structure"]))
+    elsewhere = [TableClass.from_json(table) for table in json.loads(dataset.attrs["other_classes"])]
+    per_node = json.loads(dataset.attrs["per_node"])
+    logged = [dataset[name].to_numpy() for name in Episode._fields if name in dataset]
+    return Stored(
+        structure,
+        elsewhere,
+        Layout([*(structure.unshare(per_node) if per_node else structure).classes.values(), *elsewhere]),
+        dataset["reward_value"].to_numpy(),
+        Statistics(*(dataset[name].to_numpy() for name in Statistics._fields)),
+        Episode(*logged) if logged else None,
+        LogCounts(**json.loads(dataset.attrs["log_counts"])) if "log_counts" in dataset.attrs else None,
     )
 
 
-def statistics(dataset: "xr.Dataset") -> Statistics:
-    return Statistics(*(dataset[name].to_numpy() for name in Statistics._fields))
-
-
-def moved(statistics: Statistics, layout: Layout, values: np.ndarray, scheme: Scheme) -> Statistics:
-    """Return statistics on ``layout``, with a histogram over ``values``, laid out for another scheme."""
-    result = Statistics.empty(scheme.layout, len(scheme.values))
-    _, old_columns, new_columns = np.intersect1d(values, scheme.values, return_indices=True)
-    for key, table in layout.classes.items():
-        old, new = layout.span(key), scheme.layout.span(key)
-        result.count[new] = statistics.count[old]
-        if scheme.layout[key].measured:
-            for moment, known in ((result.mean, statistics.mean), (result.squares, statistics.squares)):
-                moment[new] = known[old] if table.measured else np.where(result.count[new], np.nan, 0)
-        if table.kind == "reward":
-            result.histogram[new, new_columns] = statistics.histogram[old, old_columns]
-    return result
-
-
-def save(belief: Belief, priors: Priors, path: str | os.PathLike[str]) -> None:
+def save(dataset: "xr.Dataset", path: str | os.PathLike[str]) -> None:
     import xarray as xr
 
     from bayes_damdp.files import netcdf
 
-    dataset = to_dataset(belief.scheme, priors, belief.statistics)
     netcdf.save(xr.DataTree(dataset.assign_attrs(netcdf.header("posterior"))), path)
 
 

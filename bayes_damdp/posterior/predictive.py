@@ -1,0 +1,165 @@
+"""The likelihood of what was observed under drawn models, and what they would have shown instead."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import jax
+import numpy as np
+import numpyro.distributions as dist
+from scipy.special import xlogy
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.planning.keys import as_key
+from bayes_damdp.posterior.belief import Belief
+from bayes_damdp.priors import Discrete, Draw, Statistics
+from bayes_damdp.priors.draw import map_parameters, reward_distributions
+from bayes_damdp.priors.likelihood import reward_log_likelihood
+from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY
+from bayes_damdp.structure import Episode, TableClass, observe
+
+MAX_VALUES = 250_000_000
+"""The most numbers, draws times observations, in one array."""
+
+
+class Models:
+    """Drawn tables and reward distributions by class key, each led by an axis of draws."""
+
+    def __init__(self, belief: Belief, drawn: Sequence[Draw]) -> None:
+        self.belief, self.drawn, self.count = belief, drawn, len(drawn[0].cells)
+        self.tables: dict[str, np.ndarray] = {}
+        self.rewards: dict[str, Any] = {}
+        for block, draw in zip(belief.scheme.blocks, drawn, strict=True):
+            self.tables |= block.split(draw.cells, 1)
+            self.rewards |= reward_distributions(block, draw)
+
+    @cached_property
+    def seen(self) -> dict[str, tuple[Statistics, Any]]:
+        """Each class's statistics as tables, and the values that its histogram counts."""
+        scheme, statistics, found = self.belief.scheme, self.belief.statistics, {}
+        for block, columns in zip(scheme.blocks, scheme.columns, strict=True):
+            for table in block.classes:
+                tables = Statistics(scheme.layout.table(statistics.count, table.key), None, None, None)
+                if table.kind == "reward":
+                    mean, squares = (scheme.layout.table(part, table.key) for part in statistics[1:3])
+                    histogram = scheme.layout.table(statistics.histogram[:, columns].T, table.key)
+                    tables = Statistics(tables.count, mean, squares, np.moveaxis(histogram, 0, -1))
+                found[table.key] = tables, scheme.values[columns]
+        return found
+
+    def log_likelihood(self) -> np.ndarray:
+        """Return each draw's log likelihood of all the statistics, up to a constant."""
+        total = np.zeros(self.count)
+        for key, table in self.belief.scheme.layout.classes.items():
+            if table.kind == "transition":
+                total += xlogy(self.seen[key][0].count, self._probabilities(key)).reshape(self.count, -1).sum(1)
+            elif key in self.rewards:
+                with jax.enable_x64(True):
+                    terms = reward_log_likelihood(map_parameters(_wide, self.rewards[key]), *self.seen[key])
+                total += np.asarray(terms).reshape(self.count, -1).sum(1)
+        return total
+
+    def replicate(self, table: TableClass, rng: np.random.Generator) -> np.ndarray | None:
+        """Return new counts of next states, or new average rewards, in as many visits to each context."""
+        count = self.seen[table.key][0].count
+        if table.kind == "transition":
+            return rng.multinomial(count.sum(-1), self._probabilities(table.key))
+        rewards, visits = self.rewards.get(table.key), np.maximum(count, 1)
+        if rewards is None:
+            return None
+        if isinstance(rewards, dist.Normal):
+            average = rng.normal(rewards.loc, rewards.scale / np.sqrt(visits))
+        elif isinstance(rewards, Discrete):
+            average = (rng.multinomial(visits, _rows(rewards.probs)) * rewards.values).sum(-1) / visits
+        else:
+            self.check_size(int(visits.sum()))
+            paid = _sample(self.rewards_at(table, np.repeat(np.arange(table.size), visits.ravel())), rng)
+            totals = np.add.reduceat(paid, np.cumsum(visits) - visits.ravel(), axis=1)
+            average = totals.reshape(-1, *table.shape) / visits
+        return np.where(count, average, np.nan)
+
+    def rewards_at(self, table: TableClass, cells: np.ndarray) -> Any:
+        """Return the distribution of rewards in some of a class's cells, with axes (draw, cell)."""
+        at = np.unravel_index(cells, table.shape)
+        return map_parameters(lambda parameter: np.asarray(parameter)[:, *at], self.rewards[table.key])
+
+    def rows(self, table: TableClass) -> np.ndarray:
+        """Return a transition class's probabilities with axes (draw, context, next state)."""
+        return self._probabilities(table.key).reshape(self.count, -1, table.outcomes)
+
+    def check_size(self, observations: int) -> None:
+        if self.count * observations > MAX_VALUES:
+            raise InputError(
+                f"{self.count:,} draws of {observations:,} observations are more than {MAX_VALUES:,} "
+                "numbers: ask for fewer draws"
+            )
+
+    def _probabilities(self, key: str) -> np.ndarray:
+        return _rows(self.tables[key])
+
+
+class Visits:
+    """The rows of a log that say something: one node in one episode, with its transition and its reward.
+
+    Attributes
+    ----------
+    episode, node
+        Each visit's position among the episodes and among the nodes.
+    state, reward
+        The position of its state and its reward; NaN where that was not observed.
+    """
+
+    def __init__(self, belief: Belief, episodes: Episode) -> None:
+        self._layout = belief.structure.layout
+        paid, moved = np.split(observe(belief.structure, episodes).cell, 2, axis=-1)
+        self.episode, self.node = at = np.nonzero((paid >= 0) | (moved >= 0))
+        self._cells = {"reward": paid[at], "transition": moved[at]}
+        self.state = np.where(moved[at] >= 0, episodes.states[at], np.nan)
+        self.reward = np.where(paid[at] >= 0, episodes.rewards[at], np.nan)
+
+    def log_likelihood(self, models: Models) -> np.ndarray:
+        """Return the log probability of each visit's state plus the log density of its reward, per draw."""
+        models.check_size(len(self.node))
+        terms = np.zeros((models.count, len(self.node)))
+        for table, visits, cells in self._by_class():
+            if table.kind == "transition":
+                terms[:, visits] += np.log(models.rows(table)).reshape(models.count, -1)[:, cells]
+            elif table.key in models.rewards:
+                with jax.enable_x64(True):
+                    terms[:, visits] += np.asarray(models.rewards_at(table, cells).log_prob(self.reward[visits]))
+        return terms
+
+    def replicate(self, models: Models, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """Return a new state for each visit given its parents, and a new reward given its state and action."""
+        models.check_size(len(self.node))
+        state, reward = np.full((2, models.count, len(self.node)), np.nan)
+        for table, visits, cells in self._by_class():
+            if table.kind == "transition":
+                uniform = rng.random((models.count, len(cells)))
+                thresholds = np.moveaxis(models.rows(table).cumsum(-1), -1, 0)[:-1]
+                state[:, visits] = sum(below[:, cells // table.outcomes] <= uniform for below in thresholds)
+            elif table.key in models.rewards:
+                reward[:, visits] = _sample(models.rewards_at(table, cells), rng)
+        return {"state_index": state, "reward": reward}
+
+    def _by_class(self) -> Iterator[tuple[TableClass, np.ndarray, np.ndarray]]:
+        for key, table in self._layout.classes.items():
+            cells = self._cells[table.kind] - self._layout.offsets[key]
+            if len(visits := np.flatnonzero((cells >= 0) & (cells < table.size))):
+                yield table, visits, cells[visits]
+
+
+def _wide(array: Any) -> np.ndarray:
+    return np.asarray(array, float)
+
+
+def _rows(probabilities: Any) -> np.ndarray:
+    """Return rows that sum to 1 in float64, and have no 0 that is only an underflow."""
+    rows = np.maximum(_wide(probabilities), SMALLEST_PROBABILITY)
+    return rows / rows.sum(-1, keepdims=True)
+
+
+def _sample(distribution: Any, rng: np.random.Generator) -> np.ndarray:
+    if isinstance(distribution, dist.Normal):
+        return rng.normal(distribution.loc, distribution.scale)
+    return _wide(distribution.sample(as_key(rng.integers(2**31))))

@@ -1,0 +1,41 @@
+"""Statistics carried from one layout to another."""
+
+import numpy as np
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.posterior.belief import Scheme
+from bayes_damdp.priors import Statistics
+from bayes_damdp.priors.block import family
+from bayes_damdp.priors.statistics import pool
+from bayes_damdp.structure import Layout
+
+
+class NotSufficient(InputError):
+    """The statistics that were kept do not hold what another prior needs."""
+
+
+def moved(statistics: Statistics, layout: Layout, values: np.ndarray, scheme: Scheme) -> Statistics:
+    """Return statistics on ``layout``, with a histogram over ``values``, laid out for another scheme.
+
+    Nodes' own tables are pooled where the scheme has only their class's.
+    """
+    new = scheme.layout
+    target, moments = np.full(layout.size, -1), np.full((2, layout.size), np.nan)
+    moments[:, : layout.measured] = statistics.mean, statistics.squares
+    for key, table in layout.classes.items():
+        if (home := key if key in new.classes else family(table)) in new.classes:
+            target[layout.span(key)] = new.cells([home])
+        elif statistics.count[layout.span(key)].any():
+            raise NotSufficient(f"class {key!r} was not counted node by node, as the new prior needs")
+    seen = np.flatnonzero(statistics.count)
+    pooled = pool(Statistics(statistics.count[seen], *moments[:, seen], None), target[seen], new.size)
+    histogram, paid = np.zeros((new.rewards, len(scheme.values)), int), seen[seen < layout.rewards]
+    _, old_columns, new_columns = np.intersect1d(values, scheme.values, return_indices=True)
+    np.add.at(histogram, np.ix_(target[paid], new_columns), statistics.histogram[np.ix_(paid, old_columns)])
+    result = Statistics(pooled.count.astype(int), pooled.mean[: new.measured], pooled.squares[: new.measured], histogram)
+    uncounted = target[paid[statistics.histogram[paid].sum(1) < statistics.count[paid]]]
+    for cells, columns in zip(scheme.cells, scheme.columns, strict=True):
+        if len(columns) and len(missing := np.intersect1d(cells, uncounted)):
+            key = new.locate(missing[0])[0].key
+            raise NotSufficient(f"the rewards of class {key!r} were not counted value by value, as the new prior needs")
+    return result

@@ -1,0 +1,39 @@
+"""The likelihood of rewards from their statistics alone."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpyro.distributions as dist
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.priors.statistics import Statistics
+
+# Up to a constant, these log densities are linear in the reward, so its mean is sufficient.
+LINEAR = (
+    dist.BernoulliLogits,
+    dist.BernoulliProbs,
+    dist.BinomialLogits,
+    dist.BinomialProbs,
+    dist.Exponential,
+    dist.Poisson,
+)
+
+
+def reward_log_likelihood(distribution: Any, seen: Statistics, values: Any) -> Any:
+    """Return each cell's log likelihood, up to a constant. ``values`` names the histogram's columns."""
+    if len(values):
+        counts = jnp.moveaxis(seen.histogram, -1, 0)
+        # Where a value was not seen, a safe one stands in, so that no gradient meets a log of 0.
+        usual = jnp.asarray(values)[counts.argmax(0)]
+        terms = (
+            jnp.where(count > 0, count * distribution.log_prob(jnp.where(count > 0, value, usual)), 0)
+            for value, count in zip(values, counts, strict=True)
+        )
+        return sum(terms)
+    if not isinstance(distribution, (dist.Normal, *LINEAR)):
+        raise InputError(
+            f"the likelihood of {type(distribution).__name__} rewards cannot be had from their count, mean "
+            "and spread. Use Normal, Bernoulli, Binomial, Poisson or Exponential, or list the rewards' values"
+        )
+    at_mean = jnp.where(seen.count > 0, seen.count * distribution.log_prob(seen.mean), 0)
+    return at_mean if isinstance(distribution, LINEAR) else at_mean - seen.squares / (2 * distribution.scale**2)
