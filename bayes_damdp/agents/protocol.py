@@ -50,4 +50,6 @@ def posterior_in(agent: Any, state: Any) -> Posterior:
     if not hasattr(agent, "belief"):
         raise InputError(f"{type(agent).__name__} keeps no posterior")
     belief = agent.belief(state)
-    return starting_from(belief.scheme.declared, agent.priors).with_statistics(belief.statistics)
+    return (
+        starting_from(belief.scheme.declared, agent.priors).keeping(None).with_statistics(belief.statistics)
+    )

@@ -21,7 +21,9 @@ class Bayesian:
 
     def init(self, structure: Structure) -> Belief:
         if self.structure is not None and self.structure.wiring.fingerprint != structure.wiring.fingerprint:
-            raise InputError("the agent's structure may differ from the problem's only in which nodes share tables")
+            raise InputError(
+                "the agent's structure may differ from the problem's only in which nodes share tables"
+            )
         return starting_from(self.structure or structure, self.priors).belief()
 
     @staticmethod

@@ -38,7 +38,12 @@ class Scheme:
     """
 
     def __init__(
-        self, structure: Structure, declared: Structure, layout: Layout, blocks: Sequence[Block], bound: Sequence[Prior]
+        self,
+        structure: Structure,
+        declared: Structure,
+        layout: Layout,
+        blocks: Sequence[Block],
+        bound: Sequence[Prior],
     ) -> None:
         self.structure, self.declared, self.layout, self.blocks = structure, declared, layout, tuple(blocks)
         self.cells = [layout.cells(table.key for table in block.classes)[block.kept] for block in blocks]
@@ -53,7 +58,15 @@ class Scheme:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(self.structure.fingerprint, self.declared.fingerprint, self.placement, self.values, *self.cells, 0, *self.columns)
+        return digest(
+            self.structure.fingerprint,
+            self.declared.fingerprint,
+            self.placement,
+            self.values,
+            *self.cells,
+            0,
+            *self.columns,
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Scheme) and self.fingerprint == other.fingerprint
@@ -101,7 +114,12 @@ class Belief:
 
     @classmethod
     def unobserved(
-        cls, structure: Structure, declared: Structure, layout: Layout, priors: Priors, drawn: np.ndarray | None = None
+        cls,
+        structure: Structure,
+        declared: Structure,
+        layout: Layout,
+        priors: Priors,
+        drawn: np.ndarray | None = None,
     ) -> "Belief":
         """Bind the priors to the cells of ``layout`` that are ``drawn``, or to all."""
         blocks, bound = [], []
@@ -186,7 +204,7 @@ def cells_of(drawn: Any) -> Any:
 def _variance(posterior: Any) -> Any:
     if hasattr(posterior, "variance"):
         return posterior.variance()
-    keys = jax.random.split(jax.random.key(0), VARIANCE_DRAWS)
+    keys, posterior = jax.random.split(jax.random.key(0), VARIANCE_DRAWS), jax.device_put(posterior)
     return jax.lax.map(lambda key: cells_of(posterior.sample(key)), keys).var(0, ddof=1)
 
 

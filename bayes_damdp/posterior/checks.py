@@ -20,14 +20,19 @@ def check(belief: Belief) -> None:
                 values = ", ".join(f"{value:g}" for value in np.asarray(prior.values))
                 table, within = layout.locate(cells[cell])
                 raise RuledOut(
-                    f"a reward in {block.describe(cell)} is not one of the prior's values ({values})", table.key, within, prior.values
+                    f"a reward in {block.describe(cell)} is not one of the prior's values ({values})",
+                    table.key,
+                    within,
+                    prior.values,
                 )
         moved = (cells >= layout.rewards) & (seen.count > 0)
         if moved.any():
             for cell in np.flatnonzero(moved & (np.asarray(prior.update(seen).mean()) == 0)).tolist():
                 table, within = layout.locate(cells[cell])
                 raise RuledOut(
-                    f"a transition was observed that the prior rules out: {block.describe(cell)}", table.key, within
+                    f"a transition was observed that the prior rules out: {block.describe(cell)}",
+                    table.key,
+                    within,
                 )
     _check_reward_ranges(belief)
 

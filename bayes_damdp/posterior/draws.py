@@ -19,14 +19,18 @@ def generator(seed: Any) -> np.random.Generator:
     return np.random.default_rng(arrays.whole(seed, "the seed"))
 
 
-def draw_blocks(belief: Belief, count: int, rng: np.random.Generator, *, in_order: bool = False) -> list[Draw]:
+def draw_blocks(
+    belief: Belief, count: int, rng: np.random.Generator, *, in_order: bool = False
+) -> list[Draw]:
     """Return each block's draws along a leading axis.
 
     A prior that holds chains gives their draws in random order or, ``in_order``, as `Chains.at` counts them.
     """
     parts: list[Any] = belief.posteriors()
     return [
-        part.sample_many(rng, count) if hasattr(part, "sample_many") else _compiled(part, count, rng, in_order)
+        part.sample_many(rng, count)
+        if hasattr(part, "sample_many")
+        else _compiled(part, count, rng, in_order)
         for part in parts
     ]
 

@@ -35,7 +35,9 @@ def to_arviz(
     for group in set(groups) - {*ALWAYS, *ON_REQUEST}:
         raise unknown("group", group, [*ALWAYS, *ON_REQUEST])
     rng, names = generator(seed), Names(posterior.structure.layout)
-    after, before = (Sample(belief, arrays.whole(draws, "draws", 1), rng, names) for belief in (posterior, prior))
+    after, before = (
+        Sample(belief, arrays.whole(draws, "draws", 1), rng, names) for belief in (posterior, prior)
+    )
     observed = _observed(posterior, names)
     tree = {"posterior": after.dataset(after.variables()), "prior": before.dataset(before.variables())}
     if after.diverging is not None:
@@ -58,7 +60,9 @@ def to_arviz(
     tree["observed_data"] = names.dataset(observed)
     if visits:
         nodes = np.array(coordinate(tuple(posterior.structure.nodes)))[visits.node]
-        tree["constant_data"] = names.dataset({"episode": (("visit",), visits.episode), "node": (("visit",), nodes)})
+        tree["constant_data"] = names.dataset(
+            {"episode": (("visit",), visits.episode), "node": (("visit",), nodes)}
+        )
     return xr.DataTree.from_dict(tree)
 
 
@@ -112,12 +116,17 @@ class Sample:
     def dataset(self, variables: Variables) -> "xr.Dataset":
         """Return the dataset of variables whose arrays are led by one axis of all the draws."""
         shaped: Variables = {
-            name: (("chain", "draw", *dims), array.reshape(self.draws, self.chains, *array.shape[1:]).swapaxes(0, 1))
+            name: (
+                ("chain", "draw", *dims),
+                array.reshape(self.draws, self.chains, *array.shape[1:]).swapaxes(0, 1),
+            )
             for name, (dims, array) in variables.items()
         }
         dataset = self.names.dataset(shaped, chain=np.arange(self.chains), draw=np.arange(self.draws))
         remarks = {getattr(prior, "approximation", None) for prior in self.belief.priors}
-        return dataset.assign_attrs({"approximation": "; ".join(sorted(filter(None, remarks)))} if any(remarks) else {})
+        return dataset.assign_attrs(
+            {"approximation": "; ".join(sorted(filter(None, remarks)))} if any(remarks) else {}
+        )
 
     def variables(self) -> Variables:
         """Return the priors' own parameters, then the tables and the rewards' standard deviations."""
@@ -131,7 +140,7 @@ class Sample:
 
     def _parameters(self) -> Variables:
         blocks = zip(self.belief.scheme.blocks, self.models.drawn, strict=True)
-        found = [(block, *entry) for block, draw in blocks for entry in (draw.parameters or {}).items()]
+        found = [(block, k, v) for block, draw in blocks for k, v in (draw.parameters or {}).items()]
         uses = Counter([*(name for _, name, _ in found), *self.names.classes, *self.names.coordinates])
         variables: Variables = {}
         for block, given, values in found:
@@ -140,7 +149,9 @@ class Sample:
             if isinstance(values, Labelled):
                 variables[name] = self.names.of(values.axes), values.values
             else:
-                axes = [Axis(f"{name}_dim_{at}", tuple(range(size))) for at, size in enumerate(values.shape[1:])]
+                axes = [
+                    Axis(f"{name}_dim_{at}", tuple(range(size))) for at, size in enumerate(values.shape[1:])
+                ]
                 variables[name] = self.names.of(axes), values
         return variables
 
@@ -158,7 +169,10 @@ class Sample:
         variables: Variables = {}
         for key, table in self.belief.structure.classes.items():
             if (values := self.models.replicate(table, rng)) is not None:
-                variables[f"{'mean' if table.kind == 'reward' else 'count'}({key})"] = self.names.classes[key], values
+                variables[f"{'mean' if table.kind == 'reward' else 'count'}({key})"] = (
+                    self.names.classes[key],
+                    values,
+                )
         return variables
 
 
@@ -168,7 +182,10 @@ def _observed(belief: Belief, names: Names) -> Variables:
         count = layout.table(belief.statistics.count, key)
         variables[f"count({key})"] = dimensions, count
         if layout[key].kind == "reward":
-            variables[f"mean({key})"] = dimensions, np.where(count, layout.table(belief.statistics.mean, key), np.nan)
+            variables[f"mean({key})"] = (
+                dimensions,
+                np.where(count, layout.table(belief.statistics.mean, key), np.nan),
+            )
     return variables
 
 

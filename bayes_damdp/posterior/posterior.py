@@ -97,7 +97,8 @@ class Posterior:
 
     def __repr__(self) -> str:
         log = f"; from logs of {self.log_counts}" if self.log_counts else ""
-        return f"Posterior({len(self.structure.classes)} classes, {self.statistics.count.sum():,} observations{log})"
+        seen = self.statistics.count.sum()
+        return f"Posterior({len(self.structure.classes)} classes, {seen:,} observations{log})"
 
     def belief(self) -> Belief:
         """Return the form that an agent carries, which draws only contexts that can occur or have."""
@@ -105,9 +106,13 @@ class Posterior:
         for key, table in self.layout.classes.items():
             seen = self.statistics.count[self.layout.span(key)].reshape(-1, table.outcomes).any(1)
             drawn.append(np.repeat(table.possible.ravel() | seen, table.outcomes))
-        belief = Belief.unobserved(self.structure, self.declared, self.layout, self.priors, np.concatenate(drawn))
+        belief = Belief.unobserved(
+            self.structure, self.declared, self.layout, self.priors, np.concatenate(drawn)
+        )
         belief = replace(belief, statistics=self.statistics)
-        return jax.device_put(belief.refit(as_key(0), in_loop=True).converged() if self.statistics.count.any() else belief)
+        return jax.device_put(
+            belief.refit(as_key(0), in_loop=True).converged() if self.statistics.count.any() else belief
+        )
 
     def _with(self, **attributes: Any) -> "Posterior":
         posterior = copy(self)
@@ -128,7 +133,7 @@ class Posterior:
         return self._with(_counted=counted)
 
     def keeping(self, episodes: Episode | None) -> "Posterior":
-        """Return the posterior with the episodes that its statistics came from attached. They are not counted."""
+        """Return the posterior with the episodes that its statistics came from attached, not counted."""
         return self._with(episodes=None if episodes is None else _joined(episodes))
 
     def prior(self) -> "Posterior":
@@ -160,7 +165,9 @@ class Posterior:
         A prior that needs more than the statistics hold, such as counts per node or per reward value, is
         served from the kept `episodes`. Without those it is an error.
         """
-        fresh = Posterior(self.declared, priors, self.elsewhere)._with(episodes=self.episodes, log_counts=self.log_counts)
+        fresh = Posterior(self.declared, priors, self.elsewhere)._with(
+            episodes=self.episodes, log_counts=self.log_counts
+        )
         return fresh._filled(self.statistics, self.layout, self.scheme.values)
 
     def _filled(self, statistics: Statistics, layout: Layout, values: np.ndarray) -> "Posterior":
@@ -184,7 +191,11 @@ class Posterior:
         by_class, families = dict(self.priors.by_class), set(map(family, self.layout.classes.values()))
         for key, table in self.priors.refine(structure).classes.items():
             own = self.priors.of(table)
-            predicts = family(table) in families if getattr(own, "per_node", False) else getattr(own, "shares", False)
+            predicts = (
+                family(table) in families
+                if getattr(own, "per_node", False)
+                else getattr(own, "shares", False)
+            )
             if key in self.layout.classes:
                 if table.definition != self.layout[key].definition:
                     raise InputError(f"class {key!r} has other axes or labels than those it was learned with")
@@ -193,11 +204,17 @@ class Posterior:
                     f"the posterior has never seen class {key!r} (node {table.members[0]!r}): "
                     "give it a prior with posterior.on(structure, bd.Priors(...))"
                 )
-            elif priors is not None and priors.of(table) is not own and (key in priors.by_class or not predicts):
+            elif (
+                priors is not None
+                and priors.of(table) is not own
+                and (key in priors.by_class or not predicts)
+            ):
                 by_class[key] = priors.of(table)
         extended = replace(self.priors, by_class=by_class)
         here = extended.refine(structure).classes
-        elsewhere = [replace(table, members=()) for key, table in self.layout.classes.items() if key not in here]
+        elsewhere = [
+            replace(table, members=()) for key, table in self.layout.classes.items() if key not in here
+        ]
         fresh = Posterior(structure, extended, elsewhere)._with(log_counts=self.log_counts)
         return fresh._filled(self.statistics, self.layout, self.scheme.values)
 
@@ -207,7 +224,7 @@ class Posterior:
 
     def sample(self, key: jax.Array | int) -> DAMDP:
         """Draw a model, with its rewards' noise, using a JAX key or a whole number as the seed."""
-        parts, distributions = jax.device_get(_draw(self.whole, as_key(key))), {}
+        parts, distributions = jax.device_get(_draw(self.whole, as_key(key))), dict[str, Any]()
         for block, draw in zip(self.scheme.blocks, parts, strict=True):
             distributions |= reward_distributions(block, draw)
         here = {name: one for name, one in distributions.items() if name in self.structure.classes}
@@ -215,7 +232,9 @@ class Posterior:
 
     def draw_vectors(self, draws: int, seed: int) -> np.ndarray:
         """Draw model vectors, one per row."""
-        return self.scheme.assemble([draw.cells.T for draw in draw_blocks(self.whole, draws, generator(seed))]).T
+        return self.scheme.assemble(
+            [draw.cells.T for draw in draw_blocks(self.whole, draws, generator(seed))]
+        ).T
 
     def log_evidence(self) -> pd.Series:
         """Return the log marginal likelihood of what each class observed, in float64; its sum is the total.
@@ -226,9 +245,14 @@ class Posterior:
         parts = []
         for prior, classes in self.priors.groups(self.layout.classes.values()):
             together = getattr(prior, "shares", False) or getattr(prior, "per_node", False)
-            parts += [(prior, Block(tables)) for tables in ([classes] if together else [[c] for c in classes])]
+            parts += [
+                (prior, Block(tables)) for tables in ([classes] if together else [[c] for c in classes])
+            ]
         blocks, bound = [block for _, block in parts], [prior.bind(block) for prior, block in parts]
-        seen, evidence = Scheme(self.structure, self.declared, self.layout, blocks, bound).divide(self.statistics), {}
+        seen, evidence = (
+            Scheme(self.structure, self.declared, self.layout, blocks, bound).divide(self.statistics),
+            {},
+        )
         for (prior, block), one, statistics in zip(parts, bound, seen, strict=True):
             name = " + ".join(table.key for table in block.classes)
             if not hasattr(one, "log_evidence"):
@@ -320,4 +344,6 @@ def _joined(*batches: Episode) -> Episode:
         return array.reshape(-1, array.shape[-1])
 
     read = any(batch.readings is not None for batch in batches)
-    return Episode(*(np.concatenate([rows(b, field) for b in batches]) for field in Episode._fields[: 3 + read]))
+    return Episode(
+        *(np.concatenate([rows(b, field) for b in batches]) for field in Episode._fields[: 3 + read])
+    )

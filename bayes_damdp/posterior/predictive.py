@@ -52,7 +52,9 @@ class Models:
         total = np.zeros(self.count)
         for key, table in self.belief.scheme.layout.classes.items():
             if table.kind == "transition":
-                total += xlogy(self.seen[key][0].count, self._probabilities(key)).reshape(self.count, -1).sum(1)
+                total += (
+                    xlogy(self.seen[key][0].count, self._probabilities(key)).reshape(self.count, -1).sum(1)
+                )
             elif key in self.rewards:
                 with jax.enable_x64(True):
                     terms = reward_log_likelihood(map_parameters(_wide, self.rewards[key]), *self.seen[key])
@@ -80,8 +82,8 @@ class Models:
 
     def rewards_at(self, table: TableClass, cells: np.ndarray) -> Any:
         """Return the distribution of rewards in some of a class's cells, with axes (draw, cell)."""
-        at = np.unravel_index(cells, table.shape)
-        return map_parameters(lambda parameter: np.asarray(parameter)[:, *at], self.rewards[table.key])
+        at: Any = slice(None), *np.unravel_index(cells, table.shape)
+        return map_parameters(lambda parameter: np.asarray(parameter)[at], self.rewards[table.key])
 
     def rows(self, table: TableClass) -> np.ndarray:
         """Return a transition class's probabilities with axes (draw, context, next state)."""
@@ -126,11 +128,13 @@ class Visits:
                 terms[:, visits] += np.log(models.rows(table)).reshape(models.count, -1)[:, cells]
             elif table.key in models.rewards:
                 with jax.enable_x64(True):
-                    terms[:, visits] += np.asarray(models.rewards_at(table, cells).log_prob(self.reward[visits]))
+                    terms[:, visits] += np.asarray(
+                        models.rewards_at(table, cells).log_prob(self.reward[visits])
+                    )
         return terms
 
     def replicate(self, models: Models, rng: np.random.Generator) -> dict[str, np.ndarray]:
-        """Return a new state for each visit given its parents, and a new reward given its state and action."""
+        """Return a new state for each visit given its parents, and a new reward given what it did."""
         models.check_size(len(self.node))
         state, reward = np.full((2, models.count, len(self.node)), np.nan)
         for table, visits, cells in self._by_class():

@@ -43,7 +43,9 @@ def to_dataset(
         coords={"reward_value": scheme.values},
         attrs={
             "structure": json.dumps(scheme.declared.to_json()),
-            "per_node": json.dumps([key for key in scheme.declared.classes if key not in scheme.structure.classes]),
+            "per_node": json.dumps(
+                [key for key in scheme.declared.classes if key not in scheme.structure.classes]
+            ),
             "priors": json.dumps(priors.to_json(scheme.layout.classes.values())),
             "other_classes": json.dumps([table.to_json() for table in elsewhere]),
         },
@@ -53,8 +55,12 @@ def to_dataset(
 def with_log(dataset: "xr.Dataset", episodes: Episode | None, counts: LogCounts | None) -> "xr.Dataset":
     """Return the dataset with the single observations and the counts of rows, where there are any."""
     arrays = {} if episodes is None else episodes._asdict()
-    variables = {name: (("logged_episode", "node"), array) for name, array in arrays.items() if array is not None}
-    return dataset.assign(variables).assign_attrs({"log_counts": json.dumps(asdict(counts))} if counts else {})
+    variables = {
+        name: (("logged_episode", "node"), array) for name, array in arrays.items() if array is not None
+    }
+    return dataset.assign(variables).assign_attrs(
+        {"log_counts": json.dumps(asdict(counts))} if counts else {}
+    )
 
 
 def read_priors(dataset: "xr.Dataset") -> Priors:

@@ -28,14 +28,18 @@ def moved(statistics: Statistics, layout: Layout, values: np.ndarray, scheme: Sc
         elif statistics.count[layout.span(key)].any():
             raise NotSufficient(f"class {key!r} was not counted node by node, as the new prior needs")
     seen = np.flatnonzero(statistics.count)
-    pooled = pool(Statistics(statistics.count[seen], *moments[:, seen], None), target[seen], new.size)
+    pooled = pool(Statistics(statistics.count[seen], moments[0, seen], moments[1, seen], None), target[seen], new.size)
     histogram, paid = np.zeros((new.rewards, len(scheme.values)), int), seen[seen < layout.rewards]
     _, old_columns, new_columns = np.intersect1d(values, scheme.values, return_indices=True)
     np.add.at(histogram, np.ix_(target[paid], new_columns), statistics.histogram[np.ix_(paid, old_columns)])
-    result = Statistics(pooled.count.astype(int), pooled.mean[: new.measured], pooled.squares[: new.measured], histogram)
+    result = Statistics(
+        pooled.count.astype(int), pooled.mean[: new.measured], pooled.squares[: new.measured], histogram
+    )
     uncounted = target[paid[statistics.histogram[paid].sum(1) < statistics.count[paid]]]
     for cells, columns in zip(scheme.cells, scheme.columns, strict=True):
         if len(columns) and len(missing := np.intersect1d(cells, uncounted)):
             key = new.locate(missing[0])[0].key
-            raise NotSufficient(f"the rewards of class {key!r} were not counted value by value, as the new prior needs")
+            raise NotSufficient(
+                f"the rewards of class {key!r} were not counted value by value, as the new prior needs"
+            )
     return result

@@ -7,18 +7,19 @@ from typing import Any
 import numpy as np
 
 from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.priors.block import family
 from bayes_damdp.priors.categorical import Categorical
+from bayes_damdp.priors.centred import Centred
 from bayes_damdp.priors.dirichlet import Dirichlet
 from bayes_damdp.priors.known import Known
 from bayes_damdp.priors.normal import Normal, NormalInverseGamma
 from bayes_damdp.priors.protocol import Declaration
 from bayes_damdp.priors.regression import Regression
-from bayes_damdp.priors.block import family
-from bayes_damdp.priors.centred import Centred
 from bayes_damdp.structure import Structure, TableClass
 
 BUILT_IN: dict[str, Any] = {
-    prior.__name__: prior for prior in (Categorical, Centred, Dirichlet, Known, Normal, NormalInverseGamma, Regression)
+    prior.__name__: prior
+    for prior in (Categorical, Centred, Dirichlet, Known, Normal, NormalInverseGamma, Regression)
 }
 
 
@@ -56,7 +57,7 @@ class Priors:
     def of(self, table: TableClass) -> Declaration:
         """Return a class's prior. A per-node prior for a class covers its nodes' own tables."""
         inherited = self.by_class.get(family(table))
-        usual = inherited if getattr(inherited, "per_node", False) else getattr(self, table.kind)
+        usual: Any = inherited if getattr(inherited, "per_node", False) else getattr(self, table.kind)
         return self.by_class.get(table.key, usual)
 
     def refine(self, structure: Structure) -> Structure:
@@ -132,4 +133,6 @@ def _prior_from_json(stored: Mapping[str, Any]) -> Declaration:
             f"the prior {stored['custom']} is code, which is never stored: pass it again as priors="
         )
     fields = {name: value for name, value in stored.items() if name != "type"}
-    return BUILT_IN[stored["type"]](**fields | ({"base": _prior_from_json(fields["base"])} if "base" in fields else {}))
+    return BUILT_IN[stored["type"]](
+        **fields | ({"base": _prior_from_json(fields["base"])} if "base" in fields else {})
+    )

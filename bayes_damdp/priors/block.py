@@ -120,7 +120,7 @@ class Block:
         before, after = whole.shape[:axis], whole.shape[axis + 1 :]
         if self.size < self._edges[-1]:
             whole = np.zeros((*before, self._edges[-1], *after), whole.dtype)
-            whole[*[slice(None)] * axis, self.kept] = vector
+            np.moveaxis(whole, axis, 0)[self.kept] = np.moveaxis(vector, axis, 0)
         parts = zip(self.classes, np.split(whole, self._edges[1:-1], axis), strict=True)
         return {table.key: part.reshape((*before, *table.shape, *after)) for table, part in parts}
 

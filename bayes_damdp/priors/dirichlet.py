@@ -76,7 +76,9 @@ class Dirichlet(NamedTuple):
         return _join([a / t * (1 - a / t) / (t + 1) for a, t in zip(self.concentration, totals, strict=True)])
 
     def sample_many(self, rng: np.random.Generator, count: int) -> Draw:
-        return Draw(np.hstack([host_dirichlet(rng, rows, count).reshape(count, -1) for rows in self.concentration]))
+        return Draw(
+            np.hstack([host_dirichlet(rng, rows, count).reshape(count, -1) for rows in self.concentration])
+        )
 
     def log_evidence(self, statistics: Statistics) -> float:
         pairs = zip(self.concentration, self.update(statistics).concentration, strict=True)
@@ -111,7 +113,8 @@ def observe_transitions(matrices: Sequence[Any], observations: Observations) -> 
 def _cut(vector: Any, matrices: Sequence[Any]) -> list[Any]:
     ends = np.cumsum([rows.size for rows in matrices])
     return [
-        vector[..., end - rows.size : end].reshape(*vector.shape[:-1], *rows.shape) for rows, end in zip(matrices, ends, strict=True)
+        vector[..., end - rows.size : end].reshape(*vector.shape[:-1], *rows.shape)
+        for rows, end in zip(matrices, ends, strict=True)
     ]
 
 

@@ -43,7 +43,9 @@ def as_draw(drawn: Any) -> Draw:
     """Return what a prior's ``sample`` gave as a `Draw`: it may be just cells, or a distribution."""
     if isinstance(drawn, Draw):
         return drawn
-    return Draw(drawn.mean, broadcast(drawn, drawn.batch_shape)) if hasattr(drawn, "log_prob") else Draw(drawn)
+    return (
+        Draw(drawn.mean, broadcast(drawn, drawn.batch_shape)) if hasattr(drawn, "log_prob") else Draw(drawn)
+    )
 
 
 def broadcast(distribution: Any, shape: tuple[int, ...]) -> Any:

@@ -36,4 +36,6 @@ def reward_log_likelihood(distribution: Any, seen: Statistics, values: Any) -> A
             "and spread. Use Normal, Bernoulli, Binomial, Poisson or Exponential, or list the rewards' values"
         )
     at_mean = jnp.where(seen.count > 0, seen.count * distribution.log_prob(seen.mean), 0)
-    return at_mean if isinstance(distribution, LINEAR) else at_mean - seen.squares / (2 * distribution.scale**2)
+    return (
+        at_mean if isinstance(distribution, LINEAR) else at_mean - seen.squares / (2 * distribution.scale**2)
+    )

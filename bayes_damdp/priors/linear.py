@@ -59,7 +59,9 @@ class Linear(NamedTuple):
         posterior = self._replace(centre=(root * triangle[:size, size]).sum(1), root=root, average=seen.mean)
         if self.shape is not None:
             squares = seen.squares.sum() + triangle[size, size] ** 2
-            posterior = posterior._replace(shape=self.shape + seen.count.sum() / 2, rate=self.rate + squares / 2)
+            posterior = posterior._replace(
+                shape=self.shape + seen.count.sum() / 2, rate=self.rate + squares / 2
+            )
         if self.slack is not None:
             trust = precision * self.slack
             posterior = posterior._replace(trust=trust, slack=self.slack / (1 + seen.count * self.slack))
@@ -93,7 +95,9 @@ class Linear(NamedTuple):
             evidence += np.log(posterior.slack / self.slack).sum() / 2
         if self.shape is None:
             return evidence - self._replace(shape=0.0, rate=0.0).update(seen).rate
-        before, after = (special.gammaln(one.shape) - one.shape * np.log(one.rate) for one in (self, posterior))
+        before, after = (
+            special.gammaln(one.shape) - one.shape * np.log(one.rate) for one in (self, posterior)
+        )
         return evidence + after - before
 
     def log_prior(self, level: np.ndarray, noise: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -102,5 +106,7 @@ class Linear(NamedTuple):
         if self.shape is not None:
             density += stats.invgamma.logpdf(noise**2, self.shape, scale=self.rate)
         if self.slack is not None:
-            density += stats.norm.logpdf(level, weights @ self.design.T, noise[:, None] * self.slack**0.5).sum(1)
+            density += stats.norm.logpdf(
+                level, weights @ self.design.T, noise[:, None] * self.slack**0.5
+            ).sum(1)
         return density

@@ -155,7 +155,9 @@ class Normal(NamedTuple):
     def log_evidence(self, statistics: Statistics) -> float:
         count, shrunk = statistics.count, (self.update(statistics).scale / self.scale) ** 2
         squares = statistics.squares + count * shrunk * (statistics.mean - self.loc) ** 2
-        return float((np.log(shrunk) - squares / self.noise**2 - count * np.log(2 * np.pi * self.noise**2)).sum() / 2)
+        return float(
+            (np.log(shrunk) - squares / self.noise**2 - count * np.log(2 * np.pi * self.noise**2)).sum() / 2
+        )
 
     def log_prior(self, draw: Draw) -> np.ndarray:
         return stats.norm.logpdf(draw.cells, self.loc, self.scale).sum(1)

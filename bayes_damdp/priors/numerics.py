@@ -29,7 +29,9 @@ def log_beta(concentration: Any) -> Any:
 def dirichlet_log_density(concentration: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Return the joint log density of a matrix of rows, for each draw along the leading axis."""
     logarithms = np.log(np.maximum(np.asarray(rows, float), SMALLEST_PROBABILITY))
-    return (logarithms * (concentration - 1) * (concentration > 0)).sum((-2, -1)) - log_beta(concentration).sum()
+    return (logarithms * (concentration - 1) * (concentration > 0)).sum((-2, -1)) - log_beta(
+        concentration
+    ).sum()
 
 
 def host_log_gamma(rng: np.random.Generator, shape: np.ndarray, size: Any = None) -> np.ndarray:

@@ -129,7 +129,9 @@ class Regression(NamedTuple):
         names = tuple(range(*size) if given.names is None else given.names)
         if (len(names),) != size:
             raise InputError(f"the Regression has {len(names)} names for {size[0]} features")
-        slack = None if self.strength is None else 1 / contexts.spread(self.strength, "strength", positive=True)
+        slack = (
+            None if self.strength is None else 1 / contexts.spread(self.strength, "strength", positive=True)
+        )
         linear = Linear(
             features * scale / noise[:, None],
             np.zeros(size),
@@ -211,7 +213,9 @@ class LinearRewards(_Regressed):
         return self.unit**2 * linear.spread() * noise
 
     def log_evidence(self, statistics: Statistics) -> float:
-        return float(self.linear.log_evidence(self._standard(statistics)) - statistics.count @ np.log(self.unit))
+        return float(
+            self.linear.log_evidence(self._standard(statistics)) - statistics.count @ np.log(self.unit)
+        )
 
 
 class Bins(NamedTuple):
@@ -278,19 +282,23 @@ class LinearStates(_Regressed):
 def _per_feature(value: Any, name: str, size: tuple[int, ...]) -> np.ndarray:
     array = arrays.numbers(value, f"the {name} of a Regression")
     if array.shape not in ((), size):
-        raise InputError(f"the {name} of a Regression must be one number, or one for each of {size[0]} features")
+        raise InputError(
+            f"the {name} of a Regression must be one number, or one for each of {size[0]} features"
+        )
     return np.broadcast_to(array, size)
 
 
 def _usual_noise(table: TableClass) -> float:
     ends = table.reward_range or table.bins
     if ends is None or len(ends) < 2:
-        raise InputError(f"class {table.key!r} has too few bins to take a scale from: give the Regression a noise")
+        raise InputError(
+            f"class {table.key!r} has too few bins to take a scale from: give the Regression a noise"
+        )
     return (ends[-1] - ends[0]) / 3
 
 
 def _bins(block: Block, noise: np.ndarray) -> Bins:
-    edges = {table.key: np.r_[-np.inf, table.bins, np.inf] for table in block.classes}  # type: ignore[arg-type]
+    edges = {table.key: np.r_[-np.inf, table.bins, np.inf] for table in block.classes}
     low, high = (
         np.concatenate([np.resize(edges[table.key][ends], table.size) for table in block.classes])[block.kept]
         for ends in (slice(-1), slice(1, None))
