@@ -28,7 +28,9 @@ def moved(statistics: Statistics, layout: Layout, values: np.ndarray, scheme: Sc
         elif statistics.count[layout.span(key)].any():
             raise NotSufficient(f"class {key!r} was not counted node by node, as the new prior needs")
     seen = np.flatnonzero(statistics.count)
-    pooled = pool(Statistics(statistics.count[seen], moments[0, seen], moments[1, seen], None), target[seen], new.size)
+    pooled = pool(
+        Statistics(statistics.count[seen], moments[0, seen], moments[1, seen], None), target[seen], new.size
+    )
     histogram, paid = np.zeros((new.rewards, len(scheme.values)), int), seen[seen < layout.rewards]
     _, old_columns, new_columns = np.intersect1d(values, scheme.values, return_indices=True)
     np.add.at(histogram, np.ix_(target[paid], new_columns), statistics.histogram[np.ix_(paid, old_columns)])

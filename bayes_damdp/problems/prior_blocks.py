@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_damdp.errors import InputError, located, unknown
 from bayes_damdp.files.documents import Schema
-from bayes_damdp.priors import Prior, Priors
+from bayes_damdp.priors import Declaration, Priors
 from bayes_damdp.priors.assignment import BUILT_IN
 from bayes_damdp.priors.categorical import Discrete
 from bayes_damdp.structure import arrays
@@ -24,9 +24,9 @@ class PriorsBlock(Schema):
 
     def build(self) -> Priors:
         """Return the priors that the block states."""
-        built: dict[int, Prior] = {}
+        built: dict[int, Declaration] = {}
 
-        def prior(name: str, stated: Any) -> Prior:
+        def prior(name: str, stated: Any) -> Declaration:
             if id(stated) not in built:
                 with located(f"the prior for {name!r}"):
                     built[id(stated)] = _prior(stated)
@@ -115,7 +115,7 @@ def _resolved(stated: Any, what: str, kinds: Mapping[str, Any]) -> tuple[Any, di
     return kind, {key: value for key, value in given.items() if value is not None}
 
 
-def _prior(stated: Any) -> Prior:
+def _prior(stated: Any) -> Declaration:
     def argument(name: str, value: Any) -> Any:
         if not isinstance(value, Mapping):
             numbers = arrays.numbers(value, f"its {name}")
@@ -135,7 +135,7 @@ def _state_prior(prior: Any) -> dict[str, Any]:
 
 
 def _plain(value: Any) -> Any:
-    if isinstance(value, Prior):
+    if isinstance(value, Declaration):
         return _state_prior(value)
     if isinstance(value, Mapping):
         return {key: _plain(item) for key, item in value.items()}
