@@ -1,6 +1,8 @@
 """Backups, planners, policies and their evaluation."""
 
+from bayes_damdp.planning.evaluation import evaluate
 from bayes_damdp.planning.policy import Policy
-from bayes_damdp.planning.solve import Problem, Solution, evaluate, plan
+from bayes_damdp.planning.problem import Problem
+from bayes_damdp.planning.solve import Solution, plan
 
 __all__ = ["Policy", "Problem", "Solution", "evaluate", "plan"]

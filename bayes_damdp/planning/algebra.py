@@ -66,7 +66,13 @@ class Algebra:
         terms = self.merge(tables)
         if len(terms) == 1:
             return terms[0]
-        return self._add(terms)
+        return self.combine(terms)
+
+    def combine(self, tables: Sequence[Table], weights: Sequence[float] | None = None) -> Table:
+        """Return the weighted sum, as one operation."""
+        union = _union(tables)
+        shapes = self._fold(union, [table.scope for table in tables])[1]
+        return self._apply(kernels.Add(tuple(shapes), tuple(weights or [1] * len(tables))), tables, union)
 
     def merge(self, tables: Iterable[Table]) -> list[Table]:
         """Return the same sum in fewer tables, none with its scope inside another's, sorted by scope."""
@@ -83,7 +89,7 @@ class Algebra:
                 for variable in scope:
                     containing.setdefault(variable, []).append(host)
             host.append(self._add_alike(alike[scope]))
-        return sorted(group[0] if len(group) == 1 else self._add(group) for group in groups)
+        return sorted(group[0] if len(group) == 1 else self.combine(group) for group in groups)
 
     def contract(self, table: Table, weights: Table, variable: int) -> Table:
         """Return the sum over ``variable`` of the product."""
@@ -120,15 +126,11 @@ class Algebra:
         )
         return self._apply(kernel, [table, *indices], scope)
 
-    def _add(self, tables: Sequence[Table]) -> Table:
-        union = _union(tables)
-        return self._apply(kernels.Add(tuple(self._fold(union, [t.scope for t in tables])[1])), tables, union)
-
     def _add_alike(self, tables: list[Table]) -> Table:
         """Sum in pairs, so that any number of terms takes a few batches of one kernel."""
         while len(tables) > 1:
             pairs = len(tables) // 2
-            tables = [self._add(tables[2 * i : 2 * i + 2]) for i in range(pairs)] + tables[2 * pairs :]
+            tables = [self.combine(tables[2 * i : 2 * i + 2]) for i in range(pairs)] + tables[2 * pairs :]
         return tables[0]
 
     def _around(self, table: Table, variable: int) -> kernels.Shape:

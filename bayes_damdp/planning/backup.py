@@ -10,6 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from bayes_damdp.planning.algebra import Algebra, Table
+from bayes_damdp.planning.relaxation import Relaxation
 from bayes_damdp.structure.stages import Decision, Factor, Scope, Stage
 
 # Gathering a cell costs about this many multiply-adds.
@@ -19,11 +20,15 @@ ONLY_ACTION = Factor((), np.zeros(1, np.int32))
 
 def backup(algebra: Algebra, stage: Stage, future: Sequence[Table]) -> tuple[list[Table], dict[int, Table]]:
     """Return the optimal value function before ``stage``, and each action as a table of what is observed."""
+    value, totals = maximise(algebra, stage.decisions, action_values(algebra, stage, future))
+    return algebra.merge(value), decide(algebra, totals)
+
+
+def action_values(algebra: Algebra, stage: Stage, future: Sequence[Table]) -> list[Table]:
+    """Return the stage's rewards plus the expected ``future``, as tables of its states and actions."""
     transitions = {child: algebra.read("model", factor) for child, factor in stage.transitions.items()}
     terms = [algebra.read("model", factor) for factor in stage.rewards]
-    terms += [expect(algebra, table, transitions) for table in future]
-    value, totals = maximise(algebra, stage.decisions, terms)
-    return algebra.merge(value), decide(algebra, totals)
+    return [*terms, *(expect(algebra, table, transitions) for table in future)]
 
 
 def policy_backup(
@@ -37,8 +42,8 @@ def policy_backup(
     settled = {child: Table(_substituted(table.scope, known), -1) for child, table in transitions.items()}
     terms = [algebra.lookup(algebra.read("model", factor), known) for factor in stage.rewards]
     for table in future:
-        order, late = _summing_order(algebra, table.scope, transitions)
-        early = _summing_order(algebra, _substituted(table.scope, known), settled)[1]
+        order, late = summing_order(algebra, table.scope, transitions)
+        early = summing_order(algebra, _substituted(table.scope, known), settled)[1]
         early += GATHER_COST * sum(algebra.cells(settled[child].scope) for child in order)
         if early < late:
             rows = {child: algebra.lookup(transitions[child], known) for child in order}
@@ -50,17 +55,21 @@ def policy_backup(
 
 def expect(algebra: Algebra, table: Table, transitions: Mapping[int, Table]) -> Table:
     """Return a table's expectation over the children that it mentions."""
-    for child in _summing_order(algebra, table.scope, transitions)[0]:
+    for child in summing_order(algebra, table.scope, transitions)[0]:
         table = algebra.contract(table, transitions[child], child)
     return table
 
 
 def maximise(
-    algebra: Algebra, decisions: Sequence[Decision], terms: Iterable[Table]
+    algebra: Algebra,
+    decisions: Sequence[Decision],
+    terms: Iterable[Table],
+    relaxation: Relaxation | None = None,
 ) -> tuple[list[Table], list[tuple[Decision, Table | None]]]:
     """Maximise a sum of tables over the actions, the one with the smallest joint table first.
 
-    Returns what is left of the sum, and the table that each decision maximised, in order.
+    Returns what is left of the sum, and the table that each decision maximised, in order. With a
+    ``relaxation``, what is left is an upper bound, and there is no such table.
     """
     owners = {v: at for at, decision in enumerate(decisions) for v in (decision.action, *decision.signals)}
     buckets: list[dict[Table, None]] = [{} for _ in decisions]
@@ -77,9 +86,10 @@ def maximise(
 
     def cost(at: int) -> int:
         signals = decisions[at].signals
-        return algebra.cells({v for table in buckets[at] for v in _substituted(table.scope, signals)})
+        union = {v for table in buckets[at] for v in _substituted(table.scope, signals)}
+        return algebra.cells(union if relaxation is None else relaxation.lasting(union))
 
-    for table in algebra.merge(terms):
+    for table in terms:
         file(table)
     costs = {at: cost(at) for at in range(len(decisions))}
     queue = sorted((size, at) for at, size in costs.items())
@@ -93,7 +103,7 @@ def maximise(
             for other in touching(table):
                 del buckets[other][table]
                 neighbours.add(other)
-        results, total = _eliminate(algebra, decisions[at], tables)
+        results, total = _eliminate(algebra, decisions[at], tables, relaxation)
         totals.append((decisions[at], total))
         for table in results:
             file(table)
@@ -115,16 +125,19 @@ def decide(algebra: Algebra, totals: Sequence[tuple[Decision, Table | None]]) ->
     return {decision.action: known[decision.action] for decision, _ in totals}
 
 
-def _eliminate(algebra: Algebra, decision: Decision, tables: list[Table]) -> tuple[list[Table], Table | None]:
+def _eliminate(
+    algebra: Algebra, decision: Decision, tables: list[Table], relaxation: Relaxation | None
+) -> tuple[list[Table], Table | None]:
     signals = {variable: algebra.read(None, factor) for variable, factor in decision.signals.items()}
     tables = [algebra.lookup(table, signals) for table in tables]
-    if decision.penalty is not None:
-        tables.append(algebra.read(None, decision.penalty))
+    penalty = [] if decision.penalty is None else [algebra.read(None, decision.penalty)]
     joined = [table for table in tables if decision.action in table.scope]
     others = [table for table in tables if decision.action not in table.scope]
+    if relaxation is not None:
+        return [*others, *relaxation.maximise(decision, joined, penalty)], None
     if not joined:
         return others, None
-    total = algebra.add(joined)
+    total = algebra.add([*joined, *penalty])
     return [*others, algebra.max(total, decision.action)], total
 
 
@@ -138,7 +151,7 @@ def _substituted(scope: Scope, known: Mapping[int, Table] | Mapping[int, Factor]
     return tuple({new for old in scope for new in (known[old].scope if old in known else (old,))})
 
 
-def _summing_order(algebra: Algebra, scope: Scope, transitions: Mapping[int, Table]) -> tuple[list[int], int]:
+def summing_order(algebra: Algebra, scope: Scope, transitions: Mapping[int, Table]) -> tuple[list[int], int]:
     """Order the children so that each sum leaves the smallest table; also return the multiply-adds."""
     current, order, work = set(scope), [], 0
     children = sorted((variable for variable in scope if variable in transitions), reverse=True)

@@ -13,11 +13,16 @@ from bayes_damdp.planning.backup import backup, policy_backup
 from bayes_damdp.planning.policy import Rules
 from bayes_damdp.planning.program import Program
 from bayes_damdp.planning.schedule import Schedule
+from bayes_damdp.planning.search import Search
 from bayes_damdp.structure import Structure
 from bayes_damdp.structure.stages import Factor, Scope
 
 MAX_CELLS = 400_000_000
 """The largest table that exact planning builds by default. With its neighbours it takes about 4 GB."""
+LOOP_CELLS = 2_000_000
+"""The largest table for which a learning loop, with milliseconds an episode, plans exactly."""
+MAX_WORK = 10_000_000_000
+"""The cells that take some seconds to compute, past which exact answers must be asked for."""
 
 
 class TooWide(InputError):
@@ -25,9 +30,11 @@ class TooWide(InputError):
 
 
 @lru_cache(maxsize=16)
-def planner(structure: Structure, max_cells: int = MAX_CELLS) -> tuple[Program, Rules]:
+def planner(
+    structure: Structure, max_cells: int = MAX_CELLS, algebra_type: type[Algebra] = Algebra
+) -> tuple[Program, Rules]:
     """Return the program from ``model`` to the optimal value and choices, and the policy's form."""
-    algebra = Algebra(structure.wiring.sizes, max_cells)
+    algebra = algebra_type(structure.wiring.sizes, max_cells)
     schedule = Schedule(algebra)
     value: list[Table] = []
     scopes: dict[int, Scope] = {}
@@ -42,6 +49,15 @@ def planner(structure: Structure, max_cells: int = MAX_CELLS) -> tuple[Program, 
 
 
 @lru_cache(maxsize=16)
+def fitting_planner(structure: Structure, max_cells: int) -> tuple[Program, Rules] | None:
+    """Return `planner`, or None where it needs a larger table."""
+    try:
+        return planner(structure, max_cells)
+    except TooWide:
+        return None
+
+
+@lru_cache(maxsize=16)
 def evaluator(structure: Structure, rules: Rules, max_cells: int = MAX_CELLS) -> Program:
     """Return the program from ``model`` and a policy's ``choices`` to that policy's value."""
     wiring = structure.wiring
@@ -49,6 +65,8 @@ def evaluator(structure: Structure, rules: Rules, max_cells: int = MAX_CELLS) ->
         raise InputError(
             "the policy was made for other nodes, edges, spaces or legal actions than the problem's"
         )
+    if isinstance(rules, Search):
+        raise TooWide("a bounded policy looks at whole layers, so its value can only be simulated")
     algebra = Algebra(wiring.sizes, max_cells)
     schedule = Schedule(algebra)
     value: list[Table] = []

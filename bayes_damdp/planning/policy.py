@@ -42,6 +42,10 @@ class Rules:
     def __hash__(self) -> int:
         return hash(self.fingerprint)
 
+    def looks_at(self, layer: int) -> set[int]:
+        """Return the variables that a layer's actions depend on."""
+        return {variable for at in self.structure.wiring.layers[layer] for variable in self.scopes[at]}
+
     @cached_property
     def addresses(self) -> Addresses:
         return self.structure.wiring.table_addresses(self.scopes, self.offsets)
@@ -107,7 +111,7 @@ class Policy:
         done = {structure.node(name).name: action for name, action in (actions or {}).items()}
         acting = wiring.layers[layer]
         cells = np.zeros(len(wiring.nodes), int)
-        for at in sorted({*acting, *(wiring.owners[v] for own in acting for v in self.rules.scopes[own])}):
+        for at in sorted({*acting, *(wiring.owners[v] for v in self.rules.looks_at(layer))}):
             node = wiring.nodes[at]
             if node.name not in seen:
                 raise InputError(f"acting on layer {layer} needs the state of node {node.name!r}")

@@ -1,7 +1,7 @@
 """Running a schedule, inside compiled code or on the host."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -13,7 +13,8 @@ from bayes_damdp.planning.schedule import Pick, Routine, Schedule, Segment
 
 # Compiling one batch takes about as long as NumPy needs for this many cells.
 CELLS_PER_COMPILED_BATCH = 1_000_000
-MAX_COMPILED_BATCHES = 600
+MAX_COMPILED_BATCHES = 1000
+UNFUSED_CELLS = 200
 
 
 class Program:
@@ -26,20 +27,22 @@ class Program:
         self.segments = schedule.segments()
         self.work, self.output_size = schedule.work, schedule.output_size
         self.batches = sum(len(segment.routine.batches) for segment in self.segments)
-        self._pools = [(pool[0].name, np.stack([read.values for read in pool])) for pool in schedule.pools]
+        self.output_is_integer = schedule.output_is_integer
+        self.pools = [(pool[0].name, np.stack([read.values for read in pool])) for pool in schedule.pools]
 
     def __call__(self, **inputs: Array) -> tuple[Array, Array]:
         """Run as part of a JAX computation."""
         if self.batches <= MAX_COMPILED_BATCHES:
-            return self._traced(inputs)
+            return self.run(jnp, inputs)
         # A graph with this many shapes would take longer to compile than NumPy takes to run it.
         real = inputs["model"].dtype
+        emitted = np.int32 if self.output_is_integer else real
 
         def on_host(inputs: Mapping[str, Array]) -> tuple[Array, Array]:
-            value, outputs = self._run(np, {name: np.asarray(vector) for name, vector in inputs.items()})
-            return np.asarray(value, real), outputs
+            value, outputs = self.run(np, {name: np.asarray(vector) for name, vector in inputs.items()})
+            return np.asarray(value, real), outputs.astype(emitted)
 
-        shapes = jax.ShapeDtypeStruct((), real), jax.ShapeDtypeStruct((self.output_size,), jnp.int32)
+        shapes = jax.ShapeDtypeStruct((), real), jax.ShapeDtypeStruct((self.output_size,), emitted)
         return jax.pure_callback(on_host, shapes, inputs, vmap_method="sequential")
 
     def once(self, **inputs: np.ndarray) -> tuple[float, np.ndarray]:
@@ -47,18 +50,16 @@ class Program:
         if self.work > CELLS_PER_COMPILED_BATCH * self.batches:
             value, outputs = self.compiled(inputs)
         else:
-            value, outputs = self._run(np, inputs)
+            value, outputs = self.run(np, inputs)
         return float(value), np.asarray(outputs)
 
     @cached_property
     def compiled(self) -> Any:
-        return jax.jit(self._traced)
+        return jax.jit(partial(self.run, jnp))
 
-    def _traced(self, inputs: Mapping[str, Array]) -> tuple[Array, Array]:
-        return self._run(jnp, inputs)
-
-    def _run(self, xp: Any, inputs: Mapping[str, Array]) -> tuple[Array, Array]:
-        pools = [_fill(xp, name, values, inputs) for name, values in self._pools]
+    def run(self, xp: Any, inputs: Mapping[str, Array]) -> tuple[Array, Array]:
+        """Run with NumPy or with ``jax.numpy``."""
+        pools = [fill(xp, name, values, inputs) for name, values in self.pools]
         carry: list[Array] = []
         outputs = []
         for segment in self.segments:
@@ -67,7 +68,7 @@ class Program:
         return carry[0].reshape(()), _join(xp, outputs)
 
 
-def _fill(xp: Any, name: str | None, values: np.ndarray, inputs: Mapping[str, Array]) -> Array:
+def fill(xp: Any, name: str | None, values: np.ndarray, inputs: Mapping[str, Array]) -> Array:
     if name is not None:
         return _rows(xp, inputs[name], values.ravel()).reshape(values.shape)
     return xp.asarray(values, inputs["model"].dtype if values.dtype.kind == "f" else "int32")
@@ -100,18 +101,22 @@ def _run_segment(
 
 
 def _run_routine(xp: Any, routine: Routine, registers: list[Array]) -> tuple[list[Array], Array]:
-    def gather(pick: Pick) -> Array:
-        parts = [_rows(xp, registers[register], rows) for register, rows in pick.parts]
-        batch = parts[0] if len(parts) == 1 else xp.concatenate(parts)
-        return batch if pick.order is None else _rows(xp, batch, pick.order)
-
-    for kernel, operands, count in routine.batches:
-        result = kernel(xp, *map(gather, operands))
+    picked = partial(gather, xp, registers)
+    for kernel, operands, count, cells in routine.batches:
+        result = kernel(xp, *map(picked, operands))
         result = result.reshape(len(result), -1)
+        if cells >= UNFUSED_CELLS:
+            result = _unfused(xp, result)
         registers.append(
             result if len(result) == count else xp.broadcast_to(result, (count, result.shape[1]))
         )
-    return list(map(gather, routine.carry)), _join(xp, list(map(gather, routine.outputs)))
+    return list(map(picked, routine.carry)), _join(xp, list(map(picked, routine.outputs)))
+
+
+def gather(xp: Any, registers: Sequence[Array], pick: Pick) -> Array:
+    parts = [_rows(xp, registers[register], rows) for register, rows in pick.parts]
+    batch = parts[0] if len(parts) == 1 else xp.concatenate(parts)
+    return batch if pick.order is None else _rows(xp, batch, pick.order)
 
 
 def _rows(xp: Any, array: Array, rows: Sequence[int] | np.ndarray) -> Array:
@@ -123,4 +128,10 @@ def _rows(xp: Any, array: Array, rows: Sequence[int] | np.ndarray) -> Array:
 
 
 def _join(xp: Any, parts: list[Array]) -> Array:
-    return xp.concatenate([part.reshape(-1) for part in parts]) if parts else xp.zeros(0, "int32")
+    parts = [part.reshape(-1) for part in parts if part.size]
+    return xp.concatenate(_unfused(xp, parts)) if parts else xp.zeros(0, "int32")
+
+
+def _unfused(xp: Any, arrays: Any) -> Any:
+    """Keep XLA from fusing across this point, and so recomputing a table for each slice read of it."""
+    return arrays if xp is np else jax.lax.optimization_barrier(arrays)

@@ -24,6 +24,7 @@ class Batch(NamedTuple):
     kernel: Kernel
     operands: tuple[Pick, ...]
     tables: int
+    cells: int
 
 
 class Routine(NamedTuple):
@@ -60,6 +61,7 @@ class Schedule:
         self.pools: list[list[Read]] = []
         self.work = 0
         self.output_size = 0
+        self.output_is_integer = True
         self._pool_numbers: dict[tuple[str | None, int, str], int] = {}
         self._reads: dict[tuple[int, bytes], int] = {}
         self._stages: list[tuple[Routine, list[list[int]]]] = []
@@ -81,6 +83,7 @@ class Schedule:
         for source in (source for group in emitted for source in group):
             starts[source] = self.output_size
             self.output_size += self._size(source)
+            self.output_is_integer &= self.algebra.operations[source].integer
         carried, kept = (
             tuple(_pick([places[s] for s in g]) for g in groups) for groups in (self._carried, emitted)
         )
@@ -158,7 +161,9 @@ class Schedule:
             ]
             shared = (column[:1] if len(set(column)) == 1 else column for column in columns)
             places |= {source: (first + len(batches), row) for row, source in enumerate(steps)}
-            batches.append(Batch(kernel, tuple(map(_pick, shared)), len(steps)))
+            batches.append(
+                Batch(kernel, tuple(map(_pick, shared)), len(steps), sum(s.size for s in steps.values()))
+            )
         return tuple(batches)
 
 

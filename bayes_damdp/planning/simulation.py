@@ -10,7 +10,8 @@ import numpy as np
 
 from bayes_damdp.planning.keys import fast
 from bayes_damdp.planning.policy import Policy
-from bayes_damdp.planning.solve import Problem, model_of
+from bayes_damdp.planning.problem import Problem, model_of
+from bayes_damdp.planning.search import SearchPolicy, decide_layer
 from bayes_damdp.structure import DAMDP, Episode, Structure
 from bayes_damdp.structure.wiring import Addresses
 
@@ -90,27 +91,43 @@ def simulator_of(problem: Problem) -> Simulator:
 
 def play(simulator: Simulator, policy: Policy, key: jax.Array) -> Episode:
     """Play one episode. The noise depends on ``key`` alone, so two policies can face the same."""
+    state_noise, reward_noise = simulator.noise(key)
+    cells = (_by_search if isinstance(policy, SearchPolicy) else _by_tables)(simulator, policy, state_noise)
+    states, actions = jnp.divmod(cells, policy.rules.structure.wiring.action_counts)
+    return Episode(states, actions, simulator.rewards(reward_noise, cells))
+
+
+def _by_search(simulator: Simulator, policy: Any, noise: Any) -> jax.Array:
+    steps, noise = jax.tree.map(jnp.asarray, (policy.rules.steps, noise))
+
+    def draw(at: jax.Array, cells: jax.Array) -> jax.Array:
+        (state,) = simulator.states(jax.tree.map(lambda rows: rows[at][None], noise), cells)
+        return cells.at[at].set((state * steps.action_counts[at]).astype(cells.dtype))
+
+    def act(layer: jax.Array, cells: jax.Array) -> jax.Array:
+        cells = jax.lax.fori_loop(steps.node_starts[layer], steps.node_starts[layer + 1], draw, cells)
+        return decide_layer(steps, policy.choices, layer, cells)
+
+    return jax.lax.fori_loop(0, len(steps.node_starts) - 1, act, jnp.zeros_like(steps.action_counts))
+
+
+def _by_tables(simulator: Simulator, policy: Policy, noise: Any) -> jax.Array:
     structure = policy.rules.structure
     codes, action_counts = jnp.asarray(structure.wiring.codes), structure.wiring.action_counts
-    state_noise, reward_noise = simulator.noise(key)
 
     def wave(cells: jax.Array, nodes: tuple[jax.Array, jax.Array, Any, Addresses]) -> tuple[jax.Array, None]:
         at, counts, noise, rules = nodes
-        seen = simulator.states(noise, cells) * counts
+        seen = (simulator.states(noise, cells) * counts).astype(cells.dtype)
         cells = cells.at[at].set(seen)
-        return cells.at[at].set(seen + jnp.asarray(policy.choices)[rules.find(codes, cells)]), None
+        return cells.at[at].set(
+            seen + jnp.asarray(policy.choices, cells.dtype)[rules.find(codes, cells)]
+        ), None
 
     waves = _waves(structure)
-    per_node = (
-        np.arange(len(action_counts), dtype=np.int32),
-        action_counts,
-        state_noise,
-        policy.rules.addresses,
-    )
-    cells, _ = jax.lax.scan(
+    per_node = np.arange(len(action_counts), dtype=np.int32), action_counts, noise, policy.rules.addresses
+    return jax.lax.scan(
         wave, jnp.zeros_like(action_counts), jax.tree.map(lambda rows: rows[waves], per_node)
-    )
-    return Episode(cells // action_counts, cells % action_counts, simulator.rewards(reward_noise, cells))
+    )[0]
 
 
 @lru_cache(maxsize=16)

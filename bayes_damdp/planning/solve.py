@@ -1,34 +1,19 @@
-"""`plan` and `evaluate`."""
+"""`plan`: choosing between the exact and the bounded planner."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol, runtime_checkable
+from typing import Literal
 
 import jax
 import numpy as np
 
-from bayes_damdp.errors import InputError, unknown
-from bayes_damdp.planning.exact import MAX_CELLS, evaluator, planner
+from bayes_damdp.errors import unknown
+from bayes_damdp.planning import bounded
+from bayes_damdp.planning.evaluation import simulated_value
+from bayes_damdp.planning.exact import LOOP_CELLS, MAX_CELLS, MAX_WORK, fitting_planner, planner
 from bayes_damdp.planning.policy import Policy
+from bayes_damdp.planning.problem import Problem, centred, model_of
+from bayes_damdp.planning.search import SearchPolicy
 from bayes_damdp.structure import DAMDP, Structure, arrays
-
-
-@runtime_checkable
-class Problem(Protocol):
-    """Anything with a true model. It may also have a ``simulator``, which `run` then plays against."""
-
-    @property
-    def model(self) -> DAMDP: ...
-
-
-@runtime_checkable
-class Uncertain(Protocol):
-    """Anything that draws models, such as a posterior."""
-
-    @property
-    def structure(self) -> Structure: ...
-
-    def draw_vectors(self, draws: int, seed: int) -> Any:
-        """Return model vectors on ``structure``, one per row."""
 
 
 @dataclass(frozen=True)
@@ -55,32 +40,18 @@ class Solution:
     exact: bool
     standard_error: float
 
-
-def model_of(problem: Problem) -> DAMDP:
-    """Return a problem's true model."""
-    if not isinstance(getattr(problem, "model", None), DAMDP):
-        hint = "; for a posterior, pass posterior.mean() or posterior.sample(key)"
-        raise InputError(
-            f"expected a DAMDP or one of bd.problems, not {type(problem).__name__}"
-            + (hint if isinstance(problem, Uncertain) else "")
-        )
-    return problem.model
-
-
-def centred(model: DAMDP) -> tuple[np.ndarray, float]:
-    """Return the model's vector with each class's rewards centred, and the value that this takes out.
-
-    Every node is paid once, so no policy's regret changes, and float32 keeps small differences.
-    """
-    layout, vector = model.structure.layout, model.vector.copy()
-    classes = [table for table in layout.classes.values() if table.kind == "reward"]
-    centres = np.array([model.rewards[table.key][table.possible].mean() for table in classes])
-    vector[: layout.rewards] -= np.repeat(centres, [table.size for table in classes])
-    return vector, float(centres @ [len(table.members) for table in classes])
+    @property
+    def gap(self) -> float:
+        """How much better than ``policy`` the optimum could be."""
+        return max(self.upper_bound - self.value, 0.0)
 
 
 def plan(
-    problem: Problem, *, method: Literal["auto", "exact"] = "auto", max_cells: int = MAX_CELLS
+    problem: Problem,
+    *,
+    method: Literal["auto", "exact", "bounded"] = "auto",
+    max_cells: int | None = None,
+    seed: int = 0,
 ) -> Solution:
     """Find the best policy of a known model by backward induction (the paper's Algorithm 1).
 
@@ -89,9 +60,15 @@ def plan(
     problem
         A `DAMDP`, or any of `bd.problems`.
     method
-        How to plan.
+        ``"exact"`` refuses a problem that needs a table over ``max_cells``, before building any.
+        ``"bounded"`` splits such tables, and returns a simulated value with a certified upper bound.
+        ``"auto"`` is exact where that takes seconds, judged by the tables' sizes.
     max_cells
-        The largest table to build. A problem that needs more is refused before any is.
+        The largest table to build. More takes longer and usually narrows the gap; enough makes the
+        result exact. By default it is 400 million for exact planning (about 4 GB), and follows the
+        graph's size for bounded planning.
+    seed
+        For the episodes that estimate a bounded policy's value.
 
     Examples
     --------
@@ -100,45 +77,43 @@ def plan(
     3.42
     """
     model = model_of(problem)
-    if method not in ("auto", "exact"):
-        raise unknown("method", method, ["auto", "exact"])
-    program, rules = planner(model.structure, arrays.whole(max_cells, "max_cells", 1))
+    if method not in ("auto", "exact", "bounded"):
+        raise unknown("method", method, ["auto", "exact", "bounded"])
+    structure = model.structure
+    limit = None if max_cells is None else arrays.whole(max_cells, "max_cells", 1)
+    if method == "bounded" and limit is None:
+        limit = bounded.thorough_planner(structure).max_cells
+    found = (planner if method == "exact" else fitting_planner)(structure, limit or MAX_CELLS)
+    if method == "auto" and limit is None and found and found[0].work > MAX_WORK:
+        found = fitting_planner(structure, LOOP_CELLS)
+    if found is None:
+        split = (
+            bounded.thorough_planner(structure)
+            if limit is None
+            else bounded.bounded_planner(structure, limit)
+        )
+        return _bounded(model, split, seed)
     vector, shift = centred(model)
-    value, choices = program.once(model=vector)
-    return Solution(Policy(choices, rules), value + shift, value + shift, exact=True, standard_error=0.0)
-
-
-def evaluate(problem: Problem | Uncertain, policy: Policy, *, draws: int = 500, seed: int = 0) -> Any:
-    """Return a policy's exact expected total reward.
-
-    Parameters
-    ----------
-    problem
-        A `DAMDP` or any of `bd.problems`, for which the result is a float; or a `Posterior`, for
-        which it is an array of the value in each of ``draws`` models drawn with ``seed``.
-    policy
-        A policy for the same graph, such as ``plan(problem).policy``.
-    """
-    if not isinstance(policy, Policy):
-        raise InputError(f"expected a Policy, such as plan(problem).policy, not {type(policy).__name__}")
-    if isinstance(problem, Uncertain):
-        program = evaluator(problem.structure, policy.rules)
-        vectors = problem.draw_vectors(arrays.whole(draws, "draws", 1), seed)
-        return np.asarray(_values(program, vectors, policy.choices))
-    model = model_of(problem)
-    vector, shift = centred(model)
-    return (
-        evaluator(model.structure, policy.rules).once(model=vector, choices=np.asarray(policy.choices))[0]
-        + shift
-    )
-
-
-@jax.jit(static_argnums=0)
-def _values(program: Any, vectors: jax.Array, choices: jax.Array) -> jax.Array:
-    return jax.lax.map(lambda vector: program(model=vector, choices=choices)[0], vectors)
+    value, choices = found[0].once(model=vector)
+    return Solution(Policy(choices, found[1]), value + shift, value + shift, exact=True, standard_error=0.0)
 
 
 def best_policy(structure: Structure, model: jax.Array) -> Policy:
-    """Plan for a model vector inside compiled code."""
-    program, rules = planner(structure)
-    return Policy(program(model=model)[1], rules)
+    """Plan inside compiled code: exactly if that takes milliseconds, or else in one bounded pass."""
+    if found := fitting_planner(structure, LOOP_CELLS):
+        return Policy(found[0](model=model)[1], found[1])
+    split = bounded.fast_planner(structure)
+    return SearchPolicy(split.one_pass(model=model)[1], split.search)
+
+
+def _bounded(model: DAMDP, split: bounded.BoundedPlanner, seed: int) -> Solution:
+    vector, shift = centred(model)
+    bounds, scores = zip(*split.solve(vector), strict=True)
+    policies = [SearchPolicy(jax.device_put(own), split.search) for own in scores]
+    # Fitting lowers the bound, but need not improve the policy. Fresh episodes then value the winner fairly.
+    trials = [simulated_value(model, policy, seed, stream=1, effort=0.2) for policy in policies]
+    policy = policies[int(np.argmax(trials))]
+    value = simulated_value(model, policy, seed)
+    return Solution(
+        policy, float(value), min(bounds) + shift, exact=False, standard_error=value.standard_error
+    )

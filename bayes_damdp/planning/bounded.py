@@ -1,0 +1,147 @@
+"""Planning where exact tables are too large: a policy, and a certified upper bound on the optimum."""
+
+from collections.abc import Sequence
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.planning.algebra import Algebra, Read, Table
+from bayes_damdp.planning.backup import action_values, maximise
+from bayes_damdp.planning.program import Program
+from bayes_damdp.planning.relaxation import Relaxation
+from bayes_damdp.planning.schedule import Schedule
+from bayes_damdp.planning.search import Search, Term
+from bayes_damdp.planning.smooth import Smooth
+from bayes_damdp.planning.tighten import tighten
+from bayes_damdp.structure import Structure
+
+# The most cells in one bounded plan, which keeps them all while it fits its shifts: about 6 GB.
+MAX_WORK = 600_000_000
+# Defaults climb from the smallest table size in steps of this factor, as far as their budgets of cells allow.
+SMALLEST, STEP = 800, 9
+FAST_PER_NODE, THOROUGH_PER_NODE, THOROUGH_IN_ALL = 30_000, 250_000, 150_000_000
+
+
+class Backup(NamedTuple):
+    """A stage's split backup: the value before it, the tables to act by, its shifts and its order."""
+
+    value: list[Table]
+    scores: list[Table]
+    shifts: list[Table]
+    order: list[int]
+
+
+class BoundedPlanner:
+    """The backups of a structure with no table over ``max_cells``, unless one node alone needs it."""
+
+    def __init__(self, structure: Structure, max_cells: int) -> None:
+        self.max_cells, self.rewards = max_cells, structure.layout.rewards
+        self.algebra = algebra = Algebra(structure.wiring.sizes)
+        owners, stages = structure.wiring.owners, structure.stages
+        self.backups: list[Backup] = []
+        value: list[Table] = []
+        for number, stage in reversed(list(enumerate(stages))):
+            relaxation = Relaxation(
+                algebra, max_cells, owners, stage, stages[number - 1].transitions if number else {}
+            )
+            terms = action_values(algebra, stage, value)
+            value, totals = maximise(algebra, stage.decisions, terms, relaxation)
+            value = relaxation.narrow(algebra.merge(value))
+            deciding = [decision for decision, _ in totals if algebra.sizes[decision.action] > 1]
+            chosen = {variable for decision in deciding for variable in (decision.action, *decision.signals)}
+            scores = [term for term in terms if not chosen.isdisjoint(term.scope)]
+            scores += [algebra.read(None, decision.penalty) for decision in deciding if decision.penalty]
+            self.backups.append(
+                Backup(value, scores, relaxation.shifts, [owners[d.action] for d in deciding])
+            )
+        self.work = sum(operation.size for operation in algebra.operations)
+        self._structure = structure
+
+    @cached_property
+    def _one_pass(self) -> tuple[Program, list[list[int]]]:
+        if self.work > MAX_WORK:
+            raise InputError(
+                f"with max_cells={self.max_cells:,} a bounded plan holds {self.work:,} cells at once, "
+                f"and the limit is {MAX_WORK:,}: lower max_cells"
+            )
+        return self._program(self.algebra, [backup.scores for backup in self.backups])
+
+    @property
+    def one_pass(self) -> Program:
+        """The program from ``model`` to a bound and a policy's scores, with the shifts as they start."""
+        return self._one_pass[0]
+
+    @cached_property
+    def search(self) -> Search:
+        """The form of this planner's policies."""
+        pairs = zip(self.backups, self._one_pass[1], strict=True)
+        layers = [[Term(t.scope, at) for t, at in zip(b.scores, own, strict=True)] for b, own in pairs]
+        return Search(self._structure, layers[-2::-1], [backup.order for backup in self.backups[-2::-1]])
+
+    def solve(self, model: np.ndarray) -> list[tuple[float, np.ndarray]]:
+        """Return a float64 bound and a policy's scores: from one pass, and after fitting the shifts."""
+
+        def finished(program: Program, **inputs: np.ndarray) -> tuple[float, np.ndarray]:
+            bound, scores = program.run(np, {"model": model, **inputs})
+            return float(bound), scores.astype(np.float32)
+
+        found = [finished(self.one_pass)]
+        spread = np.mean(
+            [np.ptp(model[factor.values]) for stage in self._structure.stages for factor in stage.rewards]
+        )
+        if spread and any(backup.shifts for backup in self.backups):
+            start, smooth, finish = self.tightening
+            shifts = tighten(smooth, model, self.rewards, start.run(np, {"model": model})[1], float(spread))
+            found.append(finished(finish, shifts=shifts))
+        return found
+
+    @cached_property
+    def tightening(self) -> tuple[Program, Smooth, Program]:
+        """The programs that start the shifts, smooth the bound given them, and finish like `one_pass`."""
+        start, offsets = self._program(self.algebra, [backup.shifts for backup in self.backups])
+        free = Algebra(self.algebra.sizes)
+        free.operations = list(self.algebra.operations)
+        for backup, own in zip(self.backups, offsets, strict=True):
+            for shift, offset in zip(backup.shifts, own, strict=True):
+                free.operations[shift.source] = Read(
+                    "shifts", offset + np.arange(free.cells(shift.scope), dtype=np.int32)
+                )
+        # Given the shifts the layers hardly depend on each other, so as one stage they batch together.
+        together = Schedule(free)
+        together.close_stage(self.backups[-1].value)
+        return (
+            start,
+            Smooth(Program(together)),
+            self._program(free, [backup.scores for backup in self.backups])[0],
+        )
+
+    def _program(self, algebra: Algebra, outputs: Sequence[list[Table]]) -> tuple[Program, list[list[int]]]:
+        schedule = Schedule(algebra)
+        offsets = [schedule.close_stage(b.value, kept) for b, kept in zip(self.backups, outputs, strict=True)]
+        return Program(schedule), offsets
+
+
+bounded_planner = lru_cache(maxsize=4)(BoundedPlanner)
+
+
+def fast_planner(structure: Structure) -> BoundedPlanner:
+    """Return the planner for a learning loop."""
+    return _largest_within(structure, FAST_PER_NODE * len(structure.nodes))
+
+
+def thorough_planner(structure: Structure) -> BoundedPlanner:
+    """Return the planner that `plan` uses by default."""
+    return _largest_within(structure, min(THOROUGH_PER_NODE * len(structure.nodes), THOROUGH_IN_ALL))
+
+
+@lru_cache(maxsize=4)
+def _largest_within(structure: Structure, budget: int) -> BoundedPlanner:
+    best = bounded_planner(structure, SMALLEST)
+    while any(backup.shifts for backup in best.backups) and best.work * STEP / 2 <= budget:
+        larger = bounded_planner(structure, best.max_cells * STEP)
+        if larger.work > budget:
+            break
+        best = larger
+    return best
