@@ -11,7 +11,7 @@ import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.planning.algebra import Algebra, Table, TooLarge
-from bayes_damdp.planning.backup import _summing_order, expect
+from bayes_damdp.planning.backup import summing_order, expect
 from bayes_damdp.planning.program import Program
 from bayes_damdp.planning.schedule import Schedule
 from bayes_damdp.structure import FactoredStructure
@@ -120,7 +120,7 @@ def fits(structure: FactoredStructure, max_cells: int, targets: Targets = "none"
 def _best_expectation(
     algebra: Algebra, table: Table, moves: Mapping[int, Table], spare: Mapping[int, Table], nested: bool
 ) -> Table:
-    unit, order = len(algebra.sizes) - 1, _summing_order(algebra, table.scope, moves)[0]
+    unit, order = len(algebra.sizes) - 1, summing_order(algebra, table.scope, moves)[0]
     open_targets = [] if nested else [child + 1 for child in order[:-1]]
     for child in order:
         if child + 1 in open_targets:
