@@ -9,6 +9,12 @@ from .agents import Agent as Agent
 from .agents import Learner as Learner
 from .agents import PosteriorMean as PosteriorMean
 from .agents import Random as Random
+from .agents.factored import DORL as DORL
+from .agents.factored import UCRL2 as UCRL2
+from .agents.factored import FactoredPSRL as FactoredPSRL
+from .agents.factored import FactoredRmax as FactoredRmax
+from .agents.factored import FactoredSCAL as FactoredSCAL
+from .agents.factored import FlatPSRL as FlatPSRL
 from .diagnostics import plot as plot
 from .diagnostics import report as report
 from .diagnostics import summary as summary
@@ -17,6 +23,9 @@ from .planning import Policy as Policy
 from .planning import Solution as Solution
 from .planning import evaluate as evaluate
 from .planning import plan as plan
+from .planning.stationary import bias_span as bias_span
+from .planning.stationary import diameter as diameter
+from .planning.stationary import factored_span as factored_span
 from .posterior import Belief as Belief
 from .posterior import Posterior as Posterior
 from .posterior import fit as fit
@@ -28,4 +37,6 @@ from .runs import run as run
 from .runs import save_result as save_result
 from .structure import DAMDP as DAMDP
 from .structure import Episode as Episode
+from .structure import FactoredMDP as FactoredMDP
+from .structure import FactoredStructure as FactoredStructure
 from .structure import Structure as Structure

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.planning.algebra import Algebra, Table, TooLarge
-from bayes_damdp.planning.backup import summing_order, expect
+from bayes_damdp.planning.backup import expect, summing_order
 from bayes_damdp.planning.program import Program
 from bayes_damdp.planning.schedule import Schedule
 from bayes_damdp.structure import FactoredStructure
