@@ -3,6 +3,7 @@ from . import diagnostics as diagnostics
 from . import priors as priors
 from . import problems as problems
 from . import runs as runs
+from . import wind as wind
 from .agents import PSGRL as PSGRL
 from .agents import PSRL as PSRL
 from .agents import Agent as Agent

@@ -15,7 +15,7 @@ from bayes_damdp.problems.catalogue import maker
 AGENTS: dict[str, Mapping[str, Callable[..., Any]]] = {"episode": agents.BY_NAME, "step": factored.BY_NAME}
 """The agents for each unit of time. The first two are the default."""
 
-LATER_PROBLEMS: dict[str, str] = {}
+LATER_PROBLEMS = {name: f"bayes_damdp.wind.paper:{name}" for name in ("wind6", "wind9")}
 """Problems from packages that import this one, as ``"module:function"``. Each is imported when named."""
 
 

@@ -1,0 +1,201 @@
+"""``bayes-damdp wind``."""
+
+import json
+import math
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from bayes_damdp.errors import InputError
+
+MAX_VALUES = 10_000
+RANGES = "One number, several with commas, or FIRST:LAST:STEP."
+
+app = typer.Typer(no_args_is_help=True, help="Learn a yaw table for a wind farm, on FLORIS.")
+
+FarmFile = Annotated[
+    Path, typer.Argument(help="The model: a FLORIS input file, or a table with x_m and y_m.")
+]
+Out = Annotated[Path, typer.Option(help="The folder to write to.")]
+TurbineType = Annotated[
+    str | None,
+    typer.Option(help="For a table: a name in FLORIS's library, or a turbine file.", show_default="nrel_5MW"),
+]
+YawMin = Annotated[float, typer.Option(help="The lowest yaw, in degrees.")]
+YawMax = Annotated[float, typer.Option(help="The highest yaw, in degrees.")]
+YawStep = Annotated[float, typer.Option(help="Yaws are multiples of this.")]
+Offline = Annotated[
+    str, typer.Option(help="Turbines that do not run: names, or numbers from 0, with commas.")
+]
+Fixed = Annotated[str, typer.Option(help="Turbines that may not yaw, likewise.")]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same table.")]
+
+
+@app.command()
+def learn(
+    context: typer.Context,
+    farm: FarmFile,
+    direction: Annotated[str, typer.Option(help=f"Where the wind comes from, in degrees. {RANGES}")],
+    speed: Annotated[str, typer.Option(help=f"In m/s. {RANGES}")],
+    turbulence: Annotated[str, typer.Option(help=f"The intensity, as a fraction. {RANGES}")] = "0.06",
+    site: Annotated[
+        Path | None, typer.Option(help="The truth to simulate, in FARM's form.", show_default="FARM")
+    ] = None,
+    episodes: Annotated[int, typer.Option(help="Settings to try, over all the winds.")] = 300,
+    noise: Annotated[float, typer.Option(help="The sensors' relative error, such as 0.02.")] = 0.0,
+    direction_sd: Annotated[
+        float, typer.Option(help="How much the true direction varies, in degrees.")
+    ] = 0.0,
+    max_loss: Annotated[
+        float, typer.Option(help="Skip settings that probably lose this share of power.")
+    ] = 0.05,
+    turbine_type: TurbineType = None,
+    yaw_min: YawMin = -25.0,
+    yaw_max: YawMax = 25.0,
+    yaw_step: YawStep = 5.0,
+    offline: Offline = "",
+    fixed: Fixed = "",
+    seed: Seed = 0,
+    out: Out = Path("out/wind"),
+) -> None:
+    """Learn against a simulated site, and write yaw_table.csv, log.csv and report.html."""
+    from bayes_damdp import wind
+
+    winds = wind.grid(
+        _values(direction, "direction"), _values(speed, "speed"), _values(turbulence, "turbulence")
+    )
+    model = _load(farm, context.params)
+    truth = _load(site, context.params, like=model) if site else None
+    with _working(context, out) as progress:
+        result = wind.learn(
+            model,
+            winds,
+            site=truth,
+            episodes=episodes,
+            noise=noise,
+            direction_sd=direction_sd,
+            max_loss=max_loss,
+            seed=seed,
+            progress=progress,
+        )
+    _finish(context, result, farm, out)
+
+
+@app.command()
+def fit(
+    context: typer.Context,
+    farm: FarmFile,
+    data: Annotated[Path, typer.Argument(help="Operating data: time, pow_000, ws_000, wd_000, yaw_000, ...")],
+    direction: Annotated[str | None, typer.Option(help=RANGES, show_default="those in DATA, by 5")] = None,
+    speed: Annotated[str | None, typer.Option(help=RANGES, show_default="those in DATA, by 2")] = None,
+    turbulence: Annotated[
+        str | None,
+        typer.Option(help=f"{RANGES} The first fills gaps in DATA.", show_default="DATA's median, or 0.06"),
+    ] = None,
+    direction_sd: Annotated[float, typer.Option(help="The measured direction's error, in degrees.")] = 2.0,
+    drift_sd: Annotated[float, typer.Option(help="The drift of the wind that the table allows for.")] = 3.0,
+    turbine_type: TurbineType = None,
+    yaw_min: YawMin = -25.0,
+    yaw_max: YawMax = 25.0,
+    yaw_step: YawStep = 5.0,
+    offline: Offline = "",
+    fixed: Fixed = "",
+    seed: Seed = 0,
+    out: Out = Path("out/wind"),
+) -> None:
+    """Learn from operating data in FLASC's wide format, and write yaw_table.csv and report.html."""
+    from bayes_damdp import wind
+
+    given = [
+        text and _values(text, name)
+        for name, text in zip(wind.Wind._fields, (direction, speed, turbulence), strict=True)
+    ]
+
+    def winds(default: Any) -> Any:
+        return wind.grid(*(own or sorted(set(seen)) for own, seen in zip(given, default.T, strict=True)))
+
+    model, ambient = _load(farm, context.params), float(given[2][0]) if given[2] else 0.06
+    with _working(context, out) as progress:
+        result = wind.fit(
+            model,
+            data,
+            winds,
+            turbulence=ambient,
+            direction_sd=direction_sd,
+            drift_sd=drift_sd,
+            seed=seed,
+            progress=progress,
+        )
+    if result.warning:
+        typer.echo(result.warning)
+    _finish(context, result, farm, out)
+
+
+def _values(text: str, option: str) -> list[float]:
+    """Return the numbers that an option such as ``260:280:5,300`` stands for."""
+    values = []
+    for part in text.split(","):
+        try:
+            numbers = [float(number) for number in part.split(":")]
+            first, last, step = numbers if len(numbers) > 1 else (*numbers * 2, 1)
+            span = last - first + 360 * (option == "direction" and last < first)  # through north
+            count = math.floor(span / step + 1e-9) + 1
+        except (ValueError, ArithmeticError):
+            raise InputError(f"--{option}: cannot read {part!r}. {RANGES}") from None
+        if not 1 <= count <= MAX_VALUES:
+            raise InputError(f"--{option}: {part} must give from 1 to {MAX_VALUES:,} values")
+        values += [round(first + number * step, 9) for number in range(count)]
+    return values
+
+
+def _load(path: Path, options: dict[str, Any], like: Any = None) -> Any:
+    """Load the farm, or a site on which the same turbines are offline as in the farm that it is ``like``."""
+    from bayes_damdp.wind.loading import LIMITS, is_floris_file, load_farm
+
+    if like is not None:
+        offline = [number for number, online in enumerate(like.online) if not online]
+        return load_farm(
+            path, turbine_type=None if is_floris_file(path) else options["turbine_type"], offline=offline
+        )
+    lists = {
+        key: [name.strip() for name in options[key].split(",") if name.strip()]
+        for key in ("offline", "fixed")
+    }
+    return load_farm(path, **{key: options[key] for key in ("turbine_type", *LIMITS)}, **lists)
+
+
+def _settings(context: typer.Context) -> bytes:
+    chosen = {key: value for key, value in context.params.items() if key not in ("out", "episodes")}
+    return json.dumps(
+        {"command": context.info_name, **chosen}, default=str, indent=1, sort_keys=True
+    ).encode()
+
+
+@contextmanager
+def _working(context: typer.Context, out: Path) -> Iterator[Callable[[float], None]]:
+    """Refuse a folder that holds other results, and show a progress bar."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    stored = out / "settings.json"
+    taken = any((out / name).exists() for name in ("yaw_table.csv", "log.csv", "report.html", stored.name))
+    if taken and not (stored.is_file() and stored.read_bytes() == _settings(context)):
+        raise InputError(f"{out} holds results from other settings: choose another --out")
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is not a folder")
+    console = Console(stderr=True)
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("learning", total=1)
+        yield lambda share: bar.update(task, completed=share)
+
+
+def _finish(context: typer.Context, result: Any, farm: Path, out: Path) -> None:
+    from bayes_damdp.files.atomic import write_bytes
+    from bayes_damdp.wind.page import headline, report
+
+    write_bytes(out / "settings.json", _settings(context))
+    page = report(result, out, title=f"Wake steering for {farm.name}")
+    typer.echo(f"{headline(result.table)}\nYaw table: {out / 'yaw_table.csv'}\nReport: {page}")

@@ -1,0 +1,147 @@
+"""A farm: its turbines, what each may do, and FLORIS's answer for any wind and yaws."""
+
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_damdp.errors import require
+from bayes_damdp.wind.curves import PowerCurve, tabulate
+
+# FLORIS holds some dozens of arrays with nine numbers for each of these (condition, turbine) pairs.
+PAIRS_PER_SOLVE = 20_000
+
+
+class Turbine(NamedTuple):
+    """One turbine.
+
+    Attributes
+    ----------
+    x, y
+        Metres east and north.
+    type
+        A key of `Farm.types`.
+    yaws
+        The offsets that it may take, in degrees, the smallest in size first. Zero is always one.
+    online
+        An offline turbine makes no power and no wake.
+    """
+
+    name: str
+    x: float
+    y: float
+    type: str
+    yaws: tuple[float, ...]
+    online: bool = True
+
+
+class Flow(NamedTuple):
+    """Each turbine's rotor-average wind speed in m/s and its power in watts, with axes (row, turbine)."""
+
+    speeds: np.ndarray
+    powers: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Farm:
+    """A FLORIS model of a farm, with each turbine's limits. Get one from `load_farm`.
+
+    Yaw offsets have FLORIS's sign: positive turns the nacelle anticlockwise seen from above.
+
+    Attributes
+    ----------
+    turbines
+        In the order of the input, which every array over turbines follows.
+    types
+        FLORIS's definition of each type of turbine, by name.
+    settings
+        The FLORIS input, apart from its ``farm`` and its wind conditions.
+    """
+
+    turbines: tuple[Turbine, ...]
+    types: dict[str, dict[str, Any]] = field(repr=False)
+    settings: dict[str, Any] = field(repr=False)
+
+    def __len__(self) -> int:
+        return len(self.turbines)
+
+    def __repr__(self) -> str:
+        return f"Farm({len(self)} turbines, {self.online.sum()} online, of {', '.join(self.types)})"
+
+    @cached_property
+    def positions(self) -> np.ndarray:
+        """Metres east and north, with axes (turbine, coordinate)."""
+        return np.array([(turbine.x, turbine.y) for turbine in self.turbines], float)
+
+    @cached_property
+    def diameters(self) -> np.ndarray:
+        """Each rotor's diameter in metres."""
+        return np.array([self.types[turbine.type]["rotor_diameter"] for turbine in self.turbines], float)
+
+    @cached_property
+    def online(self) -> np.ndarray:
+        """Which turbines run."""
+        return np.array([turbine.online for turbine in self.turbines])
+
+    @cached_property
+    def curves(self) -> dict[str, PowerCurve]:
+        """Each type's power curve, as FLORIS computes it for one turbine on its own."""
+        alone = {name: replace(self, turbines=(Turbine("", 0, 0, name, (0.0,)),)) for name in self.types}
+        return {name: tabulate(name, farm.flow) for name, farm in alone.items()}
+
+    def with_turbines(self, turbines: Sequence[Turbine]) -> "Farm":
+        """Return the same model and types with other turbines."""
+        farm = replace(self, turbines=tuple(turbines))
+        vars(farm)["curves"] = self.curves
+        return farm
+
+    def by_type(self, method: Any, values: np.ndarray) -> np.ndarray:
+        """Apply a method of `PowerCurve` to an array that ends in the turbines' axis."""
+        result = np.zeros(values.shape)
+        for name, curve in self.curves.items():
+            members = np.flatnonzero([turbine.type == name for turbine in self.turbines])
+            result[..., members] = method(curve, values[..., members])
+        return result
+
+    def nearest_allowed(self, yaws: np.ndarray) -> np.ndarray:
+        """Return the allowed yaws closest to these, whose last axis is the turbines'."""
+        allowed = [np.array(turbine.yaws) for turbine in self.turbines]
+        columns = [own[np.abs(yaws[..., at, None] - own).argmin(-1)] for at, own in enumerate(allowed)]
+        return np.stack(columns, -1)
+
+    def floris(self, winds: Any) -> Any:
+        """Return the ``FlorisModel`` of the online turbines, set to rows of `Wind`."""
+        directions, speeds, turbulences = np.reshape(winds, (-1, 3)).T.astype(float)
+        names = [turbine.type for turbine in self.turbines if turbine.online]
+        types = deepcopy({name: self.types[name] for name in names})
+        x, y = self.positions[self.online].T
+        kinds = [types[name] for name in (names if len(types) > 1 else types)]
+        inputs = deepcopy(self.settings) | {"farm": {"layout_x": x, "layout_y": y, "turbine_type": kinds}}
+        inputs["flow_field"] |= {
+            "wind_directions": directions % 360,
+            "wind_speeds": speeds,
+            "turbulence_intensities": turbulences,
+        }
+        return require("floris", "wind").FlorisModel(inputs)
+
+    def flow(self, winds: Any, yaws: Any) -> Flow:
+        """Run FLORIS on rows of `Wind` and of yaws; one row of either serves all of the other."""
+        winds, yaws = np.atleast_2d(winds, yaws)
+        rows = max(len(winds), len(yaws))
+        cases = np.hstack([np.broadcast_to(winds, (rows, 3)), np.broadcast_to(yaws, (rows, len(self)))])
+        cases, case_of = np.unique(cases.astype(float) + 0.0, axis=0, return_inverse=True)
+        speeds, powers = np.tile(cases[:, 1:2], len(self)), np.zeros((len(cases), len(self)))
+        size = max(PAIRS_PER_SOLVE // len(self), 1)
+        for part in (slice(start, start + size) for start in range(0, len(cases), size)):
+            solved = self._solve(cases[part, :3], cases[part, 3:][:, self.online])
+            speeds[part, self.online], powers[part, self.online] = solved
+        return Flow(speeds[case_of], powers[case_of])
+
+    def _solve(self, winds: np.ndarray, yaws: np.ndarray) -> Flow:
+        model = self.floris(winds)
+        model.set_operation(yaw_angles=yaws)
+        model.run()
+        return Flow(model.turbine_average_velocities, model.get_turbine_powers())

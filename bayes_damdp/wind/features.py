@@ -1,0 +1,133 @@
+"""What the model predicts, and the ways in which a site may differ from it.
+
+A site's log effective wind speed at a turbine is the model's plus ``features @ coefficients``. The
+features are scaled so that each coefficient is standard Normal beforehand. None belongs to one wind
+condition, which is why what is learned in one carries to the others.
+"""
+
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_damdp.wind.curves import PowerCurve
+from bayes_damdp.wind.farm import Farm
+from bayes_damdp.wind.wakes import Wakes, find_wakes
+from bayes_damdp.wind.winds import direction_rule
+
+# Prior standard deviations. The first four weigh how FLORIS's own answer changes with its inputs.
+TURN_SD = 0.3  # of the change when the wind turns, as a biased vane would hide
+RECOVERY_SD = 0.6  # of the change in `MORE_TURBULENT` times the turbulence
+STEERING_SD = 0.35  # of the effect of upstream yaw
+DEFICIT_SD = 0.15  # of the speed deficit
+YAW_LOSS_SD = 0.5  # of the cosine exponent of power
+MISALIGNMENT_SD = 0.02  # of a type's log speed, per radian of its yaw
+TURBINE_SD = 0.02  # of one turbine's log speed: terrain, wear, calibration
+BY_DEPTH = 0.4  # times each of the first four, again for turbines 1, 2, and 3 or more wakes deep
+MORE_TURBULENT = 1.5
+
+# Anything else is a sum of smooth random functions, times the speed deficit. Each row is one's
+# standard deviation, its number of terms and its length scales along: the yaws of the parent, its parent
+# and the next (degrees); the offsets of the turbine and its parent (diameters); log distance; depth.
+SMOOTH = [
+    (0.08, 32, [22, np.inf, np.inf, 0.6, np.inf, 1.0, np.inf]),
+    (0.06, 48, [22, np.inf, np.inf, 0.6, np.inf, 1.0, 1.5]),
+    (0.06, 80, [28, 24, 60, 0.8, 1.0, 1.5, 2.5]),
+    (0.03, 96, [10, 12, 16, 0.4, 0.6, 1.0, 1.0]),
+]
+DEEPEST = 4
+WAKE_FEATURES = 7 * 4 + sum(terms for _, terms, _ in SMOOTH)
+
+
+class Prediction(NamedTuple):
+    """The model's answer for some rows of winds and yaws.
+
+    Attributes
+    ----------
+    log_speeds
+        With axes (row, direction, turbine), for the directions that the spread gives some weight.
+    weights
+        Those directions' weights.
+    features
+        With axes (row, turbine, coefficient).
+    """
+
+    log_speeds: np.ndarray
+    weights: np.ndarray
+    features: np.ndarray
+
+    def rows(self, chosen: np.ndarray) -> "Prediction":
+        return Prediction(self.log_speeds[chosen], self.weights, self.features[chosen])
+
+    def farm_power(self, farm: Farm, coefficients: np.ndarray) -> np.ndarray:
+        """Return the expected watts with axes (draw, row), for coefficients with axes (draw, coefficient)."""
+        shift = np.tensordot(coefficients, self.features, (-1, -1))
+        powers = farm.by_type(PowerCurve.power, np.exp(self.log_speeds + shift[:, :, None]))
+        return powers @ farm.online @ self.weights
+
+
+def coefficient_count(farm: Farm) -> int:
+    """Return how many coefficients there are: the wakes', then two per type, then one per turbine."""
+    return WAKE_FEATURES + 2 * len(farm.types) + len(farm)
+
+
+def predict(farm: Farm, winds: np.ndarray, yaws: np.ndarray, direction_sd: float) -> Prediction:
+    """Return each turbine's effective speed, which allows for its own yaw, and all the features."""
+    log_speeds, weights, wake = predict_wakes(farm, winds, yaws, direction_sd)
+    own = np.stack([yaw_features(farm, one.type, yaws[:, at]) for at, one in enumerate(farm.turbines)], 1)
+    itself = np.broadcast_to(TURBINE_SD * np.eye(len(farm)), (*yaws.shape, len(farm)))
+    turned = np.log(farm.by_type(PowerCurve.yaw_factor, yaws))
+    return Prediction(log_speeds + turned[:, None], weights, np.concatenate([wake, own, itself], -1))
+
+
+def yaw_features(farm: Farm, type_: str, yaws: np.ndarray) -> np.ndarray:
+    """Return the features of the power that a type of turbine loses to its own yaw."""
+    angles = np.radians(yaws)
+    pair = np.stack([YAW_LOSS_SD / 3 * np.log(np.cos(angles)), MISALIGNMENT_SD * angles], -1)
+    return np.kron([name == type_ for name in farm.types], pair)
+
+
+def predict_wakes(farm: Farm, winds: np.ndarray, yaws: np.ndarray, direction_sd: float) -> Prediction:
+    """Return the speed at each rotor and the features of the wakes, from one batch of FLORIS runs."""
+    turns, weights = direction_rule(direction_sd)
+    variants = [(winds + np.array([turn, 0, 0]), yaws) for turn in turns]
+    variants += [(winds * [1, 1, MORE_TURBULENT], yaws), (winds, np.zeros_like(yaws))]
+    speeds = farm.flow(*map(np.concatenate, zip(*variants, strict=True))).speeds
+    free = np.outer(winds[:, 1], [farm.curves[turbine.type].free for turbine in farm.turbines])
+    # FLORIS's speeds can be negative or NaN just behind a rotor.
+    ratios = np.log(np.fmax(speeds.reshape(len(variants), *yaws.shape) / free, 0.05))
+    nominal, *turned, turbulent, unsteered = ratios
+    physical = [TURN_SD * (ratio - nominal) for ratio in turned]
+    physical += [RECOVERY_SD * (turbulent - nominal), STEERING_SD * (nominal - unsteered)]
+    physical += [DEFICIT_SD * np.tensordot(weights, ratios[: len(turns)], 1)]
+    wakes, pooled = find_wakes(farm, winds[:, 0]), np.stack(physical, -1)
+    depth = wakes.depth(DEEPEST)[..., None]
+    by_depth = [BY_DEPTH * pooled * (np.minimum(depth, 3) == level) for level in (1, 2, 3)]
+    deficit = -(ratios[: len(turns)].mean(0) + unsteered)[..., None] / 2
+    features = np.concatenate([pooled, *by_depth, deficit * _smooth(wakes, yaws)], -1)
+    log_speeds = (ratios[: len(turns)] + np.log(free))[weights > 0]
+    return Prediction(log_speeds.swapaxes(0, 1), weights[weights > 0], features)
+
+
+def _smooth(wakes: Wakes, yaws: np.ndarray) -> np.ndarray:
+    """Return random Fourier features (Rahimi and Recht) of each turbine's place in the wake graph."""
+    upstream = [wakes.inherited(yaws)]
+    for _ in range(2):
+        upstream.append(wakes.inherited(upstream[-1]))
+    place = [
+        wakes.offset,
+        wakes.inherited(wakes.offset),
+        np.log(np.maximum(wakes.distance, 1)),
+        wakes.depth(DEEPEST),
+    ]
+    frequencies, sizes = _waves()
+    phases = (np.stack(upstream + place, -1) @ frequencies).astype(np.float32)  # ten times as fast
+    return np.concatenate([sizes * np.cos(phases), sizes * np.sin(phases)], -1)
+
+
+@cache
+def _waves() -> tuple[np.ndarray, np.ndarray]:
+    random = np.random.RandomState(0)  # the one generator whose stream NumPy never changes
+    frequencies = [random.standard_normal((terms // 2, len(scales))) / scales for _, terms, scales in SMOOTH]
+    sizes = [np.full(terms // 2, sd / np.sqrt(terms // 2)) for sd, terms, _ in SMOOTH]
+    return np.concatenate(frequencies).T, np.concatenate(sizes)

@@ -1,0 +1,35 @@
+"""FLORIS's own yaw optimisers, which take the model to be right."""
+
+from typing import Any
+
+import numpy as np
+
+from bayes_damdp.errors import require
+from bayes_damdp.wind.farm import Farm
+
+OPTIMISERS = "floris.optimization.yaw_optimization.yaw_optimizer"
+
+
+def serial_refine(farm: Farm, winds: np.ndarray) -> np.ndarray:
+    """Return Serial-Refine's yaws for rows of `Wind`. They keep to the limits, but not to the step."""
+    optimiser = require(f"{OPTIMISERS}_sr", "wind").YawOptimizationSR
+    return _yaws(farm, optimiser(farm.floris(winds), *_limits(farm)).optimize(print_progress=False))
+
+
+def geometric(farm: Farm, winds: np.ndarray) -> np.ndarray:
+    """Return geometric yaw for rows of `Wind`, cut back to each turbine's limits."""
+    optimiser, (low, high) = (
+        require(f"{OPTIMISERS}_geometric", "wind").YawOptimizationGeometric,
+        _limits(farm),
+    )
+    return _yaws(farm, optimiser(farm.floris(winds), float(low.min()), float(high.max())).optimize())
+
+
+def _limits(farm: Farm) -> np.ndarray:
+    return np.array([(min(turbine.yaws), max(turbine.yaws)) for turbine in farm.turbines])[farm.online].T
+
+
+def _yaws(farm: Farm, found: Any) -> np.ndarray:
+    yaws = np.zeros((len(found), len(farm)))
+    yaws[:, farm.online] = np.clip(np.stack(found["yaw_angles_opt"]), *_limits(farm))
+    return yaws

@@ -1,0 +1,222 @@
+"""From a posterior to a yaw table that is safe to use."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_damdp.files.tables import write_table
+from bayes_damdp.structure import arrays
+from bayes_damdp.wind.farm import Farm
+from bayes_damdp.wind.posterior import SitePosterior
+from bayes_damdp.wind.steering import steering_for
+from bayes_damdp.wind.wakes import find_wakes
+from bayes_damdp.wind.winds import Wind, direction_spread, distinct, spread
+
+TO_KEEP = 0.75
+"""How likely the model's own optimum must be to beat zero yaw, or zero yaw takes its place."""
+
+TO_LEAVE = 0.9
+"""How likely a learned plan must be to beat that, and to beat zero yaw."""
+
+DRAWS = 1000
+CREDIBLE = 0.9
+WIND_COLUMNS = ["wind_direction", "wind_speed", "turbulence_intensity"]
+
+# FLORIS's work is about its rows times the square of the turbines. A local search may spend this much.
+SEARCH_WORK = 3_000_000
+MAX_SWEEPS = 8
+LEAST_GAIN = 1e-5
+
+
+@dataclass(frozen=True, eq=False)
+class YawTable:
+    """The recommended yaws for some winds, and what the posterior expects of them.
+
+    Attributes
+    ----------
+    winds, yaws
+        Rows of `Wind`, and degrees with axes (wind, turbine).
+    sources
+        Where each row's yaws are from: ``"learned"``, ``"model"`` (its own optimum) or ``"zero"``.
+    power, baseline
+        Draws of the farm's watts with these yaws and with none, with axes (draw, wind).
+    model_yaws
+        The model's own optimum among the allowed yaws, as far as a local search finds it.
+    drift_sd, draws
+        The drift that was allowed for, and the coefficients that were drawn.
+    """
+
+    posterior: SitePosterior
+    winds: np.ndarray
+    yaws: np.ndarray
+    sources: tuple[str, ...]
+    power: np.ndarray = field(repr=False)
+    baseline: np.ndarray = field(repr=False)
+    model_yaws: np.ndarray = field(repr=False)
+    drift_sd: float
+    draws: np.ndarray = field(repr=False)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Return the wind's three columns, then ``yaw_000``, ``yaw_001`` and so on."""
+        names = [f"yaw_{number:03d}" for number in range(self.yaws.shape[1])]
+        return pd.DataFrame(np.hstack([self.winds, self.yaws]), columns=WIND_COLUMNS + names)
+
+    def to_floris(self) -> pd.DataFrame:
+        """Return the table as FLORIS's yaw optimisers do, with the posterior's expected powers in watts."""
+        return pd.DataFrame(self.winds, columns=WIND_COLUMNS).assign(
+            yaw_angles_opt=list(self.yaws.copy()),
+            farm_power_opt=self.power.mean(0),
+            farm_power_baseline=self.baseline.mean(0),
+        )
+
+    def summary(self) -> pd.DataFrame:
+        """Return, for each wind, the `source` of its yaws and their `gain_summary`."""
+        winds = pd.DataFrame(self.winds, columns=WIND_COLUMNS).assign(source=self.sources)
+        return pd.concat([winds, gain_summary(self.power, self.baseline)], axis=1)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write `to_frame` as CSV, or in the format that the name ends in."""
+        write_table(self.to_frame(), path)
+
+
+def gain(power: np.ndarray, baseline: np.ndarray) -> np.ndarray:
+    """Return power over the baseline, less 1; 0 where the baseline makes none."""
+    power, baseline = np.broadcast_arrays(power, baseline)
+    return np.divide(power - baseline, baseline, out=np.zeros(power.shape), where=baseline > 0)
+
+
+def gain_summary(power: np.ndarray, baseline: np.ndarray) -> pd.DataFrame:
+    """Return, from draws, the gain in percent with its 90% credible interval, and the chance of a loss."""
+    gains = 100 * gain(power, baseline)
+    low, high = np.quantile(gains, [(1 - CREDIBLE) / 2, (1 + CREDIBLE) / 2], axis=0)
+    losing = (gains < -100 * LEAST_GAIN).mean(0)
+    return pd.DataFrame(
+        {"gain_percent": gains.mean(0), "low": low, "high": high, "probability_of_loss": losing}
+    )
+
+
+def recommend(
+    posterior: SitePosterior,
+    winds: Any,
+    *,
+    drift_sd: float = 0.0,
+    seed: int = 0,
+    progress: Callable[[float], None] | None = None,
+) -> YawTable:
+    """Return the yaws to use in one `Wind` or many.
+
+    The DAMDP is planned for the model and for the posterior's mean, and both plans are improved a step
+    at a time on the whole farm. The model's plan stands if it beats zero yaw with probability 0.75, and
+    otherwise zero yaw does. The learned plan takes over if it beats that, and zero yaw, with probability 0.9.
+
+    Parameters
+    ----------
+    posterior
+        What is known of the site.
+    winds
+        A `Wind`, or rows of them such as a `grid`.
+    drift_sd
+        The standard deviation, in degrees, of how far the wind drifts from the direction that the yaws
+        were set for. It comes on top of the posterior's own ``direction_sd``.
+    seed
+        For the draws behind the probabilities.
+    progress
+        Called with the share of the work that is done.
+    """
+    winds, drift_sd = distinct(winds), direction_spread(drift_sd, "drift_sd")
+    draws = posterior.sample(np.random.default_rng(arrays.whole(seed, "seed")), DRAWS)
+    rows = []
+    for wind in winds.tolist():
+        options = _options(posterior, Wind(*wind), drift_sd)
+        powers = posterior.farm_power(wind, np.array(list(options.values())), draws, drift_sd)
+        power = dict(zip(options, powers.T, strict=True))
+        source = choose(power)
+        rows.append((options[source], source, power[source], power["zero"], options["model"]))
+        if progress:
+            progress(len(rows) / len(winds))
+    yaws, sources, chosen, baseline, model = zip(*rows, strict=True)
+    return YawTable(
+        posterior,
+        winds,
+        np.array(yaws),
+        sources,
+        np.array(chosen).T,
+        np.array(baseline).T,
+        np.array(model),
+        drift_sd,
+        draws,
+    )
+
+
+def choose(power: dict[str, np.ndarray]) -> str:
+    """Return which of ``"zero"``, ``"model"`` and ``"learned"`` to use, given paired draws of their power."""
+
+    def chance(one: str, other: str) -> float:
+        return float((power[one] > power[other] * (1 + LEAST_GAIN)).mean())
+
+    keep = "model" if chance("model", "zero") >= TO_KEEP else "zero"
+    return "learned" if min(chance("learned", keep), chance("learned", "zero")) >= TO_LEAVE else keep
+
+
+def _options(posterior: SitePosterior, wind: Wind, drift_sd: float) -> dict[str, np.ndarray]:
+    farm, mean, zero = posterior.farm, posterior.mean(), np.zeros(len(posterior.farm))
+    steering = steering_for(farm, wind, posterior.direction_sd, drift_sd)
+    total_sd = float(np.hypot(posterior.direction_sd, drift_sd))
+
+    def in_model(yaws: np.ndarray) -> np.ndarray:
+        winds, yaws, weights = spread(wind, yaws, total_sd)
+        return weights @ farm.flow(winds, yaws).powers.sum(1).reshape(len(weights), -1)
+
+    def on_site(yaws: np.ndarray) -> np.ndarray:
+        return posterior.farm_power(wind, yaws, mean[None], drift_sd)[0]
+
+    model = _climb(farm, wind, in_model, [zero, steering.plan()], runs=5 if total_sd else 1)
+    starts = [zero, model, steering.plan(mean)]
+    learned = _climb(farm, wind, on_site, starts, runs=19 if drift_sd else 7) if posterior.count else model
+    return {"zero": zero, "model": model, "learned": learned}
+
+
+def _climb(
+    farm: Farm, wind: Wind, score: Callable[[np.ndarray], np.ndarray], starts: list[np.ndarray], runs: int
+) -> np.ndarray:
+    """Improve the best start by single steps of yaw, which recovers what the forest leaves out.
+
+    ``score`` takes rows of yaws, and costs ``runs`` FLORIS runs for each.
+    """
+    if not np.any(starts):
+        return starts[0]
+    scores = score(np.array(starts))
+    yaws, best = starts[scores.argmax()], scores.max()
+    steerers = np.flatnonzero(find_wakes(farm, np.array([wind.direction])).reaches[0].any(0))
+    work = 0
+    for _ in range(MAX_SWEEPS):
+        moves = [(at, yaw) for at in steerers for yaw in _neighbours(farm.turbines[at].yaws, yaws[at])]
+        work += len(moves) * runs * len(farm) ** 2
+        if not moves or work > SEARCH_WORK:
+            break
+        gains = score(np.array([_moved(yaws, [move]) for move in moves])) - best * (1 + LEAST_GAIN)
+        good = [moves[at] for at in np.argsort(-gains) if gains[at] > 0]
+        if not good:
+            break
+        # Steps that help alone can clash, so try the best one, two, four and so on together.
+        joint = np.array([_moved(yaws, good[: 2**power]) for power in range(len(good).bit_length() + 1)])
+        scores = score(joint)
+        yaws, best = joint[scores.argmax()], scores.max()
+    return yaws
+
+
+def _neighbours(allowed: tuple[float, ...], yaw: float) -> list[float]:
+    ordered = sorted(allowed)
+    at = ordered.index(yaw)
+    return [other for other in ordered[max(at - 1, 0) : at + 2] if other != yaw]
+
+
+def _moved(yaws: np.ndarray, moves: list[tuple[Any, float]]) -> np.ndarray:
+    moved = yaws.copy()
+    for turbine, yaw in reversed(moves):  # a turbine's best move is applied last
+        moved[turbine] = yaw
+    return moved

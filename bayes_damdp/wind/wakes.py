@@ -1,0 +1,76 @@
+"""Who stands in whose wake."""
+
+from typing import NamedTuple
+
+import networkx as nx
+import numpy as np
+
+from bayes_damdp.wind.farm import Farm
+
+WEAKEST = 0.02
+"""A wake with less `strength` than this is ignored: it is beyond 60 diameters, or well to one side."""
+
+
+class Wakes(NamedTuple):
+    """The wake graph for some directions. Arrays have axes (direction, turbine).
+
+    Attributes
+    ----------
+    parent
+        The online turbine whose wake is strongest here, or -1.
+    distance, offset
+        How far downwind of its parent a turbine is, and how far to the left looking downwind, in the
+        parent's diameters; 0 without a parent.
+    reaches
+        With a further axis: whether that turbine's wake can reach this one at all.
+    """
+
+    parent: np.ndarray
+    distance: np.ndarray
+    offset: np.ndarray
+    reaches: np.ndarray
+
+    def inherited(self, values: np.ndarray) -> np.ndarray:
+        """Return each turbine's parent's value, or 0."""
+        return np.where(self.parent < 0, 0, np.take_along_axis(values, self.parent, -1))
+
+    def depth(self, most: int) -> np.ndarray:
+        """Return how many ancestors each turbine has, counting up to ``most``."""
+        depth = np.zeros_like(self.parent)
+        for _ in range(most):
+            depth = self.inherited(depth + 1)
+        return depth
+
+    def kind(self, turbine: int) -> tuple[float, float]:
+        """Return a turbine's distance and offset in the first direction, rounded so that edges match."""
+        return round(self.distance[0, turbine] * 4) / 4, round(self.offset[0, turbine] * 20) / 20
+
+
+def strength(distance: np.ndarray, offset: np.ndarray) -> np.ndarray:
+    """Rank wakes by geometry. The cone is wider than a wake, since yaw and the wind both move one."""
+    ahead = np.maximum(distance, 0)
+    return (distance > 0.5) * np.exp(-0.5 * (offset / (0.4 + 0.06 * ahead)) ** 2) / (1 + 0.1 * ahead) ** 2
+
+
+def find_wakes(farm: Farm, directions: np.ndarray) -> Wakes:
+    """Return the wake graph for each direction. Every turbine has at most one parent, so it is a forest."""
+    directions, row_of = np.unique(directions, return_inverse=True)
+    sine, cosine = (function(np.radians(directions))[:, None, None] for function in (np.sin, np.cos))
+    east, north = ((axis[:, None] - axis) / farm.diameters for axis in farm.positions.T)
+    distance, offset = -sine * east - cosine * north, cosine * east - sine * north
+    strengths = strength(distance, offset) * farm.online * farm.online[:, None]
+    strongest, waked = strengths.argmax(-1), strengths.max(-1) > WEAKEST
+    own = (waked * np.take_along_axis(part, strongest[..., None], -1)[..., 0] for part in (distance, offset))
+    return Wakes(*(part[row_of] for part in (np.where(waked, strongest, -1), *own, strengths > WEAKEST)))
+
+
+def wake_graph(farm: Farm, direction: float) -> nx.DiGraph:
+    """Return the forest that joins each online turbine, by number, to its strongest upstream neighbour.
+
+    An edge's ``kind`` is its length and its crosswind offset, in rotor diameters.
+    """
+    wakes, graph = find_wakes(farm, np.array([direction])), nx.DiGraph()
+    graph.add_nodes_from(np.flatnonzero(farm.online).tolist())
+    for child in np.flatnonzero(wakes.parent[0] >= 0).tolist():
+        graph.add_edge(int(wakes.parent[0, child]), child, kind="{:g}D{:+g}D".format(*wakes.kind(child)))
+    return graph

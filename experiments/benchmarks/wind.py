@@ -1,0 +1,186 @@
+"""Wind farms: the gain that learning finds on simulated sites, and what it costs in time.
+
+``python -m experiments.benchmarks.wind [PART ...]``, with parts ``model``, ``sites``, ``other``, ``carry``,
+``large``, ``large-sites`` and ``speed``. Every table is scored by FLORIS on the site, at 8 m/s after 300
+episodes.
+"""
+
+import json
+import sys
+import time
+from copy import deepcopy
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+
+from bayes_damdp import wind
+from bayes_damdp.wind.peers import serial_refine
+from experiments.benchmarks.baseline import seconds
+
+CASES = Path(__file__).parents[2] / "tests/cases/wind"
+NOISES = 0.0, 0.02
+NO_CURL = dict.fromkeys(
+    ["enable_secondary_steering", "enable_yaw_added_recovery", "enable_transverse_velocities"], False
+)
+WAKE_MODELS = {
+    "jensen": {"velocity_model": "jensen", "deflection_model": "jimenez"},
+    "cumulative_curl": {"velocity_model": "cc"},
+    "empirical_gauss": {
+        "velocity_model": "empirical_gauss",
+        "deflection_model": "empirical_gauss",
+        "turbulence_model": "wake_induced_mixing",
+    },
+    "turbopark": {"velocity_model": "turboparkgauss", "turbulence_model": "none"},
+}
+
+
+@cache
+def farm_of(layout: str) -> wind.Farm:
+    turbine = CASES / "turbine_V80.yaml" if layout == "hornsrev1" else None
+    return wind.load_farm(CASES / f"layout_{layout}.csv", turbine_type=turbine)
+
+
+def site_of(farm: wind.Farm, name: str) -> wind.Farm:
+    """Return the farm as it is on a site that differs from the model."""
+    if name.startswith("vane"):
+        angle, centre = np.radians(4 if name == "vane_cw" else -4), farm.positions.mean(0)
+        turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+        places = zip(farm.turbines, (farm.positions - centre) @ turn + centre, strict=True)
+        return farm.with_turbines([turbine._replace(x=x, y=y) for turbine, (x, y) in places])
+    settings, types = deepcopy(farm.settings), deepcopy(farm.types)
+    wake = settings["wake"]
+    if name in WAKE_MODELS:
+        wake["model_strings"] |= WAKE_MODELS[name]
+        wake |= {} if name == "cumulative_curl" else NO_CURL
+    else:
+        for part in ("wake_velocity_parameters", "wake_deflection_parameters"):
+            wake[part]["gauss"] |= {"ka": 0.665, "kb": 0.007}
+        for definition in types.values():
+            definition["power_thrust_table"]["cosine_loss_exponent_yaw"] = 3
+        wake |= NO_CURL if name == "weak_steering" else {}
+    return replace(farm, settings=settings, types=types)
+
+
+def kilowatts(site: wind.Farm, direction: float, yaws: np.ndarray) -> float:
+    return site.flow(wind.Wind(direction, 8), yaws).powers.sum() / 1000
+
+
+@cache
+def refined(farm: wind.Farm, direction: float) -> np.ndarray:
+    return serial_refine(farm, wind.grid(direction, 8))[0]
+
+
+def judge(label: str, power: float, zero: float, nominal: float, oracle: float, share: float) -> None:
+    """Print a table's power against every target that applies to it."""
+    found = (
+        f"{(power - zero) / (oracle - zero):6.1%} of a {oracle / zero - 1:5.1%} gain" if oracle > zero else ""
+    )
+    steerable = oracle > 1.02 * zero
+    met = power >= 0.995 * max(zero, nominal) and (not steerable or power - zero >= share * (oracle - zero))
+    print(
+        f"{label:46} {f'{found} (target {share:.0%})' if steerable else 'little to gain':37} "
+        f"{power / zero - 1:+7.2%} on zero yaw, {power / nominal - 1:+7.2%} on the model's table "
+        f"(targets -0.5%)  {'met' if met else 'MISSED'}",
+        flush=True,
+    )
+
+
+def trial(
+    layout: str, name: str, direction: float, *powers: float, noises: tuple[float, ...] = NOISES
+) -> None:
+    """Learn on a site; ``powers`` are those at zero yaw, with the model's table and with the site's own."""
+    farm = farm_of(layout)
+    site = farm if name == "model" else site_of(farm, name)
+    if not powers:
+        tables = np.zeros(len(farm)), refined(farm, direction), refined(site, direction)
+        powers = tuple(kilowatts(site, direction, yaws) for yaws in tables)
+    for noise in noises:
+        table = wind.learn(farm, wind.Wind(direction, 8), site=site, noise=noise).table
+        label = f"{layout} {direction} {name} {noise:.0%} {table.sources[0]}"
+        judge(label, kilowatts(site, direction, table.yaws), *powers, 0.98 if name == "model" else 0.95)
+
+
+def model(large: bool = False) -> None:
+    for case in json.loads((CASES / "reference_powers.json").read_text()):
+        if (case["layout"] == "hornsrev1") == large and not (large and case["direction"] != 270):
+            best = case["serial_refine_kw"]
+            trial(case["layout"], "model", case["direction"], case["greedy_kw"], best, best)
+
+
+def sites() -> None:
+    for case in json.loads((CASES / "site_powers.json").read_text()):
+        powers = (case[f"{name}_kw"] for name in ("greedy", "nominal", "oracle"))
+        trial(case["layout"], case["site"], case["direction"], *powers)
+
+
+def other() -> None:
+    for layout in ("row5", "grid3x3"):
+        for name in ("vane_ccw", *WAKE_MODELS):
+            trial(layout, name, 270)
+
+
+def large_sites() -> None:
+    """Serial-Refine runs four times here, so this part takes several minutes."""
+    for name in ("vane_cw", "recovery_and_loss", "weak_steering"):
+        trial("hornsrev1", name, 270, noises=NOISES[1:])
+
+
+def carry() -> None:
+    """Learn in a west wind, and use the table in winds that were never seen."""
+    farm = farm_of("grid3x3")
+    for name in ("vane_cw", "recovery_and_loss", "weak_steering"):
+        site = site_of(farm, name)
+        posterior = wind.learn(farm, wind.Wind(270, 8), site=site, noise=0.02).table.posterior
+        for direction in (180, 273, 227):
+            yaws = wind.recommend(posterior, wind.Wind(direction, 8)).yaws
+            tables = yaws, np.zeros(len(farm)), refined(farm, direction), refined(site, direction)
+            powers = (kilowatts(site, direction, one) for one in tables)
+            judge(f"grid3x3 {name} from 270 to {direction}", *powers, 0.95)
+
+
+def speed() -> None:
+    solve, spent = wind.Farm._solve, []
+
+    def timed(*arguments):
+        start = time.perf_counter()
+        flow = solve(*arguments)
+        spent.append(time.perf_counter() - start)
+        return flow
+
+    for layout in ("row5", "grid3x3", "hornsrev1"):
+        farm, start = farm_of(layout), time.perf_counter()
+        with mock.patch.object(wind.Farm, "_solve", timed):
+            posterior = wind.learn(farm, wind.Wind(270, 8), noise=0.02).table.posterior
+        own = time.perf_counter() - start - sum(spent)
+        print(
+            f"learn on {layout}: {own:.2f} s of our own, {sum(spent):.2f} s in FLORIS (target: less)",
+            flush=True,
+        )
+        spent.clear()
+    steering, random = wind.Steering(farm, wind.Wind(270, 8)), np.random.default_rng(0)
+    ours = seconds(lambda: steering.plan(posterior.sample(random, 1)[0]), repeats=21)
+    start = time.perf_counter()
+    refined(farm, 270)
+    theirs = time.perf_counter() - start
+    print(
+        f"Horns Rev: draw and replan {1000 * ours:.1f} ms, Serial-Refine {theirs:.1f} s, "
+        f"{theirs / ours:,.0f} times as fast (target 1,000)"
+    )
+
+
+PARTS = {
+    "model": model,
+    "sites": sites,
+    "other": other,
+    "carry": carry,
+    "large": lambda: model(large=True),
+    "large-sites": large_sites,
+    "speed": speed,
+}
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ["model", "sites"]:
+        PARTS[part]()

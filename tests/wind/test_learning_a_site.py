@@ -1,0 +1,248 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from floris.optimization.yaw_optimization.yaw_optimizer_sr import YawOptimizationSR
+from scipy import special, stats
+from typer.testing import CliRunner
+
+import bayes_damdp as bd
+from bayes_damdp import wind
+from bayes_damdp.cli import wind as cli
+from bayes_damdp.wind.curves import PowerCurve
+from bayes_damdp.wind.peers import serial_refine
+from bayes_damdp.wind.posterior import NOISES, TYPICAL_NOISE
+from bayes_damdp.wind.table import choose
+from experiments.benchmarks.wind import site_of
+
+WEST = wind.Wind(270, 8)
+
+
+def true_gain(site, condition, yaws):
+    zero, steered = site.flow(condition, [0 * yaws, yaws]).powers.sum(1)
+    return steered / zero - 1
+
+
+@pytest.fixture(scope="module")
+def vane(row3):
+    return wind.learn(row3, WEST, site=site_of(row3, "vane_cw"), episodes=40, noise=0.02)
+
+
+def test_the_posterior_is_that_of_the_dense_gaussian_model(row3):
+    random = np.random.default_rng(0)
+    winds, yaws = wind.grid([266, 270, 275], [7, 9]), random.uniform(-25, 25, (6, 3))
+    powers = site_of(row3, "vane_cw").flow(winds, yaws).powers * random.normal(1, 0.03, (6, 3))
+    powers[2, 1] = np.nan
+    prior = wind.SitePosterior(row3, direction_sd=2)
+    posterior = prior.update(winds[:2], yaws[:2], powers[:2], speed_sd=0.03)
+    posterior = posterior.update(winds[2:], yaws[2:], powers[2:], speed_sd=0.03)
+
+    log_speeds, weights, features = prior.predict(winds, yaws)
+    seen = np.isfinite(powers).ravel()
+    residuals = (np.log(row3.by_type(PowerCurve.speed, powers)) - weights @ log_speeds).ravel()[seen]
+    shape = np.eye(18)
+    for row, speeds in enumerate(log_speeds):
+        shared = np.cov(speeds.T, aweights=weights, ddof=0) + 0.03**2
+        shape[3 * row : 3 * row + 3, 3 * row : 3 * row + 3] += shared / TYPICAL_NOISE**2
+    design, shape = features.reshape(18, -1)[seen], shape[seen][:, seen]
+    covariances = [design @ design.T + noise**2 * shape for noise in NOISES]
+    chances = special.softmax([stats.multivariate_normal(cov=one).logpdf(residuals) for one in covariances])
+    means = np.array([design.T @ np.linalg.solve(one, residuals) for one in covariances])
+    np.testing.assert_allclose(posterior.mean(), chances @ means, atol=1e-6)
+    assert (posterior.count, prior.count) == (17, 0)
+
+    probe = design[4]
+    within = [probe @ probe - design @ probe @ np.linalg.solve(one, design @ probe) for one in covariances]
+    variance = chances @ (within + (means @ probe - chances @ means @ probe) ** 2)
+    assert (posterior.sample(random, 8000) @ probe).var() == pytest.approx(variance, rel=0.15)
+
+
+def test_a_biased_vane_is_learned_and_carries_to_another_wind(row3, vane):
+    assert true_gain(vane.site, WEST, vane.table.model_yaws[0]) < -0.05
+    other = wind.Wind(91, 9)
+    for condition, table in [(WEST, vane.table), (other, wind.recommend(vane.table.posterior, other))]:
+        best = true_gain(vane.site, condition, serial_refine(vane.site, np.array([condition]))[0])
+        assert true_gain(vane.site, condition, table.yaws[0]) >= 0.95 * best
+    found = vane.table.summary().iloc[0]
+    truth = 100 * true_gain(vane.site, WEST, vane.table.yaws[0])
+    assert abs(found["gain_percent"] - truth) < found["high"] - found["low"] < 5
+
+
+def test_where_steering_does_not_pay_the_table_loses_nothing(row3):
+    site = site_of(row3, "weak_steering")
+    table = wind.learn(row3, WEST, site=site, episodes=60, noise=0.02).table
+    assert true_gain(site, WEST, table.model_yaws[0]) < -0.02
+    assert true_gain(site, WEST, table.yaws[0]) > -0.005
+
+
+def test_without_data_the_model_stands_and_idle_winds_get_zero_yaw(row3):
+    table = wind.recommend(wind.SitePosterior(row3), [WEST, (0, 8, 0.06), (270, 20, 0.06), (270, 1, 0.06)])
+    assert table.sources == ("model", "zero", "zero", "zero")
+    assert not table.yaws[1:].any()
+    np.testing.assert_allclose(table.yaws[:1], serial_refine(row3, table.winds[:1]), atol=5)
+    assert np.isfinite(table.summary().iloc[:, 4:].to_numpy()).all()
+
+
+@pytest.mark.parametrize(
+    ("model", "learned", "chosen"), [(3, 3.5, "model"), (3, 6, "learned"), (0, 1, "zero"), (-3, 2, "learned")]
+)
+def test_a_table_changes_only_for_a_probable_gain(model, learned, chosen):
+    noise = np.random.default_rng(0).normal(size=(2, 1000))
+    power = {"zero": np.full(1000, 100), "model": 100 + model + noise[0], "learned": 100 + learned + noise[1]}
+    assert choose(power) == chosen
+
+
+def test_exploration_skips_what_probably_loses(row3):
+    site, random = site_of(row3, "weak_steering"), np.random.default_rng(0)
+    yaws = random.choice([-25.0, 0, 25], (6, 3))
+    posterior = wind.SitePosterior(row3).update(WEST, yaws, site.flow(WEST, yaws).powers)
+    expected = {}
+    for max_loss in (1, 0.005):
+        campaign = wind.Campaign(posterior, max_loss=max_loss)
+        asked = np.vstack([np.zeros(3), campaign.ask([WEST] * 40)])
+        power = posterior.farm_power(WEST, asked, posterior.mean()[None])[0]
+        expected[max_loss] = (power / power[0]).min() - 1
+        campaign.tell(site.flow(WEST, asked[1:]).powers)
+        assert (campaign.skipped > 0) == (max_loss < 1)
+    assert expected[1] < -0.01 < expected[0.005]
+    with pytest.raises(bd.InputError, match="ask before tell"):
+        campaign.tell([1e6] * 3)
+
+
+def test_the_core_learner_steers_a_site_from_the_same_prior(row3, vane):
+    steering = wind.Steering(row3, WEST)
+    learner, yaws = bd.Learner(steering.structure, steering.priors(wind.SitePosterior(row3))), np.zeros(3)
+    for _ in range(25):
+        for turbines in steering.structure.layers:
+            chosen = learner.ask({number: steering.state(number, yaws) for number in turbines})
+            yaws[list(chosen)] = list(chosen.values())
+            powers = vane.site.flow(WEST, yaws).powers[0]
+            learner.tell({number: powers[number] / 1e6 for number in turbines})
+    found = steering.yaws(bd.plan(learner.posterior.mean()).policy)
+    assert true_gain(vane.site, WEST, found) > 0.95 * true_gain(vane.site, WEST, vane.table.yaws[0])
+
+
+def test_the_table_has_floris_own_form(row3, vane):
+    theirs = YawOptimizationSR(vane.site.floris(WEST), -25, 25).optimize(print_progress=False)
+    ours = vane.table.to_floris()
+    pd.testing.assert_series_equal(ours.dtypes, theirs.dtypes)
+    np.testing.assert_allclose(ours["yaw_angles_opt"][0], theirs["yaw_angles_opt"][0], atol=5)
+    powers = ["farm_power_opt", "farm_power_baseline"]
+    np.testing.assert_allclose(ours[powers], theirs[powers], rtol=0.02)
+
+
+def operating_data(site, rows, yawed):
+    """Return ten-minute records of a row that points north, so that directions wrap."""
+    random = np.random.default_rng(1)
+    winds = np.column_stack(
+        [random.normal(0, 5, rows) % 360, random.uniform(7, 9.5, rows), np.full(rows, 0.06)]
+    )
+    yaws = yawed * random.choice([-20.0, 0, 20], (rows, 3))
+    speeds, powers = site.flow(winds, yaws)
+    signals = {
+        "pow": powers / 1000 * random.normal(1, 0.02, yaws.shape),
+        "ws": speeds * random.normal(1, 0.02, yaws.shape),
+        "wd": (winds[:, :1] + random.normal(0, 1, yaws.shape)) % 360,
+    } | ({"yaw": yaws} if yawed else {})
+    columns = {f"{name}_{at:03d}": values[:, at] for name, values in signals.items() for at in range(3)}
+    return pd.DataFrame({"time": pd.date_range("2024-01-01", periods=rows, freq="10min"), **columns}), winds
+
+
+@pytest.fixture(scope="module")
+def north(row3):
+    return row3.with_turbines([turbine._replace(x=0, y=-turbine.x) for turbine in row3.turbines])
+
+
+def test_faults_are_left_out_with_the_turbines_behind_them(north):
+    data, winds = operating_data(north, 200, yawed=True)
+    data.loc[:9, "pow_000"] = np.nan
+    data.loc[10:19, "pow_001"] = -3.0
+    data.loc[20:29, "pow_001"] *= 0.5
+    data.loc[30:39, ["wd_000", "wd_001", "wd_002"]] = -999
+    data.loc[41, "time"] = data.loc[40, "time"]
+    data["is_operation_normal_002"] = data.index != 50
+    records = wind.read_records(north, data)
+    counts = records.counts
+    assert (counts["missing or out of range"], counts["stopped"], counts["flagged"]) == (10, 10, 1)
+    assert 10 <= counts["curtailed"] <= 12
+    assert counts["repeats an earlier time"] == 3
+    assert sum(counts.values()) == 600
+    assert np.isfinite(records.powers[:20]).tolist() == [[True, False, False]] * 20
+    errors = (records.winds[-100:] - winds[-100:] + 180) % 360 - 180
+    assert (np.abs(errors).max(0) < [3, 0.7, 1e-9]).all()
+
+
+def test_fit_finds_the_vane_and_allows_for_drift(north):
+    site, condition = site_of(north, "vane_cw"), wind.Wind(0, 8)
+    fitted = wind.fit(north, operating_data(site, 300, yawed=True)[0], condition)
+    assert not fitted.warning
+    best = true_gain(site, condition, serial_refine(site, np.array([condition]))[0])
+    assert true_gain(site, condition, fitted.table.yaws[0]) > 0.9 * best
+    steady = wind.recommend(fitted.table.posterior, condition)
+    assert fitted.table.summary()["gain_percent"][0] < 0.8 * steady.summary()["gain_percent"][0]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda data: data.drop(columns="pow_001"), "no column 'pow_001'"),
+        (lambda data: data.assign(pow_003=1), "only 3 turbines"),
+        (lambda data: data.filter(regex="pow|ws"), "needs a column wd"),
+        (lambda data: data.assign(**data.filter(like="pow") * 1000), "must be in kW"),
+        (lambda data: data.assign(yaw_000=270), "not nacelle headings"),
+        (lambda data: data.assign(ti=6), "not percent"),
+        (lambda data: data.assign(pow_000=0), "no power can be used"),
+        (lambda data: data[:0], "no rows"),
+    ],
+)
+def test_bad_operating_data_are_refused(north, change, message):
+    with pytest.raises(bd.InputError, match=message):
+        wind.read_records(north, change(operating_data(north, 4, yawed=False)[0]))
+
+
+def test_a_site_must_match_its_farm(row3):
+    with pytest.raises(bd.InputError, match="the site must have"):
+        wind.learn(row3, WEST, site=replace(row3, turbines=row3.turbines[:2]))
+
+
+def test_the_commands_keep_to_the_limits_and_say_what_the_data_lack(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    layout = {
+        "turbine": ["$a", "b", "c", "d"],
+        "x_m": 0,
+        "y_m": [0, -630, -1260, -1890],
+        "yaw_max": [12, 25, 25, 25],
+    }
+    pd.DataFrame(layout).to_csv("farm.csv", index=False)
+
+    def run(line):
+        return CliRunner().invoke(cli.app, line.split(), catch_exceptions=False).output
+
+    run(
+        "learn farm.csv --direction 358:2:4 --speed 8 --episodes 12 --direction-sd 2 "
+        "--yaw-min -10 --fixed b --offline 3"
+    )
+    table, log = (pd.read_csv(f"out/wind/{name}.csv") for name in ("yaw_table", "log"))
+    assert list(table) == [
+        "wind_direction",
+        "wind_speed",
+        "turbulence_intensity",
+        *(f"yaw_00{n}" for n in range(4)),
+    ]
+    assert table["wind_direction"].tolist() == [358, 2]
+    assert log["yaw_000"].any()
+    for yaws in (table, log):
+        assert yaws["yaw_000"].isin([-10, -5, 0, 5, 10]).all()
+        assert not yaws[["yaw_001", "yaw_003"]].any(axis=None)
+    page = (tmp_path / "out/wind/report.html").read_text()
+    assert all(words in page for words in ("Serial-Refine", "geometric yaw", "Exploring cost"))
+    with pytest.raises(bd.InputError, match="other settings"):
+        run("learn farm.csv --direction 0 --speed 8")
+    with pytest.raises(bd.InputError, match="--speed: cannot read '6:9'"):
+        run("learn farm.csv --direction 0 --speed 6:9")
+
+    log.drop(columns=log.filter(like="yaw").columns).to_csv("data.csv", index=False)
+    assert "prior alone" in run("fit farm.csv data.csv --offline d --yaw-step 12 --out fitted")
+    assert "prior alone" in (tmp_path / "fitted/report.html").read_text()
+    assert pd.read_csv("fitted/yaw_table.csv").iloc[:, :2].to_numpy().tolist() == [[0, 8]]
