@@ -65,7 +65,7 @@ def sysadmin(
             own, *parents, rebooted = np.indices(table.shape[:-1])
             stays = 0.45 + 0.5 * (1 + sum(parents)) / (1 + len(parents))
             transitions[key] = _rows(np.where(rebooted, 1, np.where(own, stays, float(recover))))
-    return FactoredMDP(structure, transitions, rewards, dict.fromkeys(structure.states, 1))
+    return FactoredMDP(structure, transitions, rewards)
 
 
 def ippc_sysadmin(instance: int, share: Literal["spaces", "none"] = "spaces") -> FactoredMDP:
@@ -105,7 +105,7 @@ def paper_sysadmin(
         down = np.where(machines[0], failure * first, np.maximum(first, 0.5))
         down += contagion * sum(uniform * (1 - up) for uniform, up in zip(others, machines, strict=True))
         transitions[key] = _rows(np.where(action == at, 1, 1 - np.minimum(down, 1)))
-    return FactoredMDP(structure, transitions, rewards, dict.fromkeys(structure.states, 1))
+    return FactoredMDP(structure, transitions, rewards)
 
 
 def _network(
@@ -140,6 +140,7 @@ def _network(
         reward_range={key: (min(table), max(table)) for key, table in tables.items()},
         signals=seen,
         classes=classes,
+        initial=dict.fromkeys(machines, 1),
     )
     return structure, tables
 

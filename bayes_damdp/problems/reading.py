@@ -189,9 +189,13 @@ def _values(nested: Any) -> int:
 
 
 def _model(document: Document, stated: TablesBlock, structure: Any) -> DAMDP | FactoredMDP:
-    factored = isinstance(structure, FactoredStructure)
+    kind_of_model = FactoredMDP if isinstance(structure, FactoredStructure) else DAMDP
+    if kind_of_model is FactoredMDP and stated.initial:
+        raise InputError(
+            f"{document.where('tables', 'initial')}: a factored MDP's 'initial' goes beside 'states'"
+        )
     tables: dict[str, dict[str, Any]] = {"transition": {}, "reward": {}}
-    for block in ("initial", "transitions", "rewards")[factored:]:
+    for block in "initial", "transitions", "rewards":
         kind = "reward" if block == "rewards" else "transition"
         class_of = getattr(structure, f"{kind}_class")
         keys, names, known = set(class_of.values()), list(class_of), Names(class_of)
@@ -210,11 +214,9 @@ def _model(document: Document, stated: TablesBlock, structure: Any) -> DAMDP | F
                         f"class {table.key!r}, which {name!r} belongs to, has another table above"
                     )
     with _at(document, "tables"):
-        if factored:
-            return FactoredMDP(
-                structure, tables["transition"], tables["reward"], stated.initial, stated.reward_noise
-            )
-        return DAMDP(structure, tables["transition"], tables["reward"], reward_noise=stated.reward_noise)
+        return kind_of_model(
+            structure, tables["transition"], tables["reward"], reward_noise=stated.reward_noise
+        )
 
 
 def _flow(document: Document, stated: FlowBlock) -> LeakyFlow:

@@ -103,7 +103,7 @@ class SignalEntry(Schema):
 
 
 class FactoredDocument(Schema):
-    """The arguments of `FactoredStructure`. In its ``tables``, ``initial`` gives labels."""
+    """The arguments of `FactoredStructure`."""
 
     title: str | None = None
     share: str
@@ -114,6 +114,7 @@ class FactoredDocument(Schema):
     transitions: dict[str, OneOrMore]
     rewards: dict[str, OneOrMore]
     classes: dict[str, Labels] = pydantic.Field(default_factory=dict)
+    initial: dict[str, Labels] = pydantic.Field(default_factory=dict)
     tables: TablesBlock | None = None
     priors: PriorsBlock | None = None
 

@@ -39,8 +39,7 @@ def save(
     elif isinstance(problem, FactoredStructure):
         stated |= _factored(problem)
     elif isinstance(problem, FactoredMDP):
-        initial = {text(name): to_json(label) for name, label in problem.initial.items()}
-        stated |= _factored(problem.structure) | {"tables": {"initial": initial} | _tables(problem)}
+        stated |= _factored(problem.structure) | {"tables": _tables(problem)}
     else:
         stated |= _structure(model_of(problem).structure) | {"tables": _tables(model_of(problem))}
     write_document(stated | ({} if priors is None else {"priors": state_priors(priors)}), path)

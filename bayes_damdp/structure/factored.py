@@ -67,11 +67,15 @@ class FactoredStructure:
         of its labels. A machine that sees only whether it is the one being repaired can share its table.
     classes
         Class names for some state variables and reward terms, overriding ``share``.
+    initial
+        The label that each state variable starts with. By default, its first.
 
     Attributes
     ----------
     states, actions
         Each variable's labels. Arrays over variables follow this order.
+    start
+        The positions of the ``initial`` labels.
     transition_class, reward_class
         The class key of each state variable and reward term.
     classes
@@ -102,6 +106,7 @@ class FactoredStructure:
         reward_range: Range | Mapping[str, Range],
         signals: Mapping[Label, tuple[Label, Sequence[int]]] | None = None,
         classes: Mapping[Label, str] | None = None,
+        initial: Mapping[Label, Label] | None = None,
     ) -> None:
         if share not in ("spaces", "none"):
             raise unknown("value", share, ["spaces", "none"], "share")
@@ -114,6 +119,13 @@ class FactoredStructure:
         )
         self.variables = self.states | self.actions
         self.sizes = tuple(map(len, self.variables.values()))
+        given = by_name(initial or {}, self.states, "state variable", "initial", every=False)
+        self.start = np.array(
+            [self.index(n, from_json(given[n])) if n in given else 0 for n in self.states], np.int32
+        )
+        self.initial = {
+            name: labels[at] for (name, labels), at in zip(self.states.items(), self.start, strict=True)
+        }
         self._parents = {
             text(name): Parent(at, np.arange(len(labels), dtype=np.int32), labels, spell(labels))
             for at, (name, labels) in enumerate(self.variables.items())
@@ -291,6 +303,7 @@ class FactoredStructure:
             "rewards": self.rewards,
             "signals": {name: (names[s.variable], (*s.code.tolist(),)) for name, s in self.signals.items()},
             "classes": self._named,
+            "initial": self.initial,
             "share": self.share,
             "reward_range": self.reward_range,
         }
@@ -359,7 +372,7 @@ class FactoredStructure:
         return tables
 
 
-_BY_NAME = ("states", "actions", "transitions", "rewards", "signals", "classes")
+_BY_NAME = ("states", "actions", "transitions", "rewards", "signals", "classes", "initial")
 
 
 def by_name[Value](

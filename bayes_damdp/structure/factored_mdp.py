@@ -9,8 +9,7 @@ import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.structure.damdp import Tables
-from bayes_damdp.structure.factored import FactoredStructure, by_name
-from bayes_damdp.structure.labels import Label
+from bayes_damdp.structure.factored import FactoredStructure
 from bayes_damdp.structure.nodes import MAX_TABLE_CELLS
 
 
@@ -28,8 +27,6 @@ class FactoredMDP(Tables):
     rewards
         Per reward class, an array of means with an axis for each name in the scope, or a NumPyro
         distribution with that batch shape.
-    initial
-        The label that each state variable starts with. By default, its first.
     reward_noise
         The standard deviation of Normal noise on the rewards given as arrays.
 
@@ -37,8 +34,6 @@ class FactoredMDP(Tables):
     ----------
     transitions, rewards
         Read-only tables by class key; ``rewards`` holds means.
-    start
-        The positions of the ``initial`` labels.
     vector
         All the tables, laid out by ``structure.layout``.
     """
@@ -50,15 +45,11 @@ class FactoredMDP(Tables):
         structure: FactoredStructure,
         transitions: Mapping[str, Any] | None = None,
         rewards: Mapping[str, Any] | None = None,
-        initial: Mapping[Any, Label] | None = None,
         reward_noise: float = 0.0,
     ) -> None:
         if not isinstance(structure, FactoredStructure):
             raise InputError(f"a FactoredMDP needs a FactoredStructure first, not {type(structure).__name__}")
         super().__init__(structure, transitions, rewards, reward_noise)
-        given = by_name(initial or {}, structure.states, "state variable", "initial", every=False)
-        self.initial = {name: labels[0] for name, labels in structure.states.items()} | given
-        self.start = structure.positions(self.initial, structure.states)
 
     def flat(self) -> "FactoredMDP":
         """Return the ordinary MDP with the same mean rewards: see `flat_structure`."""
@@ -70,8 +61,7 @@ class FactoredMDP(Tables):
         for at, size in enumerate(structure.state_shape):
             moves = self.vector[rows[..., at, None] + np.arange(size)]
             joint = (joint[..., None] * moves[..., None, :]).reshape(states, actions, -1)
-        start = int(np.ravel_multi_index(tuple(self.start), structure.state_shape))
-        return FactoredMDP(flat, {"P": joint}, {"R": self.vector[paid].sum(-1)}, {"state": start})
+        return FactoredMDP(flat, {"P": joint}, {"R": self.vector[paid].sum(-1)})
 
 
 @lru_cache(maxsize=16)
@@ -94,4 +84,5 @@ def flat_structure(structure: FactoredStructure) -> FactoredStructure:
         share="none",
         reward_range=structure.step_range,
         classes={"state": "P", "reward": "R"},
+        initial={"state": int(np.ravel_multi_index(tuple(structure.start), structure.state_shape))},
     )

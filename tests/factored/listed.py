@@ -73,6 +73,12 @@ def one_factor(moves, pay, start=0):
     states, actions = np.shape(pay)
     scope = ["s", "a"]
     structure = FactoredStructure(
-        {"s": states}, {"a": actions}, {"s": scope}, {"r": scope}, share="none", reward_range=(0, 1)
+        {"s": states},
+        {"a": actions},
+        {"s": scope},
+        {"r": scope},
+        share="none",
+        reward_range=(0, 1),
+        initial={"s": start},
     )
-    return FactoredMDP(structure, {"P@s": moves}, {"R@r": pay}, {"s": start})
+    return FactoredMDP(structure, {"P@s": moves}, {"R@r": pay})

@@ -51,6 +51,7 @@ def test_unsharing_keeps_the_model():
         ({"rewards": {"r": ["a", "a"]}}, "twice"),
         ({"rewards": {"a": ["a"]}}, "more than one"),
         ({"rewards": {"r": []}}, "is empty"),
+        ({"initial": {"b": 7}}, "variable 'b': unknown value 7"),
         ({"actions": {}}, "at least one"),
         ({"signals": {"s": ("u", [0])}}, "shape"),
         ({"signals": {"s": ("w", [0, 1])}}, "unknown variable 'w'"),
@@ -70,8 +71,6 @@ def test_bad_tables_are_named():
     model = random_model(FactoredStructure(**DECLARED), 0)
     with pytest.raises(bd.InputError, match="is missing"):
         FactoredMDP(model.structure, {}, model.rewards)
-    with pytest.raises(bd.InputError, match="variable 'b': unknown value 7"):
-        FactoredMDP(model.structure, model.transitions, model.rewards, {"b": 7})
 
 
 def test_sysadmin_follows_the_competitions_rules():

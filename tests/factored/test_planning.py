@@ -54,7 +54,7 @@ def test_a_policy_acts_by_label_and_is_evaluated_in_another_model():
     estimate = stationary.simulate(other, policy)
     assert abs(estimate.value - value[0]) < 4 * estimate.standard_error
     with pytest.raises(bd.InputError, match="the step"):
-        policy.act(5, planned.initial)
+        policy.act(5, TANGLED.initial)
     with pytest.raises(bd.InputError, match="'b' is missing"):
         policy.act(0, {"a": "on"})
     with pytest.raises(bd.InputError, match="other variables"):

@@ -34,13 +34,13 @@ def upper_bound(model: FactoredMDP, horizon: int | None, seed: int) -> float:
     if low == high or not len(features.variables):
         return float(high * (horizon or 1))
     residual = Residual(features, model.vector, high - low)
-    programme, bounds = Programme(residual, horizon, model.start), []
+    programme, bounds = Programme(residual, horizon, model.structure.start), []
     programme.search(np.random.default_rng(seed))
     for _ in range(TIGHTENINGS):
         relaxed = [residual.relax(programme.weights, action) for action in range(features.actions)]
         gains, slopes, rewards = map(np.array, zip(*relaxed, strict=True))
         # Summed along a path, the residuals telescope: the total is at most H g + h(start) - min h.
-        tables = zip(residual.tables(programme.weights), model.start, strict=True)
+        tables = zip(residual.tables(programme.weights), model.structure.start, strict=True)
         head_start = sum(table[at] - table.min() for table, at in tables) if horizon else 0
         bounds.append(((horizon or 1) * gains.max() + head_start) * (high - low))
         if not programme.add(slopes, rewards):

@@ -12,9 +12,9 @@ from bayes_damdp.planning.keys import as_key
 from bayes_damdp.planning.stationary import fitted
 from bayes_damdp.planning.stationary.bellman import MAX_CELLS, Bellman, bellman, fits
 from bayes_damdp.planning.stationary.bound import upper_bound
-from bayes_damdp.planning.stationary.dynamics import join, split
+from bayes_damdp.planning.stationary.dynamics import join
 from bayes_damdp.planning.stationary.iteration import solve_gain
-from bayes_damdp.planning.stationary.policy import FactoredPolicy, TablePolicy
+from bayes_damdp.planning.stationary.policy import FactoredPolicy, TablePolicy, tabulate
 from bayes_damdp.structure import FactoredMDP, FactoredStructure, arrays
 from bayes_damdp.structure.labels import text
 
@@ -77,7 +77,10 @@ def plan(
         found, bound = approximate_policy(model, horizon, seed), upper_bound(model, horizon, seed)
         value, error = simulate(model, found, seed=seed)
         return FactoredSolution(found, value, bound, False, error)
-    backup, start = bellman(structure, "none", max_cells), int(join(model.start, structure.state_shape))
+    backup, start = (
+        bellman(structure, "none", max_cells),
+        int(join(model.structure.start, structure.state_shape)),
+    )
     if horizon is None:
         bias, values, low, high = solve_gain(backup, model.vector, start)
         policy = TablePolicy(structure, None, values.argmax(1)[None].astype(np.int32))
@@ -96,8 +99,8 @@ def evaluate(model: FactoredMDP, policy: FactoredPolicy, seed: int = 0) -> float
     _check_policy(model.structure, policy)
     if not fits(model.structure, AUTO_CELLS):
         return simulate(model, policy, seed=seed).value
-    backup, start = bellman(model.structure), int(join(model.start, model.structure.state_shape))
-    choices = np.asarray(_tabulate(policy))
+    backup, start = bellman(model.structure), int(join(model.structure.start, model.structure.state_shape))
+    choices = np.asarray(tabulate(policy))
     if policy.horizon is None:
         return float(solve_gain(backup, model.vector, start, np.arange(backup.shape[1]) == choices.T).low)
     with jax.enable_x64(True):
@@ -115,7 +118,10 @@ def simulate(model: FactoredMDP, policy: FactoredPolicy, *, seed: int = 0) -> Es
     paths, steps = (PATHS, policy.horizon) if policy.horizon else (LONG_PATHS, LONG_STEPS)
     rewards = (
         np.asarray(
-            fitted.rollouts(model.structure, policy, vector, model.start, as_key(seed), paths, steps), float
+            fitted.rollouts(
+                model.structure, policy, vector, model.structure.start, as_key(seed), paths, steps
+            ),
+            float,
         )
         + centre
     )
@@ -137,8 +143,8 @@ def approximate_policy(model: FactoredMDP, horizon: int | None, seed: int) -> Fa
     vector, key = centred(model)[0], jax.random.fold_in(as_key(seed), 2**31 - 1)
     if horizon is None:
         return fitted.stationary_policy(model.structure, vector, key)
-    _check_length(horizon, fitted.PARTICLES * len(model.start) + PATHS)
-    return fitted.finite_policy(model.structure, horizon, vector, model.start, key)
+    _check_length(horizon, fitted.PARTICLES * len(model.structure.start) + PATHS)
+    return fitted.finite_policy(model.structure, horizon, vector, model.structure.start, key)
 
 
 @jax.jit(static_argnums=(0, 1))
@@ -152,13 +158,6 @@ def _induct(backup: Bellman, horizon: int, model: jax.Array, choices: Any) -> tu
         return jnp.take_along_axis(values, chosen[:, None], 1)[:, 0], chosen
 
     return jax.lax.scan(step, jnp.zeros(backup.shape[0]), choices, length=horizon, reverse=True)
-
-
-@jax.jit
-def _tabulate(policy: FactoredPolicy) -> jax.Array:
-    shape = policy.structure.state_shape
-    states = split(jnp.arange(np.prod(shape), dtype=jnp.int32), shape)
-    return jax.lax.map(lambda rule: policy.joint_action(rule, states), jnp.arange(policy.horizon or 1))
 
 
 def _check_length(horizon: int, cells_per_step: int) -> None:

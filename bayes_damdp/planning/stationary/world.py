@@ -40,7 +40,7 @@ class FactoredWorld:
         """Return a model's world and its ``gain`` in float64."""
         structure, gaps = model.structure, None
         if fits(structure, AUTO_CELLS):
-            start = int(join(model.start, structure.state_shape))
+            start = int(join(model.structure.start, structure.state_shape))
             _, values, gain, _ = solve_gain(bellman(structure), model.vector, start)
             gaps = values.max(1, keepdims=True) - values
         else:
@@ -55,7 +55,7 @@ class FactoredWorld:
         world = cls(
             structure,
             model.vector,
-            model.start,
+            model.structure.start,
             noise if noise.any() else None,
             model.distributions,
             gain,
