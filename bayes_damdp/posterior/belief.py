@@ -13,7 +13,7 @@ from bayes_damdp.priors import Block, Chains, NotConverged, Prior, Priors, Stati
 from bayes_damdp.priors.block import concatenate
 from bayes_damdp.priors.draw import as_draw
 from bayes_damdp.priors.statistics import accumulate
-from bayes_damdp.structure import Episode, Layout, Observations, Structure, observe
+from bayes_damdp.structure import Episode, Layout, Observations, Steps, Structure, observe
 from bayes_damdp.structure.episodes import Rows
 from bayes_damdp.structure.labels import digest
 
@@ -115,8 +115,8 @@ class Belief:
     @classmethod
     def unobserved(
         cls,
-        structure: Structure,
-        declared: Structure,
+        structure: Any,
+        declared: Any,
         layout: Layout,
         priors: Priors,
         drawn: np.ndarray | None = None,
@@ -142,7 +142,7 @@ class Belief:
     def structure(self) -> Structure:
         return self.scheme.structure
 
-    def observe(self, episode: Episode | Rows) -> "Belief":
+    def observe(self, episode: Episode | Rows | Steps) -> "Belief":
         """Return the belief after one more episode, or several along leading axes."""
         observations = self.scheme.place(observe(self.structure, episode))
         return replace(self, statistics=accumulate(self.statistics, observations, self.scheme.values))

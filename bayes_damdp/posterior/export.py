@@ -59,7 +59,7 @@ def to_arviz(
         tree["posterior_predictive"] = after.dataset(replicated)
     tree["observed_data"] = names.dataset(observed)
     if visits:
-        nodes = np.array(coordinate(tuple(posterior.structure.nodes)))[visits.node]
+        nodes = np.array(coordinate(visits.names))[visits.node]
         tree["constant_data"] = names.dataset(
             {"episode": (("visit",), visits.episode), "node": (("visit",), nodes)}
         )

@@ -18,11 +18,13 @@ from bayes_damdp.posterior.belief import Belief, Scheme
 from bayes_damdp.posterior.draws import draw_blocks, generator
 from bayes_damdp.posterior.export import to_arviz
 from bayes_damdp.posterior.logs import LogCounts, LogSource, parse_log
+from bayes_damdp.posterior.trajectories import parse_trajectory
 from bayes_damdp.posterior.transfer import NotSufficient, moved
 from bayes_damdp.priors import Block, Draw, Priors, Statistics
 from bayes_damdp.priors.block import family
 from bayes_damdp.priors.draw import as_draw, reward_distributions
-from bayes_damdp.structure import DAMDP, Episode, Layout, Structure, TableClass
+from bayes_damdp.structure import Episode, FactoredStructure, Layout, Steps, Structure, TableClass
+from bayes_damdp.structure.kinds import AnyStructure, model_from_vector
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -56,18 +58,19 @@ class Posterior:
 
     def __init__(
         self,
-        structure: Structure,
+        structure: AnyStructure,
         priors: Priors | None = None,
         elsewhere: Iterable[TableClass] = (),
     ) -> None:
-        if not isinstance(structure, Structure):
+        if not isinstance(structure, Structure | FactoredStructure):
             raise InputError(
                 f"expected a Structure, such as problem.structure, not {type(structure).__name__}"
             )
         if not isinstance(priors, Priors | None):
             raise InputError(f"expected bd.Priors(transition=..., reward=...), not {type(priors).__name__}")
-        self.declared, self.priors = structure, priors or Priors()
-        self.structure, self.elsewhere = self.priors.refine(structure), tuple(elsewhere)
+        self.declared: Any = structure
+        self.priors, self.elsewhere = priors or Priors(), tuple(elsewhere)
+        self.structure = self.priors.refine(structure)
         classes = [*self.structure.classes.values(), *self.elsewhere]
         self.layout = Layout(classes) if self.elsewhere else self.structure.layout
         self._counted = Belief.unobserved(self.structure, self.declared, self.layout, self.priors)
@@ -148,7 +151,8 @@ class Posterior:
 
     def update(self, log: LogSource) -> "Posterior":
         """Return the posterior after more episodes; see `fit` for the log's form."""
-        parsed = parse_log(self.structure, log)
+        parse = parse_trajectory if isinstance(self.structure, FactoredStructure) else parse_log
+        parsed: Any = parse(self.structure, log)
         with parsed.blaming():
             posterior = self.with_statistics(self._counted.observe(parsed.rows).statistics)
         counts = (self.log_counts or LogCounts()) + parsed.counts
@@ -180,7 +184,7 @@ class Posterior:
                 raise InputError(f"{error}, and not all the episodes were kept: fit the log again") from None
         return self.with_statistics(counted)
 
-    def on(self, structure: Structure, priors: Priors | None = None) -> "Posterior":
+    def on(self, structure: AnyStructure, priors: Priors | None = None) -> "Posterior":
         """Return what is known, applied to another structure whose classes have the same keys.
 
         A class that the posterior has never seen is an error, unless ``priors`` gives it one or its prior
@@ -218,17 +222,17 @@ class Posterior:
         fresh = Posterior(structure, extended, elsewhere)._with(log_counts=self.log_counts)
         return fresh._filled(self.statistics, self.layout, self.scheme.values)
 
-    def mean(self) -> DAMDP:
+    def mean(self) -> Any:
         """Return the model made of each table's expectation."""
-        return DAMDP.from_vector(self.structure, self.whole.mean())
+        return model_from_vector(self.structure, self.whole.mean())
 
-    def sample(self, key: jax.Array | int) -> DAMDP:
+    def sample(self, key: jax.Array | int) -> Any:
         """Draw a model, with its rewards' noise, using a JAX key or a whole number as the seed."""
         parts, distributions = jax.device_get(_draw(self.whole, as_key(key))), dict[str, Any]()
         for block, draw in zip(self.scheme.blocks, parts, strict=True):
             distributions |= reward_distributions(block, draw)
         here = {name: one for name, one in distributions.items() if name in self.structure.classes}
-        return DAMDP.from_vector(self.structure, self.scheme.assemble([draw.cells for draw in parts]), here)
+        return model_from_vector(self.structure, self.scheme.assemble([draw.cells for draw in parts]), here)
 
     def draw_vectors(self, draws: int, seed: int) -> np.ndarray:
         """Draw model vectors, one per row."""
@@ -308,12 +312,12 @@ def from_dataset(dataset: "xr.Dataset", priors: Priors | None = None) -> Posteri
     return fresh._filled(stored.statistics, stored.layout, stored.values)
 
 
-def starting_from(structure: Structure, priors: Priors | Posterior | None) -> Posterior:
+def starting_from(structure: AnyStructure, priors: Priors | Posterior | None) -> Posterior:
     """Return the posterior that learning on ``structure`` starts from."""
     return priors.on(structure) if isinstance(priors, Posterior) else Posterior(structure, priors)
 
 
-def fit(structure: Structure, log: LogSource, priors: Priors | Posterior | None = None) -> Posterior:
+def fit(structure: AnyStructure, log: LogSource, priors: Priors | Posterior | None = None) -> Posterior:
     """Return the posterior given logged episodes.
 
     Parameters
@@ -323,7 +327,8 @@ def fit(structure: Structure, log: LogSource, priors: Priors | Posterior | None 
     log
         A DataFrame or a file with one row per episode and node, in any order, and columns
         ``episode``, ``node``, ``state``,
-        ``action`` and ``reward``.
+        ``action`` and ``reward``. For a `FactoredStructure`, one row per step, with a column for each
+        variable and reward term, and optionally ``step``.
     priors
         Priors, or an earlier posterior to continue from. None means the default priors.
     """
@@ -335,7 +340,7 @@ def _draw(belief: Belief, key: jax.Array) -> list[Draw]:
     return [as_draw(drawn) for drawn in belief.draw(key)]
 
 
-def _joined(*batches: Episode) -> Episode:
+def _joined(*batches: Any) -> Any:
     """Return episodes with any leading axes as NumPy arrays with one row each."""
 
     def rows(batch: Episode, field: str) -> np.ndarray:
@@ -343,6 +348,8 @@ def _joined(*batches: Episode) -> Episode:
         array = np.full(np.shape(batch.states), np.nan) if array is None else np.asarray(array)
         return array.reshape(-1, array.shape[-1])
 
+    if isinstance(batches[0], Steps):
+        return Steps(*(np.concatenate([rows(b, field) for b in batches]) for field in Steps._fields))
     read = any(batch.readings is not None for batch in batches)
     return Episode(
         *(np.concatenate([rows(b, field) for b in batches]) for field in Episode._fields[: 3 + read])

@@ -16,7 +16,7 @@ from bayes_damdp.priors import Discrete, Draw, Statistics
 from bayes_damdp.priors.draw import map_parameters, reward_distributions
 from bayes_damdp.priors.likelihood import reward_log_likelihood
 from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY
-from bayes_damdp.structure import Episode, TableClass, observe
+from bayes_damdp.structure import Episode, Steps, TableClass, observe
 
 MAX_VALUES = 250_000_000
 """The most numbers, draws times observations, in one array."""
@@ -103,6 +103,8 @@ class Models:
 class Visits:
     """The rows of a log that say something: one node in one episode, with its transition and its reward.
 
+    In a factored MDP, each reward term and each state variable at each step is a visit.
+
     Attributes
     ----------
     episode, node
@@ -111,9 +113,16 @@ class Visits:
         The position of its state and its reward; NaN where that was not observed.
     """
 
-    def __init__(self, belief: Belief, episodes: Episode) -> None:
-        self._layout = belief.structure.layout
-        paid, moved = np.split(observe(belief.structure, episodes).cell, 2, axis=-1)
+    def __init__(self, belief: Belief, episodes: Episode | Steps) -> None:
+        structure: Any = belief.structure
+        self._layout, (cell, value) = structure.layout, observe(structure, episodes)
+        if isinstance(episodes, Steps):
+            is_term = np.arange(cell.shape[1]) < len(structure.rewards)
+            paid, moved = np.where(is_term, cell, -1), np.where(is_term, -1, cell)
+            episodes = Episode(np.pad(episodes.following, ((0, 0), (len(structure.rewards), 0))), None, value)
+            self.names = (*structure.rewards, *structure.states)
+        else:
+            (paid, moved), self.names = np.split(cell, 2, axis=-1), tuple(structure.nodes)
         self.episode, self.node = at = np.nonzero((paid >= 0) | (moved >= 0))
         self._cells = {"reward": paid[at], "transition": moved[at]}
         self.state = np.where(moved[at] >= 0, episodes.states[at], np.nan)

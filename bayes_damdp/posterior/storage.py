@@ -3,14 +3,15 @@
 import json
 import os
 from dataclasses import asdict
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from bayes_damdp.posterior.belief import Scheme
 from bayes_damdp.posterior.logs import LogCounts
 from bayes_damdp.priors import Priors, Statistics
-from bayes_damdp.structure import Episode, Layout, Structure, TableClass
+from bayes_damdp.structure import Episode, Layout, Steps, Structure, TableClass
+from bayes_damdp.structure.kinds import structure_from_json
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -56,7 +57,12 @@ def with_log(dataset: "xr.Dataset", episodes: Episode | None, counts: LogCounts 
     """Return the dataset with the single observations and the counts of rows, where there are any."""
     arrays = {} if episodes is None else episodes._asdict()
     variables = {
-        name: (("logged_episode", "node"), array) for name, array in arrays.items() if array is not None
+        name: (
+            ("logged_step", f"{name}_column") if "following" in arrays else ("logged_episode", "node"),
+            array,
+        )
+        for name, array in arrays.items()
+        if array is not None
     }
     return dataset.assign(variables).assign_attrs(
         {"log_counts": json.dumps(asdict(counts))} if counts else {}
@@ -69,17 +75,18 @@ def read_priors(dataset: "xr.Dataset") -> Priors:
 
 def read(dataset: "xr.Dataset") -> Stored:
     """Undo `to_dataset` and `with_log`."""
-    structure = Structure.from_json(json.loads(dataset.attrs["structure"]))
+    structure = structure_from_json(json.loads(dataset.attrs["structure"]))
     elsewhere = [TableClass.from_json(table) for table in json.loads(dataset.attrs["other_classes"])]
     per_node = json.loads(dataset.attrs["per_node"])
-    logged = [dataset[name].to_numpy() for name in Episode._fields if name in dataset]
+    kind: Any = Episode if isinstance(structure, Structure) else Steps
+    logged = [dataset[name].to_numpy() for name in kind._fields if name in dataset]
     return Stored(
         structure,
         elsewhere,
         Layout([*(structure.unshare(per_node) if per_node else structure).classes.values(), *elsewhere]),
         dataset["reward_value"].to_numpy(),
         Statistics(*(dataset[name].to_numpy() for name in Statistics._fields)),
-        Episode(*logged) if logged else None,
+        kind(*logged) if logged else None,
         LogCounts(**json.loads(dataset.attrs["log_counts"])) if "log_counts" in dataset.attrs else None,
     )
 

@@ -46,12 +46,14 @@ class Trajectory:
             raise InputError(f"{where}: {error}") from error
 
 
-def parse_trajectory(structure: FactoredStructure, log: LogSource) -> Trajectory:
+def parse_trajectory(structure: FactoredStructure, log: "LogSource | Trajectory") -> Trajectory:
     """Read a table with a column for each state variable, action variable and reward term.
 
     A row's states are those that its actions were taken in. With a column ``step``, the rows may be in
     any order, and no transition is counted across a step that is missing.
     """
+    if isinstance(log, Trajectory):
+        return log
     names = [text(name) for name in (*structure.variables, *structure.rewards)]
     timed = "step" not in (name.casefold() for name in names)
     table = read_table(log, names, ["step"] if timed else [])

@@ -15,7 +15,7 @@ from bayes_damdp.priors.known import Known
 from bayes_damdp.priors.normal import Normal, NormalInverseGamma
 from bayes_damdp.priors.protocol import Declaration
 from bayes_damdp.priors.regression import Regression
-from bayes_damdp.structure import Structure, TableClass
+from bayes_damdp.structure import TableClass
 
 BUILT_IN: dict[str, Any] = {
     prior.__name__: prior
@@ -60,7 +60,7 @@ class Priors:
         usual: Any = inherited if getattr(inherited, "per_node", False) else getattr(self, table.kind)
         return self.by_class.get(table.key, usual)
 
-    def refine(self, structure: Structure) -> Structure:
+    def refine(self, structure: Any) -> Any:
         """Return the structure with a table per node wherever a prior asks for one."""
         keys = [
             key

@@ -63,6 +63,12 @@ class Arena(Protocol):
     def posterior(self, agent: Any, state: Any) -> Posterior:
         """Return the posterior in a state that has a belief."""
 
+    def pauses(self, agent: Any, state: Any, length: int) -> list[int]:
+        """Return the times at which an agent that has ``pauses`` needs the host."""
+
+    def resume(self, agent: Any, state: Any, time: int, key: jax.Array) -> Any:
+        """Return the state after the agent's work on the host."""
+
     def on(self, structure: Any) -> tuple[Any, Reachable]:
         """Return the true vector and what is reachable, on the structure that an agent learns."""
 

@@ -42,6 +42,12 @@ class OverEpisodes:
     def posterior(self, agent: Any, state: Any) -> Posterior:
         return posterior_in(agent, state)
 
+    def pauses(self, agent: Any, state: Any, length: int) -> list[int]:
+        return agent.pauses(state, length)
+
+    def resume(self, agent: Any, state: Any, time: int, key: jax.Array) -> Any:
+        return agent.resume(state, time, key)
+
     def on(self, structure: Structure) -> tuple[jax.Array, Reachable]:
         if structure not in self._restated:
             vector = None if self.model is None else structure.restate(self.model)

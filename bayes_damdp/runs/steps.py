@@ -7,7 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_damdp.agents.factored.protocol import Course, Methods, caught_up, check_factored_agent, put
+from bayes_damdp.agents.factored.protocol import (
+    Course,
+    Methods,
+    caught_up,
+    check_factored_agent,
+    put,
+    resumed,
+)
 from bayes_damdp.agents.protocol import posterior_in
 from bayes_damdp.planning.keys import fast, world_key
 from bayes_damdp.planning.stationary.dynamics import move
@@ -63,6 +70,12 @@ class NonEpisodic:
     def posterior(self, agent: Any, state: Position) -> Posterior:
         return posterior_in(agent, self._learned(agent, state.course))
 
+    def pauses(self, agent: Any, state: Position, length: int) -> list[int]:
+        return agent.pauses(state.course.agent, length)
+
+    def resume(self, agent: Any, state: Position, time: int, key: jax.Array) -> Position:
+        return state._replace(course=resumed(agent, state.course, time, key))
+
     def on(self, structure: FactoredStructure) -> tuple[jax.Array, Reachable]:
         if structure not in self._restated:
             flat = (
@@ -78,7 +91,7 @@ class NonEpisodic:
     @staticmethod
     def _learned(agent: Any, course: Course) -> Any:
         learn = partial(caught_up, Methods.of(agent))
-        return (jax.vmap(learn) if course.waiting.ndim else learn)(course)
+        return (jax.vmap(learn) if course.waiting.ndim else learn)(course).agent
 
 
 @jax.jit(static_argnums=(0, 1), compiler_options={"xla_cpu_prefer_vector_width": 512})

@@ -124,14 +124,14 @@ class _Batch:
 
     def pauses(self, length: int) -> set[int]:
         pausing = self.arena.compiled and hasattr(self.agent, "pauses")
-        return set(self.agent.pauses(self.match.first, length) if pausing else ())
+        return set(self.arena.pauses(self.agent, self.match.first, length) if pausing else ())
 
     def resume(self, time: int) -> None:
         """Let the agent work on the host, a seed at a time."""
         resumed = []
         for seed, leaves in zip(self.order.seeds, self._states(), strict=True):
             key = jax.random.fold_in(jax.random.fold_in(as_key(seed), 3), time)
-            resumed.append(to_host(self.agent.resume(self.match.restore(leaves), time, key)))
+            resumed.append(to_host(self.arena.resume(self.agent, self.match.restore(leaves), time, key)))
         self.state = self.match.restore(self._gather(resumed))
 
     def record(self, time: int) -> None:

@@ -8,6 +8,8 @@ from bayes_damdp.structure.factored import FactoredStructure
 from bayes_damdp.structure.factored_mdp import FactoredMDP
 from bayes_damdp.structure.structure import Structure
 
+type AnyStructure = Structure | FactoredStructure
+
 
 def structure_from_json(stored: Mapping[str, Any]) -> Any:
     """Undo the ``to_json`` of either kind of structure."""

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from bayes_damdp.agents import saved
-from bayes_damdp.agents.factored.protocol import Course, FactoredAgent, Methods, check_factored_agent
+from bayes_damdp.agents.factored.protocol import Course, FactoredAgent, Methods, check_factored_agent, resumed
 from bayes_damdp.agents.factored.psrl import FactoredPSRL
 from bayes_damdp.agents.protocol import posterior_in
 from bayes_damdp.agents.screen import bounded
@@ -88,7 +88,14 @@ class FactoredLearner:
         told, seen = self._progress.told, self.structure.positions(states, self.structure.states)
         arrived = told if self._progress.gap else told._replace(step=told.step._replace(following=seen))
         self._check(arrived, self.step)
-        course, actions = _advance(self._methods, arrived, seen, self._progress.key, self.step)
+        agent: Any = self.agent
+        course = _recorded(arrived, self.step)
+        key = jax.random.wrap_key_data(self._progress.key, impl="threefry2x32")
+        if hasattr(agent, "pauses") and self.step in agent.pauses(course.agent, self.step):
+            course = resumed(
+                agent, course, self.step, jax.random.fold_in(jax.random.fold_in(key, 3), self.step)
+            )
+        course, actions = _advance(self._methods, course, seen, key, self.step)
         step = Steps(
             seen, np.asarray(actions), np.full_like(told.step.rewards, np.nan), np.full_like(seen, -1)
         )
@@ -144,6 +151,7 @@ class FactoredLearner:
             checks.check(jax.device_get(self.agent.belief(_learned(self._methods, moment, steps))))
 
 
+@jax.jit
 def _recorded(moment: Moment, steps: jax.Array) -> Course:
     """Return the course with the moment's step, unless there has been none."""
     return jax.lax.cond(steps > 0, moment.course.record, lambda _: moment.course, moment.step)
@@ -156,8 +164,7 @@ def _learned(methods: Methods, moment: Moment, steps: jax.Array) -> Any:
 
 @jax.jit(static_argnums=0)
 def _advance(
-    methods: Methods, moment: Moment, states: jax.Array, key: jax.Array, steps: jax.Array
+    methods: Methods, course: Course, states: jax.Array, key: jax.Array, steps: int
 ) -> tuple[Course, jax.Array]:
-    key = jax.random.wrap_key_data(key, impl="threefry2x32")
-    course = _recorded(moment, steps).ready(methods, key, steps)
+    course = course.ready(methods, key, steps)
     return course, course.act(methods, states, key, steps)

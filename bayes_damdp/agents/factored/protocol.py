@@ -19,8 +19,8 @@ BATCH = 32
 class FactoredAgent(Protocol):
     """A learner that never resets, as pure functions of a state that is any JAX pytree.
 
-    All but `init` are compiled. As for `Agent`, static methods share compilations, and ``belief(state)``
-    with the attribute ``priors`` lets `run` record a posterior.
+    All but `init` are compiled. As for `Agent`, static methods share compilations, and ``belief``,
+    ``pauses`` and ``resume`` are optional; pauses are counted in steps.
     """
 
     def init(self, structure: FactoredStructure) -> Any:
@@ -77,7 +77,7 @@ class Course(NamedTuple):
         """How many steps can be taken before `ready` is needed again."""
         return jnp.minimum(self.left, BATCH - self.waiting)
 
-    def ready(self, methods: Methods, key: jax.Array, step: jax.Array) -> "Course":
+    def ready(self, methods: Methods, key: jax.Array, step: Any) -> "Course":
         """Learn from a finished batch and plan for a new episode, as ``step``, counted from 0, requires."""
 
         def begin(course: Course) -> Course:
@@ -90,7 +90,7 @@ class Course(NamedTuple):
         )
         return jax.lax.cond(course.left == 0, begin, lambda course: course, course)
 
-    def act(self, methods: Methods, states: jax.Array, key: jax.Array, step: jax.Array) -> jax.Array:
+    def act(self, methods: Methods, states: jax.Array, key: jax.Array, step: Any) -> jax.Array:
         return methods.act(self.agent, states, jax.random.fold_in(agent_key(key, step), 1)).astype(jnp.int32)
 
     def record(self, step: Steps) -> "Course":
@@ -114,9 +114,15 @@ def put(steps: Steps, at: jax.Array, step: Steps) -> Steps:
 
 
 @jax.jit(static_argnums=0)
-def caught_up(methods: Methods, course: Course) -> Any:
-    """Return the agent's state with every step so far counted."""
-    return course.learn(methods).agent
+def caught_up(methods: Methods, course: Course) -> Course:
+    """Return the course with every step so far counted."""
+    return course.learn(methods)
+
+
+def resumed(agent: Any, course: Course, step: int, key: jax.Array) -> Course:
+    """Return the course after the agent has counted every step and done its work on the host."""
+    course = caught_up(Methods.of(agent), course)
+    return course._replace(agent=agent.resume(course.agent, step, key))
 
 
 def check_factored_agent(agent: object, name: str) -> None:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import jax
 
 from bayes_damdp.agents.factored.replanning import Plan
+from bayes_damdp.agents.psgrl import Bayesian
 from bayes_damdp.planning.stationary import fitted
 from bayes_damdp.planning.stationary.bellman import bellman, fits
 from bayes_damdp.planning.stationary.dynamics import random_values
@@ -39,7 +40,7 @@ class FactoredPSRL:
     priors: Priors | Posterior | None = None
 
     def init(self, structure: FactoredStructure) -> Sampling:
-        belief = starting_from(structure, self.priors).belief()  # type: ignore[arg-type]
+        belief = starting_from(structure, self.priors).belief()
         if fits(structure, EXACT_CELLS) or len(structure.states) == 1:
             return Sampling(belief, Plan.first(structure))
         return Sampling(belief, fitted.first_cloud(structure, jax.random.key(0), PARTICLES))
@@ -58,11 +59,19 @@ class FactoredPSRL:
 
     @staticmethod
     def update(state: Sampling, steps: Steps) -> Sampling:
-        return state._replace(belief=state.belief.observe(steps))  # type: ignore[arg-type]
+        return state._replace(belief=state.belief.observe(steps))
 
     @staticmethod
     def belief(state: Sampling) -> Belief:
         return state.belief
+
+    @staticmethod
+    def pauses(state: Sampling, steps: int) -> list[int]:
+        return Bayesian.pauses(state.belief, steps)
+
+    @staticmethod
+    def resume(state: Sampling, step: int, key: jax.Array) -> Sampling:
+        return state._replace(belief=Bayesian.resume(state.belief, step, key))
 
 
 @jax.tree_util.register_dataclass

@@ -1,0 +1,87 @@
+from itertools import product
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from bayes_damdp.agents.factored import DORL
+from bayes_damdp.agents.factored.confidence import Tally
+from bayes_damdp.agents.factored.optimistic import truncate
+from bayes_damdp.planning.stationary.bellman import bellman
+from bayes_damdp.planning.stationary.iteration import solve_gain
+from bayes_damdp.priors import Statistics
+from tests.factored.listed import TANGLED, contexts, joint, linear_programme, listed, random_model
+
+PAID = TANGLED.layout.rewards
+optimistic = jax.jit(Tally.optimistic)
+
+
+def observed(model, rng):
+    """Return a tally of up to a few hundred draws from each context, and none from some."""
+    counts = []
+    for key, table in TANGLED.classes.items():
+        visits = rng.choice([0, 3, 30, 300], table.possible.shape, p=[0.05, 0.15, 0.3, 0.5])
+        counts.append(
+            (visits if table.kind == "reward" else rng.multinomial(visits, model.transitions[key])).ravel()
+        )
+    count = np.concatenate(counts)
+    mean = rng.binomial(count[:PAID], model.vector[:PAID]) / np.maximum(count[:PAID], 1)
+    return Tally(TANGLED, Statistics(count, mean, 0 * mean, np.zeros((PAID, 0))))
+
+
+def extended_gain(vector, targets):
+    return solve_gain(bellman(TANGLED, targets), np.asarray(vector, float), 0).low
+
+
+def test_the_extended_gain_is_at_least_the_true_one_whenever_the_truth_is_in_the_set():
+    widths, inside = DORL(transition_constant=0.25, reward_constant=0.1).widths(), 0
+    for seed in range(80):
+        model = random_model(TANGLED, seed)
+        vector = np.asarray(optimistic(observed(model, np.random.default_rng(seed)), widths, 100))
+        if (vector[:PAID] >= model.vector[:PAID]).all() and (vector[PAID:] <= model.vector[PAID:]).all():
+            inside += 1
+            true = linear_programme(*listed(model))
+            assert true <= extended_gain(vector, "joint") <= extended_gain(vector, "nested") + 1e-6
+    assert 20 < inside < 80
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_backup_is_that_of_the_extended_mdp_written_out(seed):
+    tally = observed(random_model(TANGLED, seed), np.random.default_rng(seed))
+    vector = np.asarray(optimistic(tally, DORL().widths(), 100), float)
+    tables = {key: TANGLED.layout.table(vector, key) for key in TANGLED.classes}
+    states, moves, pay = joint(TANGLED.state_shape), [], []
+    for state, action, targets in product(states, joint(TANGLED.action_shape), states):
+        at = contexts(TANGLED, state, action)
+        rows = [tables[key][at[name]].copy() for name, key in TANGLED.transition_class.items()]
+        for row, target in zip(rows, targets, strict=True):
+            row[target] += 1 - row.sum()
+        moves.append([np.prod(chances) for chances in product(*rows)])
+        pay.append(sum(tables[key][at[name]] for name, key in TANGLED.reward_class.items()))
+    expected = linear_programme(np.reshape(moves, (12, -1, 12)), np.reshape(pay, (12, -1)))
+    assert extended_gain(vector, "joint") == pytest.approx(expected, rel=1e-7)
+
+
+def test_the_widths_are_the_documented_ones():
+    count, rows = np.zeros(TANGLED.layout.size, int), TANGLED.layout.offsets["P@c"]
+    count[0], count[rows : rows + 2] = 400, (100, 300)
+    tally = Tally(TANGLED, Statistics(count, np.full(PAID, 0.25), np.zeros(PAID), np.zeros((PAID, 0))))
+    vector = optimistic(tally, DORL(transition_constant=0.5, reward_constant=2).widths(), 1000)
+    slack = 0.5 * np.log(6 * 4 * 18 * 1000 / 0.05) / 400
+    np.testing.assert_allclose(
+        vector[rows : rows + 3],
+        [0.25 - (slack / 4) ** 0.5 - slack, 0.75 - (slack * 0.75) ** 0.5 - slack, 0],
+        1e-5,
+    )
+    np.testing.assert_allclose(
+        vector[:2], [0.25 + (2 * np.log(6 * 3 * 6 * 1000 / 0.05) / 400) ** 0.5, 1], 1e-5
+    )
+
+
+def test_truncation_gives_the_largest_table_within_the_budgets():
+    value, budgets = np.random.default_rng(0).random((3, 4, 2)), np.array([0.1, 0.3, 0.05])
+    states = np.array(joint(value.shape))
+    largest = (value.ravel() + (states[:, None] != states) @ budgets).min(1)
+    np.testing.assert_allclose(truncate(jnp.asarray(value), budgets).ravel(), largest, 1e-5)
+    assert np.ptp(truncate(jnp.asarray(value), np.array(0.2))) == pytest.approx(0.2)
