@@ -7,47 +7,27 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.errors import InputError
+from bayes_damdp.planning import stationary
 from bayes_damdp.planning.exact import MAX_WORK, TooWide, evaluator
 from bayes_damdp.planning.keys import as_key
 from bayes_damdp.planning.policy import Policy
 from bayes_damdp.planning.problem import Problem, Uncertain, centred, model_of
 from bayes_damdp.planning.program import Program
 from bayes_damdp.planning.simulation import TableSimulator, play
-from bayes_damdp.structure import DAMDP, Structure, arrays
+from bayes_damdp.planning.solution import Estimate, Estimates
+from bayes_damdp.structure import DAMDP, FactoredMDP, FactoredStructure, Structure, arrays
 
 # A simulated value plays about this many nodes, within these numbers of episodes.
 SIMULATED_NODES = 500_000
 MIN_EPISODES, MAX_EPISODES = 200, 20_000
 
 
-class Estimate(float):
-    """A value that was simulated rather than computed, with its ``standard_error``."""
+def evaluate(
+    problem: Problem | FactoredMDP | Uncertain, policy: Any, *, draws: int = 500, seed: int = 0
+) -> Any:
+    """Return a policy's expected total reward or, in a factored MDP and without a horizon, its gain.
 
-    standard_error: float
-
-    def __repr__(self) -> str:
-        return f"{float(self):.6g} ± {self.standard_error:.2g} (simulated)"
-
-
-class Estimates(np.ndarray):
-    """Values that were simulated rather than computed, with the typical ``standard_error`` of one."""
-
-    standard_error: float
-
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
-        return np.asarray(array)[()]
-
-    def __array_finalize__(self, source: Any) -> None:
-        self.standard_error = getattr(source, "standard_error", np.nan)
-
-    def __repr__(self) -> str:
-        return f"{np.asarray(self)!r} ± {self.standard_error:.2g} (simulated)"
-
-
-def evaluate(problem: Problem | Uncertain, policy: Policy, *, draws: int = 500, seed: int = 0) -> Any:
-    """Return a policy's expected total reward.
-
-    It is exact unless the policy is a bounded one or the graph is too wide. The result then prints as
+    It is exact unless the policy is a bounded one or the problem is too large. The result then prints as
     simulated, and has a ``standard_error``.
 
     Parameters
@@ -60,6 +40,10 @@ def evaluate(problem: Problem | Uncertain, policy: Policy, *, draws: int = 500, 
     seed
         For the draws, and for any simulation.
     """
+    if isinstance(problem, FactoredMDP):
+        return stationary.evaluate(problem, policy, seed)
+    if isinstance(problem, Uncertain) and isinstance(problem.structure, FactoredStructure):
+        return stationary.evaluate_draws(problem, policy, arrays.whole(draws, "draws", 1), seed)
     if not isinstance(policy, Policy):
         raise InputError(f"expected a Policy, such as plan(problem).policy, not {type(policy).__name__}")
     if isinstance(problem, Uncertain):
@@ -68,10 +52,7 @@ def evaluate(problem: Problem | Uncertain, policy: Policy, *, draws: int = 500, 
         if program is not None:
             return np.asarray(_values(program, vectors, policy.choices))
         models = (DAMDP.from_vector(problem.structure, vector) for vector in np.asarray(vectors))
-        each = [simulated_value(model, policy, seed, effort=0.05) for model in models]
-        values = np.array(each).view(Estimates)
-        values.standard_error = float(np.mean([value.standard_error for value in each]))
-        return values
+        return Estimates.of([simulated_value(model, policy, seed, effort=0.05) for model in models])
     model = model_of(problem)
     if (program := _within_reach(model.structure, policy)) is None:
         return simulated_value(model, policy, seed)
@@ -84,9 +65,7 @@ def simulated_value(model: DAMDP, policy: Policy, seed: int, stream: int = 0, ef
     totals = model.vector[
         model.structure.reward_offsets + visited_cells(model, policy, seed, stream, effort)
     ].sum(1)
-    value = Estimate(totals.mean())
-    value.standard_error = float(totals.std(ddof=1) / np.sqrt(len(totals)))
-    return value
+    return Estimate.of(totals)
 
 
 def visited_cells(model: DAMDP, policy: Policy, seed: int, stream: int = 0, effort: float = 1) -> np.ndarray:

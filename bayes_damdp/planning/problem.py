@@ -6,6 +6,7 @@ import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.structure import DAMDP, Structure
+from bayes_damdp.structure.damdp import Tables
 
 
 @runtime_checkable
@@ -38,10 +39,10 @@ def model_of(problem: Problem) -> DAMDP:
     return problem.model
 
 
-def centred(model: DAMDP) -> tuple[np.ndarray, float]:
+def centred(model: Tables) -> tuple[np.ndarray, float]:
     """Return the model's vector with each class's rewards centred, and the value that this takes out.
 
-    Every node is paid once, so no policy's regret changes, and float32 keeps small differences.
+    Every node or term is paid once, so no policy's regret changes, and float32 keeps small differences.
     """
     layout, vector = model.structure.layout, model.vector.copy()
     classes = [table for table in layout.classes.values() if table.kind == "reward"]

@@ -1,64 +1,40 @@
 """`plan`: choosing between the exact and the bounded planner."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 import jax
 import numpy as np
 
-from bayes_damdp.errors import unknown
-from bayes_damdp.planning import bounded
+from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.planning import bounded, stationary
 from bayes_damdp.planning.evaluation import simulated_value
 from bayes_damdp.planning.exact import LOOP_CELLS, MAX_CELLS, MAX_WORK, fitting_planner, planner
 from bayes_damdp.planning.policy import Policy
 from bayes_damdp.planning.problem import Problem, centred, model_of
 from bayes_damdp.planning.search import SearchPolicy
-from bayes_damdp.structure import DAMDP, Structure, arrays
-
-
-@dataclass(frozen=True)
-class Solution:
-    """A policy and what is known of its quality.
-
-    Attributes
-    ----------
-    policy
-        The policy found.
-    value
-        Its expected total reward in an episode.
-    upper_bound
-        No policy's value exceeds this.
-    exact
-        Whether the policy is optimal and ``value`` was computed rather than simulated.
-    standard_error
-        That of a simulated ``value``; 0 where exact.
-    """
-
-    policy: Policy
-    value: float
-    upper_bound: float
-    exact: bool
-    standard_error: float
-
-    @property
-    def gap(self) -> float:
-        """How much better than ``policy`` the optimum could be."""
-        return max(self.upper_bound - self.value, 0.0)
+from bayes_damdp.planning.solution import Solution
+from bayes_damdp.structure import DAMDP, FactoredMDP, Structure, arrays
 
 
 def plan(
-    problem: Problem,
+    problem: Problem | FactoredMDP,
     *,
+    horizon: int | None = None,
     method: Literal["auto", "exact", "bounded"] = "auto",
     max_cells: int | None = None,
     seed: int = 0,
 ) -> Solution:
     """Find the best policy of a known model by backward induction (the paper's Algorithm 1).
 
+    A `FactoredMDP` is solved for its gain by relative value iteration, or over ``horizon`` steps. Its
+    bounded planner is fitted value iteration, with the bound of an approximate linear programme.
+
     Parameters
     ----------
     problem
-        A `DAMDP`, or any of `bd.problems`.
+        A `DAMDP`, a `FactoredMDP`, or any of `bd.problems`.
+    horizon
+        For a factored MDP, how many steps to plan for. By default, for ever.
     method
         ``"exact"`` refuses a problem that needs a table over ``max_cells``, before building any.
         ``"bounded"`` splits such tables, and returns a simulated value with a certified upper bound.
@@ -66,7 +42,7 @@ def plan(
     max_cells
         The largest table to build. More takes longer and usually narrows the gap; enough makes the
         result exact. By default it is 400 million for exact planning (about 4 GB), and follows the
-        graph's size for bounded planning.
+        graph's size for bounded planning. For a factored MDP it is 50 million, for exact planning alone.
     seed
         For the episodes that estimate a bounded policy's value.
 
@@ -76,11 +52,15 @@ def plan(
     >>> round(bd.plan(bd.problems.named("chain")).value, 2)
     3.42
     """
-    model = model_of(problem)
     if method not in ("auto", "exact", "bounded"):
         raise unknown("method", method, ["auto", "exact", "bounded"])
-    structure = model.structure
     limit = None if max_cells is None else arrays.whole(max_cells, "max_cells", 1)
+    if isinstance(problem, FactoredMDP):
+        return stationary.plan(problem, horizon, method, limit, seed)
+    model = model_of(problem)
+    structure = model.structure
+    if horizon is not None:
+        raise InputError("only a factored MDP takes a horizon: a DAMDP's is its number of layers")
     if method == "bounded" and limit is None:
         limit = bounded.thorough_planner(structure).max_cells
     found = (planner if method == "exact" else fitting_planner)(structure, limit or MAX_CELLS)

@@ -90,3 +90,15 @@ def test_a_mistake_in_a_problem_file_is_refused_by_line(tmp_path):
     (tmp_path / "p.yaml").write_text("\n".join([*lines, "transitions:", "  a: [a, w]"]))
     with pytest.raises(bd.InputError, match=r"line 7: .*unknown variable or signal 'w'"):
         bd.problems.load(tmp_path / "p.yaml")
+
+
+def test_a_policy_is_evaluated_in_each_drawn_model(log):
+    posterior = bd.fit(PUMP, log)
+    policy = bd.plan(posterior.mean()).policy
+    actions = (policy.table()["service"] == "yes").to_numpy(int)
+    expected = []
+    for vector in posterior.draw_vectors(20, 0):
+        good = PUMP.layout.table(vector, "P@pump")[[0, 1], actions, 1]
+        share = good[0] / (good[0] + 1 - good[1])
+        expected.append(PUMP.layout.table(vector, "R@output") @ [1 - share, share])
+    np.testing.assert_allclose(bd.evaluate(posterior, policy, draws=20), expected, 1e-5)

@@ -4,7 +4,6 @@ import pytest
 
 import bayes_damdp as bd
 from bayes_damdp.agents import factored
-from bayes_damdp.planning import stationary
 from bayes_damdp.structure import FactoredMDP
 
 RING = bd.problems.named("ring7")
@@ -128,7 +127,7 @@ def test_a_bound_on_the_span_gives_sublinear_regret_where_the_diameter_is_infini
 
 def test_regret_on_the_lower_bound_family_grows_as_the_root_of_the_span():
     problems = [bd.problems.jao(diameter, STEPS) for diameter in (16, 64, 256)]
-    spans = np.array([stationary.bias_span(problem) for problem in problems])
+    spans = np.array([bd.bias_span(problem) for problem in problems])
     regret = np.array(
         [totals(bd.run(p, {"dorl": factored.DORL()}, steps=STEPS, seeds=12))["dorl"] for p in problems]
     )

@@ -22,95 +22,95 @@ HERE = np.eye(3)
 
 def test_instance_1_has_its_published_values():
     model = bd.problems.named("sysadmin1")
-    solution = stationary.plan(model)
+    solution = bd.plan(model)
     assert solution.exact
     assert solution.value <= 8.452381009021614 <= solution.upper_bound < solution.value + 1e-8
-    assert stationary.bias_span(model) == pytest.approx(57.2669158)
-    assert stationary.plan(model, horizon=40).value == pytest.approx(342.6804636799682, rel=1e-10)
+    assert bd.bias_span(model) == pytest.approx(57.2669158)
+    assert bd.plan(model, horizon=40).value == pytest.approx(342.6804636799682, rel=1e-10)
 
 
 @pytest.mark.parametrize("seed", range(12))
 def test_random_models_agree_with_a_flat_linear_programme(seed):
     model = random_model(TANGLED, seed, concentration=0.3)
     moves, pay = listed(model)
-    solution = stationary.plan(model)
+    solution = bd.plan(model)
     assert solution.value == pytest.approx(linear_programme(moves, pay), rel=1e-7)
     bias = solution.bias.ravel()
     np.testing.assert_allclose((pay + moves @ bias).max(1), solution.value + bias, atol=1e-8)
-    assert stationary.evaluate(model, solution.policy) == pytest.approx(solution.value)
-    assert stationary.bias_span(model) <= stationary.factored_span(model) <= 3 * stationary.bias_span(model)
-    assert stationary.plan(model, horizon=5).value == pytest.approx(induction(moves, pay, 5)[0])
+    assert bd.evaluate(model, solution.policy) == pytest.approx(solution.value)
+    assert bd.bias_span(model) <= bd.factored_span(model) <= 3 * bd.bias_span(model)
+    assert bd.plan(model, horizon=5).value == pytest.approx(induction(moves, pay, 5)[0])
 
 
 def test_a_policy_acts_by_label_and_is_evaluated_in_another_model():
     planned, other = random_model(TANGLED, 0), random_model(TANGLED, 1)
-    policy, (moves, pay) = stationary.plan(planned, horizon=5).policy, listed(other)
+    policy, (moves, pay) = bd.plan(planned, horizon=5).policy, listed(other)
     value, actions = np.zeros(len(pay)), [(u, v) for u in range(3) for v in ("left", "right")]
     for step in reversed(range(5)):
         states = ({"a": ["off", "on"][a], "b": b, "c": c, "fixed": 0} for a, b, c in joint((2, 3, 2)))
         chosen = [actions.index(tuple(policy.act(step, state).values())) for state in states]
         value = (pay + moves @ value)[np.arange(len(pay)), chosen]
-    assert stationary.evaluate(other, policy) == pytest.approx(value[0])
+    assert bd.evaluate(other, policy) == pytest.approx(value[0])
     estimate = stationary.simulate(other, policy)
-    assert abs(estimate.value - value[0]) < 4 * estimate.standard_error
+    assert abs(estimate - value[0]) < 4 * estimate.standard_error
     with pytest.raises(bd.InputError, match="the step"):
         policy.act(5, TANGLED.initial)
     with pytest.raises(bd.InputError, match="'b' is missing"):
         policy.act(0, {"a": "on"})
     with pytest.raises(bd.InputError, match="other variables"):
-        stationary.evaluate(bd.problems.cycles(), policy)
+        bd.evaluate(bd.problems.cycles(), policy)
 
 
 def test_a_periodic_chain_converges():
     model = one_factor(np.stack([np.roll(HERE, 1, 1)] * 2, 1), [[1, 0], [0, 0], [0, 0]])
-    assert stationary.plan(model).value == pytest.approx(1 / 3)
-    assert stationary.diameter(model) == pytest.approx(2)
+    assert bd.plan(model).value == pytest.approx(1 / 3)
+    assert bd.diameter(model) == pytest.approx(2)
 
 
 def test_a_transient_state_pays_nothing_in_the_long_run():
     model = one_factor([[[0.999, 0.001, 0]] * 2, HERE[1:], HERE[1:]], [[1, 1], [0.2, 0], [0, 0.5]])
-    assert stationary.plan(model).value == pytest.approx(0.5)
-    assert stationary.diameter(model) == math.inf
+    assert bd.plan(model).value == pytest.approx(0.5)
+    assert bd.diameter(model) == math.inf
 
 
 def test_a_costly_way_to_a_better_state_is_found():
     model = one_factor([HERE[:2], HERE[[2, 2]], HERE[[2, 2]]], [[0.99, 0], [-100, -100], [1, 1]])
-    assert stationary.plan(model).value == pytest.approx(1)
+    assert bd.plan(model).value == pytest.approx(1)
 
 
 def test_a_gain_that_depends_on_the_start_is_the_starts_or_refused():
     moves, pay = [HERE[1:], HERE[[1, 1]], HERE[[2, 2]]], [[0, 0], [0.3, 0.1], [0.9, 0.9]]
-    solution = stationary.plan(one_factor(moves, pay, start=1))
+    solution = bd.plan(one_factor(moves, pay, start=1))
     assert solution.value == pytest.approx(0.3)
     assert np.isnan(solution.bias).tolist() == [True, False, True]
     with pytest.raises(bd.InputError, match=r"differs between the states.* between 0\.3 and 0\.9"):
-        stationary.plan(one_factor(moves, pay))
+        bd.plan(one_factor(moves, pay))
 
 
 def test_the_unit_and_origin_of_reward_change_nothing():
     model = random_model(TANGLED, 2)
     moved = FactoredMDP(TANGLED, model.transitions, {k: 1 + r * 1e-6 for k, r in model.rewards.items()})
-    assert (stationary.plan(moved).value - 3) * 1e6 == pytest.approx(stationary.plan(model).value)
+    assert (bd.plan(moved).value - 3) * 1e6 == pytest.approx(bd.plan(model).value)
 
 
 def test_the_product_of_cycles_has_a_small_span_and_no_diameter():
     model = bd.problems.cycles()
-    assert stationary.plan(model).value == pytest.approx(1)
-    assert stationary.diameter(model) == math.inf
-    assert stationary.bias_span(model) == pytest.approx(2)
-    assert stationary.factored_span(model) == pytest.approx(2)
-    assert 100 < stationary.diameter(bd.problems.cycles(stay=0.005)) < math.inf
+    assert bd.plan(model).value == pytest.approx(1)
+    assert bd.diameter(model) == math.inf
+    assert bd.bias_span(model) == pytest.approx(2)
+    assert bd.factored_span(model) == pytest.approx(2)
+    assert 100 < bd.diameter(bd.problems.cycles(stay=0.005)) < math.inf
 
 
 @pytest.mark.parametrize(("copies", "pairs"), [(1, 1), (2, 1), (1, 6)])
 def test_the_lower_bound_family_has_its_closed_forms(copies, pairs):
     model, switch = bd.problems.jao(40, copies=copies, pairs=pairs, advantage=0.02), 0.1
-    assert stationary.plan(model).value == pytest.approx(copies * (switch + 0.02) / (2 * switch + 0.02))
+    assert bd.plan(model).value == pytest.approx(copies * (switch + 0.02) / (2 * switch + 0.02))
     if pairs == 1:
-        assert stationary.bias_span(model) == pytest.approx(copies / (2 * switch + 0.02))
+        assert bd.bias_span(model) == pytest.approx(copies / (2 * switch + 0.02))
     if copies == 1:
         # With six pairs, the longest way leaves a pair, takes three moves in the tree, and enters a pair.
-        assert stationary.diameter(model) == pytest.approx(10 if pairs == 1 else 23)
+        assert bd.diameter(model) == pytest.approx(10 if pairs == 1 else 23)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -126,8 +126,11 @@ def test_the_bound_is_valid_and_near_the_approximate_programmes(seed):
 @pytest.mark.parametrize(("name", "horizon"), [("sysadmin1", 40), ("ring5", None)])
 def test_the_approximate_policy_is_within_a_percent_of_the_optimum(name, horizon):
     model = bd.problems.named(name)
-    solution, optimum = stationary.plan(model, horizon, "bounded"), stationary.plan(model, horizon).value
-    true = stationary.evaluate(model, solution.policy)
+    solution, optimum = (
+        bd.plan(model, horizon=horizon, method="bounded"),
+        bd.plan(model, horizon=horizon).value,
+    )
+    true = bd.evaluate(model, solution.policy)
     assert not solution.exact
     assert 0.99 * optimum <= true <= optimum + 1e-8 <= solution.upper_bound
     assert abs(solution.value - true) < 4 * solution.standard_error
@@ -135,6 +138,6 @@ def test_the_approximate_policy_is_within_a_percent_of_the_optimum(name, horizon
 
 def test_too_many_states_are_refused_before_any_table_is_built():
     with pytest.raises(bd.InputError, match="1e17 cells"):
-        stationary.plan(bd.problems.named("sysadmin10"), method="exact")
+        bd.plan(bd.problems.named("sysadmin10"), method="exact")
     with pytest.raises(bd.InputError, match="joint actions"):
-        stationary.plan(bd.problems.jao(copies=40))
+        bd.plan(bd.problems.jao(copies=40))

@@ -2,14 +2,14 @@
 
 from bayes_damdp.planning.stationary.measures import bias_span, diameter, factored_span
 from bayes_damdp.planning.stationary.policy import FactoredPolicy
-from bayes_damdp.planning.stationary.solve import FactoredSolution, evaluate, plan, simulate
+from bayes_damdp.planning.stationary.solve import evaluate, evaluate_draws, plan, simulate
 
 __all__ = [
     "FactoredPolicy",
-    "FactoredSolution",
     "bias_span",
     "diameter",
     "evaluate",
+    "evaluate_draws",
     "factored_span",
     "plan",
     "simulate",

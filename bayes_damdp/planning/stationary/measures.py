@@ -44,7 +44,7 @@ def factored_span(model: FactoredMDP) -> float:
 
 
 def _bias(model: FactoredMDP) -> np.ndarray:
-    return np.asarray(plan(_checked(model), method="exact").bias)
+    return np.asarray(plan(_checked(model), None, "exact", None, 0).bias)
 
 
 def _checked(model: FactoredMDP) -> FactoredMDP:

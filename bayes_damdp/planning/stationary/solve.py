@@ -1,14 +1,15 @@
 """Planning and evaluation in a known factored MDP."""
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.errors import InputError
 from bayes_damdp.planning.keys import as_key
+from bayes_damdp.planning.problem import centred
+from bayes_damdp.planning.solution import Estimate, Estimates, Solution
 from bayes_damdp.planning.stationary import fitted
 from bayes_damdp.planning.stationary.bellman import MAX_CELLS, Bellman, bellman, fits
 from bayes_damdp.planning.stationary.bound import upper_bound
@@ -24,59 +25,15 @@ MAX_HORIZON, MAX_PATH_CELLS = 100_000, 500_000_000
 PATHS, LONG_PATHS, LONG_STEPS = 10_000, 200, 2000
 
 
-class Estimate(NamedTuple):
-    """A simulated value."""
-
-    value: float
-    standard_error: float
-
-
-@dataclass(frozen=True)
-class FactoredSolution:
-    """A policy for a factored MDP, and what is known of its quality.
-
-    Attributes
-    ----------
-    policy
-        The policy found.
-    value
-        Its gain, the long-run reward per step; with a horizon, its expected total from the start.
-    upper_bound
-        No policy's value exceeds this. An exact gain lies between ``value`` and ``upper_bound``.
-    exact
-        Whether the policy is optimal and ``value`` was computed rather than simulated.
-    standard_error
-        That of a simulated ``value``; 0 where exact.
-    bias
-        Of an exact gain: how much more is earned in all from each state than from the worst, with an axis
-        per state variable. Where the gain is not the same everywhere, NaN at states that cannot be reached.
-    """
-
-    policy: FactoredPolicy
-    value: float
-    upper_bound: float
-    exact: bool
-    standard_error: float
-    bias: np.ndarray | None = field(default=None, repr=False)
-
-
-def plan(
-    model: FactoredMDP,
-    horizon: int | None = None,
-    method: str = "auto",
-    max_cells: int = MAX_CELLS,
-    seed: int = 0,
-) -> FactoredSolution:
+def plan(model: FactoredMDP, horizon: int | None, method: str, max_cells: int | None, seed: int) -> Solution:
     """Plan for ever or for ``horizon`` steps: see `bayes_damdp.plan`."""
-    if method not in ("auto", "exact", "bounded"):
-        raise unknown("method", method, ["auto", "exact", "bounded"])
     horizon = None if horizon is None else arrays.whole(horizon, "horizon", 1, MAX_HORIZON)
-    structure, max_cells = model.structure, arrays.whole(max_cells, "max_cells", 1)
+    structure, max_cells = model.structure, max_cells or MAX_CELLS
     if method == "bounded" or (method == "auto" and not fits(structure, min(max_cells, AUTO_CELLS))):
         # JAX fits the policy in the background while HiGHS works on the bound.
         found, bound = approximate_policy(model, horizon, seed), upper_bound(model, horizon, seed)
-        value, error = simulate(model, found, seed=seed)
-        return FactoredSolution(found, value, bound, False, error)
+        simulated = simulate(model, found, seed)
+        return Solution(found, float(simulated), bound, False, simulated.standard_error)
     backup, start = (
         bellman(structure, "none", max_cells),
         int(join(model.structure.start, structure.state_shape)),
@@ -84,21 +41,19 @@ def plan(
     if horizon is None:
         bias, values, low, high = solve_gain(backup, model.vector, start)
         policy = TablePolicy(structure, None, values.argmax(1)[None].astype(np.int32))
-        return FactoredSolution(
-            policy, float(low), float(high), True, 0.0, bias.reshape(structure.state_shape)
-        )
+        return Solution(policy, float(low), float(high), True, 0.0, bias.reshape(structure.state_shape))
     _check_length(horizon, backup.shape[0])
     with jax.enable_x64(True):
         values, choices = jax.device_get(_induct(backup, horizon, model.vector, None))
     value = float(values[start])
-    return FactoredSolution(TablePolicy(structure, horizon, choices), value, value, True, 0.0)
+    return Solution(TablePolicy(structure, horizon, choices), value, value, True, 0.0)
 
 
-def evaluate(model: FactoredMDP, policy: FactoredPolicy, seed: int = 0) -> float:
+def evaluate(model: FactoredMDP, policy: FactoredPolicy, seed: int, effort: float = 1) -> float:
     """Return a policy's gain, or its total over its horizon; simulated if it has too many states."""
     _check_policy(model.structure, policy)
     if not fits(model.structure, AUTO_CELLS):
-        return simulate(model, policy, seed=seed).value
+        return simulate(model, policy, seed, effort)
     backup, start = bellman(model.structure), int(join(model.structure.start, model.structure.state_shape))
     choices = np.asarray(tabulate(policy))
     if policy.horizon is None:
@@ -107,7 +62,17 @@ def evaluate(model: FactoredMDP, policy: FactoredPolicy, seed: int = 0) -> float
         return float(_induct(backup, policy.horizon, model.vector, choices)[0][start])
 
 
-def simulate(model: FactoredMDP, policy: FactoredPolicy, *, seed: int = 0) -> Estimate:
+def evaluate_draws(posterior: Any, policy: FactoredPolicy, draws: int, seed: int) -> np.ndarray:
+    """Return a policy's value in each of some models drawn from a posterior."""
+    _check_policy(posterior.structure, policy)
+    listed = fits(posterior.structure, AUTO_CELLS)
+    policy = TablePolicy(policy.structure, policy.horizon, tabulate(policy)) if listed else policy
+    models = (FactoredMDP.from_vector(posterior.structure, v) for v in posterior.draw_vectors(draws, seed))
+    each: list[Any] = [evaluate(model, policy, seed, effort=0.02) for model in models]
+    return np.array(each) if listed else Estimates.of(each)
+
+
+def simulate(model: FactoredMDP, policy: FactoredPolicy, seed: int = 0, effort: float = 1) -> Estimate:
     """Estimate a policy's value, with its standard error.
 
     With a horizon, it is the mean total of 10,000 paths from the start. Without, it is the mean reward of
@@ -116,6 +81,7 @@ def simulate(model: FactoredMDP, policy: FactoredPolicy, *, seed: int = 0) -> Es
     _check_policy(model.structure, policy)
     vector, centre = centred(model)
     paths, steps = (PATHS, policy.horizon) if policy.horizon else (LONG_PATHS, LONG_STEPS)
+    paths = round(effort * paths)
     rewards = (
         np.asarray(
             fitted.rollouts(
@@ -125,16 +91,7 @@ def simulate(model: FactoredMDP, policy: FactoredPolicy, *, seed: int = 0) -> Es
         )
         + centre
     )
-    values = rewards.sum(0) if policy.horizon else rewards[steps // 4 :].mean(0)
-    return Estimate(float(values.mean()), float(values.std(ddof=1) / np.sqrt(paths)))
-
-
-def centred(model: FactoredMDP) -> tuple[np.ndarray, float]:
-    """Return the vector with each class's rewards centred, for float32, and what that takes from a step."""
-    layout, vector = model.structure.layout, model.vector.copy()
-    for key, table in model.rewards.items():
-        layout.table(vector, key)[...] -= table.mean()
-    return vector, float(sum(model.rewards[key].mean() for key in model.structure.reward_class.values()))
+    return Estimate.of(rewards.sum(0) if policy.horizon else rewards[steps // 4 :].mean(0))
 
 
 def approximate_policy(model: FactoredMDP, horizon: int | None, seed: int) -> FactoredPolicy:

@@ -44,7 +44,7 @@ class FactoredWorld:
             _, values, gain, _ = solve_gain(bellman(structure), model.vector, start)
             gaps = values.max(1, keepdims=True) - values
         else:
-            gain = simulate(model, approximate_policy(model, None, 0)).value
+            gain = simulate(model, approximate_policy(model, None, 0))
         noise = np.array(
             [
                 0 if key in model.distributions else model.reward_noise
@@ -58,7 +58,7 @@ class FactoredWorld:
             model.structure.start,
             noise if noise.any() else None,
             model.distributions,
-            gain,
+            float(gain),
             gaps,
         )
         return jax.device_put(world), float(gain)

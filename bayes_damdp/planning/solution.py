@@ -1,0 +1,79 @@
+"""What planning and evaluation return."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A policy and what is known of its quality.
+
+    Attributes
+    ----------
+    policy
+        The `Policy` found or, for a factored MDP, the `FactoredPolicy`.
+    value
+        Its expected total reward in an episode or over a horizon. For a factored MDP without a horizon,
+        its gain: the long-run reward per step.
+    upper_bound
+        No policy's value exceeds this. An exact gain lies between ``value`` and ``upper_bound``.
+    exact
+        Whether the policy is optimal and ``value`` was computed rather than simulated.
+    standard_error
+        That of a simulated ``value``; 0 where exact.
+    bias
+        With an exact gain: how much more is earned in all from each state than from the worst, with an axis
+        per state variable. Where the gain is not the same everywhere, NaN at states out of the start's reach.
+    """
+
+    policy: Any
+    value: float
+    upper_bound: float
+    exact: bool
+    standard_error: float
+    bias: np.ndarray | None = field(default=None, repr=False)
+
+    @property
+    def gap(self) -> float:
+        """How much better than ``policy`` the optimum could be."""
+        return max(self.upper_bound - self.value, 0.0)
+
+
+class Estimate(float):
+    """A value that was simulated rather than computed, with its ``standard_error``."""
+
+    standard_error: float
+
+    @classmethod
+    def of(cls, draws: np.ndarray) -> "Estimate":
+        """Return the mean of independent draws."""
+        value = cls(draws.mean())
+        value.standard_error = float(draws.std(ddof=1) / np.sqrt(len(draws)))
+        return value
+
+    def __repr__(self) -> str:
+        return f"{float(self):.6g} ± {self.standard_error:.2g} (simulated)"
+
+
+class Estimates(np.ndarray):
+    """Values that were simulated rather than computed, with the typical ``standard_error`` of one."""
+
+    standard_error: float
+
+    @classmethod
+    def of(cls, each: Sequence[Estimate]) -> "Estimates":
+        values = np.array(each).view(cls)
+        values.standard_error = float(np.mean([value.standard_error for value in each]))
+        return values
+
+    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+        return np.asarray(array)[()]
+
+    def __array_finalize__(self, source: Any) -> None:
+        self.standard_error = getattr(source, "standard_error", np.nan)
+
+    def __repr__(self) -> str:
+        return f"{np.asarray(self)!r} ± {self.standard_error:.2g} (simulated)"
