@@ -9,6 +9,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from datetime import datetime
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,7 @@ from bayes_damdp.structure.labels import text
 MAX_BYTES = 2**30
 MAX_ROWS = 50_000_000
 MAX_COLUMNS = 16_384
+MAX_LINE = 2**20
 MAX_SHEET_ROWS = 1_048_576
 MAX_SHEET_BYTES = 2**29
 HEADER_ROWS = 50
@@ -205,11 +207,10 @@ def _from_frame(frame: pd.DataFrame, wanted: _Wanted) -> Table:
 
 
 def _from_text(path: PathLike, wanted: _Wanted) -> Table:
+    _check_line_count(existing(path, MAX_BYTES))
     content = read_text(path, MAX_BYTES).encode()
-    if len(content) > MAX_ROWS:
-        _check_rows(path, max(content.count(b"\n"), content.count(b"\r")), MAX_ROWS)
-    start = [line.encode() for line in islice(_lines(content), HEADER_ROWS)] or [b""]
     with _damaged(path, "delimited text"):
+        start = [line.encode() for line in islice(_lines(content), HEADER_ROWS)] or [b""]
         (above, delimiter), header = wanted.header(
             ((above, delimiter), next(_records(line[: csv.field_size_limit()], delimiter), []))
             for above, line in enumerate(start)
@@ -232,8 +233,22 @@ def _from_text(path: PathLike, wanted: _Wanted) -> Table:
     return Table(str(path), frame, place, delimiter)
 
 
+def _check_line_count(file: Path) -> None:
+    if file.stat().st_size <= MAX_ROWS:
+        return
+    ends = np.zeros(2, int)
+    with file.open("rb") as stream:
+        while block := stream.read(2**18):
+            ends += [np.count_nonzero(np.frombuffer(block, np.uint8) == end) for end in b"\r\n"]
+            _check_rows(file, ends.max(), MAX_ROWS)
+
+
 def _lines(content: bytes) -> Iterator[str]:
-    return io.TextIOWrapper(io.BytesIO(content), "utf-8", errors="replace", newline="")
+    stream = io.TextIOWrapper(io.BytesIO(content), "utf-8", errors="replace", newline="")
+    while line := stream.readline(MAX_LINE + 1):
+        if len(line) > MAX_LINE:
+            raise csv.Error(f"a line is longer than the limit of {MAX_LINE:,} characters")
+        yield line
 
 
 def _records(content: bytes, delimiter: str) -> Any:
@@ -386,7 +401,9 @@ def _heading(cell: object) -> str:
 def _cell_text(cell: Any) -> str:
     if isinstance(cell, list | np.ndarray):
         return text(tuple(cell))
-    return "" if pd.isna(cell) is True else text(cell)
+    if pd.isna(cell) is True:
+        return ""
+    return str(cell).removesuffix(" 00:00:00") if isinstance(cell, datetime) else text(cell)
 
 
 def _as_text(cells: pd.Series | pd.Index) -> pd.Index:

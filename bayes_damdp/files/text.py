@@ -9,6 +9,8 @@ from bayes_damdp.errors import InputError
 
 type PathLike = str | os.PathLike[str]
 
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
 
 def existing(path: PathLike, limit: int) -> Path:
     """Return the path of an ordinary file of at most ``limit`` bytes."""
@@ -23,7 +25,9 @@ def existing(path: PathLike, limit: int) -> Path:
 def read_text(path: PathLike, limit: int) -> str:
     """Return a file's text, from any encoding that Excel or Notepad saves."""
     content = existing(path, limit).read_bytes()
-    found = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=10).best()
+    # Labels and numbers are no natural language, so what decodes counts for more than what looks likely.
+    matches = from_bytes(content, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False)
+    found = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
     if found is None or "\0" in str(found):
         raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252: save it as UTF-8")
     return str(found)

@@ -166,7 +166,11 @@ def _nodes(table: Table, structure: Structure) -> tuple[np.ndarray, list[Node]]:
     for code, name in enumerate(written.tolist()):
         if (at := names.find(name)) is None:
             where = table.where((codes == code).argmax())
-            raise unknown("node", name, names.exact, where) if name else InputError(f"{where}: no node")
+            raise (
+                unknown("node", name, names.exact, where)
+                if name
+                else InputError(f"{where}: this row has no node")
+            )
         present.append(structure.wiring.nodes[at])
     return codes, present
 

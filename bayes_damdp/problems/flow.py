@@ -14,12 +14,14 @@ from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.planning.keys import fast
 from bayes_damdp.structure import DAMDP, Structure, arrays
 from bayes_damdp.structure.labels import Label, natural_order
-from bayes_damdp.structure.nodes import MAX_TABLE_CELLS, topological_order
+from bayes_damdp.structure.nodes import topological_order
 
 type Edge = tuple[Label, Label]
 type Split = tuple[int, ...]
 
 MAX_SPLITS = 100_000
+MAX_CELLS = 30_000_000
+"""Pairs of state and action, counted for each node and again for each edge that leaves it."""
 
 
 @jax.tree_util.register_dataclass
@@ -108,11 +110,8 @@ def leaky_flow(
     most = _most_held(graph, order, supply, capacities)
     outgoing = {name: tuple(sorted(graph.succ[name], key=natural_order)) for name in order}
     bounds = {name: tuple(min(capacities[name, child], most) for child in outgoing[name]) for name in order}
-    if (
-        sum(_ways(limits, most) * (most + 1) * (len(limits) + 1) for limits in bounds.values())
-        > MAX_TABLE_CELLS
-    ):
-        raise InputError(f"the network needs more than {MAX_TABLE_CELLS:,} cells: use a larger unit of flow")
+    if sum(_ways(limits, most) * (most + 1) * (len(limits) + 1) for limits in bounds.values()) > MAX_CELLS:
+        raise InputError(f"the network needs more than {MAX_CELLS:,} cells: use a larger unit of flow")
     declared, splits, carried = nx.DiGraph(), {}, {}
     declared.add_nodes_from(order)
     for name, children in outgoing.items():

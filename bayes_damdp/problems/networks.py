@@ -12,19 +12,21 @@ import numpy as np
 from bayes_damdp.errors import InputError, located, unknown
 from bayes_damdp.files.documents import MAX_BYTES, MAX_DEPTH
 from bayes_damdp.files.tables import read_table
-from bayes_damdp.files.text import PathLike, read_text
+from bayes_damdp.files.text import PathLike, existing, read_text
 from bayes_damdp.structure import arrays
 from bayes_damdp.structure.labels import Label, loosely
-from bayes_damdp.structure.nodes import MAX_EDGES
+from bayes_damdp.structure.nodes import MAX_EDGES, MAX_NODES
 
 QUANTITIES = ("capacity", "failure")
+MAX_EDGE_TABLE_BYTES = 2**27
 
 
 def read_edge_table(path: PathLike) -> nx.DiGraph:
     """Read a table with the columns ``from`` and ``to``, and perhaps ``capacity`` and ``failure``."""
+    existing(path, MAX_EDGE_TABLE_BYTES)
     table, graph, names = read_table(path, ["from", "to"], QUANTITIES), nx.DiGraph(), dict[str, Label]()
-    if len(table) > MAX_EDGES:
-        raise InputError(f"{path} has more than the limit of {MAX_EDGES:,} edges")
+    if len(table) > MAX_EDGES or table.labels("from")[1].append(table.labels("to")[1]).nunique() > MAX_NODES:
+        raise InputError(f"{path} has more than the limit of {MAX_NODES:,} nodes or {MAX_EDGES:,} edges")
     quantities = {name: table.numbers(name) for name in QUANTITIES if name in table}
     quantities = {name: values for name, values in quantities.items() if not np.isnan(values).all()}
     for row, ends in enumerate(zip(table.texts("from"), table.texts("to"), strict=True)):

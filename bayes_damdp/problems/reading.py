@@ -171,7 +171,8 @@ def _check_size(document: Document, stated: GraphDocument) -> None:
     for what, amount, limit in (
         ("nodes", sum(repeats for repeats, _ in nodes), MAX_NODES),
         ("pairs of state and action", cells, MAX_TABLE_CELLS),
-        ("labels and entries", values + sum(map(labels, counts)), MAX_STATED_VALUES),
+        ("labels and entries", values, MAX_STATED_VALUES),
+        ("labels in spaces of different sizes", sum(map(labels, counts)), 4 * MAX_LABELS),
     ):
         if amount > limit:
             raise InputError(
