@@ -37,7 +37,10 @@ def save(path: PathLike, structure: Any, agent: Any, state: Any, progress: Progr
 
     from bayes_damdp.files import netcdf
 
-    declared = {"structure": json.dumps(structure.to_json()), "agent": json.dumps(_declaration(agent))}
+    declared = {
+        "structure": json.dumps(structure.to_json()),
+        "agent": json.dumps(_declaration(agent, structure)),
+    }
     root = xr.Dataset(attrs=netcdf.header("learner") | declared)
     if progress is not None:
         root = root.assign(
@@ -47,7 +50,7 @@ def save(path: PathLike, structure: Any, agent: Any, state: Any, progress: Progr
         ).assign_coords(node=list(map(text, structure.nodes)))
     groups = {"/": root, "state": netcdf.leaves_to_dataset(state)}
     if isinstance(start := getattr(agent, "priors", None), Posterior):
-        groups["start"] = storage.to_dataset(start.whole.scheme, start.priors, start.statistics)
+        groups["start"] = storage.to_dataset(start.scheme, start.priors, start.statistics)
     netcdf.save(xr.DataTree.from_dict(groups), path)
 
 
@@ -106,7 +109,7 @@ def _built_in() -> dict[str, Any]:
     return {agent.__name__: agent for agent in (*BY_NAME.values(), *factored.BY_NAME.values())}
 
 
-def _declaration(agent: Any) -> dict[str, Any]:
+def _declaration(agent: Any, structure: Any) -> dict[str, Any]:
     name, priors, settings = type(agent).__name__, getattr(agent, "priors", None), None
     if _built_in().get(name) is type(agent):
         given = (field.name for field in fields(agent) if field.name != "priors")
@@ -114,5 +117,7 @@ def _declaration(agent: Any) -> dict[str, Any]:
     return {
         "type": name,
         "settings": settings,
-        "priors": priors.to_json() if isinstance(priors, Priors) else None,
+        "priors": priors.to_json(priors.refine(structure).classes.values())
+        if isinstance(priors, Priors)
+        else None,
     }

@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from bayes_damdp.cli import wind
 from bayes_damdp.cli.fit import fit
 from bayes_damdp.cli.inspect import inspect
 from bayes_damdp.cli.plan import plan
@@ -13,6 +14,7 @@ from bayes_damdp.errors import InputError
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for command in run, plan, fit, inspect:
     app.command()(command)
+app.add_typer(wind.app, name="wind")
 
 
 @app.callback()
@@ -24,6 +26,6 @@ def main() -> None:
     """Run the command line. Bad input gives one message and exit status 2; a failure to read or write, 1."""
     try:
         app(prog_name="bayes-damdp")
-    except (InputError, OSError) as error:
-        typer.echo(f"error: {error}", err=True)
+    except (InputError, OSError, MemoryError) as error:
+        typer.echo(f"error: {'out of memory. ' if isinstance(error, MemoryError) else ''}{error}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)

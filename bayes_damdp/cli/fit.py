@@ -45,14 +45,17 @@ def fit(
         "planned_exactly": solution.exact,
         "value": _interval(value),
         "value_of_logged_policy": _interval(logged),
-        "gain": _interval(value - logged) | {"probability_positive": (value > logged).mean()},
+        "gain": _interval(value - logged) | {"probability_positive": float((value > logged).mean())},
     }
+    if errors := [drawn.standard_error for drawn in (value, logged) if hasattr(drawn, "standard_error")]:
+        facts["simulation_error_per_draw"] = max(errors)
     table = output.policy_table(solution.policy)
     files = [bd.report(posterior, out, title=file.title)] if report else []
     posterior.save(out / "posterior.nc")
     files.append(out / "posterior.nc")
     if table is None:
-        facts["note"] = "the policy is too long for a table: plan on posterior.mean() from Python"
+        facts["note"] = output.NO_TABLE
+        (out / "policy.csv").unlink(missing_ok=True)  # an earlier fit's would pass for this one's
     else:
         write_table(table, out / "policy.csv")
         files.append(out / "policy.csv")
@@ -62,5 +65,5 @@ def fit(
 def _interval(draws: Any) -> dict[str, float]:
     import numpy as np
 
-    low, high = np.quantile(draws, [0.05, 0.95])
-    return {"mean": draws.mean(), "5%": low, "95%": high}
+    low, high = np.quantile(np.asarray(draws), [0.05, 0.95])
+    return {"mean": float(draws.mean()), "5%": low, "95%": high}

@@ -1,5 +1,6 @@
 """``bayes-damdp inspect``."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -46,15 +47,15 @@ def _result(tree: Any) -> dict[str, Any]:
 
 def _posterior(tree: Any) -> dict[str, Any]:
     """Describe a posterior without its priors, which may be code that the file does not hold."""
-    from bayes_damdp.posterior import storage
-    from bayes_damdp.priors import Priors
-    from bayes_damdp.structure import Layout
+    import numpy as np
 
-    structure, _, elsewhere = storage.declarations(tree.to_dataset(), Priors())
-    layout, counts = Layout([*structure.classes.values(), *elsewhere]), tree["count"].values
-    facts = _structure(structure)
-    facts["classes"]["observations"] = [counts[layout.span(key)].sum() for key in structure.classes]
-    return {"observations": counts.sum()} | facts
+    from bayes_damdp.posterior import storage
+
+    stored = storage.read(tree.to_dataset())
+    counts, facts = stored.statistics.count, _structure(stored.structure, stored.layout)
+    facts["classes"]["observations"] = np.add.reduceat(counts, stored.layout.edges[:-1])
+    logs = {"log": asdict(stored.log_counts)} if stored.log_counts else {}
+    return {"observations": counts.sum()} | logs | facts
 
 
 def _learner(tree: Any) -> dict[str, Any]:
@@ -74,19 +75,19 @@ def _problem(path: Path) -> dict[str, Any]:
     return facts | _structure(file.structure)
 
 
-def _structure(structure: Any) -> dict[str, Any]:
+def _structure(structure: Any, layout: Any = None) -> dict[str, Any]:
     import pandas as pd
 
     rows = [
         (
             key,
             table.kind,
-            table.members[0],
+            next(iter(table.members), None),
             len(table.members),
             ", ".join(a.name for a in table.axes),
             table.shape,
         )
-        for key, table in structure.classes.items()
+        for key, table in (layout or structure.layout).classes.items()
     ]
     classes = pd.DataFrame(rows, columns=["class", "kind", "first", "members", "axes", "shape"])
     return {"structure": repr(structure), "classes": classes}

@@ -26,6 +26,7 @@ JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object,
 
 MAX_POLICY_ROWS = 1_000_000
 SHOWN_ROWS = 40
+NO_TABLE = "this policy has no table that could be listed: in Python, use the act method of bd.plan's policy"
 
 
 def find_problem(target: str) -> "ProblemFile":
@@ -46,15 +47,16 @@ def check_folder(out: Path) -> None:
 
 
 def policy_table(policy: "Policy") -> "pd.DataFrame | None":
-    """Return every node's rule as rows of ``node``, ``state``, ``given`` and ``action``; None if too long.
+    """Return every node's rule as rows of ``node``, ``state``, ``given`` and ``action``; None if it has none.
 
     ``given`` is what else the node looks at. An empty ``state`` stands for any.
     """
     import pandas as pd
 
+    from bayes_damdp.planning.search import SearchPolicy
     from bayes_damdp.structure.labels import text
 
-    if sum(policy.rules.sizes) > MAX_POLICY_ROWS:
+    if isinstance(policy, SearchPolicy) or sum(policy.rules.sizes) > MAX_POLICY_ROWS:
         return None
     rows = []
     for name, node in policy.rules.structure.nodes.items():

@@ -12,6 +12,7 @@ from bayes_damdp.errors import InputError, located
 def plan(
     target: output.ProblemArgument,
     method: Annotated[str, typer.Option(help="auto, exact or bounded.")] = "auto",
+    max_cells: Annotated[int | None, typer.Option(help="The largest table to build.")] = None,
     out: Annotated[Path | None, typer.Option(help="A folder to write policy.csv to.")] = None,
     as_json: output.JsonOption = False,
 ) -> None:
@@ -25,12 +26,12 @@ def plan(
     if out is not None:
         output.check_folder(out)
     with located(target):
-        solution = bd.plan(file.problem, method=method)  # type: ignore[arg-type]
+        solution = bd.plan(file.problem, method=method, max_cells=max_cells)  # type: ignore[arg-type]
     facts: dict[str, Any] = {"problem": file.title}
     facts |= {name: getattr(solution, name) for name in ("value", "upper_bound", "exact", "standard_error")}
     facts["policy"] = table = output.policy_table(solution.policy)
     if table is None:
-        facts["note"] = "the policy is too long for a table: use its act method from Python"
+        facts["note"] = output.NO_TABLE
     elif out is not None:
         write_table(table, out / "policy.csv")
         facts["files"] = [out / "policy.csv"]

@@ -1,6 +1,7 @@
 """Stored objects: netCDF files that say what they hold and in which version of the format."""
 
 import os
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -35,20 +36,24 @@ def save(tree: xr.DataTree, path: str | os.PathLike[str]) -> None:
         node.path: {
             name: {"compression": "gzip", "compression_opts": 1, "fletcher32": True}
             for name, array in node.to_dataset(inherit=False).variables.items()
-            if array.ndim and array.size and array.dtype.kind in "fiu"
+            if _is_numeric(array)
         }
         for node in tree.subtree
     }
     tree = tree.copy()
-    tree.attrs = tree.attrs | {"checksum": _checksum(tree)}
+    tree.attrs = tree.attrs | {"digest": _checksum(tree)}
     # HDF5 can crash the process when the disk fills under it, so it writes to memory.
     write_bytes(path, tree.to_netcdf(engine="h5netcdf", encoding=encoding))
 
 
 def load(path: str | os.PathLike[str], content: str | None = None) -> xr.DataTree:
     """Read a file that `save` wrote, which must hold ``content`` if that is given."""
+    import h5py
+
     file = existing(path, MAX_BYTES)
     try:
+        with h5py.File(file) as raw:  # where this fails, h5netcdf would also print a traceback of its own
+            dict(raw["/"].attrs)
         with xr.open_datatree(file, engine="h5netcdf", create_default_indexes=False) as unread:
             _check_header(unread, path, content)
         tree = xr.load_datatree(file, engine="h5netcdf")
@@ -56,8 +61,8 @@ def load(path: str | os.PathLike[str], content: str | None = None) -> xr.DataTre
         raise
     except Exception as error:  # damage makes HDF5 and xarray raise almost anything
         raise InputError(f"{path} is damaged or is not a netCDF file ({error})") from error
-    if tree.attrs.pop("checksum", None) not in (None, _checksum(tree)):
-        raise InputError(f"{path} is damaged: its text differs from what was saved")
+    if tree.attrs.pop("digest", None) not in (None, _checksum(tree)):
+        raise InputError(f"{path} is damaged: its content differs from what was saved")
     return tree
 
 
@@ -116,14 +121,18 @@ def _check_header(tree: xr.DataTree, path: str | os.PathLike[str], content: str 
 
 
 def _checksum(tree: xr.DataTree) -> str:
-    """Hash the text in a tree, which HDF5's own checksums leave out."""
+    """Hash a tree's text and arrays. HDF5's own checksums miss damage to text and to its index of chunks."""
     parts: list[tuple[str, str, Any]] = []
     for node in tree.subtree:
-        attributes = (
-            pair for pair in node.attrs.items() if isinstance(pair[1], str) and pair[0] != "checksum"
-        )
-        parts += [(node.path, str(name), str(value)) for name, value in attributes]
+        texts = (pair for pair in node.attrs.items() if isinstance(pair[1], str) and pair[0] != "digest")
+        parts += [(node.path, f"@{name}", str(value)) for name, value in texts]
         for name, array in node.to_dataset(inherit=False).variables.items():
             if array.dtype.kind in "OUT" and array.size:
                 parts.append((node.path, str(name), "\n".join(map(str, array.values.ravel()))))
+            elif _is_numeric(array):
+                parts.append((node.path, str(name), zlib.crc32(np.ascontiguousarray(array.values).data)))
     return digest(sorted(parts))
+
+
+def _is_numeric(array: xr.Variable) -> bool:
+    return bool(array.ndim and array.size and array.dtype.kind in "fiu")

@@ -39,12 +39,12 @@ class PriorsBlock(Schema):
         )
 
 
-def state_priors(priors: Priors) -> dict[str, Any]:
-    """Undo `PriorsBlock.build`."""
-    chosen = priors.transition, priors.reward, *priors.by_class.values()
-    stated = {id(prior): _state_prior(prior) for prior in chosen}
-    block = {"transition": stated[id(priors.transition)], "reward": stated[id(priors.reward)]}
-    by_class = {key: stated[id(prior)] for key, prior in priors.by_class.items()}
+def state_priors(priors: Priors, structure: Any) -> dict[str, Any]:
+    """Undo `PriorsBlock.build`, with any functions of labels worked out on the structure's classes."""
+    stored = priors.to_json(priors.refine(structure).classes.values())
+    stated = [_stated(prior) for prior in stored["priors"]]
+    by_class = {key: stated[number] for key, number in stored["by_class"].items()}
+    block = {kind: stated[stored[kind]] for kind in ("transition", "reward")}
     return block | ({"by_class": by_class} if by_class else {})
 
 
@@ -73,7 +73,10 @@ def state_distribution(built: Any) -> dict[str, Any]:
     """Undo `distribution`."""
     for name, family in _families().items():
         if type(built) is family:
-            return {"type": name, **{field: _plain(getattr(built, field)) for field in _parameters(family)}}
+            return {
+                "type": name,
+                **{field: np.asarray(getattr(built, field)).tolist() for field in _parameters(family)},
+            }
     raise InputError(f"a file cannot state a {type(built).__name__}, only {', '.join(_families())}")
 
 
@@ -117,26 +120,21 @@ def _resolved(stated: Any, what: str, kinds: Mapping[str, Any]) -> tuple[Any, di
 
 def _prior(stated: Any) -> Declaration:
     def argument(name: str, value: Any) -> Any:
+        if name == "base":
+            return _prior(value)
+        if name == "names" and isinstance(value, list):
+            return list(map(str, value))
         if not isinstance(value, Mapping):
             numbers = arrays.numbers(value, f"its {name}")
             return value if isinstance(value, int) else numbers.tolist()
-        return _prior(value) if "type" in value else {key: argument(name, v) for key, v in value.items()}
+        return {key: argument(name, v) for key, v in value.items()}
 
     kind, given = _resolved(stated, "prior", BUILT_IN)
     return kind(**{name: argument(name, value) for name, value in given.items()})
 
 
-def _state_prior(prior: Any) -> dict[str, Any]:
-    name = type(prior).__name__
-    if BUILT_IN.get(name) is not type(prior):
-        raise InputError(f"the prior {name} is code, which a file cannot state")
-    given = {field: getattr(prior, field) for field in _parameters(type(prior))}
-    return {"type": name, **{field: _plain(value) for field, value in given.items() if value is not None}}
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Declaration):
-        return _state_prior(value)
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    return np.asarray(value).tolist()
+def _stated(stored: Mapping[str, Any]) -> dict[str, Any]:
+    if "custom" in stored:
+        raise InputError(f"the prior {stored['custom']} is code, which a file cannot state")
+    given = {name: value for name, value in stored.items() if value is not None}
+    return given | ({"base": _stated(given["base"])} if "base" in given else {})

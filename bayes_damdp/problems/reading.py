@@ -199,13 +199,13 @@ def _model(document: Document, stated: TablesBlock, structure: Any) -> DAMDP | F
     for block in "initial", "transitions", "rewards":
         kind = "reward" if block == "rewards" else "transition"
         class_of = getattr(structure, f"{kind}_class")
-        keys, names, known = set(class_of.values()), list(class_of), Names(class_of)
+        keys = {text(name): key for name, key in class_of.items()} | {key: key for key in class_of.values()}
+        known, found = Names(keys), list(keys.values())
         for name, entry in getattr(stated, block).items():
             with _at(document, "tables", block, name):
-                at = known.find(name)
-                if name not in keys and at is None:
-                    raise unknown(f"node or {kind} class", name, [*sorted(keys), *known.exact])
-                table = structure.classes[name if name in keys or at is None else class_of[names[at]]]
+                if (at := known.find(name)) is None:
+                    raise unknown(f"node or {kind} class", name, keys)
+                table = structure.classes[found[at]]
                 if kind == "reward" and isinstance(entry, Mapping):
                     entry = distribution(entry, table.shape)
                 else:

@@ -42,7 +42,11 @@ def save(
         stated |= _factored(problem.structure) | {"tables": _tables(problem)}
     else:
         stated |= _structure(model_of(problem).structure) | {"tables": _tables(model_of(problem))}
-    write_document(stated | ({} if priors is None else {"priors": state_priors(priors)}), path)
+    if priors is not None:
+        stated["priors"] = state_priors(
+            priors, getattr(getattr(problem, "model", problem), "structure", problem)
+        )
+    write_document(stated, path)
 
 
 def _structure(structure: Structure) -> dict[str, Any]:

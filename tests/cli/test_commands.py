@@ -46,6 +46,13 @@ def test_plan_prints_and_writes_a_policy_whose_labels_stay_text(command, tmp_pat
     assert "value: 3.42\n" in command("plan", "chain")[1]
 
 
+def test_a_bounded_plan_says_that_it_is_one(command):
+    facts = answer(command, "plan", "diamond9", "--method", "bounded", "--max-cells", 30)
+    assert not facts["exact"]
+    assert facts["upper_bound"] >= bd.plan(bd.problems.named("diamond9")).value - 1e-4
+    assert (facts["policy"], "no table" in facts["note"]) == (None, True)
+
+
 def test_the_supply_chain_from_its_files_to_a_gain_that_is_real(command, tmp_path):
     facts = answer(command, "fit", CHAIN, HISTORY, "--out", tmp_path, "--no-report")
     file, posterior = bd.problems.load(CHAIN), bd.load_posterior(tmp_path / "posterior.nc")
@@ -65,6 +72,7 @@ def test_the_supply_chain_from_its_files_to_a_gain_that_is_real(command, tmp_pat
         (LOG.replace("stop", "stpo"), "line 2: node '=a': unknown action 'stpo'; the nearest is 'stop'"),
         (LOG + "1,b,=x,=go,0\n", "line 4: node 'b' has two rows"),
         (LOG.replace("=go", "stop"), "line 3: node 'b': action 'stop' is illegal"),
+        (LOG.replace("=x", "y"), "line 3: node 'b': .*rules out"),
         (LOG.replace(",0", ",inf"), "line 2: the reward 'inf'"),
     ],
 )

@@ -15,7 +15,7 @@ WHOLE = (Path(__file__).parent / "stored" / "learner_v1.nc").read_bytes()
     [
         (b"", "damaged"),
         (WHOLE[: len(WHOLE) // 2], "damaged"),
-        (WHOLE.replace(b"worn", b"warn"), "damaged: its text differs"),
+        (WHOLE.replace(b"worn", b"warn"), "damaged: its content differs"),
         (xr.DataTree().to_netcdf(), "not written by bayes-damdp"),
         (xr.Dataset(attrs=netcdf.header("result")).to_netcdf(), "holds a result, not a learner"),
         (xr.Dataset(attrs=netcdf.header("learner")).to_netcdf(), "damaged .*agent"),

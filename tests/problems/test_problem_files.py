@@ -91,6 +91,15 @@ def test_the_objects_come_back(make, name, tmp_path):
     assert file.problem.model.distributions.keys() == problem.model.distributions.keys()
 
 
+def test_priors_given_as_functions_or_models_are_written_as_numbers(tmp_path):
+    model = bd.problems.river_swim(3, 3)
+    priors = bd.Priors(bd.priors.Centred(model, 5), bd.priors.Regression(lambda labels: [1, labels["state"]]))
+    save(model, tmp_path / "p.yaml", priors)
+    before, after = (bd.Posterior(model.structure, one) for one in (priors, load(tmp_path / "p.yaml").priors))
+    np.testing.assert_allclose(after.mean().vector, before.mean().vector)
+    np.testing.assert_allclose(after.whole.variance(), before.whole.variance())
+
+
 def test_repeated_nodes_are_stated_once(tmp_path):
     save(bd.problems.river_swim().structure, tmp_path / "p.yaml")
     assert len(read_document(tmp_path / "p.yaml").value["nodes"]) == 2
