@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 
+from bayes_damdp.cli.output import JsonOption, check_folder, show
 from bayes_damdp.errors import InputError, require
 
 
@@ -21,7 +22,7 @@ def run(
     agents: Annotated[
         str | None,
         typer.Option(
-            help="Names with commas: the file's, or psgrl, psrl, mean, optimistic and random.",
+            help="Names with commas: the experiment file's, or built-in ones such as optimistic and random.",
             show_default="psgrl,psrl",
         ),
     ] = None,
@@ -42,16 +43,16 @@ def run(
     batch: Annotated[
         int | None, typer.Option(help="Seeds played as one array.", show_default="1, or many on a GPU")
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the outcome as JSON.")] = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Let agents learn a problem, and write result.nc, report.html and its figures.
 
     The same command again resumes the run, or extends it to more episodes or seeds.
     """
+    check_folder(folder := out or Path("out", Path(target).stem))
     _keep_compiled_code()
     import bayes_damdp as bd
 
-    folder = out or Path("out", Path(target).stem)
     with _client(scheduler) as client, warnings.catch_warnings():
         warnings.showwarning = lambda message, *_, **__: typer.echo(f"warning: {message}", err=True)
         result = bd.runs.run_experiment(
@@ -71,9 +72,9 @@ def run(
     unit, kind = result.attrs["time"], result.attrs["regret_kind"]
     if as_json:
         outcome = {"title": title, "regret_kind": kind, f"{unit}s": result.sizes[unit]}
-        outcome |= {"seeds": result.sizes["seed"], "summary": json.loads(table.to_json(orient="records"))}
+        outcome |= {"seeds": result.sizes["seed"], "summary": table}
         outcome |= {"failures": failures, "result": str(folder / "result.nc"), "report": str(page)}
-        typer.echo(json.dumps(outcome))
+        show(outcome, as_json)
     else:
         from bayes_damdp.diagnostics.page import number
 

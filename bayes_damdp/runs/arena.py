@@ -5,6 +5,8 @@ from typing import Any, Protocol
 import jax
 
 from bayes_damdp.posterior import Belief, Posterior
+from bayes_damdp.problems import Simulator
+from bayes_damdp.runs.host_loop import Simulated
 from bayes_damdp.runs.loop import Episodic
 from bayes_damdp.runs.steps import NonEpisodic
 from bayes_damdp.structure import FactoredMDP
@@ -77,4 +79,6 @@ def arena_of(problem: Any) -> Arena:
     """Return the arena for a kind of problem."""
     if isinstance(problem, FactoredMDP):
         return NonEpisodic(problem)
+    if isinstance(problem, Simulator):
+        return Simulated(problem)
     return Episodic(problem)

@@ -202,7 +202,7 @@ def _posteriors(frame: _Frame, path: str, row: Sequence[Trial]) -> dict[str, xr.
     time = f"recorded_{frame.unit}"
 
     def group(posterior: Any, statistics: Any, *leading: str) -> xr.Dataset:
-        dataset = storage.to_dataset(posterior.whole.scheme, posterior.priors, statistics, (*leading, time))
+        dataset = storage.to_dataset(posterior.scheme, posterior.priors, statistics, (*leading, time))
         return dataset.assign_coords({time: frame.recorded})
 
     if len({trial.posterior.structure for trial in row if trial.posterior is not None}) == 1:

@@ -31,12 +31,11 @@ class Checkpoints:
         self.folder = Path(folder)
         self._inside = self.folder / "checkpoints"
         self._manifest = self._inside / "settings.json"
+        self._declared: dict[str, Any] = {}
 
     @contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other runs out of the folder. The lock ends with the process, however that ends."""
-        if self.folder.exists() and not self.folder.is_dir():
-            raise InputError(f"{self.folder} is a file, not a folder")
         if (self.folder / RESULT).exists() and not self._manifest.exists():
             raise self._refusal(f"{RESULT} is there without its checkpoints")
         self._inside.mkdir(parents=True, exist_ok=True)
@@ -53,16 +52,23 @@ class Checkpoints:
         """Give the trials what is stored of them, or refuse if anything stored is not part of this run."""
         stored = {path.stem for path in self._inside.glob("*.state")}
         fingerprints = {trial.name: trial.match.fingerprint for trial in trials}
+        corrected: set[str] = set()
         if stored or (self.folder / RESULT).exists():
-            self._compare(settings, {name: fingerprints.get(name) for name in stored})
+            corrected = self._compare(settings, {name: fingerprints.get(name) for name in stored})
         for trial in trials:
-            if trial.name in stored:
+            if trial.name in stored and trial.name not in corrected:
                 self._load(trial)
             if trial.done > length:
                 raise self._refusal(f"it is longer, with {trial.done:,} {trial.match.arena.unit}s done")
-        for abandoned in self._inside.glob(".*.partial"):
-            abandoned.unlink()
-        write_bytes(self._manifest, json.dumps({"settings": settings, "trials": fingerprints}).encode())
+        for path in [*self._inside.glob(".*.partial"), *(self._inside / f"{n}.state" for n in corrected)]:
+            path.unlink()
+        self._declared = {"settings": settings, "trials": fingerprints}
+        self.mark_failed([])
+
+    def mark_failed(self, trials: Sequence[Trial]) -> None:
+        """Note the trials that gave no result. They resume like any other, or start again if corrected."""
+        failed = [trial.name for trial in trials]
+        write_bytes(self._manifest, json.dumps(self._declared | {"failed": failed}).encode())
 
     def save(self, trial: Trial) -> None:
         """Store a trial's newest piece and its state."""
@@ -70,19 +76,26 @@ class Checkpoints:
         progress = np.array([trial.done, len(trial.pieces)])
         _write(self._inside / f"{trial.name}.state", *trial.state or (), progress=progress)
 
-    def _compare(self, settings: Mapping[str, Any], fingerprints: Mapping[str, str | None]) -> None:
+    def _compare(self, settings: Mapping[str, Any], fingerprints: Mapping[str, str | None]) -> set[str]:
+        """Refuse any difference, except in trials that failed; return the names of those that differ."""
         try:
             manifest = json.loads(self._manifest.read_bytes())
-            earlier, known = dict(manifest["settings"]), dict(manifest["trials"])
+            earlier, known, failed = (
+                dict(manifest["settings"]),
+                dict(manifest["trials"]),
+                set(manifest["failed"]),
+            )
         except (FileNotFoundError, ValueError, KeyError, TypeError):
             raise self._refusal(f"{self._manifest.name} is missing or damaged") from None
         for name, value in settings.items():
             if earlier.get(name) != value:
-                raise self._refusal(f"{name}: {earlier.get(name)}, not {value}")
+                raise self._refusal(f"{name}: {earlier.get(name)!s:.200}, not {value!s:.200}")
         if None in fingerprints.values():
             raise self._refusal("it has trials that this run lacks, such as more seeds")
-        if any(known.get(name) != fingerprint for name, fingerprint in fingerprints.items()):
+        changed = {name for name, fingerprint in fingerprints.items() if known.get(name) != fingerprint}
+        if changed - failed:
             raise self._refusal("the problem, an agent or its priors differ")
+        return changed
 
     def _load(self, trial: Trial) -> None:
         path = self._inside / f"{trial.name}.state"

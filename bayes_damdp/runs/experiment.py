@@ -1,9 +1,10 @@
 """Regret experiments."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -153,25 +154,16 @@ class Job:
         self, *, out: str | os.PathLike[str] | None, client: Any, batch: int | None, progress: bool | None
     ) -> xr.DataTree:
         """Play what the folder ``out`` does not hold yet, and return the result. See `run`."""
-        rows = [row for cell in self.cells for row in cell.trials.values()]
-        trials = [trial for row in rows if isinstance(row, list) for trial in row]
-        if not trials:
-            raise next(row for row in rows if isinstance(row, Exception))
-        unit, length = self._length(trials)
-        on_cpu = jax.default_backend() == "cpu"
-        batch = arrays.whole(batch, "batch", 1) if batch is not None else 1 if on_cpu or client else None
-        threads = on_cpu and all(trial.match.arena.compiled for trial in trials)
-        workers: Workers = Cluster(client) if client is not None else Threads() if threads else InTurn()
+        stated = [row for cell in self.cells for row in cell.trials.values()]
+        if not (rows := [row for row in stated if isinstance(row, list)]):
+            raise next(row for row in stated if isinstance(row, Exception))
+        trials = [trial for row in rows for trial in row]
+        (unit, length), (workers, batch) = self._length(trials), _workers(trials, client, batch)
         checkpoints = None if out is None else Checkpoints(out)
         with checkpoints.locked() if checkpoints else nullcontext():
             if checkpoints:
                 checkpoints.restore(trials, self._identity(), length)
-            console = Console(stderr=True)
-            with Progress(
-                console=console, disable=not (console.is_terminal if progress is None else progress)
-            ) as bar:
-                done = sum(trial.done for trial in trials)
-                task = bar.add_task(f"{unit}s", total=length * len(trials), completed=done)
+            with _progress_bar(f"{unit}s", trials, length, progress) as played:
                 play_out(
                     trials,
                     workers,
@@ -180,8 +172,11 @@ class Job:
                     batch=batch,
                     keep_going=self.keep_going,
                     save=checkpoints.save if checkpoints else lambda trial: None,
-                    played=lambda count: bar.advance(task, count),
+                    played=played,
                 )
+            failed = [trial for row in rows if not all(t.finished for t in row) for trial in row]
+            if checkpoints and failed:
+                checkpoints.mark_failed(failed)
             result = assemble(self.cells, self.seeds, length, self.settings)
             if checkpoints:
                 save_result(result, checkpoints.folder / RESULT)
@@ -213,3 +208,23 @@ class Job:
             "64-bit mode": bool(jax.config.jax_enable_x64),
             **{f"version of {name}": versions()[name] for name in ("bayes-damdp", "jax", "jaxlib")},
         }
+
+
+def _workers(trials: Sequence[Trial], client: Any, batch: int | None) -> tuple[Workers, int | None]:
+    """Return where to play, and how many seeds at a time: None for as many as fit."""
+    batch = None if batch is None else arrays.whole(batch, "batch", 1)
+    if client is not None:
+        return Cluster(client), batch or 1
+    if jax.default_backend() != "cpu":
+        return InTurn(), batch
+    return Threads() if all(trial.match.arena.compiled for trial in trials) else InTurn(), batch or 1
+
+
+@contextmanager
+def _progress_bar(
+    name: str, trials: Sequence[Trial], length: int, shown: bool | None
+) -> Iterator[Callable[[int], None]]:
+    console = Console(stderr=True)
+    with Progress(console=console, disable=not (console.is_terminal if shown is None else shown)) as bar:
+        task = bar.add_task(name, total=length * len(trials), completed=sum(trial.done for trial in trials))
+        yield partial(bar.advance, task)

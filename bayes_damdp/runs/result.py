@@ -11,7 +11,7 @@ import xarray as xr
 
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.files import netcdf
-from bayes_damdp.posterior import Posterior
+from bayes_damdp.posterior import Posterior, storage
 from bayes_damdp.posterior.logs import to_log
 from bayes_damdp.posterior.posterior import from_dataset
 from bayes_damdp.posterior.trajectories import to_trajectory
@@ -82,7 +82,8 @@ def posterior_of(
     episode
         After how many episodes or steps: one of the concentration's recorded ones. By default, all.
     priors
-        Needed only where the agent's priors were not built in, since code is never stored.
+        Other priors for the same observations. They are needed where the agent's were not built in, since
+        code is never stored.
     """
     _check_plain(result)
     _check_labels(result, agent=agent, seed=seed)
@@ -93,7 +94,12 @@ def posterior_of(
     episode = recorded[-1] if episode is None else episode
     if episode not in recorded:
         raise InputError(f"the posterior was not kept after {unit} {episode}, only after {recorded}")
-    return from_dataset(dataset.sel({f"recorded_{unit}": episode}), priors)
+    dataset, kept = dataset.sel({f"recorded_{unit}": episode}), _episodes(result, agent, seed, episode)
+    if isinstance(kept, Episode):
+        learned_on = structure_from_json(json.loads(dataset.attrs["structure"]))
+        if learned_on.wiring.fingerprint == structure_of(result).wiring.fingerprint:  # a flat agent's differs
+            return from_dataset(storage.with_log(dataset, kept, None), priors).keeping(kept)
+    return from_dataset(dataset, priors)
 
 
 def log_of(result: xr.DataTree, agent: str, seed: int = 0) -> pd.DataFrame:

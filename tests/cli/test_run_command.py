@@ -1,6 +1,16 @@
+import os
+import sys
+
 import pytest
 
 import bayes_damdp as bd
+from bayes_damdp.cli.run import _keep_compiled_code
+
+
+@pytest.fixture(autouse=True)
+def environment(monkeypatch, tmp_path):
+    """An environment of its own, whose cache folder is not the user's."""
+    monkeypatch.setattr(os, "environ", {**os.environ, "XDG_CACHE_HOME": str(tmp_path / "caches")})
 
 
 def test_run_prints_a_table_and_never_overwrites_another_run(command, tmp_path):
@@ -15,12 +25,30 @@ def test_run_prints_a_table_and_never_overwrites_another_run(command, tmp_path):
     assert "other settings" in message
 
 
+def test_a_problem_files_priors_reach_its_agents(tmp_path):
+    priors = bd.Priors(bd.priors.Dirichlet(3.0))
+    bd.problems.save(bd.problems.named("chain"), tmp_path / "pipe.yaml", priors=priors)
+    result = bd.runs.run_experiment(tmp_path / "pipe.yaml", agents=["psgrl"], episodes=2, seeds=1)
+    assert bd.posterior_of(result, "psgrl").priors.transition.concentration == 3
+
+
+@pytest.mark.parametrize("given", [None, "elsewhere"])
+def test_compiled_code_is_kept_where_the_user_says(monkeypatch, tmp_path, given):
+    os.environ.pop("JAX_COMPILATION_CACHE_DIR", None)
+    os.environ.update({"JAX_COMPILATION_CACHE_DIR": given} if given else {})
+    monkeypatch.delitem(sys.modules, "jax", raising=False)
+    _keep_compiled_code()
+    assert os.environ["JAX_COMPILATION_CACHE_DIR"] == (given or str(tmp_path / "caches/bayes-damdp/jax"))
+
+
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [
         (["dimond16"], "nearest is 'diamond16'"),
         (["diamond10"], "square"),
         (["chain", "--agents", "psgr"], "'psgrl'"),
+        (["chain", "--steps", "5"], "number of episodes"),
+        (["missing.yaml"], "no such file"),
     ],
 )
 def test_bad_input_gives_one_line_and_status_2(command, tmp_path, arguments, expected):

@@ -1,0 +1,110 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import bayes_damdp as bd
+from bayes_damdp.runs import experiment
+from bayes_damdp.runs.loop import play_episodes
+
+GRID = """
+problem: {name: chain, supply: 2}
+priors:
+  swept: {transition: Dirichlet}
+agents:
+  ours: {type: psgrl, priors: swept}
+  random:
+grid:
+  problem.failure: [0.1, 1.5, 0.4]
+  priors.swept.transition.concentration: [0.5, 2]
+episodes: 30
+seeds: 2
+"""
+
+
+@pytest.fixture
+def write(tmp_path):
+    def written(text):
+        (path := tmp_path / "experiment.yaml").write_text(text)
+        return path
+
+    return written
+
+
+def test_each_cell_is_the_plain_run_and_a_failing_one_loses_no_other(write, tmp_path, played):
+    agents = {"ours": bd.PSGRL(bd.Priors(bd.priors.Dirichlet(2))), "random": bd.Random()}
+    plain = bd.run(bd.problems.named("chain", failure=0.4), agents, episodes=30, seeds=2)
+    compiled = play_episodes._cache_size()
+    bd.runs.run_experiment(write(GRID), out=tmp_path)
+    assert play_episodes._cache_size() == compiled
+    result = bd.load_result(tmp_path / "result.nc")
+    assert result["regret"].dims == ("failure", "transition_concentration", "agent", "seed", "episode")
+    assert result["regret"].sel(failure=1.5).isnull().all()
+    assert [failure["cell"]["failure"] for failure in json.loads(result.attrs["failures"])] == [1.5] * 4
+    assert json.loads(result.attrs["settings"])["problem"] == {"name": "chain", "supply": 2}
+    assert "jax" in json.loads(result.attrs["versions"])
+    cells = bd.runs.cells_of(result)
+    labels, cell = cells[-1]
+    assert (len(cells), list(labels.values())) == (4, [0.4, 2])
+    for name in "regret", "optimal_value", "concentration/posterior_sd":
+        np.testing.assert_array_equal(cell[name], plain[name])
+    assert bd.posterior_of(cell, "ours").priors.transition.concentration == 2
+    with pytest.raises(bd.InputError, match="cell_of"):
+        bd.posterior_of(result, "ours")
+
+
+def test_an_agent_that_fails_while_playing_can_be_corrected_alone(write, tmp_path, played):
+    text = "problem: chain\npriors: {p: {reward: {type: Categorical, values: [0, 1, %s]}}}\n"
+    text += "agents: {psgrl: {priors: p}, random: }\nepisodes: 30\nseeds: 2"
+    result = bd.runs.run_experiment(write(text % 3), out=tmp_path)
+    assert "not one of the prior's values" in json.loads(result.attrs["failures"])[0]["error"]
+    assert list(bd.runs.cell_of(result).indexes["agent"]) == ["random"]
+    played.clear()
+    result = bd.runs.run_experiment(write(text % 2), out=tmp_path)
+    assert result["regret"].notnull().all()
+    assert sum(stop - start for start, stop in played) == 60
+
+
+def test_every_agent_meets_the_same_fresh_truth_per_seed(write):
+    text = "problem: chain\ntruth: p\npriors: {p: {}}\nagents: {a: random, b: random}\nepisodes: 5\nseeds: 3"
+    result = bd.runs.run_experiment(write(text))
+    assert len(set(result["optimal_value"].values)) == 3
+    assert bd.plan(bd.runs.truth_of(result, 2)).value == pytest.approx(result["optimal_value"][2])
+    np.testing.assert_array_equal(*result["reward"])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("episodes:", "epsiodes:", "line 11: unknown key 'epsiodes'; the nearest is 'episodes'"),
+        ("supply", "suply", "line 2: unknown setting 'suply'; the nearest is 'supply'"),
+        ("chain", "chian", "nearest is 'chain'"),
+        ("problem.failure", "problem.faliure", "nearest is 'failure'"),
+        ("problem.failure", "problme.failure", "line 9: unknown section"),
+        ("priors.swept.", "priors.swpt.", "line 10: .*nearest is 'swept'"),
+        (".transition.", ".transitoin.", "nearest is 'transition'"),
+        (".concentration", ".concentraton", "nearest is 'concentration'"),
+        ("priors: swept", "priors: sweep", "line 6: .*nearest is 'swept'"),
+        ("priors: swept", "prior: swept", "line 6: .*nearest is 'priors'"),
+        ("random:", "randm:", "line 7: .*nearest is 'random'"),
+        ("[0.5, 2]", "[2, 2.0]", "repeated"),
+        ("[0.5, 2]", "[]", "list of values"),
+        ("[0.5, 2]", str(list(range(1, 4000))), "limit"),
+        ("[0.1, 1.5, 0.4]", "[1.5]", "must be a probability"),
+        ("episodes", "steps", "number of episodes"),
+        ("episodes: 30", "episodes: 2000000000", "limit"),
+        ("seeds: 2", "seeds: many", "line 12"),
+    ],
+)
+def test_a_mistake_is_named_before_anything_is_written(write, tmp_path, old, new, message):
+    with pytest.raises(bd.InputError, match=message):
+        bd.runs.run_experiment(write(GRID.replace(old, new)), out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("name", ["figure2", "figure6"])
+def test_every_cell_of_the_papers_files_can_be_built(name, monkeypatch):
+    monkeypatch.setattr(experiment.Job, "run", lambda job, **options: job)
+    job = bd.runs.run_experiment(Path(__file__).parents[2] / "experiments" / f"{name}.yaml", seeds=1)
+    assert [row for cell in job.cells for row in cell.trials.values() if isinstance(row, Exception)] == []
