@@ -3,7 +3,7 @@
 import base64
 import io
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
@@ -14,6 +14,9 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from bayes_damdp.files.atomic import write_bytes
+from bayes_damdp.structure.labels import text
+
+MAX_ROWS = 1000
 
 
 class Section(NamedTuple):
@@ -37,19 +40,29 @@ class Section(NamedTuple):
     table: pd.DataFrame | None = None
 
 
+class Content(NamedTuple):
+    """A `Section` without its name and title."""
+
+    finding: str
+    method: str = ""
+    figure: Figure | None = None
+    table: pd.DataFrame | None = None
+
+
 def number(value: object) -> str:
     """Return a table cell as text: floats with three or four significant digits, a gap for NaN."""
     if not isinstance(value, float):
-        return str(value)
+        return text(value)
     if value != value:
         return "-"
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
 
 
-def write_page(folder: str | os.PathLike[str], title: str, lead: str, sections: Sequence[Section]) -> Path:
+def write_page(folder: str | os.PathLike[str], title: str, lead: str, sections: Iterable[Section]) -> Path:
     """Write ``report.html`` and a PNG per figure into ``folder``, closing the figures; return the page."""
-    images = {}
+    images, written = {}, []
     for section in sections:
+        written.append(section._replace(figure=None))
         if section.figure is not None:
             png = io.BytesIO()
             section.figure.savefig(png, format="png", dpi=130)
@@ -59,10 +72,15 @@ def write_page(folder: str | os.PathLike[str], title: str, lead: str, sections: 
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters["number"] = number
+    environment.filters.update(number=number, text=text)
     template = environment.get_template("report.html")
     page = template.render(
-        title=title, lead=lead, sections=sections, images=images, version=version("bayes-damdp")
+        title=title,
+        lead=lead,
+        sections=written,
+        images=images,
+        max_rows=MAX_ROWS,
+        version=version("bayes-damdp"),
     )
     write_bytes(path := Path(folder, "report.html"), page.encode())
     return path

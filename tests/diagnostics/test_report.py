@@ -1,13 +1,22 @@
+import re
+
 import networkx as nx
 import numpy as np
 import pytest
+from matplotlib.cbook import is_math_text
+from matplotlib.figure import Figure
 from matplotlib.text import Text
+from scipy.stats import ttest_rel
 
 import bayes_damdp as bd
 from bayes_damdp.runs import structure_of
-from tests.reference import random_tables, uniform_graph
+from tests.diagnostics.browser import CHROMIUM, visit
+from tests.diagnostics.logs import chain_episodes
+from tests.reference import chain, random_tables, uniform_graph
 
 AWKWARD = ["<script>", r"$\x$", "_c"]
+AGENT = "_<b>$x$"
+needs_browser = pytest.mark.skipif(CHROMIUM is None, reason="no Chromium on PATH")
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +25,10 @@ def result():
         uniform_graph(nx.path_graph(AWKWARD, nx.DiGraph)), share="none", reward_range=(0, 1)
     )
     return bd.run(
-        random_tables(structure, 0), {"_<b>$x$": bd.PSGRL(), "random": bd.Random()}, episodes=40, seeds=3
+        random_tables(structure, 0),
+        {AGENT: bd.PSGRL(), "random": bd.Random()},
+        episodes=40,
+        seeds=3,
     )
 
 
@@ -41,14 +53,112 @@ def test_the_graph_plot_names_nodes_as_typed(result):
     assert {"<script>", r"\$\x\$", "_c"} <= {label.get_text() for label in figure.findobj(Text)}
 
 
-def test_the_report_is_one_page_in_which_users_text_stays_text(result, tmp_path):
-    page = bd.report(result, tmp_path).read_text()
-    assert {path.name for path in tmp_path.iterdir()} >= {
-        "report.html",
-        "regret.png",
-        "concentration.png",
-        "graph.png",
+def test_differences_are_paired_by_seed(result):
+    mine, theirs = result["regret"].astype(float).sum("episode").values
+    expected = ttest_rel(theirs, mine).confidence_interval()
+    table = bd.summary(result)
+    np.testing.assert_allclose(table.loc["random", ["gap_low", "gap_high"]], expected)
+    pair = bd.diagnostics.differences(result).loc[AGENT, "random"]
+    np.testing.assert_allclose(-pair[["high", "low"]], expected)
+    assert table.loc[AGENT, "ms_per_episode"] == pytest.approx(1000 * result["seconds"][0].mean() / 40)
+
+
+def test_growth_has_the_papers_terms_and_the_measured_exponent(result):
+    steady = result.copy(deep=True)
+    steady["regret"].values[:] = np.diff(np.arange(41) ** 0.7)
+    growth = bd.diagnostics.regret_growth(steady).sel(episode=4)
+    np.testing.assert_allclose(growth["exponent"], 0.7, rtol=1e-5)
+    assert growth["theorem"] == pytest.approx(3 * (3 * np.sqrt(6 * 4) + 2 * np.sqrt(18 * 4) + np.sqrt(3 * 4)))
+    assert growth["flat_bound"] == pytest.approx(3 * np.sqrt(6 * 4 * 3))
+
+
+def test_coverage_totals_the_seeds(result):
+    measured = bd.diagnostics.coverage(result, AGENT, episodes=[1, 40])
+    sets = measured.sel(region="confidence set")
+    assert (sets["checked"].sel(recorded_episode=1) == 3).all()
+    assert (sets["coverage"] == 1).all()
+    assert (measured["radius"].diff("recorded_episode").mean("class") < 0).all()
+
+
+def sections(page):
+    return dict(re.findall(r'<section id="(\w+)">.*?class="finding">(.*?)</p>', page.read_text(), re.DOTALL))
+
+
+@pytest.fixture(scope="module")
+def reports(result, tmp_path_factory):
+    """The reports on a run and on a posterior, and every text in their figures."""
+    structure, rng, texts = structure_of(result), np.random.default_rng(0), set()
+    shared = bd.Structure(structure.to_graph(), share="spaces", reward_range=(0, 1))
+    rewards = [np.zeros((3, 2)), np.ones((3, 2)), np.zeros((3, 2))]
+    seen = chain_episodes([rng.dirichlet(np.ones(3), (3, 2))] * 2, rewards, 100, rng)
+    save = Figure.savefig
+
+    def spy(figure, *arguments, **options):
+        save(figure, *arguments, **options)
+        texts.update(label.get_text() for label in figure.findobj(Text))
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Figure, "savefig", spy)
+        subjects = {"run": result, "posterior": bd.Posterior(shared).observe(seen)}
+        return {name: bd.report(one, tmp_path_factory.mktemp(name)) for name, one in subjects.items()}, texts
+
+
+def test_every_section_has_a_finding_and_a_figure(reports):
+    common = {"decision", "owed", "intervals", "predictive", "graph"}
+    own = {
+        "run": {"regret", "concentration", "growth"},
+        "posterior": {"learned", "calibration", "sharing", "edges", "ranking"},
     }
-    assert "&lt;script&gt;" in page
-    assert not any(fragment in page for fragment in ("<script", "<b>", "http://", "https://"))
-    assert page.count("<th>_&lt;b&gt;$x$</th><td>R@_c</td>") == 1
+    for name, page in reports[0].items():
+        assert {path.stem for path in page.parent.glob("*.png")} == common | own[name]
+        assert not any(re.search(r"\bnan\b", finding) for finding in sections(page).values())
+    assert "keep_episodes" in sections(reports[0]["run"])["sharing"]
+    found = sections(reports[0]["posterior"])
+    assert r"sets $\x$ (in R(3x2)) apart" in found["sharing"]
+    assert "“odd nodes apart” has the most" in found["ranking"]
+
+
+def test_no_figure_reads_a_users_name_as_mathematics(reports):
+    named = [label for label in reports[1] if "x" in label and "$" in label]
+    assert len(named) > 5
+    assert not any(map(is_math_text, named))
+
+
+@needs_browser
+@pytest.mark.parametrize("name", ["run", "posterior"])
+def test_a_browser_shows_names_as_typed_and_asks_for_nothing(reports, name):
+    page, requests, complaints = visit(reports[0][name])
+    assert (requests, complaints, page["scripts"]) == ([reports[0][name].as_uri()], [], 0)
+    assert all(label in page["text"] for label in AWKWARD + [AGENT] * (name == "run"))
+    assert len(page["images"]) >= 8
+    assert all(page["images"])
+
+
+@needs_browser
+def test_the_browser_check_notices_a_request_and_an_error(tmp_path):
+    (tmp_path / "bad.html").write_text('<body><img src="missing.png"><script>undefined_name</script>')
+    _, requests, complaints = visit(tmp_path / "bad.html")
+    assert (tmp_path / "missing.png").as_uri() in requests
+    assert "undefined_name" in str(complaints)
+
+
+@needs_browser
+def test_a_report_on_200_classes_stays_one_readable_page(tmp_path):
+    rng = np.random.default_rng(0)
+    seen = chain_episodes(rng.dirichlet(np.ones(2), (99, 2, 2)), rng.random((100, 2, 2)), 50, rng)
+    page = visit(bd.report(bd.Posterior(chain(100, 2, 2, share="none")).observe(seen), tmp_path)).page
+    assert "200 classes" in page["text"]
+    assert "Not computed" not in page["text"]
+    assert page["overflow"] == 0
+    assert page["height"] < 12_000
+
+
+def test_sections_that_are_out_of_reach_say_so(tmp_path):
+    lattice = uniform_graph(nx.grid_2d_graph(12, 12).to_directed())
+    lattice.remove_edges_from([(u, v) for u, v in lattice.edges if u > v])
+    found = sections(
+        bd.report(bd.Posterior(bd.Structure(lattice, share="spaces", reward_range=(0, 1))), tmp_path)
+    )
+    assert "too large" in found["decision"]
+    assert "keep_episodes" in found["sharing"]
+    assert "Nothing was observed" in found["predictive"]

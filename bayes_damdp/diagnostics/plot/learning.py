@@ -1,6 +1,7 @@
 """Regret, and how the posterior concentrates as it falls."""
 
-from itertools import cycle, product
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -8,42 +9,54 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from bayes_damdp.diagnostics.plot.style import COLOURS, GREY, legend, literal, panels
-from bayes_damdp.diagnostics.regret import cumulative_regret, mean_concentration, recent_regret
+from bayes_damdp.diagnostics.plot.style import COLOURS, GREY, legend, line_styles, literal, panels
+from bayes_damdp.diagnostics.regret import cumulative, mean_concentration, measure, recent, time_unit
 from bayes_damdp.errors import InputError
+from bayes_damdp.runs import cells_of
 
 NAMED_CLASSES = 6
+PLOTTED_CELLS = 24
 
 
 def regret(result: xr.DataTree) -> Figure:
     """Plot each agent's cumulative regret: the mean over seeds, in a band of one standard deviation.
 
-    The second panel has logarithmic axes, on which agents of very different regret can be compared.
+    A second panel has logarithmic axes, on which agents of very different regret can be compared. A grid
+    has one linear panel per cell instead, and a result with no regret shows its reward.
     """
-    curves = cumulative_regret(result)
-    figure, grid = panels(1, 2, 5.2, 3.8)
-    lines = {}
-    for agent, (dashes, colour) in zip(
-        curves["agent"].values, cycle(product(("-", "--", ":"), COLOURS)), strict=False
-    ):
-        trials = curves.sel(agent=agent)
-        mean, sd = trials.mean("seed"), trials.std("seed", ddof=min(1, trials.sizes["seed"] - 1))
+    trials, cells = measure(result), cells_of(result)
+    styles = line_styles(trials["agent"].values)
+    if len(cells) == 1 and not cells[0][0]:
+        curves, (figure, grid) = cumulative(cells[0][1]), panels(1, 2, 5.2, 3.8)
         for axes in grid.flat:
-            (lines[agent],) = axes.plot(curves["episode"], mean, dashes, color=colour)
-            axes.fill_between(
-                curves["episode"], np.maximum(mean - sd, 0), mean + sd, color=colour, alpha=0.2, linewidth=0
-            )
-    kind = result.attrs["regret_kind"]
-    for axes in grid.flat:
-        axes.set(xlabel="episode", ylabel="cumulative regret")
-    grid[0, 1].set_xscale("log")
-    if (means := curves.mean("seed")).max() > 0:
-        grid[0, 1].set(yscale="log", ylim=(float(means.where(means > 0).min()) / 2, None))
-    legend(grid[0, 0], lines, loc="upper left")
-    figure.suptitle(
-        f"Regret ({literal(kind, 90)}): mean ± 1 sd of {curves.sizes['seed']} seeds", fontsize="medium"
-    )
+            _curves(axes, curves, styles)
+        grid[0, 1].set_xscale("log")
+        if (means := curves.mean("seed")).max() > 0:
+            grid[0, 1].set(yscale="log", ylim=(float(means.where(means > 0).min()) / 2, None))
+    else:
+        shown = cells[:PLOTTED_CELLS]
+        columns = max(len(shown), 1) if len(shown) <= 4 else 3
+        figure, grid = panels(max(-(-len(shown) // columns), 1), columns, 3.8, 3.3)
+        for axes, (labels, cell) in zip(grid.flat, shown, strict=False):
+            _curves(axes, cumulative(cell), styles)
+            axes.set_title("\n".join(literal(f"{k} = {v}", 40) for k, v in labels.items()), fontsize="medium")
+        for axes in grid.flat[len(shown) :]:
+            axes.set_axis_off()
+    legend(grid[0, 0], {agent: Line2D([], [], **style) for agent, style in styles.items()}, loc="upper left")
+    name = f"Regret ({literal(result.attrs['regret_kind'], 90)})" if trials.name == "regret" else "Reward"
+    rest = f", first {PLOTTED_CELLS} of {len(cells)} cells" if len(cells) > PLOTTED_CELLS else ""
+    figure.suptitle(f"{name}: mean ± 1 sd of {trials.sizes['seed']} seeds{rest}", fontsize="medium")
     return figure
+
+
+def _curves(axes: Axes, curves: xr.DataArray, styles: Mapping[str, dict[str, Any]]) -> None:
+    time = curves[curves.dims[-1]]
+    for agent, trials in zip(curves["agent"].values, curves, strict=True):
+        mean, sd = trials.mean("seed"), trials.std("seed", ddof=min(1, trials.sizes["seed"] - 1))
+        low = np.maximum(mean - sd, 0) if trials.min() >= 0 else mean - sd
+        axes.plot(time, mean, **styles[agent])
+        axes.fill_between(time, low, mean + sd, color=styles[agent]["color"], alpha=0.2, linewidth=0)
+    axes.set(xlabel=time.name, ylabel=f"cumulative {curves.name}")
 
 
 def concentration(result: xr.DataTree, agents: list[str] | None = None) -> Figure:
@@ -52,7 +65,8 @@ def concentration(result: xr.DataTree, agents: list[str] | None = None) -> Figur
     Solid lines are ``posterior_sd`` and dotted ones ``model_error``, both as means over the seeds. The
     most visited classes are named, and the others are grey.
     """
-    measured = mean_concentration(result)
+    unit = time_unit(result)
+    measured = mean_concentration(result).rename({f"recorded_{unit}": "recorded"})
     learners = [
         name
         for name in agents or measured["agent"].values
@@ -60,33 +74,32 @@ def concentration(result: xr.DataTree, agents: list[str] | None = None) -> Figur
     ]
     if not learners:
         raise InputError("no agent in this result keeps a posterior, so there is no concentration to plot")
-    recent = recent_regret(result).mean("seed")
+    lately = recent(result).mean("seed")
     figure, grid = panels(len(learners), 3, 4.2, 3.6)
     for name, row in zip(learners, grid, strict=True):
-        own = (
-            measured.sel(agent=name).dropna("class", subset=["visits"]).isel(recorded_episode=slice(1, None))
-        )
+        own = measured.sel(agent=name).dropna("class", subset=["visits"]).isel(recorded=slice(1, None))
         lines = {}
         for axes, kind, colour in zip(row, ("transition", "reward"), COLOURS, strict=False):
             classes = own.isel({"class": (own["kind"] == kind).values})
             _classes(axes, classes)
             axes.set(
                 title=f"{literal(name)}: {kind}s",
-                xlabel="episode",
+                xlabel=unit,
                 ylabel="posterior sd (solid), error (dotted)",
             )
-            spread, visits = classes["posterior_sd"], classes["visits"].isel(recorded_episode=-1)
+            spread, visits = classes["posterior_sd"], classes["visits"].isel(recorded=-1)
             spread = spread.weighted(visits).mean("class")
             (lines[f"{kind}s"],) = row[2].plot(
-                spread, recent.sel(agent=name), "o-", color=colour, markersize=3
+                spread, lately.sel(agent=name), "o-", color=colour, markersize=3
             )
         row[2].set(
-            title="regret against concentration",
+            title=f"{lately.name} against concentration",
             xlabel="posterior sd, classes weighted by visits",
-            ylabel="regret per episode",
+            ylabel=f"{lately.name} per {unit}",
         )
-        row[2].set_yscale("symlog", linthresh=max(float(recent.sel(agent=name).max()), 1e-30) / 1e4)
-        row[2].set_ylim(bottom=0)
+        if lately.name == "regret" and lately.min() >= 0:
+            row[2].set_yscale("symlog", linthresh=max(float(lately.sel(agent=name).max()), 1e-30) / 1e4)
+            row[2].set_ylim(bottom=0)
         row[2].invert_xaxis()
         legend(row[2], lines, loc="lower left")
     return figure
@@ -95,7 +108,7 @@ def concentration(result: xr.DataTree, agents: list[str] | None = None) -> Figur
 def _classes(axes: Axes, classes: xr.Dataset) -> None:
     order = np.argsort(-classes["visits"].values[-1], kind="stable")
     episodes, sd, error = (
-        classes["recorded_episode"].values,
+        classes["recorded"].values,
         classes["posterior_sd"].values,
         classes["model_error"].values,
     )

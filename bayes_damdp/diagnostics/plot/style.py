@@ -1,6 +1,7 @@
 """What the plots have in common."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import cycle, product
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -12,6 +13,7 @@ from bayes_damdp.structure.labels import text
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31")
 GREY = "#B8B8B8"
+BARS = 12
 
 
 def panels(rows: int, columns: int, width: float, height: float, **options: Any) -> tuple[Figure, Any]:
@@ -33,3 +35,24 @@ def legend(axes: Axes, entries: Mapping[Any, Any], **options: Any) -> None:
     """Add a legend of artists by label."""
     labels = [literal(label) for label in entries]
     axes.legend(list(entries.values()), labels, **{"frameon": False, "fontsize": "small", **options})
+
+
+def line_styles(names: Iterable[Any]) -> dict[Any, dict[str, Any]]:
+    """Return a colour and dashes for each name."""
+    styles = cycle(product(("-", "--", ":"), COLOURS))
+    return {
+        name: {"linestyle": dashes, "color": colour}
+        for name, (dashes, colour) in zip(names, styles, strict=False)
+    }
+
+
+def bars(axes: Axes, labels: Iterable[object], lengths: Sequence[float] | Any, **options: Any) -> None:
+    """Draw labelled horizontal bars from the top down."""
+    axes.barh(range(len(lengths)), lengths, **{"color": COLOURS[0], **options})
+    axes.set_yticks(range(len(lengths)), [literal(label) for label in labels], fontsize="small")
+    axes.set_ylim(max(len(lengths), 4) - 0.4, -0.6)
+
+
+def figure_of(collection: Any) -> Figure:
+    """Return the figure that an ArviZ plot was drawn on."""
+    return collection.viz["figure"].item()

@@ -1,0 +1,96 @@
+"""Drawn models as the checks need them, and the checks of the arguments that they have in common."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+from numpyro.distributions import Normal
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.posterior import Posterior
+from bayes_damdp.posterior.draws import draw_blocks
+from bayes_damdp.priors import Discrete
+from bayes_damdp.priors.draw import reward_distributions
+from bayes_damdp.structure import Structure, arrays
+
+MAX_DRAWN_CELLS = 50_000_000
+
+
+class Draws(NamedTuple):
+    """Models on a structure, one per row.
+
+    Attributes
+    ----------
+    vectors
+        The model vectors.
+    noise
+        Each reward cell's standard deviation; NaN where its prior says nothing of the noise.
+    probabilities
+        For each reward cell, the probability of each of ``values``; all 0 where its prior lists none.
+        Such a reward is taken to be Normal.
+    """
+
+    vectors: np.ndarray
+    noise: np.ndarray
+    probabilities: np.ndarray
+    values: np.ndarray
+
+    def pay(self, draw: int, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return a reward from each of the given cells of one model."""
+        noise = np.nan_to_num(self.noise[draw, cells])
+        rewards = self.vectors[draw, cells] + noise * rng.standard_normal(cells.shape)
+        listed = self.probabilities[draw].any(-1)[cells]
+        if listed.any():
+            rewards[listed] = rng.multinomial(1, self.probabilities[draw, cells[listed]]) @ self.values
+        return rewards
+
+
+def checked(posterior: Posterior) -> Posterior:
+    """Refuse anything but a posterior."""
+    if not isinstance(posterior, Posterior):
+        raise InputError(
+            f"expected a Posterior, as from bd.fit or bd.posterior_of, not {type(posterior).__name__}"
+        )
+    return posterior
+
+
+def graph_of(posterior: Posterior) -> Structure:
+    """Return a posterior's structure, refusing that of a factored MDP."""
+    if not isinstance(structure := checked(posterior).structure, Structure):
+        raise InputError("this check follows episodes through a graph, which a factored MDP does not have")
+    return structure
+
+
+def fraction(value: float, name: str) -> float:
+    """Return a probability that is neither 0 nor 1."""
+    if not 0 < (number := float(arrays.numbers(value, name, ()))) < 1:
+        raise InputError(f"{name} must lie between 0 and 1, not {value!r}")
+    return number
+
+
+def draw_models(posterior: Posterior, draws: int, rng: np.random.Generator) -> Draws:
+    """Draw models with their rewards' noise."""
+    scheme, layout = posterior.scheme, posterior.layout
+    draws, width = arrays.whole(draws, "draws", 2), layout.size + layout.rewards * (1 + len(scheme.values))
+    if draws * width > MAX_DRAWN_CELLS:
+        raise InputError(
+            f"{draws:,} draws of {width:,} numbers each are more than the limit of {MAX_DRAWN_CELLS:,}"
+        )
+    vectors, noise = np.zeros((draws, layout.size)), np.full((draws, layout.rewards), np.nan)
+    probabilities = np.zeros((draws, layout.rewards, len(scheme.values)))
+    blocks = zip(
+        scheme.blocks, draw_blocks(posterior.whole, draws, rng), scheme.cells, scheme.columns, strict=True
+    )
+    for block, drawn, cells, columns in blocks:
+        vectors[:, cells] = drawn.cells
+        parts = [(cells, drawn.rewards)] if drawn.rewards is not None else []
+        if isinstance(drawn.rewards, Mapping):
+            parts = [(layout.cells([key]), one) for key, one in reward_distributions(block, drawn).items()]
+        for paid, rewards in parts:
+            spread = rewards.scale if type(rewards) is Normal else np.sqrt(rewards.variance)
+            noise[:, paid] = np.reshape(spread, (draws, -1))
+            if isinstance(rewards, Discrete) and len(columns):
+                rows = np.asarray(rewards.probs, float).reshape(draws, len(paid), -1)
+                probabilities[:, paid[:, None], columns] = rows / rows.sum(-1, keepdims=True)
+    own, paid = scheme.placement, scheme.placement[: posterior.structure.layout.rewards]
+    return Draws(vectors[:, own], noise[:, paid], probabilities[:, paid], scheme.values)

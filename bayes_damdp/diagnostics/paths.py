@@ -1,0 +1,76 @@
+"""Where a policy goes in a model, simulated on the host."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+
+from bayes_damdp.structure import Episode, Structure, observe
+from bayes_damdp.structure.wiring import Addresses
+
+type Chooser = Callable[[int, np.ndarray], np.ndarray]
+"""From a layer and the cells so far, a row per episode, to that layer's actions; as `Policy.choose`."""
+
+
+def simulate(structure: Structure, vector: np.ndarray, choose: Chooser, uniforms: np.ndarray) -> Episode:
+    """Play an episode for each row of ``uniforms``, which has a column per node. Rewards are their means."""
+    wiring, cells = structure.wiring, np.zeros(uniforms.shape, int)
+    # Every transition row sums to 1 and rows lie end to end, so one search inverts them all.
+    start = structure.layout.rewards
+    thresholds = np.concatenate([np.zeros(start + 1), vector[start:].cumsum()])
+    for layer, at, rows in _layers(structure):
+        first, counts = rows.find(wiring.codes, cells), wiring.state_counts[at]
+        low, high = thresholds[first], thresholds[first + counts]
+        reached = thresholds.searchsorted(low + uniforms[:, at] * (high - low), side="right") - 1
+        cells[:, at] = np.minimum(reached - first, counts - 1) * wiring.action_counts[at]
+        cells[:, at] += choose(layer, cells)
+    return Episode(*np.divmod(cells, wiring.action_counts), vector[structure.reward_offsets + cells])
+
+
+def at_random(structure: Structure, rng: np.random.Generator) -> Chooser:
+    """Return the chooser of uniformly random legal actions."""
+    wiring = structure.wiring
+    legal = np.concatenate([[0], np.concatenate([node.legal.ravel() for node in wiring.nodes]).cumsum()])
+    starts = np.cumsum([0, *(node.legal.size for node in wiring.nodes)])
+
+    def choose(layer: int, cells: np.ndarray) -> np.ndarray:
+        at = wiring.layers[layer]
+        first = starts[at] + cells[:, at]
+        picked = rng.integers(legal[first], legal[first + wiring.action_counts[at]])
+        return legal.searchsorted(picked, side="right") - 1 - first
+
+    return choose
+
+
+def per_context(structure: Structure, per_cell: np.ndarray) -> np.ndarray:
+    """Return, for each cell along the last axis, the total over its context: a transition's whole row."""
+    starts = context_starts(structure)
+    widths = np.diff(starts, append=structure.layout.size)
+    return np.repeat(np.add.reduceat(per_cell, starts, axis=-1), widths, axis=-1)
+
+
+@lru_cache(maxsize=16)
+def context_starts(structure: Structure) -> np.ndarray:
+    """Return the first cell of every context in the model vector."""
+    spans = ((structure.layout.span(key), table.outcomes) for key, table in structure.classes.items())
+    return np.concatenate([np.arange(span.start, span.stop, outcomes) for span, outcomes in spans])
+
+
+def per_class(structure: Structure, per_cell: np.ndarray) -> np.ndarray:
+    """Return each class's total over the cells along the last axis."""
+    return np.add.reduceat(per_cell, structure.layout.edges[:-1], axis=-1, dtype=float)
+
+
+def visits(structure: Structure, episodes: Episode) -> np.ndarray:
+    """Return how often an episode visits each cell, on average."""
+    cells = observe(structure, episodes).cell
+    return np.bincount(cells.ravel(), minlength=structure.layout.size) / len(cells)
+
+
+@lru_cache(maxsize=16)
+def _layers(structure: Structure) -> list[tuple[int, np.ndarray, Addresses]]:
+    return [
+        (layer, np.array(at), Addresses(*(part[at] for part in structure.row_addresses)))
+        for layer, at in enumerate(structure.wiring.layers)
+        if at
+    ]

@@ -1,0 +1,129 @@
+"""Simulation-based calibration (Talts and others, 2018; Modrák and others, 2023)."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+import xarray as xr
+from scipy.special import smirnov, smirnovi
+
+from bayes_damdp.agents import PSGRL
+from bayes_damdp.diagnostics.classes import own_statistics
+from bayes_damdp.diagnostics.draws import draw_models, fraction, graph_of
+from bayes_damdp.diagnostics.paths import at_random, per_class, per_context, simulate
+from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.planning.keys import as_key, truth_key
+from bayes_damdp.posterior import Posterior
+from bayes_damdp.posterior.draws import generator
+from bayes_damdp.priors import Priors
+from bayes_damdp.runs import posterior_of, run
+from bayes_damdp.structure import Structure, arrays
+
+
+def calibration(
+    structure: Structure,
+    priors: Priors | None = None,
+    *,
+    episodes: int = 20,
+    replications: int = 200,
+    draws: int = 63,
+    collect: Literal["random", "psgrl"] = "random",
+    false_alarms: float = 0.01,
+    seed: int = 0,
+) -> xr.Dataset:
+    """Check that priors update correctly: a truth drawn from them must rank uniformly in the posterior.
+
+    Each replication draws a truth, plays episodes in it, and ranks it among the posterior's draws in two
+    quantities per class: one observed ``cell``, picked at random, and the ``misfit`` between the table
+    and the data's averages. The second catches an update that ignores the data, which the first cannot.
+
+    Parameters
+    ----------
+    structure, priors
+        What to check.
+    episodes, replications, draws
+        The episodes per truth, the number of truths, and the posterior draws to rank each among.
+    collect
+        Who plays: uniformly random legal actions, or `PSGRL`, which first compiles its loop.
+    false_alarms
+        The most probability that correct priors fail.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``rank``, scaled to be uniform on (0, 1), by class, quantity and replication; the ``coverage`` of
+        central 90% intervals; the Kolmogorov-Smirnov ``p_value``; and whether each has ``failed``.
+    """
+    if collect not in ("random", "psgrl"):
+        raise unknown("collect", collect, ["random", "psgrl"])
+    episodes, replications = (
+        arrays.whole(episodes, "episodes", 1),
+        arrays.whole(replications, "replications", 2),
+    )
+    false_alarms, rng, start = (
+        fraction(false_alarms, "false_alarms"),
+        generator(seed),
+        Posterior(structure, priors),
+    )
+    graph_of(start)
+    collected = (_by_chance if collect == "random" else _by_psgrl)(start, episodes, replications, rng)
+    rank = np.stack([_ranks(posterior, truth, draws, rng) for truth, posterior in collected], -1)
+    replications = rank.shape[-1]
+    below = np.sort(rank) - np.arange(replications) / replications
+    p_value = np.minimum(2 * smirnov(replications, np.maximum(below, 1 / replications - below).max(-1)), 1)
+    dimensions = "class", "quantity"
+    return xr.Dataset(
+        {
+            "rank": ((*dimensions, "replication"), rank),
+            "coverage": (dimensions, (np.abs(rank - 0.5) < 0.45).mean(-1)),
+            "p_value": (dimensions, p_value),
+            "failed": (dimensions, p_value < false_alarms / p_value.size),
+        },
+        {"class": list(start.structure.classes), "quantity": ["cell", "misfit"]},
+        {"episodes": episodes, "limit": smirnovi(replications, false_alarms / p_value.size / 2)},
+    )
+
+
+def _by_chance(
+    start: Posterior, episodes: int, replications: int, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, Posterior]]:
+    structure, truths = start.structure, draw_models(start, replications, rng)
+    choose, shape = at_random(structure, rng), (episodes, len(structure.nodes))
+    refused = 0
+    for draw, truth in enumerate(truths.vectors):
+        played = simulate(structure, truth, choose, rng.random(shape))
+        cells = structure.reward_offsets + played.states * structure.wiring.action_counts + played.actions
+        try:
+            posterior = start.observe(played._replace(rewards=truths.pay(draw, cells, rng)))
+        except InputError:
+            # A heavy-tailed truth can fall outside reward_range. Choosing by the data alone biases no rank.
+            if (refused := refused + 1) > replications // 2:
+                raise
+        else:
+            yield truth, posterior
+
+
+def _by_psgrl(
+    start: Posterior, episodes: int, replications: int, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, Posterior]]:
+    seeds = rng.choice(2**31 - 1, replications, replace=False).tolist()
+    result = run(start.sample, {"psgrl": PSGRL(start.priors)}, episodes=episodes, seeds=seeds)
+    for seed in seeds:
+        truth = start.sample(truth_key(as_key(seed)))
+        yield truth.vector, posterior_of(result, "psgrl", seed, priors=start.priors)
+
+
+def _ranks(posterior: Posterior, truth: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+    """Return each class's two ranks. Ties are broken, and the steps between ranks filled, at random."""
+    structure, statistics = posterior.structure, own_statistics(posterior)
+    layout, seen = structure.layout, per_context(structure, statistics.count)
+    average = statistics.count / np.maximum(seen, 1)
+    average[: layout.rewards] = statistics.mean[: layout.rewards]
+    # Certain cells must tie with their draws whichever of the two went through single precision.
+    vectors = np.vstack([truth, draw_models(posterior, draws, rng).vectors])
+    certain = (vectors[1:] == vectors[1]).all(0) & np.isclose(truth, vectors[1], rtol=1e-5, atol=1e-30)
+    vectors[0, certain] = vectors[1, certain]
+    picked = np.lexsort([rng.random(layout.size), seen > 0, layout.owners()])[layout.edges[1:] - 1]
+    quantities = np.stack([vectors[:, picked], per_class(structure, seen * (vectors - average) ** 2)], -1)
+    below, ties = (quantities[1:] < quantities[0]).sum(0), (quantities[1:] == quantities[0]).sum(0)
+    return (below + rng.random(below.shape) * (ties + 1)) / len(vectors)

@@ -1,0 +1,112 @@
+"""Sections on the structure, and on whether the log bears it out."""
+
+from collections.abc import Mapping
+from itertools import islice
+
+import pandas as pd
+
+from bayes_damdp.diagnostics import evidence, plot
+from bayes_damdp.diagnostics.page import Content, number
+from bayes_damdp.diagnostics.sections.words import percent, plural, some
+from bayes_damdp.errors import InputError
+from bayes_damdp.posterior import Posterior
+from bayes_damdp.structure import FactoredStructure, Structure
+from bayes_damdp.structure.classes import own_key
+from bayes_damdp.structure.labels import text
+
+MAX_EDGE_OBSERVATIONS = 50_000_000
+MAX_ADDED_EDGES = 2000
+BAR = "The bar keeps the chance of any false alarm under 5%."
+
+
+def graph(structure: Structure | FactoredStructure) -> Content:
+    rows = {
+        key: {
+            "kind": table.kind,
+            "shape": " x ".join(map(str, table.shape)),
+            "nodes": len(table.members),
+            "members": ", ".join(map(text, table.members[:10])) + (", …" if len(table.members) > 10 else ""),
+        }
+        for key, table in structure.classes.items()
+    }
+    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("class")
+    if isinstance(structure, FactoredStructure):
+        variables, tables = plural(len(structure.states), "state variable"), plural(len(rows), "table")
+        return Content(f"The factored MDP has {variables} and {tables}.", table=table.drop(columns="nodes"))
+    finding = (
+        f"The graph has {plural(len(structure.nodes), 'node')} in {plural(len(structure.layers), 'layer')}, "
+        f"which use {plural(len(rows), 'table')}."
+    )
+    method = "Nodes of one colour share a table, so what is seen at one of them counts for all."
+    return Content(finding, method, plot.graph(structure), table)
+
+
+def sharing(posterior: Posterior) -> Content:
+    table = evidence.sharing(posterior)
+    if table.empty:
+        return Content("No two nodes share a table, so there is nothing to test.")
+    odd = [f"{text(node)} (in {key})" for key, node in table.index[table["odd"]]]
+    finding = "The log shows no node that differs from the rest of its class."
+    if odd:
+        finding = f"The log sets {some(odd)} apart from the rest of the class."
+    method = (
+        "Each log Bayes factor weighs a table of the node's own against the table that it shares; a "
+        f"negative one favours sharing. {BAR} Give an odd node its own class, or use a hierarchical prior."
+    )
+    return Content(finding, method, plot.sharing(table), table)
+
+
+def edges(posterior: Posterior) -> Content:
+    structure, episodes = posterior.structure, len(evidence.episodes_of(posterior).states)
+    present = sum(map(len, structure.parents.values()))
+    if present * episodes > MAX_EDGE_OBSERVATIONS:
+        raise InputError("the log is too long to weigh every edge here; call bd.diagnostics.edges")
+    room = min(MAX_ADDED_EDGES, MAX_EDGE_OBSERVATIONS // max(episodes, 1) - present)
+    missing = list(islice(evidence.missing_edges(structure), room + 1))
+    table = evidence.edges(posterior, missing if len(missing) <= room else [])
+    if table.empty:
+        return Content("The graph has no edge to drop, and none to add between consecutive layers.")
+    verbs = {"add": "adding", "drop": "dropping"}
+    changes = [f"{verbs[change]} {text(u)} → {text(v)}" for change, u, v in table.index[table["supported"]]]
+    finding = f"The log favours {some(changes) if changes else f'none of the {len(table):,} changes tried'}"
+    finding += "." if len(missing) <= room else "; there are too many missing edges to try adding them here."
+    method = (
+        "Each log Bayes factor weighs one change against the graph as declared, with a table of the "
+        f"child's own on both sides. {BAR} A factor near 0 means that the log cannot tell, and a weak edge "
+        "can lose to none until there are enough episodes."
+    )
+    return Content(finding, method, plot.edges(table), table)
+
+
+def ranking(posterior: Posterior, candidates: Mapping[str, Structure] | None) -> Content:
+    structures = {"as declared": posterior.declared, **(candidates or _alternatives(posterior))}
+    if len(structures) == 1:
+        return Content("There is no other structure to rank this one against: give the report candidates.")
+    table = evidence.rank_structures(structures, posterior, posterior.priors)
+    finding = (
+        f"The structure “{table.index[0]}” has the most evidence, {number(-table['difference'].iloc[1])} "
+        f"nats ahead of “{table.index[1]}”, with probability {percent(table['probability'].iloc[0])}."
+    )
+    method = (
+        "The evidence is the probability of the log under each structure's prior. The probabilities assume "
+        "that one of these structures is right, and that all were equally likely."
+    )
+    return Content(finding, method, plot.rank_structures(table), table)
+
+
+def _alternatives(posterior: Posterior) -> dict[str, Structure]:
+    structure, table = posterior.declared, evidence.sharing(posterior)
+    if table.empty:
+        return {}
+    alternatives = {"nothing shared": structure.unshare(table.index.unique("class"))}
+    graph, ranges = structure.to_graph(), dict(structure.reward_range)
+    for key, node in table.index[table["odd"]]:
+        own = graph.nodes[node][f"{structure.classes[key].kind}_class"] = own_key(key, node)
+        ranges |= {own: ranges[key]} if key in ranges else {}
+    # Where every member of a class is odd, the class is gone.
+    for key, odd in table["odd"].groupby("class"):
+        if odd.all():
+            ranges.pop(str(key), None)
+    if 0 < table["odd"].sum() < len(table):
+        alternatives["odd nodes apart"] = Structure(graph, share=structure.share, reward_range=ranges)
+    return alternatives

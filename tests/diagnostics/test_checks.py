@@ -1,0 +1,130 @@
+from typing import Any, NamedTuple
+
+import numpy as np
+import pytest
+
+import bayes_damdp as bd
+from bayes_damdp.diagnostics import calibration, intervals, predictive_checks
+from tests.diagnostics.logs import chain_episodes
+from tests.reference import chain
+
+CHAIN = chain(3)
+MOVES, PAYS = CHAIN.transition_class[1], CHAIN.reward_class[1]
+
+
+class Miscounting(NamedTuple):
+    """A prior whose update gives each observation ``weight`` instead of 1."""
+
+    inner: Any
+    weight: float
+
+    def bind(self, block):
+        return self._replace(inner=self.inner.bind(block))
+
+    def update(self, seen):
+        return self.inner.update(
+            seen._replace(count=seen.count * self.weight, squares=seen.squares * self.weight)
+        )
+
+    def model(self, observations):
+        return self.inner.model(observations)
+
+    def sample(self, key):
+        return self.inner.sample(key)
+
+    def mean(self):
+        return self.inner.mean()
+
+
+def failed(checked):
+    return set(checked["class"].values[checked["failed"].any("quantity")])
+
+
+@pytest.mark.parametrize(
+    "priors",
+    [
+        bd.Priors(),
+        bd.Priors(bd.priors.Dirichlet(1.0), bd.priors.Categorical([1, 0, 0.5], [3, 1, 1])),
+        bd.Priors(reward=bd.priors.Known(np.full((3, 2), 0.3))),
+    ],
+)
+def test_correct_priors_are_calibrated(priors):
+    checked = calibration(CHAIN, priors)
+    assert not failed(checked)
+    assert checked["coverage"].mean() == pytest.approx(0.9, abs=0.03)
+
+
+def test_correct_priors_are_calibrated_on_what_psgrl_collects():
+    assert not failed(calibration(CHAIN, replications=60, collect="psgrl"))
+
+
+@pytest.mark.parametrize("weight", [2.0, 0.5, 0.0])
+@pytest.mark.parametrize(
+    ("key", "prior"), [(MOVES, bd.priors.Dirichlet()), (PAYS, bd.priors.NormalInverseGamma())]
+)
+def test_a_wrong_update_fails_in_its_class_alone(key, prior, weight):
+    assert failed(calibration(CHAIN, bd.Priors(by_class={key: Miscounting(prior, weight)}))) == {key}
+
+
+def observed(seed, episodes=200, priors=None):
+    rng = np.random.default_rng(seed)
+    table, rewards = rng.dirichlet(np.ones(3), (3, 2)), rng.random((3, 2))
+    seen = chain_episodes([table] * 2, [rewards] * 3, episodes, rng, noise=0.3)
+    return (
+        bd.Posterior(CHAIN, priors),
+        seen,
+        bd.DAMDP(CHAIN, {MOVES: table}, {PAYS: rewards}, {0: np.full(3, 1 / 3)}),
+    )
+
+
+def test_predictive_checks_seldom_surprise_a_model_that_is_right():
+    p_values = [
+        predictive_checks(start.observe(seen), draws=100, seed=seed)["p_value"].sel(source="posterior")
+        for seed in range(20)
+        for start, seen, _ in [observed(seed)]
+    ]
+    assert np.isfinite(p_values).sum() == 20 * 11  # a root has one context, so no contrast
+    assert (np.array(p_values) < 0.05).mean() < 0.05
+
+
+def test_the_prior_check_finds_a_prior_at_odds_with_the_data():
+    sure = bd.Priors(reward=bd.priors.NormalInverseGamma(loc=1.0, strength=100.0, shape=50.0, scale=0.1))
+    start, seen, _ = observed(0, priors=sure)
+    checks = predictive_checks(start.observe(seen))
+    assert checks["p_value"].loc["prior", PAYS, ["level", "noise"]].max() < 0.01
+    assert checks["p_value"].loc["prior", MOVES].min() > 0.01
+    cells = [seen.rewards[(seen.states == s) & (seen.actions == a)] for s in range(3) for a in range(2)]
+    means, variances = np.array([(cell.mean(), cell.var(ddof=1)) for cell in cells]).T
+    expected = means.mean(), np.sqrt(variances.mean()), means.std()
+    np.testing.assert_allclose(checks["observed"].loc[PAYS][:3], expected)
+
+
+def test_the_posterior_check_finds_rewards_that_drift():
+    start, seen, _ = observed(0)
+    drifting = seen._replace(rewards=seen.rewards + np.linspace(-0.2, 0.2, 200)[:, None])
+    p_value = predictive_checks(start.observe(drifting))["p_value"].sel(source="posterior", statistic="drift")
+    assert p_value.loc[PAYS] < 0.01 < p_value.loc[MOVES]
+
+
+def test_intervals_cover_truths_from_the_prior_and_confidence_sets_cover_more():
+    priors = bd.Priors(bd.priors.Dirichlet(1.0))
+    trials = [
+        intervals(start.observe(seen), truth)
+        for seed in range(60)
+        for start, seen, truth in [observed(seed, 50, priors)]
+    ]
+    total = sum(trial.sel({"class": MOVES}) for trial in trials)
+    sets, cells = (total["covered"] / total["checked"]).values
+    assert sets == 1
+    assert cells == pytest.approx(0.9, abs=0.03)
+
+
+def test_the_radii_are_the_papers_and_the_normals():
+    start, seen, truth = observed(0, 3000)
+    posterior = start.observe(seen)
+    visits = CHAIN.layout.table(posterior.statistics.count, PAYS)
+    sets, cells = intervals(posterior, draws=2000)["radius"].sel({"class": PAYS}).values
+    assert sets == pytest.approx(np.sqrt(np.log(6 * 3 * 3001 / 0.1) / visits).mean())
+    assert cells == pytest.approx((1.645 * 0.3 / np.sqrt(visits)).mean(), rel=0.05)
+    other = bd.DAMDP(CHAIN, truth.transitions, {PAYS: truth.rewards[PAYS] + 0.5})
+    assert not intervals(posterior, other)["covered"].sel({"class": PAYS}).any()

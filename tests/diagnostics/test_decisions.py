@@ -1,0 +1,80 @@
+import networkx as nx
+import numpy as np
+import pytest
+from scipy.stats import norm
+
+import bayes_damdp as bd
+from bayes_damdp.diagnostics import decision, regret_by_class
+from bayes_damdp.diagnostics.paths import at_random, simulate
+from tests.diagnostics.logs import chain_episodes
+from tests.reference import chain, random_mdp, uniform_graph
+
+
+def sure_noise(loc, sd):
+    """A prior under which each mean reward is Normal(loc, sd)."""
+    return bd.priors.NormalInverseGamma(loc, 1 / np.square(sd), 1e6, 1e3)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_host_simulation_earns_the_policys_value_and_random_play_is_legal(seed):
+    (_, mdp), rng = random_mdp(seed), np.random.default_rng(seed)
+    structure, solution = mdp.structure, bd.plan(mdp)
+    uniforms = rng.random((4000, len(structure.nodes)))
+    totals = simulate(structure, mdp.vector, solution.policy.choose, uniforms).rewards.sum(1)
+    assert totals.mean() == pytest.approx(solution.value, abs=4 * totals.std() / np.sqrt(4000) + 1e-9)
+    played = simulate(structure, mdp.vector, at_random(structure, rng), uniforms)
+    for node, states, actions in zip(
+        structure.nodes.values(), played.states.T, played.actions.T, strict=True
+    ):
+        common = np.bincount(states).argmax()
+        assert node.legal[states, actions].all()
+        assert set(actions[states == common]) == set(np.flatnonzero(node.legal[common]))
+
+
+def test_two_normal_arms_have_their_closed_forms():
+    arms = chain(1, 1, 2)
+    posterior = bd.Posterior(arms, bd.Priors(reward=sure_noise([0.5, 0.4], 0.1)))
+    found, gap = decision(posterior, draws=1500, episodes=1), norm(-0.1, 0.1 * np.sqrt(2))
+    np.testing.assert_allclose(found.actions["optimal"], [gap.cdf(0), gap.sf(0)], atol=0.04)
+    assert found.actions["chosen"].tolist() == [1, 0]
+    assert found.draws["value"].std() == pytest.approx(0.1, rel=0.1)
+    assert found.draws["loss"].mean() == pytest.approx(gap.expect(lb=0), rel=0.2)
+    # The one state is certain, so only the reward is run blind.
+    assert (found.unobserved_steps, found.unobserved_episodes) == (0.5, 1)
+
+
+def test_a_policy_that_leaves_the_log_is_flagged():
+    structure, rng = chain(2), np.random.default_rng(0)
+    seen = chain_episodes([np.full((3, 2, 3), 1 / 3)], [np.zeros((3, 2))] * 2, 200, rng)
+    posterior = bd.Posterior(structure).observe(seen._replace(actions=0 * seen.actions))
+    logged, other = (
+        decision(posterior, bd.Policy.local(structure, lambda *_, a=a: a), draws=40) for a in (0, 1)
+    )
+    assert (logged.unobserved_steps, other.unobserved_steps) == (0, 0.75)
+    assert other.unobserved.loc["initial@0", "share"] == 0
+
+
+def test_regret_is_owed_to_the_class_that_moves_the_policy_not_to_the_widest():
+    graph = uniform_graph(nx.empty_graph(["close", "clear"], nx.DiGraph), 1, 2)
+    by_class = {"R@close": sure_noise(0.5, 0.1), "R@clear": sure_noise([0.0, 5.0], 0.4)}
+    posterior = bd.Posterior(
+        bd.Structure(graph, share="none", reward_range=(0, 5)), bd.Priors(by_class=by_class)
+    )
+    table = regret_by_class(posterior, draws=1000, episodes=2)
+    assert table.loc["R@clear", "regret"] == 0
+    assert table.loc["R@clear", "posterior_sd"] == pytest.approx(0.4, rel=0.1)
+    # The expected larger of two standard Normals is 1 / sqrt(pi).
+    assert table.loc["R@close", "regret"] == pytest.approx(0.1 / np.sqrt(np.pi), rel=0.12)
+
+
+def test_regret_owed_to_transitions_is_what_exact_evaluation_of_drawn_policies_gives():
+    structure = chain(3)
+    pays = bd.priors.Known(np.array([[0, 0], [0.5, 0.5], [1, 1]]))
+    posterior = bd.Posterior(structure, bd.Priors(bd.priors.Dirichlet(5.0), pays))
+    models = [bd.DAMDP.from_vector(structure, vector) for vector in posterior.draw_vectors(600, 1)]
+    solutions = list(map(bd.plan, models))
+    regrets = [solutions[at].value - bd.evaluate(models[at], solutions[at - 1].policy) for at in range(600)]
+    table = regret_by_class(posterior, draws=400, episodes=1000)
+    assert table.index[0] == structure.transition_class[1]
+    assert table["regret"].sum() == pytest.approx(np.mean(regrets), rel=0.15)
+    assert table.loc[structure.reward_class[1], "regret"] == 0
