@@ -7,6 +7,8 @@ from bayes_damdp.priors.centred import Centred
 from bayes_damdp.priors.chains import Chains, NotConverged
 from bayes_damdp.priors.dirichlet import Dirichlet
 from bayes_damdp.priors.draw import Draw, Labelled
+from bayes_damdp.priors.hierarchical import Hierarchical
+from bayes_damdp.priors.inferred import NumPyro
 from bayes_damdp.priors.known import Known
 from bayes_damdp.priors.normal import Normal, NormalInverseGamma
 from bayes_damdp.priors.protocol import Declaration, Prior
@@ -22,11 +24,13 @@ __all__ = [
     "Dirichlet",
     "Discrete",
     "Draw",
+    "Hierarchical",
     "Known",
     "Labelled",
     "Normal",
     "NormalInverseGamma",
     "NotConverged",
+    "NumPyro",
     "Prior",
     "Priors",
     "Regression",

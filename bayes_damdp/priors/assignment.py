@@ -11,6 +11,7 @@ from bayes_damdp.priors.block import family
 from bayes_damdp.priors.categorical import Categorical
 from bayes_damdp.priors.centred import Centred
 from bayes_damdp.priors.dirichlet import Dirichlet
+from bayes_damdp.priors.hierarchical import Hierarchical
 from bayes_damdp.priors.known import Known
 from bayes_damdp.priors.normal import Normal, NormalInverseGamma
 from bayes_damdp.priors.protocol import Declaration
@@ -19,7 +20,16 @@ from bayes_damdp.structure import TableClass
 
 BUILT_IN: dict[str, Any] = {
     prior.__name__: prior
-    for prior in (Categorical, Centred, Dirichlet, Known, Normal, NormalInverseGamma, Regression)
+    for prior in (
+        Categorical,
+        Centred,
+        Dirichlet,
+        Hierarchical,
+        Known,
+        Normal,
+        NormalInverseGamma,
+        Regression,
+    )
 }
 
 
@@ -124,7 +134,7 @@ def _prior_to_json(prior: Any, classes: Sequence[TableClass]) -> dict[str, Any]:
         return {"custom": name}
     fields = (prior.plain(classes) if hasattr(prior, "plain") else prior)._asdict()
     base = fields.pop("base", None)
-    return {"type": name, **plain(fields)} | ({} if base is None else {"base": _prior_to_json(base, classes)})
+    return {"type": name, **plain(fields)} | ({} if base is None else {"base": _prior_to_json(base, ())})
 
 
 def _prior_from_json(stored: Mapping[str, Any]) -> Declaration:

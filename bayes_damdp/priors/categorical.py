@@ -66,10 +66,7 @@ class Categorical(NamedTuple):
 
     def bind(self, block: Block) -> "Categorical":
         block.require("reward", self)
-        where = f"the reward values of class {block.classes[0].key!r}"
-        values = arrays.numbers(self.values, where)
-        if values.ndim != 1 or not 0 < len(values) == len(np.unique(values)):
-            raise InputError(f"{where} must be a list of distinct numbers")
+        values = reward_values(self.values, block)
         return Categorical(
             values, block.spread(self.concentration, "concentration", positive=True, last=values.shape)
         )
@@ -103,3 +100,12 @@ class Categorical(NamedTuple):
 
     def log_prior(self, draw: Draw) -> np.ndarray:
         return dirichlet_log_density(self.concentration, draw.rewards.probs)
+
+
+def reward_values(given: Any, block: Block) -> np.ndarray:
+    """Return the checked list of the values that a block's rewards can take."""
+    where = f"the reward values of class {block.classes[0].key!r}"
+    values = arrays.numbers(given, where)
+    if values.ndim != 1 or not 0 < len(values) == len(np.unique(values)):
+        raise InputError(f"{where} must be a list of distinct numbers")
+    return values

@@ -29,8 +29,11 @@ class Prior(Protocol):
     ``refit(statistics, key)``
         Inference that is too slow to compile in. It runs on the host before a `Posterior` is used, and
         returns the prior with the outcome in it. `Chains` in the attribute ``chains`` are then checked for
-        convergence and reach ArviZ as chains. With a ``growth`` above 1, learning loops also refit,
-        whenever the number of episodes has grown by that factor; the pytree's shapes must not change.
+        convergence and reach ArviZ as chains. If the declaration and the prior have a ``growth``,
+        learning loops also refit, whenever the number of episodes has grown by that factor; the pytree's
+        shapes must not change.
+    ``approximation``
+        Text that says how the posterior is approximate, for the attributes of ArviZ's groups.
     """
 
     def model(self, observations: Observations) -> jax.Array:

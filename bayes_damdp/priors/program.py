@@ -1,0 +1,197 @@
+"""A user's NumPyro function of tables, and the compiled routines that fit it."""
+
+import threading
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+from numpyro import handlers
+from numpyro.infer import NUTS, SVI, Trace_ELBO
+from numpyro.infer.autoguide import AutoMultivariateNormal
+from numpyro.infer.util import log_density
+
+from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.priors.block import Block
+from bayes_damdp.priors.chains import CHAINS, Chains
+from bayes_damdp.priors.draw import Draw, broadcast
+from bayes_damdp.priors.likelihood import reward_log_likelihood
+from bayes_damdp.priors.statistics import Statistics
+from bayes_damdp.structure import TableClass
+
+SVI_STEPS = 3000
+
+# NumPyro keeps one stack of handlers for all threads, and `run` traces from several.
+_TRACING = threading.RLock()
+
+
+def _alone[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    @wraps(function)
+    def locked(*args: P.args, **kwargs: P.kwargs) -> R:
+        with _TRACING:
+            return function(*args, **kwargs)
+
+    return locked
+
+
+@dataclass(frozen=True)
+class Program:
+    """What of a NumPyro prior is compiled in. Statistics have fixed shapes, so refits compile nothing."""
+
+    function: Callable[[dict[str, TableClass]], Mapping[str, Any]]
+    block: Block
+    values: tuple[float, ...]
+    warmup: int
+    draws: int
+
+    def declare(self) -> Draw:
+        """Run the user's function; return its cells and its rewards' distributions."""
+        classes = {table.key: table for table in self.block.classes}
+        given = self.function(dict(classes))
+        if not isinstance(given, Mapping):
+            raise InputError(f"a NumPyro prior must return tables by class key, not {type(given).__name__}")
+        for key in given.keys() - classes.keys():
+            raise unknown("class", key, classes, "the tables that the NumPyro prior returned")
+        tables, rewards = {}, {}
+        for key, table in classes.items():
+            if key not in given:
+                raise InputError(f"the NumPyro prior returned no table for class {key!r}")
+            random = hasattr(given[key], "log_prob")
+            if random and table.kind == "transition":
+                raise InputError(f"the NumPyro prior must return an array of probabilities for class {key!r}")
+            shape = given[key].shape() if random else jnp.asarray(given[key]).shape
+            if len(shape) > len(table.shape) or any(
+                size not in (1, full) for size, full in zip(shape[::-1], table.shape[::-1], strict=False)
+            ):
+                raise InputError(
+                    f"the NumPyro prior's table for class {key!r} must have shape {table.shape}, not {shape}"
+                )
+            if random:
+                rewards[key] = broadcast(given[key], table.shape)
+            tables[key] = jnp.broadcast_to(
+                rewards[key].mean if random else jnp.asarray(given[key]), table.shape
+            )
+        return Draw(self.block.join(tables).astype(float), rewards)
+
+    def conditioned(self, seen: Statistics) -> None:
+        """Declare the model with the likelihood of the statistics."""
+        draw, start, total = self.declare(), 0, 0.0
+        for table in self.block.classes:
+            span, start = slice(start, start + table.size), start + table.size
+            if table.kind == "transition":
+                total += (
+                    seen.count[span] * jnp.log(jnp.where(seen.count[span] > 0, draw.cells[span], 1))
+                ).sum()
+            elif table.key in draw.rewards:
+                own = Statistics(*(part[span].reshape((*table.shape, *part.shape[1:])) for part in seen))
+                total += reward_log_likelihood(draw.rewards[table.key], own, self.values).sum()
+        numpyro.factor("observed", total)
+
+    @_alone
+    def at(self, parameters: Mapping[str, Any]) -> Draw:
+        """Return the draw with these values at the sample sites."""
+        with handlers.block(), handlers.trace() as trace, handlers.substitute(data=parameters):
+            draw = self.declare()
+        named = {
+            name: site["value"] for name, site in trace.items() if site["type"] in ("sample", "deterministic")
+        }
+        return draw._replace(parameters=named)
+
+    def latent(self, key: jax.Array) -> dict[str, Any]:
+        """Draw the sample sites from the prior."""
+        trace = handlers.trace(handlers.seed(self.declare, key)).get_trace()
+        sites = {name: site for name, site in trace.items() if site["type"] == "sample"}
+        if not sites:
+            raise InputError(
+                "the NumPyro prior samples nothing: use bd.priors.Known for tables that are certain"
+            )
+        for name, site in sites.items():
+            if site["is_observed"] or site["fn"].support.is_discrete:
+                raise InputError(
+                    f"site {name!r} of the NumPyro prior is observed or discrete. It may only sample "
+                    "continuous parameters: the likelihood comes from the tables that it returns"
+                )
+        return {name: site["value"] for name, site in sites.items()}
+
+
+@jax.jit(static_argnums=0)
+@_alone
+def from_prior(program: Program, key: jax.Array, seen: Statistics) -> Chains:
+    """Return independent draws of the prior. ``seen`` gives only shapes, to check the likelihood with."""
+    jax.eval_shape(handlers.seed(program.conditioned, key), seen)
+    draws = jax.lax.map(program.latent, jax.random.split(key, CHAINS * program.draws))
+    shaped = {
+        name: values.reshape(CHAINS, program.draws, *values.shape[1:]) for name, values in draws.items()
+    }
+    return Chains(shaped, jnp.zeros((CHAINS, program.draws), bool))
+
+
+@jax.jit(static_argnums=0)
+@_alone
+def by_nuts(program: Program, key: jax.Array, seen: Statistics, effort: int) -> Chains:
+    """Run NUTS, with steps that are smaller and draws that are further apart at greater ``effort``."""
+
+    def chain(key: jax.Array) -> Chains:
+        kernel = NUTS(program.conditioned, target_accept_prob=1 - 0.15 / effort)
+
+        def transition(_: int, carry: tuple[Any, Any]) -> tuple[Any, Any]:
+            state = kernel.sample(carry[0], (seen,), {})
+            return state, carry[1] | state.diverging
+
+        def draw(state: Any, _: None) -> tuple[Any, tuple[Any, Any]]:
+            repeats = jnp.where(state.i < program.warmup, 1, effort)
+            state, diverged = jax.lax.fori_loop(0, repeats, transition, (state, False))
+            return state, (state.z, diverged)
+
+        first = kernel.init(key, program.warmup, model_args=(seen,), model_kwargs={})
+        _, path = jax.lax.scan(draw, first, length=program.warmup + program.draws)
+        unconstrained, diverging = jax.tree.map(lambda values: values[program.warmup :], path)
+        constrained = jax.vmap(kernel.postprocess_fn((seen,), {}))(unconstrained)
+        return Chains({name: constrained[name] for name in unconstrained}, diverging)
+
+    return jax.lax.map(chain, jax.random.split(key, CHAINS))
+
+
+@jax.jit(static_argnums=0)
+@_alone
+def by_svi(program: Program, key: jax.Array, seen: Statistics, effort: int) -> Chains:
+    """Fit a multivariate Normal once per chain, so that R-hat tells whether the optimisations agree."""
+    steps = SVI_STEPS * effort
+
+    def chain(key: jax.Array) -> Chains:
+        for_fit, for_draws = jax.random.split(key)
+        guide = AutoMultivariateNormal(program.conditioned)
+        # A short memory of gradients: the first are far larger than those near the optimum.
+        optimiser = numpyro.optim.Adam(lambda step: 0.1 * 0.001 ** (step / steps), b2=0.95)
+        svi = SVI(program.conditioned, guide, optimiser, Trace_ELBO(num_particles=8))
+        state = jax.lax.fori_loop(
+            0, steps, lambda _, s: svi.stable_update(s, seen)[0], svi.init(for_fit, seen)
+        )
+        draws = guide.sample_posterior(for_draws, svi.get_params(state), seen, sample_shape=(program.draws,))
+        return Chains({name: draws[name] for name in program.latent(key)}, jnp.zeros(program.draws, bool))
+
+    return jax.lax.map(chain, jax.random.split(key, CHAINS))
+
+
+@jax.jit(static_argnums=0)
+def moments(program: Program, chains: Chains) -> tuple[jax.Array, jax.Array]:
+    """Return the cells' means and variances over the draws, by Welford's update."""
+
+    def add(position: Any, sums: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        cells = program.at({name: values[0, 0] for name, values in chains.at(position).draws.items()}).cells
+        mean = sums[0] + (cells - sums[0]) / (position + 1)
+        return mean, sums[1] + (cells - sums[0]) * (cells - mean)
+
+    mean, squares = jax.lax.fori_loop(0, chains.diverging.size, add, (jnp.zeros(program.block.size),) * 2)
+    return mean, squares / chains.diverging.size
+
+
+@jax.jit(static_argnums=0)
+@_alone
+def log_prior(program: Program, draws: Mapping[str, np.ndarray]) -> jax.Array:
+    """Return the prior's log density at each draw along the leading axis."""
+    return jax.lax.map(lambda values: log_density(program.declare, (), {}, values)[0], draws)

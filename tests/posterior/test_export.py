@@ -1,0 +1,97 @@
+"""ArviZ's own functions on the exported groups."""
+
+from pathlib import Path
+
+import arviz as az
+import numpy as np
+import pytest
+from scipy import stats
+
+import bayes_damdp as bd
+from bayes_damdp.priors import Categorical, Centred, Dirichlet, Known, Normal, Regression
+from tests.reference import chain, random_log, random_tables
+
+TRUTH = random_tables(chain(), 0, zeros=0)
+LOG = random_log(TRUTH.structure.to_graph(), TRUTH, 60)
+POSTERIOR = bd.fit(TRUTH.structure, LOG, bd.Priors(Dirichlet(2.0), Normal(0.1)))
+EVERYTHING = ["posterior_predictive", "log_likelihood", "log_prior"]
+P, R = "P(3|3x2)", "R(3x2)"
+
+
+def test_loo_matches_leaving_each_row_out_in_closed_form():
+    tree = POSTERIOR.to_arviz(4000, groups=["log_likelihood"])
+    states, actions, rewards, _ = POSTERIOR.episodes
+    counts = {key: tree["observed_data"][f"count({key})"].values for key in (P, R, "initial@0")}
+    exact = []
+    for at, node in zip(
+        tree["constant_data"]["episode"].values, tree["constant_data"]["node"].values, strict=True
+    ):
+        cell = states[at, node], actions[at, node]
+        row = counts[P][states[at, node - 1], actions[at, node - 1]] if node else counts["initial@0"]
+        others = rewards[(states == cell[0]) & (actions == cell[1])].sum() - rewards[at, node]
+        precision = 9 + 100 * (counts[R][cell] - 1)
+        reward = stats.norm((4.5 + 100 * others) / precision, np.sqrt(0.01 + 1 / precision))
+        exact.append(np.log((row[cell[0]] + 1) / (row.sum() + 5)) + reward.logpdf(rewards[at, node]))
+    np.testing.assert_allclose(az.loo(tree, pointwise=True).elpd_i, exact, atol=0.12)
+
+
+def test_compare_and_psense_find_a_prior_that_is_wrong():
+    wrong = POSTERIOR.with_priors(bd.Priors(Dirichlet(2.0), Centred(1 - TRUTH.rewards[R], 20, noise=0.1)))
+    trees = {name: one.to_arviz(groups=EVERYTHING) for name, one in (("wrong", wrong), ("vague", POSTERIOR))}
+    assert az.compare(trees).index[0] == "vague"
+    sensitivity = {name: az.psense_summary(tree, var_names=[R])["prior"] for name, tree in trees.items()}
+    assert sensitivity["vague"].max() < 0.05 < sensitivity["wrong"].max()
+
+
+@pytest.mark.parametrize(
+    "reward", [Normal(0.1), Categorical([-1, 0, 1]), Regression([1.0]), Known(TRUTH.rewards[R])]
+)
+def test_without_episodes_the_likelihood_is_their_total(reward):
+    posterior = bd.fit(TRUTH.structure, LOG.assign(reward=LOG["reward"].round()), bd.Priors(reward=reward))
+    kept, bare = (one.to_arviz(200, groups=EVERYTHING) for one in (posterior, posterior.keeping(None)))
+    np.testing.assert_allclose(
+        bare["log_likelihood"]["total"], kept["log_likelihood"]["visits"].sum("visit"), 1e-6
+    )
+    assert np.isfinite(az.psense_summary(bare, var_names=[P])["likelihood"]).all()
+
+
+def test_replicates_have_the_posterior_predictive_moments():
+    tree = POSTERIOR.to_arviz(2000, groups=["posterior_predictive"])
+    replicated, observed = tree["posterior_predictive"].to_dataset().squeeze("chain"), tree["observed_data"]
+    visits, expected = observed[f"count({P})"].sum("state"), POSTERIOR.mean()
+    assert (replicated[f"count({P})"].sum("state") == visits).all()
+    np.testing.assert_allclose(
+        replicated[f"count({P})"].mean("draw") / visits, expected.transitions[P], atol=0.02
+    )
+    variance = tree["posterior"][R].var("draw")[0] + 0.01 / observed[f"count({R})"]
+    np.testing.assert_allclose(replicated[f"mean({R})"].var("draw"), variance, rtol=0.15)
+    states, actions = POSTERIOR.episodes[:2]
+    np.testing.assert_allclose(
+        replicated["reward"].mean("draw"), expected.rewards[R][states, actions].ravel(), atol=0.015
+    )
+    following = replicated["state_index"].mean("draw").values.reshape(60, 3)[:, 1:]
+    np.testing.assert_allclose(
+        following, expected.transitions[P][states, actions][:, :2] @ [0, 1, 2], atol=0.08
+    )
+
+
+def test_arviz_plots_it_unaided():
+    tree = POSTERIOR.to_arviz(200)
+    assert set(tree.children) == {"posterior", "prior", "observed_data"}
+    for plot in az.plot_forest, az.plot_prior_posterior:
+        assert plot(tree, var_names=["initial@0"]).viz["figure"].item().axes
+
+
+def test_an_unknown_group_or_too_many_draws_is_refused():
+    with pytest.raises(bd.InputError, match="nearest is 'log_likelihood'"):
+        POSTERIOR.to_arviz(groups=["loglik"])
+    with pytest.raises(bd.InputError, match="fewer draws"):
+        POSTERIOR.to_arviz(10**8)
+
+
+def test_a_file_of_format_version_1_still_loads():
+    stored = bd.load_posterior(Path(__file__).with_name("posterior_v1.nc"))
+    assert stored.log_counts.rows_used == 6
+    assert stored.episodes.rewards.tolist() == [[1, 0], [1, 1], [0, 1]]
+    np.testing.assert_allclose(stored.mean().transitions["P(2|2x1)"], [[[0.25, 0.75]], [[2 / 3, 1 / 3]]])
+    np.testing.assert_allclose(stored.mean().rewards["R(2x1)"], [[4 / 5], [2 / 5]])
