@@ -63,7 +63,7 @@ class Hierarchical(NamedTuple):
         first, nodes = block.classes[0], len(block.classes)
         possible = reduce(np.logical_or, (table.possible for table in block.classes))
         shared, kind = replace(first, key=family(first), possible=possible), first.kind
-        usual = Dirichlet() if kind == "transition" else NormalInverseGamma()
+        usual: Any = Dirichlet() if kind == "transition" else NormalInverseGamma()
         given = usual if self.base is None else self.base
         base: Any = (
             given.bind(Block([shared])) if hasattr(given, "bind") and not isinstance(given, type) else None

@@ -1,0 +1,186 @@
+"""Whether the priors are calibrated, what the structured ones gain, and what conjugacy saves.
+
+Run from the repository's root: ``python -m experiments.benchmarks.priors PART``, where PART is
+``coverage [PRIOR ...]``, ``hierarchy``, ``flow`` or ``speed``.
+"""
+
+import sys
+import time
+from collections.abc import Callable
+from functools import partial
+
+import jax
+import networkx as nx
+import numpy as np
+import xarray as xr
+from numpyro import handlers
+from numpyro.infer import MCMC, NUTS
+
+import bayes_damdp as bd
+from bayes_damdp import priors
+from bayes_damdp.posterior.draws import generator
+from bayes_damdp.structure import Observations, observe
+from models.flow_failure import flow_priors
+from models.monotone_rewards import monotone_rewards
+
+
+def chain(length: int, share: str = "spaces", **attributes: object) -> bd.Structure:
+    graph = nx.path_graph(length, nx.DiGraph)
+    graph.add_nodes_from(graph, states=3, actions=3, **attributes)
+    return bd.Structure(graph, share=share, reward_range=(0, 1))
+
+
+def coverage(*names: str) -> None:
+    """Draw truths from each prior, let PSGRL collect data, and count the truths inside 90% intervals."""
+    rng, plain = np.random.default_rng(0), {"initial@0": priors.Dirichlet()}
+    rows, means = rng.dirichlet(np.ones(3), (3, 3)), rng.random((3, 3))
+    rewards = priors.Regression(lambda at: [1, at["state"], at["action"]], scale=0.3)
+    readings = priors.Regression(lambda at: [1, at["parent_state"], at["parent_action"]], scale=0.4, noise=1)
+    # Cells that share parameters are covered together, so those priors need more truths.
+    cases = {
+        "Dirichlet": ("transition", priors.Dirichlet(), 100),
+        "NormalInverseGamma": ("reward", priors.NormalInverseGamma(), 200),
+        "Normal": ("reward", priors.Normal(0.3), 200),
+        "Categorical": ("reward", priors.Categorical([0, 0.5, 1]), 200),
+        "Centred-transitions": ("transition", priors.Centred(rows), 100),
+        "Centred-rewards": ("reward", priors.Centred(means), 200),
+        "Regression-rewards": ("reward", rewards, 400),
+        "Regression-transitions": ("transition", readings, 200),
+        "Hierarchical-rewards": ("reward", priors.Hierarchical(), 100),
+        "Hierarchical-transitions": ("transition", priors.Hierarchical(), 40),
+        "NumPyro": ("reward", priors.NumPyro(monotone_rewards, draws=250, warmup=150, growth=10), 60),
+    }
+    for name in names or list(cases)[:7]:
+        kind, prior, seeds = cases[name]
+        structure, chosen = chain(5, bins=[-0.5, 0.5]), bd.Priors(**{kind: prior}, by_class=plain)
+        result = bd.run(
+            bd.problems.from_prior(structure, chosen), {"a": bd.PSGRL(chosen)}, episodes=50, seeds=seeds
+        )
+        inside, counted = np.transpose([_covered(result, seed, chosen, kind, rng) for seed in range(seeds)])
+        share = inside.sum() / counted.sum()
+        error = np.sqrt(((inside - share * counted) ** 2).sum()) / counted.sum()
+        print(
+            f"{name}: {share:.1%} ± {error:.1%} of {counted.sum():,} visited cells (target 87-93%)",
+            flush=True,
+        )
+
+
+def _covered(
+    result: xr.DataTree, seed: int, chosen: bd.Priors, kind: str, rng: np.random.Generator
+) -> list[int]:
+    posterior = bd.posterior_of(result, "a", seed, priors=chosen)
+    layout, cells = posterior.layout, []
+    for key, table in layout.classes.items():
+        if table.kind == kind and key not in chosen.by_class:
+            visited = posterior.statistics.count[layout.span(key)].reshape(-1, table.outcomes).any(1)
+            cells += layout.cells([key])[np.repeat(visited, table.outcomes)].tolist()
+    # Probabilities round to 0 or 1 in float32, so such ties are broken at random.
+    truth, draws = (
+        np.round(np.float64(vectors[..., cells]), 6)
+        for vectors in (bd.runs.truth_of(result, seed).vector, posterior.draw_vectors(1000, seed))
+    )
+    rank = (draws < truth).mean(0) + rng.random(len(cells)) * (draws == truth).mean(0)
+    return [((rank > 0.05) & (rank < 0.95)).sum(), len(cells)]
+
+
+def hierarchy() -> None:
+    """Regret on a chain of 20 nodes whose transitions and rewards are identical, similar or unrelated."""
+    shared = chain(20)
+    separate = shared.unshare([key for key, table in shared.classes.items() if len(table.members) > 1])
+
+    def truth(own: float, key: jax.Array) -> bd.DAMDP:
+        rng = generator(key)
+
+        def tables() -> dict[str, np.ndarray]:
+            return {"transition": rng.dirichlet(np.ones(3), (3, 3)), "reward": rng.random((3, 3))}
+
+        common, mixed = tables(), {"transition": {}, "reward": {}}
+        for name, table in separate.classes.items():
+            if name != "initial@0":
+                mixed[table.kind][name] = (1 - own) * common[table.kind] + own * tables()[table.kind]
+        return bd.DAMDP(
+            separate, mixed["transition"], mixed["reward"], {0: np.full(3, 1 / 3)}, reward_noise=0.2
+        )
+
+    agents = {
+        "hierarchical": bd.PSGRL(bd.Priors(priors.Hierarchical(), priors.Hierarchical()), shared),
+        "full sharing": bd.PSGRL(structure=shared),
+        "no sharing": bd.PSGRL(structure=separate),
+    }
+    for name, own in {"identical": 0, "similar": 0.25, "very different": 1}.items():
+        mean = _regrets(name, bd.run(partial(truth, own), agents, episodes=1000, seeds=20))
+        print(f"    ratio to the better: {mean[0] / mean[1:].min():.2f} (target 1.1)", flush=True)
+
+
+def flow() -> None:
+    """Regret on a network whose wide edges lead to narrow ones."""
+    graph = nx.DiGraph()
+    edges = [("s", "a", 3), ("s", "b", 2), ("a", "c", 1), ("a", "t", 1), ("b", "c", 2), ("b", "d", 1)]
+    graph.add_weighted_edges_from([*edges, ("c", "d", 2), ("c", "t", 1), ("d", "t", 2)], "capacity")
+    problem = bd.problems.leaky_flow(graph, supply=3, failure=0.2)
+    agents = {
+        "one parameter": bd.PSGRL(flow_priors(problem.structure, draws=250, warmup=150)),
+        "Dirichlet": bd.PSGRL(bd.Priors(priors.Dirichlet(1.0), priors.Categorical([0, 1, 2, 3]))),
+        "default priors": bd.PSGRL(),
+        "random": bd.Random(),
+    }
+    mean = _regrets("flow", bd.run(problem, agents, episodes=500, seeds=10))
+    print(f"    ratio to the better Dirichlet: {mean[0] / mean[1:3].min():.3f} (target 0.333)")
+
+
+def _regrets(title: str, result: xr.DataTree) -> np.ndarray:
+    total = result["regret"].sum("episode")
+    mean, error = total.mean("seed").values, total.std("seed", ddof=1).values / np.sqrt(total.sizes["seed"])
+    print(
+        f"{title}: "
+        + ", ".join(
+            f"{a} {m:.1f} ± {e:.1f}" for a, m, e in zip(total["agent"].values, mean, error, strict=True)
+        )
+    )
+    return mean
+
+
+def speed() -> None:
+    """A fit of diamond16's log with 1,000 draws, beside one chain of NUTS on the priors' own models."""
+    problem = bd.problems.named("diamond16")
+    chosen = bd.Priors(priors.Dirichlet(1.0), priors.Categorical([0, 1, 2]))
+    result = bd.run(problem, {"a": bd.Random()}, episodes=1000, seeds=1, keep_episodes=True)
+    log = bd.runs.log_of(result, "a", 0)
+    ours = [_cpu(lambda: bd.fit(problem.structure, log, chosen).to_arviz(1000)) for _ in range(2)]
+
+    posterior = bd.fit(problem.structure, log, chosen)
+    seen = jax.tree.map(np.ravel, observe(problem.structure, posterior.episodes))
+    observations = [
+        Observations((seen.cell[own, None] == cells).argmax(1), seen.value[own])
+        for cells in posterior.scheme.cells
+        for own in [np.isin(seen.cell, cells)]
+    ]
+
+    def model() -> None:
+        for number, prior in enumerate(posterior.whole.priors):
+            handlers.scope(prior.model, str(number))(observations[number])
+
+    mcmc = MCMC(NUTS(model), num_warmup=500, num_samples=1000, progress_bar=False)
+
+    def nuts() -> None:
+        mcmc.run(jax.random.key(0))
+        jax.block_until_ready(mcmc.get_samples())
+
+    for name, fitted in zip(("first", "second"), ours, strict=True):
+        peer = _cpu(nuts)
+        print(
+            f"{name} call: {fitted:.3f} CPU s, NUTS {peer:.1f}: {peer / fitted:.0f}x (target 100)", flush=True
+        )
+
+
+def _cpu(job: Callable[[], object]) -> float:
+    start = time.process_time()
+    job()
+    return time.process_time() - start
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (coverage, hierarchy, flow, speed)}
+    if len(sys.argv) < 2 or sys.argv[1] not in parts:
+        sys.exit(__doc__)
+    parts[sys.argv[1]](*sys.argv[2:])
