@@ -19,6 +19,7 @@ from bayes_damdp.structure.stages import Factor, Scope
 
 MAX_CELLS = 400_000_000
 """The largest table that exact planning builds by default. With its neighbours it takes about 4 GB."""
+TABLES_AT_ONCE = 4
 LOOP_CELLS = 2_000_000
 """The largest table for which a learning loop, with milliseconds an episode, plans exactly."""
 MAX_WORK = 10_000_000_000
@@ -40,10 +41,10 @@ def planner(
     scopes: dict[int, Scope] = {}
     offsets: dict[int, int] = {}
     for layer, stage in reversed(list(enumerate(structure.stages, -1))):
-        with _naming(layer, max_cells):
+        with _naming(layer, max_cells, schedule):
             value, rules = backup(algebra, stage, value)
-        scopes |= {action: rule.scope for action, rule in rules.items()}
-        offsets.update(zip(rules, schedule.close_stage(value, list(rules.values())), strict=True))
+            scopes |= {action: rule.scope for action, rule in rules.items()}
+            offsets.update(zip(rules, schedule.close_stage(value, list(rules.values())), strict=True))
     actions = [structure.wiring.decisions[at].action for at in range(len(structure.nodes))]
     return Program(schedule), Rules(structure, [scopes[a] for a in actions], [offsets[a] for a in actions])
 
@@ -76,14 +77,14 @@ def evaluator(structure: Structure, rules: Rules, max_cells: int = MAX_CELLS) ->
             at = wiring.owners[decision.action]
             entries = rules.offsets[at] + np.arange(rules.sizes[at], dtype=np.int32)
             tables[decision.action] = algebra.read("choices", Factor(rules.scopes[at], entries))
-        with _naming(layer, max_cells):
+        with _naming(layer, max_cells, schedule):
             value = policy_backup(algebra, stage, tables, value)
-        schedule.close_stage(value)
+            schedule.close_stage(value)
     return Program(schedule)
 
 
 @contextmanager
-def _naming(layer: int, max_cells: int) -> Iterator[None]:
+def _naming(layer: int, max_cells: int, schedule: Schedule) -> Iterator[None]:
     try:
         yield
     except TooLarge as error:
@@ -92,3 +93,9 @@ def _naming(layer: int, max_cells: int) -> Iterator[None]:
             f"layer {max(layer, 0)} is too wide to solve exactly: it needs a table of at least {size} cells, "
             f"and max_cells is {max_cells:,}"
         ) from None
+    # Many tables just under the limit take as much memory as one far over it.
+    if schedule.widest > TABLES_AT_ONCE * max(max_cells, MAX_CELLS):
+        raise TooWide(
+            f"layer {max(layer, 0)} is too wide to solve exactly: its tables have {schedule.widest:,} cells "
+            f"together, which is over {TABLES_AT_ONCE} times max_cells"
+        )

@@ -14,6 +14,7 @@ from bayes_damdp.planning.schedule import Pick, Routine, Schedule, Segment
 # Compiling one batch takes about as long as NumPy needs for this many cells.
 CELLS_PER_COMPILED_BATCH = 1_000_000
 MAX_COMPILED_BATCHES = 1000
+MAX_HOST_CELLS = 300_000_000
 UNFUSED_CELLS = 200
 
 
@@ -25,7 +26,7 @@ class Program:
 
     def __init__(self, schedule: Schedule) -> None:
         self.segments = schedule.segments()
-        self.work, self.output_size = schedule.work, schedule.output_size
+        self.work, self.widest, self.output_size = schedule.work, schedule.widest, schedule.output_size
         self.batches = sum(len(segment.routine.batches) for segment in self.segments)
         self.output_is_integer = schedule.output_is_integer
         self.pools = [(pool[0].name, np.stack([read.values for read in pool])) for pool in schedule.pools]
@@ -47,7 +48,7 @@ class Program:
 
     def once(self, **inputs: np.ndarray) -> tuple[float, np.ndarray]:
         """Run from the host: in float64 NumPy, unless the work is enough to repay compiling."""
-        if self.work > CELLS_PER_COMPILED_BATCH * self.batches:
+        if self.work > CELLS_PER_COMPILED_BATCH * self.batches or self.widest > MAX_HOST_CELLS:
             value, outputs = self.compiled(inputs)
         else:
             value, outputs = self.run(np, inputs)

@@ -52,14 +52,14 @@ class Schedule:
     ----------
     pools
         The distinct tables that are read, grouped by input and size.
-    work
-        The number of cells computed in all.
+    work, widest
+        The number of cells computed in all, and the most in one stage, which may all be held at once.
     """
 
     def __init__(self, algebra: Algebra) -> None:
         self.algebra = algebra
         self.pools: list[list[Read]] = []
-        self.work = 0
+        self.work = self.widest = 0
         self.output_size = 0
         self.output_is_integer = True
         self._pool_numbers: dict[tuple[str | None, int, str], int] = {}
@@ -78,6 +78,8 @@ class Schedule:
         needed = self._needed([table.source for table in (*carry, *outputs)], places)
         reads = self._place_reads(needed, places, len(incoming))
         batches = self._place_batches(needed, places, len(incoming) + len(reads))
+        cells = sum(batch.cells for batch in batches)
+        self.work, self.widest = self.work + cells, max(self.widest, cells)
         self._carried = self._by_size(table.source for table in carry)
         emitted, starts = self._by_size(table.source for table in outputs), {}
         for source in (source for group in emitted for source in group):
@@ -152,7 +154,6 @@ class Schedule:
                 groups.setdefault(
                     (depths[source], step.kernel, self._size(step.operands[0]), step.integer), {}
                 )[source] = step
-                self.work += step.size
         batches: list[Batch] = []
         for (_, kernel, *_), steps in sorted(groups.items(), key=lambda item: item[0][0]):
             columns = [

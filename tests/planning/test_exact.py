@@ -14,6 +14,7 @@ from bayes_damdp.planning import program
 from bayes_damdp.planning.exact import evaluator, planner
 from bayes_damdp.planning.keys import as_key
 from bayes_damdp.planning.simulation import TableSimulator, play
+from experiments.benchmarks.graphs import lattice, random_problem
 from tests.reference import brute_force, chain, random_mdp, random_tables, uniform_graph
 
 CASES = sorted(Path(__file__).parents[1].glob("cases/*.json"))
@@ -129,11 +130,14 @@ def test_compiled_size_follows_the_shapes_and_work_follows_the_nodes():
 
 
 def test_a_wide_layer_is_refused_by_name_and_size():
-    lattice = nx.DiGraph(
-        ((t, j), (t + 1, i)) for t in range(2) for i in range(30) for j in (i - 1, i) if j >= 0
-    )
-    mdp = random_tables(bd.Structure(uniform_graph(lattice, 3, 3), share="spaces", reward_range=(0, 1)), 0)
+    mdp = random_problem(lattice(30, 3))
     with pytest.raises(bd.InputError, match=r"layer 1 is too wide.* [\d,]+ cells"):
+        bd.plan(mdp, method="exact")
+
+
+def test_many_tables_that_each_fit_are_refused_together():
+    mdp = random_problem(nx.disjoint_union_all([lattice(9, 3)] * 3))
+    with pytest.raises(bd.InputError, match=r"layer 0 is too wide.* cells together"):
         bd.plan(mdp, method="exact")
 
 
