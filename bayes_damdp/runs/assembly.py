@@ -104,15 +104,6 @@ class _Frame:
         shape = *map(len, self.axes.values()), *trailing
         return xr.Variable((*self.axes, "agent", "seed", *dimensions), array.reshape(shape))
 
-    def records(self, trial: Trial) -> tuple[Any, Concentration]:
-        """Return a trial's statistics and concentration along the recorded times."""
-        belief = trial.match.arena.belief(trial.match.agent, trial.match.first)
-        assert belief is not None
-        form: Any = jax.tree.structure((belief.statistics, Concentration(0, 0, 0)))
-        # A trial that was extended also has a record from where it once ended.
-        kept = np.searchsorted(trial.joined("recorded"), self.recorded)
-        return form.unflatten(trial.joined(f"record{number}")[kept] for number in range(form.num_leaves))
-
 
 def _traces(frame: _Frame) -> xr.Dataset:
     def rows(name: str) -> xr.Variable:
@@ -133,7 +124,7 @@ def _traces(frame: _Frame) -> xr.Dataset:
 
 
 def _concentration(frame: _Frame) -> xr.Dataset:
-    learners = {trial: trial.posterior.structure for trial in frame.trials if trial.posterior is not None}
+    learners = {trial: trial.match.prior.structure for trial in frame.trials if trial.match.prior}
     kinds = {key: table.kind for s in dict.fromkeys(learners.values()) for key, table in s.classes.items()}
     columns = {key: column for column, key in enumerate(kinds)}
 
@@ -141,7 +132,7 @@ def _concentration(frame: _Frame) -> xr.Dataset:
         if trial not in learners:
             return None
         values = np.full((len(Concentration._fields), len(frame.recorded), len(kinds)), np.nan)
-        values[..., [columns[key] for key in learners[trial].classes]] = frame.records(trial)[1]
+        values[..., [columns[key] for key in learners[trial].classes]] = trial.records(frame.recorded)[1]
         return values
 
     time = f"recorded_{frame.unit}"
@@ -162,7 +153,7 @@ def _concentration(frame: _Frame) -> xr.Dataset:
 def _cell_groups(frame: _Frame, rows: Rows) -> dict[str, xr.Dataset]:
     groups = _truths(next(iter(rows.values())))
     for name, row in rows.items():
-        if row[0].posterior is not None:
+        if row[0].match.prior:
             groups |= _posteriors(frame, f"posteriors/{agent_group(name)}", row)
         if kept := [field for field in (*Episode._fields, "following") if field in row[0].pieces[0]]:
             if len({trial.match.arena.structure for trial in row}) > 1:
@@ -205,9 +196,16 @@ def _posteriors(frame: _Frame, path: str, row: Sequence[Trial]) -> dict[str, xr.
         dataset = storage.to_dataset(posterior.scheme, posterior.priors, statistics, (*leading, time))
         return dataset.assign_coords({time: frame.recorded})
 
-    if len({trial.posterior.structure for trial in row if trial.posterior is not None}) == 1:
-        return {path: group(row[0].posterior, stack([frame.records(trial)[0] for trial in row]), "seed")}
-    return {f"{path}/seed={trial.seed}": group(trial.posterior, frame.records(trial)[0]) for trial in row}
+    if len({trial.match.prior.structure for trial in row if trial.match.prior}) == 1:
+        return {
+            path: group(
+                row[0].match.prior, stack([trial.records(frame.recorded)[0] for trial in row]), "seed"
+            )
+        }
+    return {
+        f"{path}/seed={trial.seed}": group(trial.match.prior, trial.records(frame.recorded)[0])
+        for trial in row
+    }
 
 
 def _finished(cell: Cell) -> Rows:

@@ -10,7 +10,9 @@ import jax
 import numpy as np
 
 from bayes_damdp.posterior import Posterior
+from bayes_damdp.priors import Statistics
 from bayes_damdp.runs.arena import Arena
+from bayes_damdp.runs.concentration import Concentration
 from bayes_damdp.structure import Structure
 from bayes_damdp.structure.labels import digest
 
@@ -44,6 +46,17 @@ class Match:
         )
 
     @cached_property
+    def prior(self) -> Posterior | None:
+        """The agent's posterior before it plays, or None if it keeps none."""
+        keeps = self.arena.belief(self.agent, self.first) is not None
+        return self.arena.posterior(self.agent, self.first) if keeps else None
+
+    @cached_property
+    def record_form(self) -> Any:
+        """The pytree structure of what is recorded of that posterior."""
+        return jax.tree.structure((self.prior and self.prior.statistics, Concentration(0, 0, 0)))
+
+    @cached_property
     def form(self) -> Any:
         """What matches must have in common to be played as one batch."""
         leaves, tree = jax.tree.flatten((self.first, self.arena.world))
@@ -69,19 +82,23 @@ class Trial:
     state: Leaves | None = None
     pieces: list[Piece] = field(default_factory=list)
     finished: bool = False
-    posterior: Posterior | None = None
     error: Exception | None = None
 
     def joined(self, name: str) -> np.ndarray:
         """Return one of the pieces' arrays, for the whole trial."""
         return np.concatenate([piece[name] for piece in self.pieces if name in piece])
 
+    def records(self, times: Any) -> tuple[Statistics, Concentration]:
+        """Return the statistics and the concentration at recorded times, if the agent has a posterior."""
+        # A trial that was extended also has a record from where it once ended.
+        kept, form = np.searchsorted(self.joined("recorded"), times), self.match.record_form
+        return form.unflatten(self.joined(f"record{number}")[kept] for number in range(form.num_leaves))
+
     def finish_at(self, length: int) -> bool:
-        """Finish if the trial has this length, which checks its posterior; return whether it has."""
+        """Finish if the trial has this length and saw nothing that its priors rule out; return whether."""
         if self.state is not None and self.done == length and length in self.joined("recorded"):
-            arena, agent = self.match.arena, self.match.agent
-            if arena.belief(agent, self.match.first) is not None:
-                self.posterior = arena.posterior(agent, self.match.restore(self.state))
+            if self.match.prior is not None:
+                self.match.prior.with_statistics(self.records(length)[0])
             self.finished = True
         return self.finished
 

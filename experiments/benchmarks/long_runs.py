@@ -1,0 +1,131 @@
+"""What a long experiment costs, and whether it survives.
+
+Run from the repository's root: ``python -m experiments.benchmarks.long_runs PART``, where PART is
+``cores``, ``checkpoints``, ``memory``, ``report``, ``figure2``, ``kills`` or ``gpu``.
+"""
+
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from statistics import median
+
+from experiments.benchmarks.baseline import seconds
+from experiments.benchmarks.learning import cold_command
+
+
+def diamond16(episodes: int, seeds: int = 10, **options: object) -> object:
+    import bayes_damdp as bd
+
+    problem, agents = bd.problems.named("diamond16"), {"psgrl": bd.PSGRL()}
+    return bd.run(problem, agents, episodes=episodes, seeds=seeds, progress=False, **options)
+
+
+def cores() -> None:
+    allowed = sorted(os.sched_getaffinity(0))
+    if len(allowed) < 2:
+        sys.exit("this needs two cores")
+    script = "import os, sys; os.sched_setaffinity(0, map(int, sys.argv[1:]));"
+    script += f"from {__spec__.name} import *; print(seconds(lambda: diamond16(10_000)))"
+    one, two = (
+        float(subprocess.check_output([sys.executable, "-c", script, *map(str, allowed[:count])]))
+        for count in (1, 2)
+    )
+    print(f"one core {one:.2f} s, two {two:.2f} s: {one / two:.2f} times (target 1.7)")
+
+
+def checkpoints() -> None:
+    def timed(**options: object) -> tuple[float, float]:
+        wall, cpu = time.perf_counter(), time.process_time()
+        diamond16(100_000, seeds=4, **options)
+        return time.perf_counter() - wall, time.process_time() - cpu
+
+    with tempfile.TemporaryDirectory() as folder:
+        diamond16(1, out=f"{folder}/warm")
+        pairs = [(timed(), timed(out=f"{folder}/{repeat}")) for repeat in range(3)]
+    for at, clock in enumerate(("wall", "CPU")):
+        plain, saved = (median(pair[side][at] for pair in pairs) for side in (0, 1))
+        cost = saved / plain - 1
+        print(
+            f"{clock}: {plain:.2f} s, with checkpoints and result.nc {saved:.2f} s: {cost:+.1%} (target 5%)"
+        )
+
+
+def memory() -> None:
+    wall, peak = cold_command("run", "chain", "--agents", "psgrl", "--episodes", "1000000", "--seeds", "10")
+    print(f"a million episodes of 10 seeds, with the report: {wall:.0f} s, {peak:.2f} GB (target 1.5)")
+
+
+def report() -> None:
+    import bayes_damdp as bd
+
+    with tempfile.TemporaryDirectory() as folder:
+        bd.run(bd.problems.named("chain"), {"psgrl": bd.PSGRL()}, episodes=10**6, seeds=10, out=folder)
+        start = time.perf_counter()
+        page = bd.report(bd.load_result(Path(folder, "result.nc")), folder)
+        taken, size = time.perf_counter() - start, page.stat().st_size / 1e6
+    print(f"a million episodes of 10 seeds: loaded and reported in {taken:.1f} s, on a page of {size:.1f} MB")
+
+
+def figure2() -> None:
+    wall, peak = cold_command("run", "experiments/figure2.yaml")
+    print(f"Figure 2, cold: {wall:.1f} s (target 60), {peak:.2f} GB")
+
+
+def kills() -> None:
+    """Kill the command ten times, each at a random moment after a checkpoint, and let it finish."""
+    import xarray as xr
+
+    import bayes_damdp as bd
+
+    episodes, seeds, moments = 250_000, 4, random.Random(0)
+    with tempfile.TemporaryDirectory() as folder:
+        command = [sys.executable, "-m", "bayes_damdp.cli", "run", "diamond16", "--agents", "psgrl"]
+        command += ["--episodes", str(episodes), "--seeds", str(seeds), "--out", folder]
+        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/cache"}
+        unfinished = 0
+        for _ in range(10):
+            stored = len(list(Path(folder).glob("checkpoints/*.[0-9]*")))
+            with subprocess.Popen(command, env=environment, **quiet) as process:
+                while (
+                    process.poll() is None and len(list(Path(folder).glob("checkpoints/*.[0-9]*"))) == stored
+                ):
+                    time.sleep(0.001)
+                time.sleep(moments.choice([0.003, 2]) * moments.random())  # in the writing, or between
+                process.kill()
+            unfinished += not Path(folder, "result.nc").exists()
+        subprocess.run(command, env=environment, check=True, **quiet)
+        resumed, whole = bd.load_result(Path(folder, "result.nc")), diamond16(episodes, seeds)
+    del resumed["seconds"], whole["seconds"]
+    xr.testing.assert_equal(resumed, whole)
+    print(f"killed {unfinished} times before the end (target 10): identical to the uninterrupted run")
+
+
+def gpu() -> None:
+    import jax
+    from scipy.stats import ttest_ind
+
+    if jax.default_backend() == "cpu":
+        sys.exit("JAX has no GPU here")
+    episodes, seeds = 2000, 4096
+    taken = seconds(lambda: diamond16(episodes, seeds), repeats=1)
+    result = diamond16(episodes, seeds)
+    loop = float(result["seconds"].sum())
+    print(f"{jax.devices()[0].device_kind}: {episodes * seeds / loop:,.0f} episodes a second in the loop")
+    print(f"{episodes * seeds / taken:,.0f} for the whole call (target 2,000,000)")
+    with jax.default_device(jax.devices("cpu")[0]):
+        on_cpu = diamond16(episodes, range(seeds, seeds + 200), batch=1)
+    totals = [one["regret"].sum("episode").values.ravel() for one in (result, on_cpu)]
+    agreement = ttest_ind(*totals, equal_var=False).pvalue
+    print(f"regret {totals[0].mean():.2f}, and {totals[1].mean():.2f} on the CPU: p = {agreement:.2f}")
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (cores, checkpoints, memory, report, figure2, kills, gpu)}
+    if len(sys.argv) != 2 or sys.argv[1] not in parts:
+        sys.exit(__doc__)
+    parts[sys.argv[1]]()
