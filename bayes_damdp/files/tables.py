@@ -7,7 +7,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import islice
@@ -113,14 +113,19 @@ class Table:
 
 
 def read_table(
-    source: pd.DataFrame | PathLike, required: Sequence[str] = (), optional: Sequence[str] = ()
+    source: pd.DataFrame | PathLike,
+    required: Sequence[str] = (),
+    optional: Sequence[str] = (),
+    *,
+    numeric: Sequence[str] = (),
 ) -> Table:
     """Read the named columns of a DataFrame or a file, and ignore the others; with no names, read all.
 
     The header is the first row that has all the ``required`` names, whatever their case and spacing.
-    A file is Parquet or a workbook if its name ends so, and otherwise delimited text.
+    A file is Parquet or a workbook if its name ends so, and otherwise delimited text. Naming as
+    ``numeric`` the columns that will be read only with `Table.numbers` saves time.
     """
-    wanted = _Wanted(tuple(required), tuple(optional))
+    wanted = _Wanted(tuple(required), tuple(optional), tuple(numeric))
     if isinstance(source, pd.DataFrame):
         table = _from_frame(source, wanted)
     elif isinstance(source, str | os.PathLike):
@@ -128,7 +133,7 @@ def read_table(
     else:
         raise InputError(f"expected a DataFrame or the path of a table, not {type(source).__name__}")
     blank = np.ones(len(table), bool)
-    for _, cells in table.frame.items():
+    for _, cells in sorted(table.frame.items(), key=lambda column: column[1].dtype.kind != "f"):
         if blank.any():
             blank[blank] = _is_blank(cells if blank.all() else cells[blank])
     return table.take(~blank)
@@ -160,6 +165,7 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
 class _Wanted:
     required: tuple[str, ...]
     optional: tuple[str, ...]
+    numeric: tuple[str, ...]
 
     def score(self, header: Iterable[object]) -> int:
         """Return how many of the required names a row has or, if there are none, how many names."""
@@ -220,13 +226,15 @@ def _from_text(path: PathLike, wanted: _Wanted) -> Table:
         skipped = sum(map(len, start[: above + 1]))
 
         def place(record: int) -> str:
-            records = _records(content[skipped:], delimiter)
+            records = _records(read_text(path, MAX_BYTES).encode()[skipped:], delimiter)  # not worth keeping
             with _damaged(path, "delimited text"):
                 next(islice(records, record, record), None)
             return f"line {above + records.line_num + 2}"
 
         try:
-            frame = _even_rows(content, skipped, delimiter, len(header), columns)
+            frame = _even_rows(
+                pa.py_buffer(content)[skipped:], delimiter, len(header), columns, wanted.numeric
+            )
         except pa.ArrowInvalid:
             with located(path):
                 frame = _uneven_rows(_records(content[skipped:], delimiter), len(header), columns, place)
@@ -256,37 +264,45 @@ def _records(content: bytes, delimiter: str) -> Any:
 
 
 def _even_rows(
-    content: bytes, skipped: int, delimiter: str, width: int, columns: dict[str, int]
+    body: pa.Buffer, delimiter: str, width: int, columns: dict[str, int], numeric: Sequence[str]
 ) -> pd.DataFrame:
     """Parse at full speed, which needs every row to be as long as the header."""
-    quoted, names = content.find(b'"', skipped) >= 0, [str(at) for at in columns.values()]
-    if quoted and _odd_quotes(np.frombuffer(content, np.uint8)[skipped:], delimiter):
-        raise pa.ArrowInvalid("Arrow would misread these quotes")
-    table = pyarrow.csv.read_csv(
-        pa.BufferReader(pa.py_buffer(content)[skipped:]),
-        pyarrow.csv.ReadOptions(column_names=[str(at) for at in range(width)]),
-        pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False),
-        pyarrow.csv.ConvertOptions(
-            check_utf8=False,
-            column_types=dict.fromkeys(names, pa.large_string()),
-            include_columns=names,
-            null_values=[""],
-            strings_can_be_null=True,
-        ),
-    )
-    return table.rename_columns(list(columns)).to_pandas()
+    quoted = _is_quoted(np.frombuffer(body, np.uint8), delimiter)
+
+    def parsed(numeric: Sequence[str]) -> pd.DataFrame:
+        types = {
+            str(at): pa.float64() if name in numeric else pa.large_string() for name, at in columns.items()
+        }
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(body),
+            pyarrow.csv.ReadOptions(column_names=[str(at) for at in range(width)]),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False, column_types=types, include_columns=list(types), null_values=["", "NA"]
+            ),
+        )
+        return table.rename_columns(list(columns)).to_pandas()
+
+    if numeric and delimiter != ";":
+        with suppress(pa.ArrowInvalid):  # numbers that are not plain wait for `Table.numbers`
+            return parsed(numeric)
+    return parsed(())
 
 
-def _odd_quotes(characters: np.ndarray, delimiter: str) -> bool:
-    """Return whether a quote is left open, or opens after a delimiter and a space."""
+def _is_quoted(characters: np.ndarray, delimiter: str) -> bool:
+    """Return whether there are quotes. Arrow would misread one left open, or one after a space."""
     count, block = 0, 2**18  # a block stays in the cache
     for start in range(0, len(characters), block):
         part = characters[max(start - 2, 0) : start + block]
         quotes = part == ord('"')
         count += int(np.count_nonzero(quotes[min(start, 2) :]))
-        if (quotes[2:] & (part[1:-1] == ord(" ")) & (part[:-2] == ord(delimiter))).any():
-            return True
-    return count % 2 == 1
+        if count and (quotes[2:] & (part[1:-1] == ord(" ")) & (part[:-2] == ord(delimiter))).any():
+            raise pa.ArrowInvalid("a quote follows a space")
+    if count % 2:
+        raise pa.ArrowInvalid("a quote is left open")
+    return count > 0
 
 
 def _uneven_rows(

@@ -101,7 +101,7 @@ def parse_log(structure: Structure, log: LogSource) -> Log:
     """Read and check a DataFrame, or a CSV, TSV, xlsx or Parquet file, in time linear in its rows."""
     if isinstance(log, Log):
         return log if log.rows.structure == structure else parse_log(structure, log.table.frame)
-    table = read_table(log, COLUMNS, ["reading"])
+    table = read_table(log, COLUMNS, ["reading"], numeric=["reward", "reading"])
     with ThreadPoolExecutor(2) as pool:  # Arrow and NumPy release the interpreter's lock
         episode, rewards = pool.submit(_episodes, table), pool.submit(table.numbers, "reward")
         node, present = _nodes(table, structure)
@@ -230,7 +230,7 @@ def _check_legal(
 def _distinct(table: Table, rows: Rows) -> tuple[Rows, Table]:
     """Drop the rows that repeat another, and refuse those that contradict one."""
     twin = rows.find(rows.node)
-    kept = twin == np.arange(len(twin))
+    kept = twin == np.arange(len(twin), dtype=twin.dtype)
     if kept.all():
         return rows, table
     for column, values in zip((*COLUMNS[2:], "reading"), rows.seen, strict=True):

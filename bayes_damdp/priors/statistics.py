@@ -6,6 +6,7 @@ import numpy as np
 
 from bayes_damdp.priors.numerics import namespaces
 from bayes_damdp.structure import Layout, Observations
+from bayes_damdp.structure.episodes import BLOCK
 
 
 class Statistics(NamedTuple):
@@ -37,7 +38,15 @@ def accumulate(statistics: Statistics, observations: Observations, values: np.nd
     """Add observations, as NumPy or JAX arrays. ``values`` names the histogram's columns, in order."""
     cell, value = observations.cell.ravel(), observations.value.ravel()
     xp = cell.__array_namespace__()
+    if xp is np and len(cell) > (block := max(BLOCK, len(statistics.count))):
+        for start in range(0, len(cell), block):
+            part = Observations(cell[start : start + block], value[start : start + block])
+            statistics = accumulate(statistics, part, values)
+        return statistics
     count = _add(statistics.count, cell, 1)
+    if xp is np:  # with shapes free to change, the rest need see only the observations that carry a number
+        measured = np.flatnonzero((cell >= 0) & (cell < len(statistics.mean)))
+        cell, value = cell[measured].astype(np.intp), value[measured]
 
     def at(array: Any) -> Any:
         return xp.take(array, cell, mode="clip")

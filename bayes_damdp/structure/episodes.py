@@ -9,6 +9,9 @@ import numpy as np
 from bayes_damdp.structure.factored import FactoredStructure
 from bayes_damdp.structure.structure import Structure
 
+BLOCK = 2**15
+"""Rows to work on at a time, so that what is computed on the way stays in the cache."""
+
 
 class Episode(NamedTuple):
     """What each node saw, did and earned, along the last axis in the order of ``structure.nodes``.
@@ -60,39 +63,40 @@ class Rows:
         """Whether arrays over all episodes and nodes would be large and mostly empty."""
         return self.shape[0] * self.shape[1] > 4 * len(self.node) + 1_000_000
 
-    @cached_property
-    def _starts(self) -> np.ndarray:
-        return self.episode * self.shape[1]
-
-    @cached_property
-    def _keys(self) -> np.ndarray:
-        return self._starts + self.node
+    def _keys(self, node: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
+        return self.episode[rows] * np.int64(self.shape[1]) + node
 
     @cached_property
     def _index(self) -> np.ndarray:
-        """The row at each (episode, node); if sparse, the rows in that order."""
-        if self.sparse:
-            return np.argsort(self._keys)
+        """The row at each (episode, node), or -1."""
         index = np.full(self.shape[0] * self.shape[1], -1, np.int32)
-        index[self._keys] = np.arange(len(self.node), dtype=np.int32)
+        index[self._keys(self.node)] = np.arange(len(self.node), dtype=np.int32)
         return index
 
-    def find(self, node: np.ndarray) -> np.ndarray:
-        """Return for each row one row of the given node in the same episode, or -1 if there is none."""
-        keys = self._starts + node
+    @cached_property
+    def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each (episode, node) that occurs, in order, and a row that has it."""
+        return np.unique(self._keys(self.node), return_index=True)
+
+    def find(self, node: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
+        """Return for each of ``rows`` one row of the given node in its episode, or -1 if there is none."""
+        wanted = self._keys(node, rows)
         if not self.sparse:
-            return self._index.take(keys)
-        found = self._index.take(self._keys[self._index].searchsorted(keys), mode="clip")
-        return np.where(self._keys[found] == keys, found, -1)
+            return self._index.take(wanted)
+        keys, found = self._sorted
+        at = keys.searchsorted(wanted).clip(max=len(keys) - 1)
+        return np.where(keys[at] == wanted, found[at], -1)
 
     def dense(self) -> Episode:
         """Return the episodes, one per row of each array."""
+
+        keys = self._keys(self.node)
 
         def spread(values: np.ndarray | None, missing: float) -> np.ndarray | None:
             if values is None:
                 return None
             table = np.full(self.shape, missing, values.dtype)
-            table.ravel()[self._keys] = values
+            table.ravel()[keys] = values
             return table
 
         return Episode(*map(spread, self.seen, (-1, -1, np.nan, np.nan)))
@@ -106,23 +110,25 @@ class Rows:
         return self._observe(self.structure)
 
     def _observe(self, structure: Structure) -> Observations:
-        (states, actions, rewards, readings), node = self.seen, self.node
+        (states, actions, rewards, readings), count = self.seen, len(self.node)
         wiring, rows = structure.wiring, structure.row_addresses
-        cells = np.where(
-            (states >= 0) & (actions >= 0), states * wiring.action_counts.take(node) + actions, -1
-        )
-        paid = np.where((cells >= 0) & ~np.isnan(rewards), structure.reward_offsets.take(node) + cells, -1)
-        moved, explained, padded = (
-            rows.offset.take(node) + states,
-            states >= 0,
-            np.append(cells, np.int32(-1)),
-        )
-        for owner, base, stride in zip(rows.owner.T, rows.base.T, rows.stride.T, strict=True):
-            parent, step = padded.take(self.find(owner.take(node))), stride.take(node)
-            explained &= (parent >= 0) | (step == 0)
-            moved += step * wiring.codes.take(base.take(node) + parent, mode="clip")
-        values = np.concat([rewards, np.full(len(node), np.nan) if readings is None else readings])
-        return Observations(np.concat([paid, np.where(explained, moved, -1)]), values)
+        blocks = [slice(start, min(start + BLOCK, count)) for start in range(0, count, BLOCK)]
+        cells, found = np.full(count + 1, -1, np.int32), np.empty((2, count), np.int32)  # row -1 has no cell
+        for at in blocks:
+            node, acted = self.node[at], (states[at] >= 0) & (actions[at] >= 0)
+            cells[at] = np.where(acted, states[at] * wiring.action_counts.take(node) + actions[at], -1)
+            paid = structure.reward_offsets.take(node) + cells[at]
+            found[0, at] = np.where(acted & ~np.isnan(rewards[at]), paid, -1)
+        for at in blocks:
+            node = self.node[at]
+            moved, explained = rows.offset.take(node) + states[at], states[at] >= 0
+            for owner, base, stride in zip(rows.owner.T, rows.base.T, rows.stride.T, strict=True):
+                parent, step = cells.take(self.find(owner[node], at)), stride[node]
+                explained &= (parent >= 0) | (step == 0)
+                moved += step * wiring.codes.take(base[node] + parent, mode="clip")
+            found[1, at] = np.where(explained, moved, -1)
+        values = np.concat([rewards, np.broadcast_to(np.nan, count) if readings is None else readings])
+        return Observations(found.ravel(), values)
 
 
 def observe(structure: Structure | FactoredStructure, episode: Any) -> Observations:
