@@ -65,7 +65,7 @@ class Screen:
     def averages(self, state: Any) -> None:
         """Check the rewards that an agent's state has seen against ``reward_range``."""
         if self.belief_in is not None:
-            checks.check(jax.device_get(self.belief_in(state)))
+            checks.check_reward_ranges(self.belief_in(state), repeated=True)
 
 
 def bounded(value: Any, where: str) -> float:

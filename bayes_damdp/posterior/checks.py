@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.posterior.belief import Belief
@@ -34,10 +35,15 @@ def check(belief: Belief) -> None:
                     table.key,
                     within,
                 )
-    _check_reward_ranges(belief)
+    check_reward_ranges(belief)
 
 
-def _check_reward_ranges(belief: Belief) -> None:
+def check_reward_ranges(belief: Belief, repeated: bool = False) -> None:
+    """Refuse rewards whose average is far outside their class's range.
+
+    A ``repeated`` check also meets the first few rewards, whose standard error is itself unsure. It uses
+    the quantile of Student's t that is as rare as four standard errors are in a large sample.
+    """
     layout = belief.scheme.layout
     classes = [table for table in layout.classes.values() if table.reward_range]
     starts, sizes = layout.edges[: len(classes)], [table.size for table in classes]
@@ -48,7 +54,8 @@ def _check_reward_ranges(belief: Belief) -> None:
     error = np.sqrt(spread / np.maximum(total * (total - 1), 1))
     low, high = np.array([table.reward_range for table in classes]).T
     outside = np.maximum(low - average, average - high)
-    for at in np.flatnonzero((total > 1) & (outside > high - low) & (outside > 4 * error)):
+    errors = stdtrit(np.maximum(total - 1, 1), ndtr(4)) if repeated else 4
+    for at in np.flatnonzero((total > 1) & (outside > high - low) & (outside > errors * error)):
         raise InputError(
             f"the rewards of class {classes[at].key!r} average {average[at]:.4g} over {total[at]:,.0f} "
             f"observations, far outside its reward_range ({low[at]:g}, {high[at]:g}): "

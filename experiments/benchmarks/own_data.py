@@ -44,14 +44,28 @@ def fit_once(path: Path) -> tuple[float, float]:
     return time.perf_counter() - start, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
 
 
+def compare(name: str, structure: bd.Structure, path: Path) -> None:
+    jobs = (lambda: bd.fit(structure, path)), (lambda: pd.read_csv(path))
+    taken = np.zeros((8, len(jobs), 2))
+    for repeat, at in np.ndindex(taken.shape[:2]):
+        start = np.array([time.perf_counter(), time.process_time()])
+        jobs[at]()
+        taken[repeat, at] = [time.perf_counter(), time.process_time()] - start
+    ours, peer = np.median(taken[1:], 0)
+    print(
+        f"fit, 1M rows of {name}: {ours[0]:.2f} s, {ours[0] / peer[0]:.2f} times pandas.read_csv's "
+        f"{peer[0]:.2f} s (target 2); {ours[1] / peer[1]:.2f} times its CPU time"
+    )
+
+
 def logs() -> None:
+    history = pd.read_csv("models/supply_chain_history.csv")
+    sites = [history.assign(episode=history["episode"] + f" site {site}") for site in range(321)]
     with tempfile.TemporaryDirectory() as folder:
         write_log(path := Path(folder, "log.csv"), 1)
-        peer, ours = (
-            seconds(lambda: pd.read_csv(path), 5),
-            seconds(lambda: bd.fit(PROBLEM.structure, path), 5),
-        )
-    print(f"fit, 1M rows: {ours:.2f} s, {ours / peer:.2f} times pandas.read_csv's {peer:.2f} s (target 2)")
+        compare("diamond16, shuffled", PROBLEM.structure, path)
+        pd.concat(sites)[:1_000_000].to_csv(path, index=False)
+        compare("the supply chain", bd.problems.load("models/supply_chain.yaml").structure, path)
 
 
 def large() -> None:

@@ -107,6 +107,15 @@ def test_rewards_in_the_wrong_unit_are_refused_and_the_episode_can_be_discarded(
     assert (learner.episode, learner.nodes) == (1, ("pump",))
 
 
+def test_two_noisy_rewards_raise_no_false_alarm():
+    learner, rewards = bd.Learner(STRUCTURE), iter([9, 10, -20])
+    for method, argument in calls(3):
+        getattr(learner, method)(
+            {"tank": next(rewards)} if (method, *argument) == ("tell", "tank") else argument
+        )
+    assert learner.episode == 3
+
+
 def test_what_the_priors_rule_out_is_refused_at_its_own_layer():
     priors = bd.Priors(reward=Categorical([0, 1]), by_class={"P@tank": Dirichlet(support=[1, 0])})
     learner = bd.Learner(STRUCTURE, priors)
