@@ -22,7 +22,7 @@ import pyarrow.csv
 from bayes_damdp.errors import InputError, located, unknown
 from bayes_damdp.files.atomic import write_bytes
 from bayes_damdp.files.numerals import NUMERAL, parse_numbers
-from bayes_damdp.files.text import PathLike, existing, read_text
+from bayes_damdp.files.text import PathLike, existing, read_utf8
 from bayes_damdp.structure.labels import text
 
 MAX_BYTES = 2**30
@@ -89,12 +89,20 @@ class Table:
         codes, labels = self.labels(column)
         return labels[codes].tolist()
 
-    def numeric(self, column: str) -> np.ndarray:
-        """Return which cells look like numbers."""
-        cells = self.frame[column]
-        if cells.dtype.kind in "fiu":
-            return cells.notna().to_numpy()
-        return np.asarray(_as_text(cells).str.fullmatch(NUMERAL, case=False), bool)
+    def mixed(self, column: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, pd.Index]:
+        """Return the numbers among the cells that a mask picks, NaN elsewhere, and `labels` for the rest."""
+        cells = self.frame[[column]]
+        if cells[column].dtype.kind in "fiu":
+            numbers = np.where(rows, self.numbers(column), np.nan)
+            return numbers, *replace(self, frame=cells.mask(rows[:, None])).labels(column)
+        codes, labels = self.labels(column)
+        example = np.full(len(labels), -1)  # each distinct text is parsed once, in a row that has it
+        picked = np.flatnonzero(rows & labels.str.fullmatch(NUMERAL, case=False)[codes])
+        example[codes[picked[::-1]]] = picked[::-1]
+        values, numbers = np.full(len(labels), np.nan), np.full(len(self), np.nan)
+        values[example >= 0] = replace(self, frame=cells.iloc[example[example >= 0]]).numbers(column)
+        numbers[picked] = values[codes[picked]]
+        return numbers, codes, labels
 
     def numbers(self, column: str) -> np.ndarray:
         """Return a column as finite numbers, with NaN for the missing ones."""
@@ -214,7 +222,7 @@ def _from_frame(frame: pd.DataFrame, wanted: _Wanted) -> Table:
 
 def _from_text(path: PathLike, wanted: _Wanted) -> Table:
     _check_line_count(existing(path, MAX_BYTES))
-    content = read_text(path, MAX_BYTES).encode()
+    content = read_utf8(path, MAX_BYTES)
     with _damaged(path, "delimited text"):
         start = [line.encode() for line in islice(_lines(content), HEADER_ROWS)] or [b""]
         (above, delimiter), header = wanted.header(
@@ -226,7 +234,7 @@ def _from_text(path: PathLike, wanted: _Wanted) -> Table:
         skipped = sum(map(len, start[: above + 1]))
 
         def place(record: int) -> str:
-            records = _records(read_text(path, MAX_BYTES).encode()[skipped:], delimiter)  # not worth keeping
+            records = _records(read_utf8(path, MAX_BYTES)[skipped:], delimiter)  # not worth keeping
             with _damaged(path, "delimited text"):
                 next(islice(records, record, record), None)
             return f"line {above + records.line_num + 2}"

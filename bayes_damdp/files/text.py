@@ -24,7 +24,16 @@ def existing(path: PathLike, limit: int) -> Path:
 
 def read_text(path: PathLike, limit: int) -> str:
     """Return a file's text, from any encoding that Excel or Notepad saves."""
+    return _decoded(existing(path, limit).read_bytes(), path)
+
+
+def read_utf8(path: PathLike, limit: int) -> bytes:
+    """Return that text as UTF-8. ASCII already is, which spares a large table two copies."""
     content = existing(path, limit).read_bytes()
+    return content if content.isascii() and b"\0" not in content else _decoded(content, path).encode()
+
+
+def _decoded(content: bytes, path: PathLike) -> str:
     # Labels and numbers are no natural language, so what decodes counts for more than what looks likely.
     matches = from_bytes(content, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False)
     found = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)

@@ -105,7 +105,7 @@ def parse_log(structure: Structure, log: LogSource) -> Log:
     with ThreadPoolExecutor(2) as pool:  # Arrow and NumPy release the interpreter's lock
         episode, rewards = pool.submit(_episodes, table), pool.submit(table.numbers, "reward")
         node, present = _nodes(table, structure)
-        actions = pool.submit(_positions, table, "action", node, present)
+        actions = pool.submit(_actions, table, node, present)
         states, readings = _states(table, node, present)
         _check_legal(table, node, present, states, actions.result())
     position = np.array([structure.wiring.index[one.name] for one in present], int)
@@ -175,40 +175,44 @@ def _nodes(table: Table, structure: Structure) -> tuple[np.ndarray, list[Node]]:
     return codes, present
 
 
-def _positions(table: Table, role: str, node: np.ndarray, present: Sequence[Node]) -> np.ndarray:
+def _positions(
+    table: Table, role: str, node: np.ndarray, present: Sequence[Node], codes: np.ndarray, labels: pd.Index
+) -> np.ndarray:
     """Return each row's position of its state or action, or -1. Each label is looked up once per space."""
-    (codes, labels), side = table.labels(role), role == "action"
-    space, _ = pd.factorize(np.array([one.spelling[side] for one in present], object))
+    space, _ = pd.factorize(np.array([one.spelling[role == "action"] for one in present], object))
     owners = [present[at] for at in np.unique(space, return_index=True)[1]]
-    names = [Names(one.actions if side else one.states) for one in owners]
-    pairs = np.arange(len(labels))
-    if len(names) > 1:
-        codes, pairs = pd.factorize(space[node] * len(labels) + codes)
-    written, found = labels.tolist(), []
-    for code, pair in enumerate(pairs.tolist()):
-        known, label = names[pair // len(written)], written[pair % len(written)]
+    names = [Names(getattr(one, f"{role}s")) for one in owners]
+    codes, pairs = pd.factorize((space * len(labels)).take(node) + codes)
+    spaces, written = np.divmod(pairs, max(len(labels), 1))
+    found = np.empty(len(pairs), np.int32)
+    for code, label in enumerate(labels[written].tolist()):
+        known = names[spaces[code]]
         if (at := known.find(label)) is None and label.casefold() not in MISSING:
             row = (codes == code).argmax()
             raise unknown(role, label, known.exact, f"{table.where(row)}: node {present[node[row]].name!r}")
-        found.append(-1 if at is None else at)
-    return np.array(found, np.int32)[codes]
+        found[code] = -1 if at is None else at
+    return found.take(codes)
+
+
+def _actions(table: Table, node: np.ndarray, present: Sequence[Node]) -> np.ndarray:
+    return _positions(table, "action", node, present, *table.labels("action"))
 
 
 def _states(table: Table, node: np.ndarray, present: Sequence[Node]) -> tuple[np.ndarray, np.ndarray | None]:
     """Return each row's state and, if any node has bins, its reading."""
-    bins = {at: one.bins for at, one in enumerate(present) if one.bins is not None}
-    if not bins:
-        return _positions(table, "state", node, present), None
-    column, readings = "reading" if "reading" in table else "state", np.full(len(table), np.nan)
-    read = np.isin(node, list(bins))
-    if column == "state":
-        read[read] = table.take(read).numeric(column)
-    readings[read] = table.take(read).numbers(column)
-    states, labelled = np.empty(len(table), np.int32), np.isnan(readings)
-    states[labelled] = _positions(table.take(labelled), "state", node[labelled], present)
-    rows = np.flatnonzero(~labelled)
+    if all(one.bins is None for one in present):
+        return _positions(table, "state", node, present, *table.labels("state")), None
+    binned = np.array([one.bins is not None for one in present]).take(node)
+    if "reading" in table:
+        readings, (codes, labels) = np.where(binned, table.numbers("reading"), np.nan), table.labels("state")
+    else:
+        readings, codes, labels = table.mixed("state", binned)
+    rows = np.flatnonzero(~np.isnan(readings))
+    codes[rows] = len(labels)
+    states = _positions(table, "state", node, present, codes, labels.append(pd.Index([""])))
     for at, group in pd.Series(rows).groupby(node[rows]).indices.items():
-        states[rows[group]] = np.searchsorted(bins[at], readings[rows[group]], side="right")
+        edges: Any = present[at].bins
+        states[rows[group]] = np.searchsorted(edges, readings[rows[group]], side="right")
     return states, readings
 
 

@@ -111,6 +111,15 @@ def test_rows_in_any_order_give_what_whole_episodes_give(lonely):
     assert listed(*observe(structure, parsed.rows)) == listed(*observe(structure, episodes))
 
 
+@pytest.mark.parametrize("kind", [float, str, object])
+def test_one_column_holds_readings_and_numeric_labels(kind):
+    states = pd.Series([1, 1, 5.0], dtype=object).astype(kind)
+    log = pd.DataFrame({"episode": [0, 0, 1], "node": ["007", "tank", "tank"], "state": states})
+    episodes = read_log(STRUCTURE, log.assign(action=None, reward=None))
+    np.testing.assert_equal(episodes.states, [[1, -1, 0], [-1, -1, 1]])
+    np.testing.assert_equal(episodes.readings[:, ::2], [[np.nan, 1], [np.nan, 5]])
+
+
 def test_a_sparse_log_takes_memory_for_its_rows_alone():
     structure = bd.problems.finite_mdp([[[1]]], [[0]], 1000, 0, reward_range=(0, 1)).structure
     log = pd.DataFrame({"episode": range(50_000), "state": 0, "action": 0, "reward": 0.5})
