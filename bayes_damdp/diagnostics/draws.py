@@ -9,7 +9,7 @@ from numpyro.distributions import Normal
 from bayes_damdp.errors import InputError
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import draw_blocks
-from bayes_damdp.priors import Discrete
+from bayes_damdp.priors import Discrete, Draw
 from bayes_damdp.priors.draw import reward_distributions
 from bayes_damdp.structure import Structure, arrays
 
@@ -28,12 +28,15 @@ class Draws(NamedTuple):
     probabilities
         For each reward cell, the probability of each of ``values``; all 0 where its prior lists none.
         Such a reward is taken to be Normal.
+    blocks
+        What each prior drew.
     """
 
     vectors: np.ndarray
     noise: np.ndarray
     probabilities: np.ndarray
     values: np.ndarray
+    blocks: list[Draw]
 
     def pay(self, draw: int, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return a reward from each of the given cells of one model."""
@@ -78,10 +81,8 @@ def draw_models(posterior: Posterior, draws: int, rng: np.random.Generator) -> D
         )
     vectors, noise = np.zeros((draws, layout.size)), np.full((draws, layout.rewards), np.nan)
     probabilities = np.zeros((draws, layout.rewards, len(scheme.values)))
-    blocks = zip(
-        scheme.blocks, draw_blocks(posterior.whole, draws, rng), scheme.cells, scheme.columns, strict=True
-    )
-    for block, drawn, cells, columns in blocks:
+    blocks = draw_blocks(posterior.whole, draws, rng)
+    for block, drawn, cells, columns in zip(scheme.blocks, blocks, scheme.cells, scheme.columns, strict=True):
         vectors[:, cells] = drawn.cells
         parts = [(cells, drawn.rewards)] if drawn.rewards is not None else []
         if isinstance(drawn.rewards, Mapping):
@@ -93,4 +94,4 @@ def draw_models(posterior: Posterior, draws: int, rng: np.random.Generator) -> D
                 rows = np.asarray(rewards.probs, float).reshape(draws, len(paid), -1)
                 probabilities[:, paid[:, None], columns] = rows / rows.sum(-1, keepdims=True)
     own, paid = scheme.placement, scheme.placement[: posterior.structure.layout.rewards]
-    return Draws(vectors[:, own], noise[:, paid], probabilities[:, paid], scheme.values)
+    return Draws(vectors[:, own], noise[:, paid], probabilities[:, paid], scheme.values, blocks)

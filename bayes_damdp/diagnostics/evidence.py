@@ -18,7 +18,7 @@ from bayes_damdp.diagnostics.draws import fraction, graph_of
 from bayes_damdp.errors import InputError
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.logs import read_log
-from bayes_damdp.priors import Block, Dirichlet, Known, Priors, Statistics
+from bayes_damdp.priors import Block, Dirichlet, Known, NumPyro, Priors, Statistics
 from bayes_damdp.priors.statistics import accumulate
 from bayes_damdp.structure import Episode, Layout, Observations, Structure, TableClass, observe
 from bayes_damdp.structure.labels import Label
@@ -32,8 +32,8 @@ def sharing(posterior: Posterior, *, false_alarms: float = 0.05) -> pd.DataFrame
 
     The node with the largest factor over the bar is named and set aside, and the others are weighed
     again, so that one odd node does not make its peers look odd. In a class of two, both are named.
-    Each class is weighed under its own prior, or under the default where that is `Known` or has no
-    closed-form evidence.
+    Each class is weighed under its own prior, or under the default where that is `Known`, is
+    hierarchical or has no closed-form evidence.
 
     Parameters
     ----------
@@ -210,9 +210,9 @@ def _evidence(
 ) -> tuple[Callable[[Statistics], float], Callable[[Observations], Statistics]]:
     """Return the log evidence of one class's statistics, and the function that counts them."""
     block = Block([table])
-    prior = priors.by_class.get(table.key, getattr(priors, table.kind))
+    prior = priors.of(table)
     if (
-        isinstance(prior, Known)
+        isinstance(prior, Known | NumPyro)
         or getattr(prior, "per_node", False)
         or not hasattr(prior := prior.bind(block), "log_evidence")
     ):

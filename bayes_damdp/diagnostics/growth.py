@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from bayes_damdp.diagnostics.regret import cumulative
+from bayes_damdp.diagnostics.regret import cumulative, measure, time_unit
 from bayes_damdp.errors import InputError
 from bayes_damdp.runs import structure_of
 from bayes_damdp.structure import Structure
@@ -37,10 +37,11 @@ def regret_growth(result: xr.DataTree) -> xr.Dataset:
         episode; and each agent's ``exponent``, the slope of log regret against log episodes from a tenth of
         the run to its end, which both curves put at 0.5.
     """
-    if "regret" not in result or result["regret"].dims[-1] != "episode":
+    if measure(result).name != "regret" or time_unit(result) != "episode":
         raise InputError("the theorem is about episodic regret, which this result does not have")
+    graph, flat = predicted_rates(structure_of(result))
     measured = cumulative(result).mean("seed")
-    episodes, (graph, flat) = measured["episode"], predicted_rates(structure_of(result))
+    episodes = measured["episode"]
     ends = measured.sel(episode=[int(episodes[-1]) / 10, int(episodes[-1])], method="nearest")
     with np.errstate(divide="ignore", invalid="ignore"):
         exponent = np.diff(np.log(ends.values))[:, 0] / np.diff(np.log(ends["episode"].values))

@@ -55,7 +55,7 @@ def number(value: object) -> str:
         return text(value)
     if value != value:
         return "-"
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.3g}"
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value + 0.0:.3g}"
 
 
 def write_page(folder: str | os.PathLike[str], title: str, lead: str, sections: Iterable[Section]) -> Path:

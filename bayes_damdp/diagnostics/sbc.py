@@ -1,7 +1,7 @@
 """Simulation-based calibration (Talts and others, 2018; Modrák and others, 2023)."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import xarray as xr
@@ -9,15 +9,16 @@ from scipy.special import smirnov, smirnovi
 
 from bayes_damdp.agents import PSGRL
 from bayes_damdp.diagnostics.classes import own_statistics
-from bayes_damdp.diagnostics.draws import draw_models, fraction, graph_of
+from bayes_damdp.diagnostics.draws import Draws, draw_models, fraction, graph_of
 from bayes_damdp.diagnostics.paths import at_random, per_class, per_context, simulate
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.planning.keys import as_key, truth_key
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import generator
 from bayes_damdp.priors import Priors
+from bayes_damdp.priors.regression import LinearStates
 from bayes_damdp.runs import posterior_of, run
-from bayes_damdp.structure import Structure, arrays
+from bayes_damdp.structure import Structure, arrays, observe
 
 
 def calibration(
@@ -44,7 +45,8 @@ def calibration(
     episodes, replications, draws
         The episodes per truth, the number of truths, and the posterior draws to rank each among.
     collect
-        Who plays: uniformly random legal actions, or `PSGRL`, which first compiles its loop.
+        Who plays: uniformly random legal actions, or `PSGRL`, which first compiles its loop. A run
+        has no readings, so under `PSGRL` a binned `Regression` is checked as it approximates them.
     false_alarms
         The most probability that correct priors fail.
 
@@ -92,15 +94,33 @@ def _by_chance(
     refused = 0
     for draw, truth in enumerate(truths.vectors):
         played = simulate(structure, truth, choose, rng.random(shape))
-        cells = structure.reward_offsets + played.states * structure.wiring.action_counts + played.actions
+        paid, moved = np.split(observe(structure, played).cell, 2, axis=1)
+        rewards, readings = truths.pay(draw, paid, rng), _readings(start, truths, draw, moved, rng)
         try:
-            posterior = start.observe(played._replace(rewards=truths.pay(draw, cells, rng)))
-        except InputError:
+            posterior = start.observe(played._replace(rewards=rewards, readings=readings))
+        except InputError as error:
             # A heavy-tailed truth can fall outside reward_range. Choosing by the data alone biases no rank.
             if (refused := refused + 1) > replications // 2:
-                raise
+                raise InputError(f"most truths drawn from these priors are refused: {error}") from error
         else:
             yield truth, posterior
+
+
+def _readings(start: Posterior, truths: Draws, draw: int, moved: np.ndarray, rng: np.random.Generator) -> Any:
+    """Return the numbers that next states were binned from, where a regression says how they arise."""
+    readings = np.full(moved.shape, np.nan)
+    for prior, cells, drawn in zip(start.whole.priors, start.scheme.cells, truths.blocks, strict=True):
+        if isinstance(prior, LinearStates):
+            from scipy.stats import truncnorm
+
+            order, own = np.argsort(cells), np.isin(moved, cells)
+            at = order[cells[order].searchsorted(moved[own])]
+            context, factor = prior.bins.context[at], drawn.parameters.get("noise_factor")
+            mean = drawn.parameters["expected_reading"][draw, context]
+            sd = prior.unit[context] * (1 if factor is None else factor[draw])
+            ends = (prior.bins.low[at] - mean) / sd, (prior.bins.high[at] - mean) / sd
+            readings[own] = truncnorm.rvs(*ends, mean, sd, random_state=rng)
+    return readings
 
 
 def _by_psgrl(

@@ -8,6 +8,8 @@ import xarray as xr
 from bayes_damdp.agents.confidence import class_sizes, reward_width, transition_width
 from bayes_damdp.diagnostics.classes import own_statistics
 from bayes_damdp.diagnostics.draws import draw_models, fraction, graph_of
+from bayes_damdp.diagnostics.regret import time_unit
+from bayes_damdp.errors import InputError
 from bayes_damdp.planning import Problem
 from bayes_damdp.planning.problem import model_of
 from bayes_damdp.posterior import Posterior
@@ -101,6 +103,8 @@ def coverage(
         By recorded episode, region and class: ``radius`` as a mean over the seeds, ``checked`` and
         ``covered`` as totals, and their ratio, ``coverage``.
     """
+    if time_unit(result) != "episode":
+        raise InputError("the confidence sets are for episodes on a graph, not for a factored MDP")
     recorded = (
         result["concentration"].indexes["recorded_episode"][1:].tolist()
         if episodes is None

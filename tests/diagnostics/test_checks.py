@@ -54,6 +54,14 @@ def test_correct_priors_are_calibrated(priors):
     assert checked["coverage"].mean() == pytest.approx(0.9, abs=0.03)
 
 
+def test_a_regression_on_readings_is_calibrated():
+    graph = CHAIN.to_graph()
+    graph.add_nodes_from([1, 2], bins=[0.0, 1.0])
+    prior = bd.priors.Regression(lambda at: [1, at["parent_action"]], noise=0.5)
+    structure = bd.Structure(graph, share="spaces", reward_range=(0, 1))
+    assert not failed(calibration(structure, bd.Priors(by_class={MOVES: prior}), replications=100))
+
+
 def test_correct_priors_are_calibrated_on_what_psgrl_collects():
     assert not failed(calibration(CHAIN, replications=60, collect="psgrl"))
 

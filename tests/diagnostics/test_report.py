@@ -80,6 +80,25 @@ def test_coverage_totals_the_seeds(result):
     assert (measured["radius"].diff("recorded_episode").mean("class") < 0).all()
 
 
+def test_a_grid_has_a_row_and_a_panel_per_cell_and_lists_its_failures(tmp_path):
+    (tmp_path / "grid.yaml").write_text(
+        "{problem: chain, agents: [random], grid: {problem.failure: [0.1, 0.2, 7]}, episodes: 9, seeds: 2}"
+    )
+    grid = bd.runs.run_experiment(tmp_path / "grid.yaml")
+    expected = grid["regret"][:2].sum("episode").mean("seed").to_series()
+    np.testing.assert_allclose(bd.summary(grid)["regret"][expected.index], expected, rtol=1e-6)
+    assert [axes.get_title() for axes in bd.plot.regret(grid).axes] == ["failure = 0.1", "failure = 0.2"]
+    assert list(sections(bd.report(grid, tmp_path))) == ["regret", "failures"]
+
+
+def test_without_regret_the_best_agent_is_the_one_with_most_reward(result):
+    unscored = result.copy()
+    del unscored["regret"], unscored["optimal_value"]
+    table, totals = bd.summary(unscored), result["reward"].sum("episode").mean("seed")
+    np.testing.assert_allclose(table["gap"], totals.max() - totals, atol=1e-4)
+    assert bd.plot.regret(unscored).axes[0].get_ylabel() == "cumulative reward"
+
+
 def sections(page):
     return dict(re.findall(r'<section id="(\w+)">.*?class="finding">(.*?)</p>', page.read_text(), re.DOTALL))
 

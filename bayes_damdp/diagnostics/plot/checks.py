@@ -65,7 +65,13 @@ def predictive_checks(checks: xr.Dataset) -> Figure:
     }
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*look binary")  # a statistic of exactly 0
-        drawn = az.plot_ppc_tstat(xr.DataTree.from_dict(groups), t_stat="mean", kind="hist", **_grid(shown))
+        drawn = az.plot_ppc_tstat(
+            xr.DataTree.from_dict(groups),
+            t_stat="mean",
+            kind="hist",
+            stats={"dist": {"bins": 24}},
+            **_grid(shown),
+        )
     return _titled(drawn, shown, "source", "statistic")
 
 

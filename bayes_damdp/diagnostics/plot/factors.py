@@ -5,7 +5,7 @@ from collections.abc import Callable
 import pandas as pd
 from matplotlib.figure import Figure
 
-from bayes_damdp.diagnostics.plot.style import BARS, COLOURS, bars, panels
+from bayes_damdp.diagnostics.plot.style import BARS, COLOURS, GREY, bars, panels
 from bayes_damdp.structure.labels import text
 
 
@@ -35,6 +35,7 @@ def _factors(table: pd.DataFrame, label: Callable[..., str], claim: str) -> Figu
     figure, grid = panels(1, 1, 7.5, 3.6)
     colours = [COLOURS[int(factor > bar)] for factor in top]
     bars(grid[0, 0], [label(*row) for row in top.index], top, color=colours)
+    grid[0, 0].axvline(0, color=GREY, linewidth=1)
     grid[0, 0].axvline(bar, color="black", linestyle="--", linewidth=1)
     grid[0, 0].set_xlabel(f"log Bayes factor for {claim} (dashed: the bar)")
     return figure

@@ -12,7 +12,7 @@ from matplotlib.lines import Line2D
 from bayes_damdp.diagnostics.plot.style import COLOURS, GREY, legend, line_styles, literal, panels
 from bayes_damdp.diagnostics.regret import cumulative, mean_concentration, measure, recent, time_unit
 from bayes_damdp.errors import InputError
-from bayes_damdp.runs import cells_of
+from bayes_damdp.runs import cell_of, cells_of
 
 NAMED_CLASSES = 6
 PLOTTED_CELLS = 24
@@ -65,7 +65,7 @@ def concentration(result: xr.DataTree, agents: list[str] | None = None) -> Figur
     Solid lines are ``posterior_sd`` and dotted ones ``model_error``, both as means over the seeds. The
     most visited classes are named, and the others are grey.
     """
-    unit = time_unit(result)
+    unit, result = time_unit(result), cell_of(result)
     measured = mean_concentration(result).rename({f"recorded_{unit}": "recorded"})
     learners = [
         name

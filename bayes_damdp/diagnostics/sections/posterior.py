@@ -7,7 +7,7 @@ import xarray as xr
 from bayes_damdp.diagnostics import attribution, classes, plot, predictive, safety, sbc, widths
 from bayes_damdp.diagnostics.draws import MAX_DRAWN_CELLS
 from bayes_damdp.diagnostics.page import Content, number
-from bayes_damdp.diagnostics.sections.words import percent, plural, some
+from bayes_damdp.diagnostics.sections.words import between, percent, plural, some
 from bayes_damdp.errors import InputError
 from bayes_damdp.planning import Policy, Problem
 from bayes_damdp.planning.exact import LOOP_CELLS, fitting_planner
@@ -49,8 +49,8 @@ def decision(posterior: Posterior, policy: Policy | None = None) -> Content:
     low, high = found.draws["value"].quantile([0.05, 0.95])
     doubtful = safety.doubtful_choices(found)
     finding = (
-        f"{'The best policy of the mean model' if policy is None else 'The policy'} is worth {number(low)} "
-        f"to {number(high)} (90% interval) and is expected to lose {number(found.draws['loss'].mean())} "
+        f"{'The best policy of the mean model' if policy is None else 'The policy'} is worth "
+        f"{between(low, high)} (90% interval) and is expected to lose {number(found.draws['loss'].mean())} "
         f"against the best{'' if found.exact else ' found'}; {percent(found.unobserved_steps)} of its steps "
         "were never observed."
     )
@@ -76,7 +76,8 @@ def regret_owed(posterior: Posterior, truth: Problem | None = None) -> Content:
     else:
         finding = (
             f"{table.index[0]} is owed the most, {percent(top['share'])} of the regret of about "
-            f"{number(table['regret'].clip(0).sum())} that posterior sampling expects in its next episode."
+            f"{number(max(table['regret'].sum(), top['regret']))} that posterior sampling expects in its "
+            "next episode."
         )
     method = (
         f"This is a first-order estimate from {draws} draws. A class is owed regret only as far as its "
@@ -136,7 +137,8 @@ def predictive_checks(posterior: Posterior) -> Content:
         f"Each histogram is a statistic of {draws} replicated logs, and the dot is the real log's; low and "
         "high bound 90% of the replicates. Level is a class's mean, noise its spread within contexts, "
         "contrast its spread between them, and drift its change between the halves of the log. A surprise "
-        "under the prior asks for another prior; one under the posterior, for another form of model."
+        "under the prior asks for another prior; one under the posterior, for a weaker prior or another "
+        "model."
     )
     return Content(finding, method, plot.predictive_checks(checks), table)
 

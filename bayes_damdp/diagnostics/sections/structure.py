@@ -35,7 +35,7 @@ def graph(structure: Structure | FactoredStructure) -> Content:
         return Content(f"The factored MDP has {variables} and {tables}.", table=table.drop(columns="nodes"))
     finding = (
         f"The graph has {plural(len(structure.nodes), 'node')} in {plural(len(structure.layers), 'layer')}, "
-        f"which use {plural(len(rows), 'table')}."
+        f"and {plural(len(rows), 'table')}."
     )
     method = "Nodes of one colour share a table, so what is seen at one of them counts for all."
     return Content(finding, method, plot.graph(structure), table)
@@ -68,7 +68,7 @@ def edges(posterior: Posterior) -> Content:
         return Content("The graph has no edge to drop, and none to add between consecutive layers.")
     verbs = {"add": "adding", "drop": "dropping"}
     changes = [f"{verbs[change]} {text(u)} → {text(v)}" for change, u, v in table.index[table["supported"]]]
-    finding = f"The log favours {some(changes) if changes else f'none of the {len(table):,} changes tried'}"
+    finding = f"The log favours {some(changes) if changes else 'no change to the edges'}"
     finding += "." if len(missing) <= room else "; there are too many missing edges to try adding them here."
     method = (
         "Each log Bayes factor weighs one change against the graph as declared, with a table of the "
@@ -82,13 +82,18 @@ def ranking(posterior: Posterior, candidates: Mapping[str, Structure] | None) ->
     structures = {"as declared": posterior.declared, **(candidates or _alternatives(posterior))}
     if len(structures) == 1:
         return Content("There is no other structure to rank this one against: give the report candidates.")
-    table = evidence.rank_structures(structures, posterior, posterior.priors)
+    try:
+        table, priors = evidence.rank_structures(structures, posterior, posterior.priors), "your priors"
+    except InputError:
+        table = evidence.rank_structures(structures, posterior)
+        priors = "the default priors, since yours give no evidence for all of these structures"
     finding = (
         f"The structure “{table.index[0]}” has the most evidence, {number(-table['difference'].iloc[1])} "
-        f"nats ahead of “{table.index[1]}”, with probability {percent(table['probability'].iloc[0])}."
+        f"nats ahead of “{table.index[1]}”, with probability "
+        f"{percent(min(table['probability'].iloc[0], 0.999))}."
     )
     method = (
-        "The evidence is the probability of the log under each structure's prior. The probabilities assume "
+        f"The evidence is the probability of the log under {priors}. The probabilities assume "
         "that one of these structures is right, and that all were equally likely."
     )
     return Content(finding, method, plot.rank_structures(table), table)

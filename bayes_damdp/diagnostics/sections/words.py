@@ -1,5 +1,6 @@
 """Pieces of sentences."""
 
+import math
 from collections.abc import Sequence
 
 NAMED = 4
@@ -13,6 +14,14 @@ def some(names: Sequence[str]) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
+
+
+def between(low: float, high: float) -> str:
+    """Return an interval with the digits that tell its ends apart."""
+    if high - low <= 1e-9 * abs(high):
+        return f"{high:.6g}"
+    decimals = max(0, 1 - math.floor(math.log10(high - low)))
+    return f"{low:,.{decimals}f} to {high:,.{decimals}f}"
 
 
 def percent(share: float) -> str:
