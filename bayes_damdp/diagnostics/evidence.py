@@ -9,6 +9,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -210,7 +211,7 @@ def _evidence(
 ) -> tuple[Callable[[Statistics], float], Callable[[Observations], Statistics]]:
     """Return the log evidence of one class's statistics, and the function that counts them."""
     block = Block([table])
-    prior = priors.of(table)
+    prior: Any = priors.of(table)
     if (
         isinstance(prior, Known | NumPyro)
         or getattr(prior, "per_node", False)
