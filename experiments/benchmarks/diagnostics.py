@@ -31,7 +31,7 @@ def sharing(trials: int = 400) -> None:
 
 
 def adaptive(trials: int = 100) -> None:
-    """The same, on episodes that PSGRL chose while it learned each node's own table. Node 7 is the odd one."""
+    """The same, on episodes that PSGRL chose while it learned each node's own table. Node 7 is odd."""
     shared, own = chain(21), chain(21, "none")
 
     def named(distance: float) -> list[set[int]]:
