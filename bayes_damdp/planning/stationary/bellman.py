@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import lru_cache, reduce
 from typing import Any, Literal
 
 import jax
@@ -10,21 +11,33 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.planning.algebra import Algebra, Table, TooLarge
+from bayes_damdp.planning.algebra import Algebra, Apply, Table, TooLarge
 from bayes_damdp.planning.backup import expect, summing_order
 from bayes_damdp.planning.program import Program
 from bayes_damdp.planning.schedule import Schedule
 from bayes_damdp.structure import FactoredStructure
-from bayes_damdp.structure.stages import Factor, Scope
+from bayes_damdp.structure.stages import Factor, Scope, factor
 
 MAX_CELLS = 50_000_000
 """The largest table that a backup builds by default."""
+INNER_CELLS = 200
+"""Rows are repeated over this many of the fastest cells, which makes every inner loop a plain vector one."""
 
 type Targets = Literal["none", "joint", "nested"]
 
 
 class TooManyStates(InputError):
     """Listing a factored MDP's states would need a larger table than allowed."""
+
+
+@dataclass(frozen=True)
+class Unfused:
+    """A kernel compiled alone: XLA does not vectorise one that is fused with the flattening after it."""
+
+    kernel: Any
+
+    def __call__(self, xp: Any, *tables: jax.Array) -> jax.Array:
+        return jax.lax.optimization_barrier(self.kernel(xp, *tables))
 
 
 class Bellman:
@@ -49,49 +62,74 @@ class Bellman:
         self.shape = math.prod(structure.state_shape), math.prod(structure.action_shape)
         if math.prod(self.shape) > max_cells:
             raise TooLarge(math.prod(self.shape))
+        count, moves = len(structure.states), structure.stage.transitions
+        moves = {child: move for child, move in moves.items() if child in move.scope}
+        sizes = (*structure.state_shape, *structure.sizes)
+        order = summing_order(
+            Algebra(sizes), tuple(moves), {c: Table(m.scope, -1) for c, m in moves.items()}
+        )[0]
+        # What the sum meets first varies fastest, so its inner loops run over long stretches of memory.
+        met = [variable for child in order for variable in moves[child].scope[:0:-1]]
+        met = list(dict.fromkeys([*met, *range(count, len(sizes))]))
         # Each next state is followed by its target, so one takes the other's place without moving a cell.
-        count = len(structure.states)
-        algebra = Algebra([*np.repeat(structure.state_shape, 2).tolist(), *structure.sizes, 1], max_cells)
-        self._present = range(2 * count, 2 * count + len(structure.sizes))
-
-        def renumbered(scope: Scope) -> Scope:
-            return tuple(2 * variable if variable < count else variable + count for variable in scope)
+        number = {child: 2 * child for child in range(count)}
+        number |= {variable: 2 * count + at for at, variable in enumerate(reversed(met))}
+        algebra = Algebra(
+            [*np.repeat(sizes[:count], 2).tolist(), *(sizes[v] for v in met[::-1]), 1], max_cells
+        )
 
         def read(name: str, scope: Scope) -> Table:
             return algebra.read(name, Factor(scope, np.arange(algebra.cells(scope), dtype=np.int32)))
 
-        self._rewards = [Factor(renumbered(scope), cells) for scope, cells in structure.stage.rewards]
-        self._moves = {at: move for at, move in structure.stage.transitions.items() if at in move.scope}
-        moves = {2 * at: read(f"move{at}", renumbered(move.scope)) for at, move in self._moves.items()}
-        table = read("value", tuple(moves))
-        if targets == "none":
-            table = expect(algebra, table, moves)
-        else:
-            spare = {child: read(f"spare{child // 2}", move.scope[1:]) for child, move in moves.items()}
-            table = _best_expectation(algebra, table, moves, spare, targets == "nested")
+        table, inner = read("value", tuple(2 * child for child in moves)), [v for v in met if sizes[v] > 1]
+        while math.prod(sizes[variable] for variable in inner) > INNER_CELLS:
+            inner.pop()
+        self._moves, open_targets = {}, []
+        for child in order:
+            scope, cells = moves[child]
+            repeated = [v for v in inner if number[v] in table.scope and v not in scope]
+            cells = np.broadcast_to(cells, (*(sizes[v] for v in repeated), len(cells)))
+            variables = [*repeated, *scope]
+            widened = factor([number[v] for v in variables], cells.reshape([sizes[v] for v in variables]))
+            self._moves[child], move = widened.values, read(f"move{child}", widened.scope)
+            expected = expect(algebra, table, {2 * child: move})
+            if targets != "none":
+                stays_open = targets == "joint" and child != order[-1]
+                open_targets += [2 * child + 1] * stays_open
+                spare = read(f"spare{child}", move.scope[1:])
+                expected = algebra.add([expected, _aimed(algebra, table, 2 * child, spare, stays_open)])
+            table = expected
+        table = reduce(algebra.max, open_targets, table)
+        for at, step in enumerate(algebra.operations):
+            if isinstance(step, Apply):
+                algebra.operations[at] = step._replace(kernel=Unfused(step.kernel))  # type: ignore[arg-type]
         schedule = Schedule(algebra)
         schedule.close_stage([algebra.read(None, Factor((), np.zeros(1, np.int32)))], [table])
-        self._program, self._scope = Program(schedule), table.scope
-        self.work = schedule.work + math.prod(self.shape)
+        self._program, self.work = Program(schedule), schedule.work + math.prod(self.shape)
+        self._result = [sizes[variable] if number[variable] in table.scope else 1 for variable in met[::-1]]
+        self._axes = np.argsort(met[::-1])
 
     def rewards(self, model: jax.Array) -> jax.Array:
         """Return the mean reward of each joint state and action."""
-        return self._listed(sum(self._spread(model[cells], scope) for scope, cells in self._rewards))
+        present = list(enumerate(self.structure.sizes, len(self.structure.states)))
+        terms = (
+            model[cells].reshape([size if variable in scope else 1 for variable, size in present])
+            for scope, cells in self.structure.stage.rewards
+        )
+        return self._listed(sum(terms))
 
     def moves(self, model: jax.Array) -> dict[str, jax.Array]:
         """Return what `expect` reads of a model, gathered once for all the backups of a plan."""
-        tables = {f"move{at}": model[move.values] for at, move in self._moves.items()}
+        tables = {f"move{at}": jnp.take(model, cells, mode="clip") for at, cells in self._moves.items()}
         for at in self._moves if self.targets != "none" else ():
             tables[f"spare{at}"] = 1 - tables[f"move{at}"].reshape(self.structure.sizes[at], -1).sum(0)
         return tables
 
     def expect(self, moves: Mapping[str, jax.Array], value: jax.Array) -> jax.Array:
         """Return the expected next value, by joint state and action."""
-        return self._listed(self._spread(self._program(**moves, value=value)[1], self._scope))
-
-    def _spread(self, table: jax.Array, scope: Scope) -> jax.Array:
-        sizes = zip(self._present, self.structure.sizes, strict=True)
-        return table.reshape([size if variable in scope else 1 for variable, size in sizes])
+        return self._listed(
+            self._program(**moves, value=value)[1].reshape(self._result).transpose(self._axes)
+        )
 
     def _listed(self, table: Any) -> jax.Array:
         return jnp.broadcast_to(table, self.structure.sizes).reshape(self.shape)
@@ -117,21 +155,13 @@ def fits(structure: FactoredStructure, max_cells: int, targets: Targets = "none"
         return False
 
 
-def _best_expectation(
-    algebra: Algebra, table: Table, moves: Mapping[int, Table], spare: Mapping[int, Table], nested: bool
-) -> Table:
-    unit, order = len(algebra.sizes) - 1, summing_order(algebra, table.scope, moves)[0]
-    open_targets = [] if nested else [child + 1 for child in order[:-1]]
-    for child in order:
-        if child + 1 in open_targets:
-            aimed = table._replace(scope=tuple(child + 1 if v == child else v for v in table.scope))
-        else:
-            aimed = algebra.max(table, child)
-        # Summing over a variable with one value makes a contraction a plain product.
-        left, right = (part._replace(scope=(*part.scope, unit)) for part in (aimed, spare[child]))
-        table = algebra.add(
-            [algebra.contract(table, moves[child], child), algebra.contract(left, right, unit)]
-        )
-    for target in open_targets:
-        table = algebra.max(table, target)
-    return table
+def _aimed(algebra: Algebra, table: Table, child: int, spare: Table, stays_open: bool) -> Table:
+    """Return the spare probability times the table at a child's target: a variable, or else the best."""
+    if stays_open:
+        table = table._replace(scope=tuple(child + 1 if v == child else v for v in table.scope))
+    else:
+        table = algebra.max(table, child)
+    # Summing over a variable with one value makes a contraction a plain product.
+    unit = len(algebra.sizes) - 1
+    left, right = (part._replace(scope=(*part.scope, unit)) for part in (table, spare))
+    return algebra.contract(left, right, unit)
