@@ -54,6 +54,7 @@ edges:
 
 priors:
   transition: {type: Dirichlet, concentration: 0.5}
+  reward: {type: NormalInverseGamma, strength: 0.02, scale: 0.7} # little is known of the means, more of the noise
 
 # The truth, which `fit` never reads. It made the history, and lets you check the answer.
 tables:

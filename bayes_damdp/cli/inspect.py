@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import typer
 
 from bayes_damdp.cli import output
-from bayes_damdp.errors import unknown
 
 
 def inspect(
@@ -18,14 +17,13 @@ def inspect(
 ) -> None:
     """Say what a file holds."""
     readers = {
-        ".nc": _stored,
         **dict.fromkeys([".yaml", ".yml", ".json", ".graphml"], _problem),
         **dict.fromkeys([".csv", ".tsv", ".xlsx", ".parquet"], _table),
         **dict.fromkeys([".html", ".png"], _viewable),
     }
-    if file.suffix.lower() not in readers:
-        raise unknown("kind of file", file.suffix, readers, str(file))
-    output.show({"file": file} | readers[file.suffix.lower()](file), as_json)
+    in_checkpoints = file.parent.name == "checkpoints" and file.with_name("settings.json").is_file()
+    reader = _checkpoint if in_checkpoints else readers.get(file.suffix.lower(), _stored)
+    output.show({"file": file} | reader(file), as_json)
 
 
 def _stored(path: Path) -> dict[str, Any]:
@@ -113,3 +111,10 @@ def _viewable(path: Path) -> dict[str, Any]:
         "bytes": existing(path, MAX_BYTES).stat().st_size,
         "note": "open it in a browser",
     }
+
+
+def _checkpoint(path: Path) -> dict[str, Any]:
+    from bayes_damdp.files.documents import read_document
+
+    settings = read_document(path.with_name("settings.json")).value
+    return _viewable(path) | {"content": "checkpoint", "note": "run resumes from it", "settings": settings}

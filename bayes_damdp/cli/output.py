@@ -33,10 +33,11 @@ def find_problem(target: str) -> "ProblemFile":
     """Return the problem in a file, or the built-in one of that name."""
     from bayes_damdp import problems
     from bayes_damdp.priors import Priors
+    from bayes_damdp.runs import catalogue
 
     if problems.is_file(target):
         return problems.load(target)
-    problem = problems.named(target)
+    problem = catalogue.find_problem(target, Path()).make()
     return problems.ProblemFile(problem.model.structure, Priors(), problem, target)
 
 

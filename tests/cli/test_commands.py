@@ -86,7 +86,7 @@ def test_a_bad_log_gives_one_message_and_harms_nothing(log, message, command, tm
 
 
 @pytest.mark.parametrize(
-    "path", [CHAIN, *sorted((MODELS.parent / "tests/files/stored").glob("*.nc"))], ids=lambda p: p.name
+    "path", [CHAIN, *sorted(MODELS.parent.glob("tests/**/*_v[0-9]*.nc"))], ids=lambda p: p.name
 )
 def test_inspect_says_what_a_file_holds(path, command):
     content = "problem" if path == CHAIN else path.name.split("_")[0]
