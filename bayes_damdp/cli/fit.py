@@ -13,7 +13,11 @@ from bayes_damdp.errors import InputError
 def fit(
     target: output.ProblemArgument,
     log: Annotated[
-        Path, typer.Argument(help="CSV, TSV, xlsx or Parquet with episode, node, state, action and reward.")
+        Path,
+        typer.Argument(
+            help="CSV, TSV, xlsx or Parquet with episode, node, state, action and reward; "
+            "for a factored MDP, with a column per variable and reward term."
+        ),
     ],
     out: Annotated[Path, typer.Option(help="The folder to write to.")],
     draws: Annotated[int, typer.Option(min=2, max=100_000, help="Models drawn for the intervals.")] = 500,
@@ -25,6 +29,7 @@ def fit(
     from bayes_damdp.files.tables import write_table
     from bayes_damdp.posterior.logs import parse_log
     from bayes_damdp.posterior.practice import logged_policy
+    from bayes_damdp.posterior.trajectories import parse_trajectory
 
     output.check_folder(out)
     if (out / "result.nc").exists():
@@ -32,21 +37,25 @@ def fit(
     if log.resolve() == (out / "policy.csv").resolve():
         raise InputError(f"{log} would be replaced by the policy: choose another --out")
     file = output.find_problem(target)
-    parsed = parse_log(file.structure, log)
+    factored = isinstance(file.structure, bd.FactoredStructure)
+    parsed: Any = (parse_trajectory if factored else parse_log)(file.structure, log)
     if not parsed.counts.rows_used:
         raise InputError(f"{log} has no row that can be used")
     posterior = bd.fit(file.structure, parsed, file.priors)
     solution = bd.plan(posterior.mean())
-    policies = solution.policy, logged_policy(file.structure, parsed)
-    value, logged = (bd.evaluate(posterior, policy, draws=draws) for policy in policies)
+    value = logged = bd.evaluate(posterior, solution.policy, draws=draws)
     facts: dict[str, Any] = {
         "problem": file.title,
         "log": asdict(parsed.counts) if as_json else str(parsed.counts),
         "planned_exactly": solution.exact,
         "value": _interval(value),
-        "value_of_logged_policy": _interval(logged),
-        "gain": _interval(value - logged) | {"probability_positive": float((value > logged).mean())},
     }
+    if factored:
+        facts["logged_reward_per_step"] = parsed.mean_reward
+    else:
+        logged = bd.evaluate(posterior, logged_policy(file.structure, parsed), draws=draws)
+        facts["value_of_logged_policy"] = _interval(logged)
+        facts["gain"] = _interval(value - logged) | {"probability_positive": float((value > logged).mean())}
     if errors := [drawn.standard_error for drawn in (value, logged) if hasattr(drawn, "standard_error")]:
         facts["simulation_error_per_draw"] = max(errors)
     table = output.policy_table(solution.policy)

@@ -58,8 +58,11 @@ def _posterior(tree: Any) -> dict[str, Any]:
 
 def _learner(tree: Any) -> dict[str, Any]:
     from bayes_damdp.agents.saved import Stored
+    from bayes_damdp.structure import FactoredStructure
 
     stored = Stored(tree)
+    if isinstance(stored.structure, FactoredStructure):
+        return {"agent": stored.declared["type"]} | _structure(stored.structure)
     episode, layer, asked, *_ = stored.progress()
     facts = {"agent": stored.declared["type"], "episodes": episode, "layer": layer}
     return facts | {"next": "tell" if asked else "ask"} | _structure(stored.structure)

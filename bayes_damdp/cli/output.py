@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from bayes_damdp.planning import Policy
+    from bayes_damdp.planning.stationary import FactoredPolicy
     from bayes_damdp.problems import ProblemFile
 
 ProblemArgument = Annotated[
@@ -47,16 +48,20 @@ def check_folder(out: Path) -> None:
         raise InputError(f"--out {out} is not a folder")
 
 
-def policy_table(policy: "Policy") -> "pd.DataFrame | None":
+def policy_table(policy: "Policy | FactoredPolicy") -> "pd.DataFrame | None":
     """Return every node's rule as rows of ``node``, ``state``, ``given`` and ``action``; None if it has none.
 
-    ``given`` is what else the node looks at. An empty ``state`` stands for any.
+    ``given`` is what else the node looks at. An empty ``state`` stands for any. A factored MDP's policy
+    has a column per variable instead.
     """
     import pandas as pd
 
     from bayes_damdp.planning.search import SearchPolicy
+    from bayes_damdp.planning.stationary import FactoredPolicy
     from bayes_damdp.structure.labels import text
 
+    if isinstance(policy, FactoredPolicy):
+        return policy.table() if policy.rows <= MAX_POLICY_ROWS else None
     if isinstance(policy, SearchPolicy) or sum(policy.rules.sizes) > MAX_POLICY_ROWS:
         return None
     rows = []

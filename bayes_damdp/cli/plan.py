@@ -11,6 +11,9 @@ from bayes_damdp.errors import InputError, located
 
 def plan(
     target: output.ProblemArgument,
+    horizon: Annotated[
+        int | None, typer.Option(help="Steps to plan a factored MDP for.", show_default="for ever")
+    ] = None,
     method: Annotated[str, typer.Option(help="auto, exact or bounded.")] = "auto",
     max_cells: Annotated[int | None, typer.Option(help="The largest table to build.")] = None,
     out: Annotated[Path | None, typer.Option(help="A folder to write policy.csv to.")] = None,
@@ -26,7 +29,7 @@ def plan(
     if out is not None:
         output.check_folder(out)
     with located(target):
-        solution = bd.plan(file.problem, method=method, max_cells=max_cells)  # type: ignore[arg-type]
+        solution = bd.plan(file.problem, horizon=horizon, method=method, max_cells=max_cells)  # type: ignore[arg-type]
     facts: dict[str, Any] = {"problem": file.title}
     facts |= {name: getattr(solution, name) for name in ("value", "upper_bound", "exact", "standard_error")}
     facts["policy"] = table = output.policy_table(solution.policy)

@@ -31,6 +31,11 @@ class Trajectory:
         """The single observations, for a posterior to keep."""
         return self.rows
 
+    @property
+    def mean_reward(self) -> float:
+        """The sum of the terms' averages; NaN if one was never observed."""
+        return float(pd.DataFrame(self.rows.rewards).mean().sum(skipna=False))
+
     @contextmanager
     def blaming(self) -> Iterator[None]:
         """Name the file in an error raised inside, and the line of an observation that is `RuledOut`."""

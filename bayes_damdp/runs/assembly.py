@@ -22,6 +22,10 @@ from bayes_damdp.structure import Episode
 type Rows = dict[str, list[Trial]]
 """The trials of each agent that finished them all, in one cell."""
 
+_NEARLY_REACHABLE = {
+    "episode": "reachable if each node's parents were independent",
+    "step": "read in some state, reachable or not",
+}
 _COLUMNS = {"episode": "node", "step": "{}_column"}
 
 
@@ -146,7 +150,7 @@ def _concentration(frame: _Frame) -> xr.Dataset:
             "class": np.array(list(kinds), str),
             "kind": ("class", np.array(list(kinds.values()), str)),
         },
-        attrs={"cells": "reachable" if exact else "reachable if each node's parents were independent"},
+        attrs={"cells": "reachable" if exact else _NEARLY_REACHABLE[frame.unit]},
     )
 
 

@@ -14,6 +14,8 @@ import pydantic
 import xarray as xr
 
 from bayes_damdp import problems
+from bayes_damdp.agents import PSRL
+from bayes_damdp.agents.factored import FlatPSRL
 from bayes_damdp.errors import InputError, located, unknown
 from bayes_damdp.files.documents import Document, Schema, read_document
 from bayes_damdp.priors import Priors
@@ -174,7 +176,7 @@ class _Experiment:
             check_settings(make, settings)
         if "priors" in settings:
             settings["priors"] = self._priors(cell, settings["priors"], "agents", name, "priors")
-        elif "priors" in inspect.signature(make).parameters and not getattr(make, "needs_reachable", False):
+        elif "priors" in inspect.signature(make).parameters and make not in (PSRL, FlatPSRL):
             settings["priors"] = priors  # a flat agent has other classes than the problem's
         return self._attempt(
             lambda: trials_of(labels, name, make(**settings), arenas, self.seeds), "agents", name
