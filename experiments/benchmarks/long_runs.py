@@ -76,29 +76,33 @@ def figure2() -> None:
 
 
 def kills() -> None:
-    """Kill the command ten times, each at a random moment after a checkpoint, and let it finish."""
+    """Kill the command at ten random moments, with checkpoints so frequent that some fall in a write."""
     import xarray as xr
 
     import bayes_damdp as bd
 
-    episodes, seeds, moments = 250_000, 4, random.Random(0)
+    episodes, seeds, moments = 50_000, 4, random.Random(0)
+    script = "from bayes_damdp.runs import schedule as s; s.STRETCH_SECONDS, s.SAVING_SHARE = 0.01, 1e9;"
+    script += "from bayes_damdp.cli import main; main()"
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-m", "bayes_damdp.cli", "run", "diamond16", "--agents", "psgrl"]
+        command = [sys.executable, "-c", script, "run", "diamond16", "--agents", "psgrl"]
         command += ["--episodes", str(episodes), "--seeds", str(seeds), "--out", folder]
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/cache"}
+        environment = {"JAX_COMPILATION_CACHE_DIR": f"{folder}/cache"} | dict(os.environ)
+        options = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, "env": environment}
+
+        def pieces() -> int:
+            return len(list(Path(folder).glob("checkpoints/*-*.[0-9]*")))
+
         unfinished = 0
         for _ in range(10):
-            stored = len(list(Path(folder).glob("checkpoints/*.[0-9]*")))
-            with subprocess.Popen(command, env=environment, **quiet) as process:
-                while (
-                    process.poll() is None and len(list(Path(folder).glob("checkpoints/*.[0-9]*"))) == stored
-                ):
-                    time.sleep(0.001)
-                time.sleep(moments.choice([0.003, 2]) * moments.random())  # in the writing, or between
+            stored = pieces()
+            with subprocess.Popen(command, **options) as process:
+                while process.poll() is None and pieces() == stored:
+                    time.sleep(0.02)
+                time.sleep(moments.uniform(0, 0.2))
                 process.kill()
             unfinished += not Path(folder, "result.nc").exists()
-        subprocess.run(command, env=environment, check=True, **quiet)
+        subprocess.run(command, check=True, **options)
         resumed, whole = bd.load_result(Path(folder, "result.nc")), diamond16(episodes, seeds)
     del resumed["seconds"], whole["seconds"]
     xr.testing.assert_equal(resumed, whole)

@@ -1,3 +1,4 @@
+import json
 import os
 import sys
 
@@ -23,6 +24,19 @@ def test_run_prints_a_table_and_never_overwrites_another_run(command, tmp_path):
     status, _, message = command("run", "diamond9", *options)
     assert (status, (tmp_path / "result.nc").read_bytes()) == (2, stored)
     assert "other settings" in message
+
+
+def test_a_failing_cell_gives_status_1_and_the_others_are_reported(command, tmp_path):
+    bd.problems.save(bd.problems.named("chain"), tmp_path / "pipe.yaml")
+    problems = ["pipe.yaml", {"name": "chain", "supply": 0}]
+    experiment = {"agents": ["random"], "grid": {"problem": problems}, "seeds": 2}
+    (tmp_path / "grid.json").write_text(json.dumps(experiment))
+    status, printed, message = command("run", tmp_path / "grid.json", "--out", tmp_path, "--json")
+    outcome = json.loads(printed)
+    assert (status, outcome["episodes"], len(outcome["failures"])) == (1, 1000, 1)
+    assert [(row["problem"], row["agent"]) for row in outcome["summary"]] == [("pipe.yaml", "random")]
+    assert "supply must be" in message
+    assert (tmp_path / "report.html").exists()
 
 
 def test_a_problem_files_priors_reach_its_agents(tmp_path):
