@@ -5,7 +5,7 @@ import pandas as pd
 
 from bayes_damdp.diagnostics.classes import by_class, variance
 from bayes_damdp.diagnostics.draws import draw_models, graph_of
-from bayes_damdp.diagnostics.paths import per_class, per_context, simulate, visits
+from bayes_damdp.diagnostics.paths import following, per_class, per_context, simulate, visits
 from bayes_damdp.planning import Problem, plan
 from bayes_damdp.planning.problem import model_of
 from bayes_damdp.posterior import Posterior
@@ -56,7 +56,7 @@ def regret_by_class(
     slopes, occupancy = np.zeros_like(vectors), np.zeros_like(mean)
     for slope, vector in zip(slopes, vectors, strict=True):
         policy = plan(DAMDP.from_vector(structure, vector), max_cells=max_cells).policy
-        played = simulate(structure, mean, policy.choose, uniforms)
+        played = simulate(structure, mean, following(policy), uniforms)
         slope[:] = _value_derivative(structure, mean, played)
         occupancy += visits(structure, played) / len(vectors)
     slopes -= slopes[0].copy()

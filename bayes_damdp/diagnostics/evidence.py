@@ -19,11 +19,12 @@ from bayes_damdp.diagnostics.draws import fraction, graph_of
 from bayes_damdp.errors import InputError
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.logs import read_log
-from bayes_damdp.priors import Block, Dirichlet, Known, NumPyro, Priors, Statistics
+from bayes_damdp.priors import Block, Categorical, Dirichlet, Known, NumPyro, Priors, Statistics
 from bayes_damdp.priors.statistics import accumulate
 from bayes_damdp.structure import Episode, Layout, Observations, Structure, TableClass, observe
 from bayes_damdp.structure.labels import Label
 
+FEW_VALUES = 16
 MAX_ROUNDS = 20
 """How many times a class is weighed again. Whatever is then still over the bar is named too."""
 
@@ -34,7 +35,8 @@ def sharing(posterior: Posterior, *, false_alarms: float = 0.05) -> pd.DataFrame
     The node with the largest factor over the bar is named and set aside, and the others are weighed
     again, so that one odd node does not make its peers look odd. In a class of two, both are named.
     Each class is weighed under its own prior, or under the default where that is `Known`, is
-    hierarchical or has no closed-form evidence.
+    hierarchical or has no closed-form evidence. Rewards that take only a few values are weighed as
+    `Categorical`.
 
     Parameters
     ----------
@@ -57,7 +59,7 @@ def sharing(posterior: Posterior, *, false_alarms: float = 0.05) -> pd.DataFrame
         skipped = len(structure.nodes) if table.kind == "transition" else 0
         columns = [skipped + structure.wiring.index[name] for name in table.members]
         own = Observations(cells[:, columns] - structure.layout.offsets[table.key], values[:, columns])
-        factors, odd = _odd_members(*_evidence(posterior.priors, table), own, bar)
+        factors, odd = _odd_members(*_evidence(posterior.priors, table, own), own, bar)
         for at, name in enumerate(table.members):
             rows.append((table.key, name, factors[at], int((own.cell[:, at] >= 0).sum()), odd[at]))
     types = {"log_bayes_factor": float, "observations": int, "odd": bool}
@@ -130,7 +132,8 @@ def rank_structures(
     log
         A log as for `fit`, or a posterior that has kept its episodes.
     priors
-        Priors with closed-form evidence: for all the candidates, or by name. By default, the defaults.
+        Priors with closed-form evidence: for all the candidates, or by name. By default, the defaults,
+        with `Categorical` rewards if the log's take only a few values.
 
     Returns
     -------
@@ -143,12 +146,14 @@ def rank_structures(
         raise InputError('candidates must map names to structures, as in {"shared": structure}')
     if isinstance(priors, Mapping) and (missing := candidates.keys() - priors.keys()):
         raise InputError(f"priors has no entry for the candidate {min(missing)!r}")
+    source = log.declared if isinstance(log, Posterior) else next(iter(candidates.values()))
+    episodes = episodes_of(log) if isinstance(log, Posterior) else read_log(source, log)
+    if priors is None:
+        priors = Priors(reward=listing_values(Priors().reward, episodes.rewards))
     empty = {
         name: Posterior(structure, priors[name] if isinstance(priors, Mapping) else priors)
         for name, structure in candidates.items()
     }
-    source = log.declared if isinstance(log, Posterior) else next(iter(candidates.values()))
-    episodes = episodes_of(log) if isinstance(log, Posterior) else read_log(source, log)
     orders = {name: _node_order(source, structure, name) for name, structure in candidates.items()}
     # A gap in the log drops different transitions under different edges, and so would favour dense graphs.
     used = [
@@ -185,6 +190,16 @@ def missing_edges(structure: Structure) -> Iterator[tuple[Label, Label]]:
     )
 
 
+def listing_values(prior: Any, rewards: np.ndarray) -> Any:
+    """Return a `Categorical` prior in place of one that lists no values, if the rewards take only a few.
+
+    Under a Normal, a chance run of equal rewards has so high a density that it would set its node apart.
+    """
+    values = np.sort(pd.unique(rewards[~np.isnan(rewards)]))
+    few = 0 < len(values) <= min(FEW_VALUES, rewards.size // 4)
+    return Categorical(values, 1 / len(values)) if few and not hasattr(prior, "values") else prior
+
+
 def episodes_of(posterior: Posterior) -> Episode:
     """Return a posterior's episodes, or say how to get one that has them."""
     graph_of(posterior)
@@ -207,11 +222,13 @@ def _ranked(rows: list, index: list[str], types: Mapping[str, type], bar: float)
 
 
 def _evidence(
-    priors: Priors, table: TableClass
+    priors: Priors, table: TableClass, seen: Observations
 ) -> tuple[Callable[[Statistics], float], Callable[[Observations], Statistics]]:
     """Return the log evidence of one class's statistics, and the function that counts them."""
     block = Block([table])
     prior: Any = priors.of(table)
+    if table.kind == "reward":
+        prior = listing_values(prior, seen.value[seen.cell >= 0])
     if (
         isinstance(prior, Known | NumPyro)
         or getattr(prior, "per_node", False)

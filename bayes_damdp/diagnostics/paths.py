@@ -5,11 +5,13 @@ from functools import lru_cache
 
 import numpy as np
 
+from bayes_damdp.planning import Policy
+from bayes_damdp.planning.search import SearchPolicy
 from bayes_damdp.structure import Episode, Structure, observe
 from bayes_damdp.structure.wiring import Addresses
 
 type Chooser = Callable[[int, np.ndarray], np.ndarray]
-"""From a layer and the cells so far, a row per episode, to that layer's actions; as `Policy.choose`."""
+"""From a layer and the cells so far, a row per episode, to that layer's actions."""
 
 
 def simulate(structure: Structure, vector: np.ndarray, choose: Chooser, uniforms: np.ndarray) -> Episode:
@@ -25,6 +27,13 @@ def simulate(structure: Structure, vector: np.ndarray, choose: Chooser, uniforms
         cells[:, at] = np.minimum(reached - first, counts - 1) * wiring.action_counts[at]
         cells[:, at] += choose(layer, cells)
     return Episode(*np.divmod(cells, wiring.action_counts), vector[structure.reward_offsets + cells])
+
+
+def following(policy: Policy) -> Chooser:
+    """Return a policy's chooser. A bounded policy searches for its actions in one episode at a time."""
+    if not isinstance(policy, SearchPolicy):
+        return policy.choose
+    return lambda layer, cells: np.array([policy.choose(layer, row) for row in cells])
 
 
 def at_random(structure: Structure, rng: np.random.Generator) -> Chooser:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from bayes_damdp.diagnostics.classes import by_class, own_statistics, variance
 from bayes_damdp.diagnostics.draws import draw_models, graph_of
-from bayes_damdp.diagnostics.paths import at_random, per_class, per_context, simulate, visits
+from bayes_damdp.diagnostics.paths import at_random, following, per_class, per_context, simulate, visits
 from bayes_damdp.planning import Policy, evaluate, plan
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import generator
@@ -69,7 +69,7 @@ def decision(
     policy = plan(posterior.mean(), max_cells=max_cells).policy if policy is None else policy
     values = np.array([evaluate(DAMDP.from_vector(structure, vector), policy) for vector in vectors])
     shape = arrays.whole(episodes, "episodes", 1), len(structure.nodes)
-    runs = [simulate(structure, vector, policy.choose, rng.random(shape)) for vector in vectors]
+    runs = [simulate(structure, vector, following(policy), rng.random(shape)) for vector in vectors]
     played = Episode(*map(np.concatenate, zip(*(run[:3] for run in runs), strict=True)))
     explored = simulate(
         structure, vectors.mean(0), at_random(structure, rng), rng.random(played.states.shape)
@@ -113,7 +113,7 @@ def _replay(policy: Policy, seen: Episode, rows: np.ndarray) -> Episode:
     cells, actions = states * wiring.action_counts, []
     for layer, at in enumerate(wiring.layers):
         if at:
-            actions.append(policy.choose(layer, cells))
+            actions.append(following(policy)(layer, cells))
             cells[:, at] += seen.actions[np.ix_(rows, at)]
     return Episode(states, np.hstack(actions), None)
 

@@ -78,3 +78,13 @@ def test_regret_owed_to_transitions_is_what_exact_evaluation_of_drawn_policies_g
     assert table.index[0] == structure.transition_class[1]
     assert table["regret"].sum() == pytest.approx(np.mean(regrets), rel=0.15)
     assert table.loc[structure.reward_class[1], "regret"] == 0
+
+
+def test_a_decision_planned_with_bounds_says_so():
+    problem = bd.problems.named("diamond16")
+    model = problem.model
+    certain = bd.Priors(bd.priors.Known(model.transitions), bd.priors.Known(model.rewards))
+    found = decision(bd.Posterior(problem.structure, certain), draws=2, episodes=2, max_cells=100)
+    assert not found.exact
+    assert found.draws["value"].max() <= bd.plan(problem).value + 0.1
+    assert found.actions["optimal"][found.actions["chosen"] == 1].min() == 1

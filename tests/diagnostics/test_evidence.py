@@ -41,6 +41,18 @@ def test_a_factor_is_the_difference_in_evidence_between_two_structures(reward):
         assert factor == pytest.approx(apart.log_evidence().sum() - posterior.log_evidence().sum())
 
 
+def test_a_chance_run_of_equal_rewards_does_not_set_a_node_apart():
+    bandits, zeros = chain(3, 1, 1), np.zeros((1000, 3), int)
+    rewards = (np.random.default_rng(0).random((1000, 3)) < 0.97) * 1.0
+    rewards[:, 0] = np.where(np.arange(1000) < 60, 1, np.nan)  # this happens one time in six
+    narrow = bd.Priors(reward=bd.priors.NormalInverseGamma(loc=1.0, scale=0.1))
+    posterior = bd.Posterior(bandits, narrow).observe(bd.Episode(zeros, zeros, rewards))
+    assert not sharing(posterior)["odd"].any()
+    rewards[:200, 0] = np.arange(200) % 2
+    table = sharing(bd.Posterior(bandits, narrow).observe(bd.Episode(zeros, zeros, rewards)))
+    assert list(table.index[table["odd"]]) == [("R(1x1)", 0)]
+
+
 @pytest.fixture(scope="module")
 def crossed():
     """A log in which c depends on a, and d on b; and a graph that wires c to b instead."""

@@ -1,6 +1,7 @@
 """Sections on the structure, and on whether the log bears it out."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import islice
 
 import pandas as pd
@@ -82,8 +83,10 @@ def ranking(posterior: Posterior, candidates: Mapping[str, Structure] | None) ->
     structures = {"as declared": posterior.declared, **(candidates or _alternatives(posterior))}
     if len(structures) == 1:
         return Content("There is no other structure to rank this one against: give the report candidates.")
+    reward = evidence.listing_values(posterior.priors.reward, evidence.episodes_of(posterior).rewards)
+    priors = "your priors" + ("" if reward is posterior.priors.reward else ", with categorical rewards")
     try:
-        table, priors = evidence.rank_structures(structures, posterior, posterior.priors), "your priors"
+        table = evidence.rank_structures(structures, posterior, replace(posterior.priors, reward=reward))
     except InputError:
         table = evidence.rank_structures(structures, posterior)
         priors = "the default priors, since yours give no evidence for all of these structures"
