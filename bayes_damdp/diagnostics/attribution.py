@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 
 from bayes_damdp.diagnostics.classes import by_class, variance
-from bayes_damdp.diagnostics.draws import draw_models, graph_of
+from bayes_damdp.diagnostics.draws import draw_models, graph_of, true_vector
 from bayes_damdp.diagnostics.paths import following, per_class, per_context, simulate, visits
 from bayes_damdp.planning import Problem, plan
-from bayes_damdp.planning.problem import model_of
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import generator
 from bayes_damdp.structure import DAMDP, Episode, Structure, arrays, observe
@@ -74,7 +73,7 @@ def regret_by_class(
         posterior_sd=weighted(variance(vectors)),
     )
     if truth is not None:
-        table["model_error"] = weighted((mean - structure.restate(model_of(truth))) ** 2)
+        table["model_error"] = weighted((mean - true_vector(structure, truth)) ** 2)
     return table.sort_values("regret", ascending=False, kind="stable")
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from numpyro.distributions import Normal
 
 from bayes_damdp.errors import InputError
+from bayes_damdp.planning.problem import Problem, model_of
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import draw_blocks
 from bayes_damdp.priors import Discrete, Draw
@@ -62,6 +63,14 @@ def graph_of(posterior: Posterior) -> Structure:
     if not isinstance(structure := checked(posterior).structure, Structure):
         raise InputError("this check follows episodes through a graph, which a factored MDP does not have")
     return structure
+
+
+def true_vector(structure: Structure, truth: Problem) -> np.ndarray:
+    """Return a problem's tables as a model vector on a posterior's structure."""
+    model = model_of(truth)
+    if model.structure.wiring.fingerprint != structure.wiring.fingerprint:
+        raise InputError("the truth has other nodes, edges, spaces or legal actions than the posterior")
+    return structure.restate(model)
 
 
 def fraction(value: float, name: str) -> float:

@@ -142,8 +142,7 @@ def rank_structures(
         if one of the candidates is right and all were equally likely, and the number of ``classes``.
         ``episodes`` counts those used: one with a gap that the candidates read differently is left out.
     """
-    if not isinstance(candidates, Mapping) or not candidates:
-        raise InputError('candidates must map names to structures, as in {"shared": structure}')
+    check_candidates(candidates)
     if isinstance(priors, Mapping) and (missing := candidates.keys() - priors.keys()):
         raise InputError(f"priors has no entry for the candidate {min(missing)!r}")
     source = log.declared if isinstance(log, Posterior) else next(iter(candidates.values()))
@@ -176,6 +175,12 @@ def rank_structures(
     }
     table = pd.DataFrame(columns, pd.Index(list(candidates), name="structure"))
     return table.sort_values("log_evidence", ascending=False, kind="stable")
+
+
+def check_candidates(candidates: Mapping[str, Structure]) -> None:
+    structures = candidates.values() if isinstance(candidates, Mapping) else []
+    if not structures or not all(isinstance(structure, Structure) for structure in structures):
+        raise InputError('candidates must map names to structures, as in {"shared": structure}')
 
 
 def missing_edges(structure: Structure) -> Iterator[tuple[Label, Label]]:

@@ -8,6 +8,8 @@ from pathlib import Path
 
 import xarray as xr
 
+from bayes_damdp.diagnostics.draws import true_vector
+from bayes_damdp.diagnostics.evidence import check_candidates
 from bayes_damdp.diagnostics.page import Content, Section, write_page
 from bayes_damdp.diagnostics.regret import mean_concentration, measure
 from bayes_damdp.diagnostics.sections import posterior as on_posterior
@@ -69,7 +71,15 @@ def report(
     """
     if not isinstance(subject, xr.DataTree | Posterior):
         raise InputError(f"a report is on a Posterior or a run's result, not {type(subject).__name__}")
+    if not isinstance(policy, Policy | None):
+        raise InputError(
+            f"policy must be a Policy, such as plan(problem).policy, not {type(policy).__name__}"
+        )
+    if candidates is not None:
+        check_candidates(candidates)
     if isinstance(subject, Posterior):
+        if truth is not None and isinstance(subject.structure, Structure):
+            true_vector(subject.structure, truth)
         seen, classes = int(subject.statistics.count.sum()), len(subject.structure.classes)
         lead = f"A posterior on {plural(classes, 'class')}, from {plural(seen, 'observation')}."
         plan = _posterior_plan(subject, policy, truth, candidates)
@@ -98,7 +108,6 @@ def _posterior_plan(
     if isinstance(posterior.structure, Structure):
         plan += [
             ("intervals", partial(on_posterior.intervals, posterior, truth)),
-            ("calibration", partial(on_posterior.calibration, posterior)),
             *_evidence(posterior, candidates),
         ]
     return [*plan, ("graph", partial(on_structure.graph, posterior.declared))]
@@ -148,7 +157,8 @@ def _checks(posterior: Posterior, policy: Policy | None, truth: Problem | None) 
         ("owed", partial(on_posterior.regret_owed, posterior, truth)),
     ]
     predictive = "predictive", partial(on_posterior.predictive_checks, posterior)
-    return [*planned, predictive] if isinstance(posterior.structure, Structure) else [predictive]
+    calibration = "calibration", partial(on_posterior.calibration, posterior)
+    return [*planned, predictive, calibration] if isinstance(posterior.structure, Structure) else [predictive]
 
 
 def _evidence(posterior: Posterior, candidates: Mapping[str, Structure] | None) -> Plan:

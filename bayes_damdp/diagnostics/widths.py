@@ -7,11 +7,10 @@ import xarray as xr
 
 from bayes_damdp.agents.confidence import class_sizes, reward_width, transition_width
 from bayes_damdp.diagnostics.classes import own_statistics
-from bayes_damdp.diagnostics.draws import draw_models, fraction, graph_of
+from bayes_damdp.diagnostics.draws import draw_models, fraction, graph_of, true_vector
 from bayes_damdp.diagnostics.regret import time_unit
 from bayes_damdp.errors import InputError
 from bayes_damdp.planning import Problem
-from bayes_damdp.planning.problem import model_of
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import generator
 from bayes_damdp.priors import Priors
@@ -47,7 +46,7 @@ def intervals(
     layout, sizes = structure.layout, class_sizes(structure)
     vectors = draw_models(posterior, draws, generator(seed)).vectors
     low, high = np.quantile(vectors, [tail, 1 - tail], axis=0, method="weibull")
-    true = np.full(layout.size, np.nan) if truth is None else structure.restate(model_of(truth))
+    true = np.full(layout.size, np.nan) if truth is None else true_vector(structure, truth)
     episode = 1 + max(statistics.count[layout.span(key)].sum() // size.members for key, size in sizes.items())
     values = np.zeros((3, len(REGIONS), len(sizes)))
     for at, (key, table) in enumerate(layout.classes.items()):

@@ -123,10 +123,10 @@ def reports(result, tmp_path_factory):
 
 
 def test_every_section_has_a_finding_and_a_figure(reports):
-    common = {"decision", "owed", "intervals", "predictive", "graph"}
+    common = {"decision", "owed", "intervals", "predictive", "calibration", "graph"}
     own = {
         "run": {"regret", "concentration", "growth"},
-        "posterior": {"learned", "calibration", "sharing", "edges", "ranking"},
+        "posterior": {"learned", "sharing", "edges", "ranking"},
     }
     for name, page in reports[0].items():
         assert {path.stem for path in page.parent.glob("*.png")} == common | own[name]
@@ -181,3 +181,17 @@ def test_sections_that_are_out_of_reach_say_so(tmp_path):
     assert "too large" in found["decision"]
     assert "keep_episodes" in found["sharing"]
     assert "Nothing was observed" in found["predictive"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"policy": "greedy"}, "must be a Policy"),
+        ({"truth": random_tables(chain(4), 0)}, "other nodes"),
+        ({"candidates": [chain()]}, "map names to structures"),
+    ],
+)
+def test_a_wrong_argument_is_an_error_and_not_a_section(tmp_path, options, message):
+    with pytest.raises(bd.InputError, match=message):
+        bd.report(bd.Posterior(chain()), tmp_path, **options)
+    assert not any(tmp_path.iterdir())

@@ -147,7 +147,7 @@ def calibration(posterior: Posterior) -> Content:
     if any(hasattr(prior, "refit") for prior in posterior.whole.priors):
         raise InputError("every replication would need its own MCMC fit; call bd.diagnostics.calibration")
     work = NODE_WORK * len(posterior.structure.nodes) // 4 + 1000 * posterior.layout.size
-    replications = _afforded(2 * PLANNING_WORK // work, 200, 50, "calibration")
+    replications = _afforded(PLANNING_WORK // work, 200, 50, "calibration")
     ranks = sbc.calibration(posterior.declared, posterior.priors, replications=replications)
     table = ranks.drop_vars("rank").to_dataframe().sort_values("p_value", kind="stable")
     failed = list(table.index[table["failed"]].unique("class"))
