@@ -5,6 +5,6 @@ problem: {name: jao, steps: 30000}
 agents: [psrl, dorl]
 grid:
   problem.copies: [1, 2]
-  problem.diameter: [16, 64, 256, 1024]
+  problem.diameter: [16, 64, 256]
 steps: 30000
 seeds: 20

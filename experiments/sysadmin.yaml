@@ -4,7 +4,7 @@ agents:
   psrl:
   dorl:
   rmax-5: {type: rmax, known_after: 5}
-  rmax-100: {type: rmax, known_after: 100}
+  rmax-10: {type: rmax, known_after: 10}
 grid:
   problem: [paper-ring4, paper-legs4, paper-ring7, paper-legs7]
 steps: 30000

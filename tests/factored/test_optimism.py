@@ -5,13 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from bayes_damdp.agents.factored import DORL
+from bayes_damdp.agents.factored import DORL, FactoredSCAL
 from bayes_damdp.agents.factored.confidence import Tally
 from bayes_damdp.agents.factored.optimistic import truncate
 from bayes_damdp.planning.stationary.bellman import bellman
 from bayes_damdp.planning.stationary.iteration import solve_gain
 from bayes_damdp.priors import Statistics
-from tests.factored.listed import TANGLED, contexts, joint, linear_programme, listed, random_model
+from tests.factored.listed import TANGLED, contexts, joint, linear_programme, listed, one_factor, random_model
 
 PAID = TANGLED.layout.rewards
 optimistic = jax.jit(Tally.optimistic)
@@ -85,3 +85,15 @@ def test_truncation_gives_the_largest_table_within_the_budgets():
     largest = (value.ravel() + (states[:, None] != states) @ budgets).min(1)
     np.testing.assert_allclose(truncate(jnp.asarray(value), budgets).ravel(), largest, 1e-5)
     assert np.ptp(truncate(jnp.asarray(value), np.array(0.2))) == pytest.approx(0.2)
+
+
+def test_in_a_state_that_was_cut_the_mixture_is_worth_the_cap():
+    # Both actions swap the states and the second pays 1, so the true span is 1/2.
+    structure, agent = one_factor([[[0, 1]] * 2, [[1, 0]] * 2], [[0, 0], [0, 1]]).structure, FactoredSCAL(0.2)
+    count = np.array([1, 1, 1, 1, 0, 1, 0, 1, 1, 0, 1, 0]) * 10**8
+    tally = Tally(structure, Statistics(count, np.array([0, 0, 0, 1.0]), np.zeros(4), np.zeros((4, 0))))
+    state = agent.plan(jax.device_put(agent.init(structure)._replace(tally=tally)), None, jnp.int32(10**6))
+    assert np.ptp(state.plan.bias) == pytest.approx(0.2, abs=0.01)
+    keys = jax.random.split(jax.random.key(0), 4000)
+    paying = jax.vmap(lambda key: agent.act(state, jnp.array([1]), key))(keys).mean()
+    assert paying == pytest.approx(2 * 0.2, abs=0.03)

@@ -73,6 +73,12 @@ def test_a_transient_state_pays_nothing_in_the_long_run():
     assert bd.diameter(model) == math.inf
 
 
+def test_a_model_that_mixes_very_slowly_is_solved():
+    switch, advantage = 1e-8, 5e-9
+    model = bd.problems.jao(4 / switch, advantage=advantage)
+    assert bd.plan(model).value == pytest.approx((switch + advantage) / (2 * switch + advantage))
+
+
 def test_a_costly_way_to_a_better_state_is_found():
     model = one_factor([HERE[:2], HERE[[2, 2]], HERE[[2, 2]]], [[0.99, 0], [-100, -100], [1, 1]])
     assert bd.plan(model).value == pytest.approx(1)

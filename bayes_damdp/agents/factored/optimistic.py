@@ -177,10 +177,11 @@ class FactoredRmax(Counting):
     Parameters
     ----------
     known_after
-        The visits that make a context known.
+        The visits that make a context known. Too few can settle on a poor policy for good; with the 100
+        of Xu and Tewari's code, SysAdmin is still being explored after tens of thousands of steps.
     """
 
-    known_after: int = 100
+    known_after: int = 10
 
     def init(self, structure: FactoredStructure) -> Optimism:
         enough = np.int32(arrays.whole(self.known_after, "known_after", 1))

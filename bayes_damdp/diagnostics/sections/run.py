@@ -42,6 +42,10 @@ def regret(result: xr.DataTree) -> Content:
     method = "This problem has no known optimum, so the reward stands in for regret."
     if (kind := result.attrs["regret_kind"]) == "exact":
         method = "Regret is the optimal value minus the value of the policy played, both in the true model."
+        if unit == "step":
+            method = (
+                "A step's regret is the optimal action value minus the taken action's, in the true model."
+            )
     elif name == "regret":
         method = f"The measure of regret here is: {kind}."
     method += (

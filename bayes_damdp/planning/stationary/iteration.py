@@ -15,6 +15,7 @@ DAMPING = 0.9
 RELATIVE_TOLERANCE = 1e-10
 MAX_WORK, MAX_ITERATIONS = 2e10, 10_000_000
 FIRST_ROUND = 500
+MAX_SOLVED_STATES, MAX_POLICIES, LARGEST_BIAS = 2048, 20, 1e9
 
 
 class Iterate(NamedTuple):
@@ -70,18 +71,19 @@ def solve_gain(backup: Bellman, model: np.ndarray, start: int, allowed: np.ndarr
     with jax.enable_x64(True):
         while True:
             last, settled = jax.device_get(_round(backup, model, allowed, bias, within, limit))
+            split = not settled and _split(backup, model, allowed, last, within)
+            if not (settled or split) and len(bias) <= MAX_SOLVED_STATES:
+                last, settled = _policy_iteration(backup, model, allowed, last, within) or (last, False)
             if settled:
                 return last._replace(bias=np.where(within, last.bias - last.bias[within].min(), np.nan))
-            bias, split = last.bias, _split(backup, model, allowed, last, within)
-            if split or limit >= budget:
+            bias, limit = last.bias, 2 * limit
+            if split or limit > budget:
                 reached = np.asarray(
                     _spread(backup, model, allowed, np.arange(len(bias)) == start, forward=True)
                 )
                 if (reached == within).all():
                     raise _no_single_gain(last, split)
                 within, bias, limit = reached, np.zeros_like(bias), FIRST_ROUND
-            else:
-                limit *= 2
 
 
 def communicates(backup: Bellman, model: np.ndarray) -> bool:
@@ -101,6 +103,36 @@ def _round(
     rewards = jnp.where(allowed, rewards - centre, -jnp.inf)
     last = iterate(lambda value: rewards + backup.expect(moves, value), bias, tolerance, limit, within)[1]
     return last._replace(low=last.low + centre, high=last.high + centre), _settled(last, tolerance, within)
+
+
+def _policy_iteration(
+    backup: Bellman, model: np.ndarray, allowed: np.ndarray, last: Iterate, within: np.ndarray
+) -> tuple[Iterate, bool] | None:
+    """Try to settle a model that mixes slowly by solving for each greedy policy's bias."""
+    count, bias = within.sum(), np.zeros(len(within))
+    for _ in range(MAX_POLICIES):
+        choices = last.action_values.argmax(1)
+        rows, paid, scale = jax.device_get(_chain(backup, model, choices))
+        try:
+            system = np.eye(count) - rows[np.ix_(within, within)] + 1 / count
+            bias[within] = np.linalg.solve(system, paid[within] - paid[within].mean())
+        except np.linalg.LinAlgError:
+            return None
+        # A policy with several recurrent classes makes the system singular, or so nearly that this is huge.
+        if not np.abs(bias).max() <= LARGEST_BIAS * scale:
+            return None
+        last, settled = jax.device_get(_round(backup, model, allowed, bias, within, 1))
+        if settled or (last.action_values.argmax(1) == choices).all():
+            return (last, True) if settled else None
+    return None
+
+
+@jax.jit(static_argnums=0)
+def _chain(backup: Bellman, model: jax.Array, choices: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Return a policy's transition matrix and rewards, and the range of all rewards."""
+    moves, rewards, taken = backup.moves(model), backup.rewards(model), (jnp.arange(len(choices)), choices)
+    columns = jax.lax.map(lambda state: backup.expect(moves, state)[taken], jnp.eye(len(choices)))
+    return columns.T, rewards[taken], jnp.ptp(rewards)
 
 
 def _settled(last: Iterate, tolerance: Any, within: Any) -> jax.Array:
