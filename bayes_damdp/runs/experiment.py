@@ -103,7 +103,7 @@ def run(
 
 def list_seeds(seeds: int | Iterable[int]) -> list[int]:
     """Return the seeds that a count or a collection stands for."""
-    if not isinstance(seeds, Iterable):
+    if isinstance(seeds, str | Mapping) or not isinstance(seeds, Iterable):
         return list(range(arrays.whole(seeds, "seeds", 1, MAX_SEEDS)))
     listed = [arrays.whole(seed, "a seed") for seed in seeds]
     if not listed or len(set(listed)) < len(listed):

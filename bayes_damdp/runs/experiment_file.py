@@ -26,6 +26,8 @@ from bayes_damdp.runs.catalogue import AGENTS, check_settings, find_agent, find_
 from bayes_damdp.runs.experiment import Job, arenas_of, list_seeds, trials_of
 from bayes_damdp.runs.trial import Cell, Trial
 
+MAX_TRIALS = 1_000_000
+
 
 def _entry(key: str) -> Any:
     """Return the type of a mapping of settings, for which one word, or nothing, may stand."""
@@ -120,6 +122,8 @@ class _Experiment:
                 axes.append(grid.axis(path, values, stated))
         with self._at("grid"):
             points = list(grid.points(axes, stated))
+            if len(points) * len(self.seeds) * len(chosen or stated["agents"] or [0]) > MAX_TRIALS:
+                raise InputError(f"its cells, agents and seeds pass the limit of {MAX_TRIALS:,} trials")
         cells = [
             (labels, replace(self.document, value=value).validate(ExperimentDocument))
             for labels, value in points
@@ -194,9 +198,14 @@ class _Experiment:
             with self._at(*path):
                 try:
                     return build()
-                except (TypeError, ValueError) as error:  # a setting of the wrong kind
+                except (
+                    AttributeError,
+                    LookupError,
+                    TypeError,
+                    ValueError,
+                ) as error:  # a setting of the wrong kind
                     raise InputError(str(error)) from error
-        except (InputError, MemoryError) as error:
+        except Exception as error:
             return error
 
     def _at(self, *path: str) -> Any:

@@ -95,12 +95,22 @@ def test_every_agent_meets_the_same_fresh_truth_per_seed(write):
         ("episodes", "steps", "number of episodes"),
         ("episodes: 30", "episodes: 2000000000", "limit"),
         ("seeds: 2", "seeds: many", "line 12"),
+        ("seeds: 2", "seeds: 100000", "limit of 1,000,000 trials"),
     ],
 )
 def test_a_mistake_is_named_before_anything_is_written(write, tmp_path, old, new, message):
     with pytest.raises(bd.InputError, match=message):
         bd.runs.run_experiment(write(GRID.replace(old, new)), out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+def test_the_flat_baseline_is_left_out_where_it_does_not_fit_unless_asked_for(monkeypatch):
+    monkeypatch.setattr(experiment.Job, "run", lambda job, **options: job)
+    monkeypatch.setattr("bayes_damdp.structure.flat.MAX_FLAT_CELLS", 10)
+    with pytest.warns(UserWarning, match="psrl is left out"):
+        assert list(bd.runs.run_experiment("chain").cells[0].trials) == ["psgrl"]
+    with pytest.raises(bd.InputError, match="too large for a flat agent"):
+        bd.runs.run_experiment("chain", agents=["psgrl", "psrl"])
 
 
 @pytest.mark.parametrize("name", ["figure2", "figure6"])
