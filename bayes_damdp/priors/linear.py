@@ -77,6 +77,11 @@ class Linear(NamedTuple):
             level += noise * self.slack**0.5 * jax.random.normal(for_departures, level.shape)
         return level, noise, weights
 
+    def given(self, sites: dict[str, Any]) -> tuple[Any, Any, Any]:
+        """Return what `sample` does, for values at the sites of `model`."""
+        level = self.level(sites["weights"]) + sites.get("departures", 0)
+        return level, sites.get("variance", 1.0) ** 0.5, sites["weights"]
+
     def level(self, weights: Any) -> Any:
         """Return the expected levels given the weights."""
         return (1 - self.trust) * (self.design * weights[..., None, :]).sum(-1) + self.trust * self.average

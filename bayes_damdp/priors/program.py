@@ -132,8 +132,11 @@ def from_prior(program: Program, key: jax.Array, seen: Statistics) -> Chains:
 
 @jax.jit(static_argnums=0)
 @_alone
-def by_nuts(program: Program, key: jax.Array, seen: Statistics, effort: int) -> Chains:
-    """Run NUTS, with steps that are smaller and draws that are further apart at greater ``effort``."""
+def by_nuts(program: Any, key: jax.Array, seen: Any, effort: int) -> Chains:
+    """Run NUTS, with steps that are smaller and draws that are further apart at greater ``effort``.
+
+    ``program`` is anything hashable with the ``conditioned``, ``warmup`` and ``draws`` of a `Program`.
+    """
 
     def chain(key: jax.Array) -> Chains:
         kernel = NUTS(program.conditioned, target_accept_prob=1 - 0.15 / effort)

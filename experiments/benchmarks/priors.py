@@ -113,19 +113,22 @@ def hierarchy() -> None:
 
 
 def flow() -> None:
-    """Regret on a network whose wide edges lead to narrow ones."""
-    graph = nx.DiGraph()
-    edges = [("s", "a", 3), ("s", "b", 2), ("a", "c", 1), ("a", "t", 1), ("b", "c", 2), ("b", "d", 1)]
-    graph.add_weighted_edges_from([*edges, ("c", "d", 2), ("c", "t", 1), ("d", "t", 2)], "capacity")
-    problem = bd.problems.leaky_flow(graph, supply=3, failure=0.2)
-    agents = {
-        "one parameter": bd.PSGRL(flow_priors(problem.structure, draws=250, warmup=150)),
-        "Dirichlet": bd.PSGRL(bd.Priors(priors.Dirichlet(1.0), priors.Categorical([0, 1, 2, 3]))),
-        "default priors": bd.PSGRL(),
-        "random": bd.Random(),
+    """Regret where wide edges lead to narrow ones, and where the best route depends on the failure rate."""
+    networks = {
+        "bottlenecks": ("sa3 sb2 ac1 at1 bc2 bd1 cd2 ct1 dt2", 3, 0.2),
+        # A second unit sent to m is a spare for the first, which pays only if edges fail often.
+        "spare": ("sa1 sm1 sx1 am1 xy1 mn1 no1 ot1", 2, 0.1),
     }
-    mean = _regrets("flow", bd.run(problem, agents, episodes=500, seeds=10))
-    print(f"    ratio to the better Dirichlet: {mean[0] / mean[1:3].min():.3f} (target 0.333)")
+    for name, (edges, supply, failure) in networks.items():
+        graph = nx.DiGraph((u, v, {"capacity": int(capacity)}) for u, v, capacity in edges.split())
+        problem = bd.problems.leaky_flow(graph, supply=supply, failure=failure)
+        agents = {
+            "one parameter": bd.PSGRL(flow_priors(problem.structure, draws=250, warmup=150)),
+            "Dirichlet": bd.PSGRL(bd.Priors(priors.Dirichlet(1.0), priors.Categorical(range(supply + 1)))),
+            "default priors": bd.PSGRL(),
+        }
+        mean = _regrets(name, bd.run(problem, agents, episodes=500, seeds=10))
+        print(f"    ratio to the better Dirichlet: {mean[0] / mean[1:].min():.3f} (target 0.333)", flush=True)
 
 
 def _regrets(title: str, result: xr.DataTree) -> np.ndarray:

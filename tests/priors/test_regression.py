@@ -94,3 +94,25 @@ def test_nearly_collinear_features_stay_finite_in_float32():
 def test_a_bad_regression_is_named(options, message):
     with pytest.raises(bd.InputError, match=message):
         bd.Posterior(chain(), bd.Priors(**options))
+
+
+def test_states_without_readings_are_not_taken_for_their_bins_middles():
+    structure, rng = binned_line(2), np.random.default_rng(0)
+    dose = rng.integers(0, 2, 4000)
+    reading = rng.normal(0.5 + 2 * dose, 1.5)
+    state, nothing = np.digitize(reading, [0, 1, 2]), np.zeros_like(dose)
+    columns = (
+        (nothing, state),
+        (dose, nothing),
+        (nothing + 0.5,) * 2,
+        (reading, np.where(state == 1, reading, np.nan)),
+    )
+    prior = Regression(lambda at: {"base": 1, "dose": at["parent_action"]})
+    posterior = bd.Posterior(structure, bd.Priors(prior, by_class={"initial@a": Dirichlet()}))
+    posterior = posterior.observe(bd.Episode(*map(np.column_stack, columns)))
+    truth = np.diff(stats.norm.cdf([-np.inf, 0, 1, 2, np.inf], [[0.5], [2.5]], 1.5))
+    np.testing.assert_allclose(
+        posterior.mean().transitions[structure.transition_class["b"]][0], truth, atol=0.025
+    )
+    coefficients = posterior.to_arviz()["posterior"]["coefficients"]
+    np.testing.assert_allclose(coefficients.mean(["chain", "draw"]), [0.5, 2], atol=0.15)

@@ -1,0 +1,66 @@
+"""Next states as intervals of a reading."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.special import log_ndtr
+
+from bayes_damdp.priors.block import Block
+from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY, namespaces
+
+# Student's t with more degrees of freedom differs by under 2e-4, and float32 computes it less well than that.
+MOST_FREEDOM = 1000.0
+
+
+class Bins(NamedTuple):
+    """For each cell of a transition block: its context, its bin's two edges, and the bin's middle."""
+
+    context: Any
+    edges: Any
+    middle: Any
+
+    @classmethod
+    def of(cls, block: Block, noise: np.ndarray) -> "Bins":
+        """Return a block's bins, given the noise in each context."""
+        edges = {table.key: np.r_[-np.inf, table.bins, np.inf] for table in block.classes}
+        low, high = (
+            np.concatenate([np.resize(edges[c.key][ends], c.size) for c in block.classes])[block.kept]
+            for ends in (slice(-1), slice(1, None))
+        )
+        context = np.cumsum(np.isinf(low), dtype=np.int32) - 1
+        # An open bin is taken to be as wide as its neighbour or, failing that, as the noise.
+        width = high - low
+        width = np.where(
+            np.isinf(low), np.roll(width, -1), np.where(np.isinf(high), np.roll(width, 1), width)
+        )
+        width = np.where(np.isinf(width), noise[context], width)
+        middle = np.where(np.isinf(low), high - width / 2, low + width / 2)
+        return cls(context, np.stack([low, high]), np.where(np.isinf(middle), 0, middle))
+
+    def probabilities(self, mean: Any, sd: Any, freedom: Any = None) -> Any:
+        """Return each bin's probability under a Normal per context, or under Student's t."""
+        xp, special = namespaces(self, mean)
+        ends = xp.where(xp.isinf(self.edges), xp.sign(self.edges) * 1e15, self._standard(mean, sd))
+        # Each tail is measured from its own side, where it is a small number rather than 1 minus one.
+        if freedom is None:
+            tails = special.ndtr(-xp.abs(ends))
+        else:
+            freedom = freedom if xp is np else xp.minimum(freedom, MOST_FREEDOM)
+            tails = special.betainc(freedom / 2, 0.5, freedom / (freedom + ends**2)) / 2
+        straddles = (ends[0] < 0) & (ends[1] > 0)
+        inside = xp.where(straddles, 1 - tails[0] - tails[1], xp.abs(tails[1] - tails[0]))
+        return xp.maximum(inside, SMALLEST_PROBABILITY)
+
+    def log_probabilities(self, mean: Any, sd: Any) -> Any:
+        """Return the logarithms of the Normal's `probabilities`, with a gradient far into the tails."""
+        (low, high), (bottom, top) = self._standard(mean, sd), jnp.isinf(self.edges)
+        mirrored = top | (~bottom & (low + high > 0))
+        near, far = log_ndtr(jnp.where(mirrored, -low, high)), log_ndtr(jnp.where(mirrored, -high, low))
+        gap = jnp.where(bottom | top, -jnp.inf, jnp.minimum(far - near, -1e-7))
+        return jnp.where(bottom & top, 0, near + jnp.log(-jnp.expm1(gap)))
+
+    def _standard(self, mean: Any, sd: Any) -> Any:
+        """Return the edges in standard deviations from the mean; any finite number for an open end."""
+        xp, _ = namespaces(self, mean)
+        return (xp.where(xp.isinf(self.edges), 0, self.edges) - mean[self.context]) / sd[self.context]

@@ -1,0 +1,185 @@
+"""A `Regression` once it is bound to rewards or to transitions."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from numpyro.distributions import constraints
+
+from bayes_damdp.priors.bins import Bins
+from bayes_damdp.priors.chains import Chains, persevere
+from bayes_damdp.priors.draw import Draw, Labelled
+from bayes_damdp.priors.likelihood import reward_log_likelihood
+from bayes_damdp.priors.linear import Linear
+from bayes_damdp.priors.numerics import namespaces
+from bayes_damdp.priors.program import by_nuts
+from bayes_damdp.priors.statistics import Statistics, pool
+from bayes_damdp.structure import Observations
+from bayes_damdp.structure.layout import Axis
+
+
+@dataclass(frozen=True, eq=False)
+class _Regressed:
+    """A `Linear` model in the user's units: a context's expected number is ``origin + unit * level``."""
+
+    linear: Linear
+    origin: Any
+    unit: Any
+    loc: Any
+    scale: Any
+    features: Axis = field(metadata={"static": True})
+
+    def numbers(self, statistics: Statistics) -> Statistics:
+        """Return the statistics of the numbers seen in each context."""
+        raise NotImplementedError
+
+    def update(self, statistics: Statistics) -> Self:
+        return replace(self, linear=self.linear.update(self._standard(statistics)))
+
+    def log_prior(self, draw: Draw) -> np.ndarray:
+        weights = (draw.parameters["coefficients"].values - self.loc) / self.scale
+        noise = draw.parameters.get("noise_factor", np.ones(len(weights)))
+        level = (draw.parameters.get("expected_reading", draw.cells) - self.origin) / self.unit
+        return self.linear.log_prior(level, noise, weights)
+
+    def _standard(self, statistics: Statistics) -> Statistics:
+        seen = self.numbers(statistics)
+        return seen._replace(mean=(seen.mean - self.origin) / self.unit, squares=seen.squares / self.unit**2)
+
+    def _scaled(self, level: Any, noise: Any) -> tuple[Any, Any]:
+        """Return each context's mean and standard deviation in the user's units."""
+        return self.origin + self.unit * level, self.unit * noise
+
+    def _parameters(self, noise: Any, weights: Any) -> dict[str, Any]:
+        parameters = {"coefficients": Labelled(self.loc + self.scale * weights, (self.features,))}
+        return parameters | ({} if self.linear.shape is None else {"noise_factor": noise})
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class LinearRewards(_Regressed):
+    """A `Regression` bound to rewards."""
+
+    def numbers(self, statistics: Statistics) -> Statistics:
+        return statistics
+
+    def model(self, observations: Observations) -> jax.Array:
+        mean, sd = map(jnp.asarray, self._scaled(*self.linear.model()))
+        numpyro.sample(
+            "observed", dist.Normal(mean[observations.cell], sd[observations.cell]), obs=observations.value
+        )
+        return mean
+
+    def sample(self, key: jax.Array) -> Draw:
+        level, noise, weights = self.linear.sample(key)
+        mean, sd = self._scaled(level, noise)
+        return Draw(mean, dist.Normal(mean, sd, validate_args=False), self._parameters(noise, weights))
+
+    def mean(self) -> Any:
+        return self.origin + self.unit * self.linear.level(self.linear.centre)
+
+    def variance(self) -> Any:
+        (xp, _), linear = namespaces(self), self.linear
+        noise = 1 if linear.shape is None else linear.rate / xp.maximum(linear.shape - 1, 0)
+        return self.unit**2 * linear.spread() * noise
+
+    def log_evidence(self, statistics: Statistics) -> float:
+        return float(
+            self.linear.log_evidence(self._standard(statistics)) - statistics.count @ np.log(self.unit)
+        )
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class LinearStates(_Regressed):
+    """A `Regression` bound to transitions whose next states are bins of a reading.
+
+    It has no ``log_evidence``: a density of readings cannot be compared with a probability of states.
+
+    Attributes
+    ----------
+    chains, means
+        Where readings were missing, the draws of `refit` and the cells' means over them.
+    """
+
+    bins: Bins
+    chains: Chains | None = None
+    means: Any = None
+
+    def numbers(self, statistics: Statistics) -> Statistics:
+        xp, _ = namespaces(self, statistics)
+        unread = xp.isnan(statistics.mean)
+        filled = statistics._replace(
+            mean=xp.where(unread, self.bins.middle, statistics.mean),
+            squares=xp.where(unread, 0, statistics.squares),
+        )
+        return pool(filled, self.bins.context, len(self.origin))
+
+    def model(self, observations: Observations) -> jax.Array:
+        (cell, reading), (mean, sd) = observations, self._scaled(*self.linear.model())
+        unread, context = jnp.isnan(reading), jnp.asarray(self.bins.context)[cell]
+        density = dist.Normal(mean[context], sd[context]).log_prob(jnp.where(unread, 0, reading))
+        numpyro.factor("observed", jnp.where(unread, self.bins.log_probabilities(mean, sd)[cell], density))
+        return self.bins.probabilities(mean, sd)
+
+    def update(self, statistics: Statistics) -> Self:
+        return _Regressed.update(self, statistics) if self.chains is None else self
+
+    def refit(self, statistics: Statistics, key: jax.Array) -> Self:
+        """Where a state came without its reading the model is not conjugate, so run NUTS."""
+        if not np.isnan(statistics.mean).any():
+            return self
+        guess = self.update(statistics).linear
+        data = self, statistics, guess
+        chains = persevere(lambda effort: jax.device_get(by_nuts(_Censored(), key, data, effort)))
+        draws = dict(chains.draws)
+        draws["weights"] = guess.centre + draws.pop("whitened") @ guess.root.T
+        means = np.zeros(len(statistics.count))
+        for at in np.ndindex(chains.diverging.shape):
+            level, noise, _ = self.linear.given(
+                {name: np.float64(values[at]) for name, values in draws.items()}
+            )
+            means += self.bins.probabilities(*self._scaled(level, noise)) / chains.diverging.size
+        return replace(self, chains=chains._replace(draws=draws), means=means)
+
+    def sample(self, key: jax.Array) -> Draw:
+        drawn = self.linear.sample(key) if self.chains is None else self.linear.given(self.chains.pick(key))
+        mean, sd = self._scaled(*drawn[:2])
+        return Draw(
+            self.bins.probabilities(mean, sd), None, self._parameters(*drawn[1:]) | {"expected_reading": mean}
+        )
+
+    def mean(self) -> Any:
+        if self.chains is not None:
+            return self.means
+        linear = self.linear
+        mean, sd = self._scaled(linear.level(linear.centre), (1 + linear.spread()) ** 0.5)
+        if linear.shape is None:
+            return self.bins.probabilities(mean, sd)
+        return self.bins.probabilities(mean, sd * (linear.rate / linear.shape) ** 0.5, 2 * linear.shape)
+
+
+@dataclass(frozen=True)
+class _Censored:
+    """The model of `LinearStates` given statistics, in coordinates that its closed-form guess makes round."""
+
+    warmup: int = 300
+    draws: int = 1000
+
+    def conditioned(self, data: tuple[LinearStates, Statistics, Linear]) -> None:
+        prior, seen, guess = data
+        whitened = numpyro.sample(
+            "whitened", dist.ImproperUniform(constraints.real_vector, (), guess.centre.shape)
+        )
+        with numpyro.handlers.condition(data={"weights": guess.centre + (guess.root * whitened).sum(1)}):
+            mean, sd = prior._scaled(*prior.linear.model())
+        unread, context = jnp.isnan(seen.mean), prior.bins.context
+        read = jax.tree.map(lambda part: jnp.where(unread, 0, part), seen._replace(histogram=None))
+        of_readings = reward_log_likelihood(dist.Normal(mean[context], sd[context]), read, ())
+        numpyro.factor(
+            "observed", (of_readings + unread * seen.count * prior.bins.log_probabilities(mean, sd)).sum()
+        )
