@@ -301,7 +301,11 @@ class Posterior:
 
 def load_posterior(path: str | os.PathLike[str], priors: Priors | None = None) -> Posterior:
     """Read a posterior that `Posterior.save` wrote. Priors that are code must be given again."""
-    return from_dataset(storage.load(path), priors)
+    from bayes_damdp.files import netcdf
+
+    dataset = storage.load(path)
+    with netcdf.decoding(path):
+        return from_dataset(dataset, priors)
 
 
 def from_dataset(dataset: "xr.Dataset", priors: Priors | None = None) -> Posterior:

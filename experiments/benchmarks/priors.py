@@ -24,35 +24,37 @@ from models.flow_failure import flow_priors
 from models.monotone_rewards import monotone_rewards
 
 
-def chain(length: int, share: str = "spaces", **attributes: object) -> bd.Structure:
+def chain(length: int, reward_range: tuple[float, float] = (0, 1), **attributes: object) -> bd.Structure:
     graph = nx.path_graph(length, nx.DiGraph)
     graph.add_nodes_from(graph, states=3, actions=3, **attributes)
-    return bd.Structure(graph, share=share, reward_range=(0, 1))
+    return bd.Structure(graph, share="spaces", reward_range=reward_range)
 
 
 def coverage(*names: str) -> None:
     """Draw truths from each prior, let PSGRL collect data, and count the truths inside 90% intervals."""
     rng, plain = np.random.default_rng(0), {"initial@0": priors.Dirichlet()}
     rows, means = rng.dirichlet(np.ones(3), (3, 3)), rng.random((3, 3))
-    rewards = priors.Regression(lambda at: [1, at["state"], at["action"]], scale=0.3)
+    # The default for rewards from 0 to 1. The declared range is wider, or its tails would be refused.
+    unit = priors.NormalInverseGamma(loc=0.5, scale=1 / 3)
+    rewards = priors.Regression(lambda at: [1, at["state"], at["action"]], scale=0.3, noise=0.3)
     readings = priors.Regression(lambda at: [1, at["parent_state"], at["parent_action"]], scale=0.4, noise=1)
     # Cells that share parameters are covered together, so those priors need more truths.
     cases = {
         "Dirichlet": ("transition", priors.Dirichlet(), 100),
-        "NormalInverseGamma": ("reward", priors.NormalInverseGamma(), 200),
-        "Normal": ("reward", priors.Normal(0.3), 200),
+        "NormalInverseGamma": ("reward", unit, 200),
+        "Normal": ("reward", priors.Normal(0.3, scale=0.3), 200),
         "Categorical": ("reward", priors.Categorical([0, 0.5, 1]), 200),
         "Centred-transitions": ("transition", priors.Centred(rows), 100),
         "Centred-rewards": ("reward", priors.Centred(means), 200),
         "Regression-rewards": ("reward", rewards, 400),
-        "Regression-transitions": ("transition", readings, 200),
-        "Hierarchical-rewards": ("reward", priors.Hierarchical(), 100),
+        "Regression-transitions": ("transition", readings, 60),
+        "Hierarchical-rewards": ("reward", priors.Hierarchical(unit), 100),
         "Hierarchical-transitions": ("transition", priors.Hierarchical(), 40),
         "NumPyro": ("reward", priors.NumPyro(monotone_rewards, draws=250, warmup=150, growth=10), 60),
     }
     for name in names or list(cases)[:7]:
         kind, prior, seeds = cases[name]
-        structure, chosen = chain(5, bins=[-0.5, 0.5]), bd.Priors(**{kind: prior}, by_class=plain)
+        structure, chosen = chain(5, (-50, 50), bins=[-0.5, 0.5]), bd.Priors(**{kind: prior}, by_class=plain)
         result = bd.run(
             bd.problems.from_prior(structure, chosen), {"a": bd.PSGRL(chosen)}, episodes=50, seeds=seeds
         )
@@ -147,7 +149,7 @@ def speed() -> None:
     """A fit of diamond16's log with 1,000 draws, beside one chain of NUTS on the priors' own models."""
     problem = bd.problems.named("diamond16")
     chosen = bd.Priors(priors.Dirichlet(1.0), priors.Categorical([0, 1, 2]))
-    result = bd.run(problem, {"a": bd.Random()}, episodes=1000, seeds=1, keep_episodes=True)
+    result = bd.run(problem, {"a": bd.Random()}, episodes=300, seeds=1, keep_episodes=True)
     log = bd.runs.log_of(result, "a", 0)
     ours = [_cpu(lambda: bd.fit(problem.structure, log, chosen).to_arviz(1000)) for _ in range(2)]
 

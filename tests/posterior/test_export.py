@@ -8,7 +8,8 @@ import pytest
 from scipy import stats
 
 import bayes_damdp as bd
-from bayes_damdp.priors import Categorical, Centred, Dirichlet, Known, Normal, Regression
+from bayes_damdp.posterior.draws import draw_blocks, generator
+from bayes_damdp.priors import Categorical, Centred, Dirichlet, Known, Normal, NormalInverseGamma, Regression
 from tests.reference import chain, random_log, random_tables
 
 TRUTH = random_tables(chain(), 0, zeros=0)
@@ -95,3 +96,17 @@ def test_a_file_of_format_version_1_still_loads():
     assert stored.episodes.rewards.tolist() == [[1, 0], [1, 1], [0, 1]]
     np.testing.assert_allclose(stored.mean().transitions["P(2|2x1)"], [[[0.25, 0.75]], [[2 / 3, 1 / 3]]])
     np.testing.assert_allclose(stored.mean().rewards["R(2x1)"], [[4 / 5], [2 / 5]])
+
+
+@pytest.mark.parametrize("reward", [NormalInverseGamma(), Normal(0.3), Categorical([-1, 0, 1])])
+def test_prior_times_likelihood_over_evidence_is_the_posterior_density(reward):
+    posterior = bd.fit(
+        TRUTH.structure, LOG.assign(reward=LOG["reward"].round()), bd.Priors(Dirichlet(2.0), reward)
+    )
+    tree = posterior.keeping(None).to_arviz(50, groups=EVERYTHING)
+    drawn = draw_blocks(posterior.whole, 50, generator(0))
+    density = sum(
+        part.log_prior(draw) for part, draw in zip(posterior.whole.posteriors(), drawn, strict=True)
+    )
+    joint = tree["log_prior"]["tables"] + tree["log_likelihood"]["total"]
+    np.testing.assert_allclose(joint[0] - posterior.log_evidence().sum(), density, atol=1e-6)

@@ -76,11 +76,17 @@ def test_a_fit_is_the_priors_own_model_weighted_by_its_likelihood(name):
     truth = world([name])
     posterior = bd.fit(truth.structure, logged(truth, 2), for_all_classes(name))
     seen = jax.tree.map(np.ravel, observe(posterior.structure, posterior.episodes))
-    scheme, draws = posterior.scheme, posterior.draw_vectors(4000, 0)
+    groups = ["posterior_predictive", "log_likelihood", "log_prior"]
+    scheme, tree = posterior.scheme, posterior.to_arviz(2000, groups=groups)
+    assert np.isfinite(tree["log_prior"]["tables"] + tree["log_likelihood"]["visits"]).all()
+    tables = [tree["posterior"][key].stack(sample=["chain", "draw"]) for key in posterior.layout.classes]
+    draws = np.concatenate([table.values.reshape(-1, table.shape[-1]) for table in tables]).T
     parts = zip(
         scheme.cells, posterior.prior().whole.priors, scheme.divide(posterior.statistics), strict=True
     )
     for cells, prior, statistics in parts:
+        if isinstance(prior, priors.Known) and name != "known":
+            continue
         own = np.isin(seen.cell, cells)
         observations = Observations((seen.cell[own, None] == cells).argmax(1), seen.value[own])
 
@@ -138,8 +144,6 @@ def test_all_priors_learn_side_by_side_by_class_in_a_run_and_in_a_learner():
     assert (spread[-1] < 0.7 * spread[0]).all()
     learned = bd.posterior_of(result, "psgrl", priors=chosen)
     assert learned.declared == truth.structure
-    tree = learned.to_arviz(100, groups=["posterior_predictive", "log_likelihood", "log_prior"])
-    assert np.isfinite(tree["log_prior"]["tables"] + tree["log_likelihood"]["total"]).all()
 
     learner = bd.Learner(truth.structure, chosen)
     for _ in range(4 * len(truth.structure.layers)):
