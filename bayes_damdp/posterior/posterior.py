@@ -187,8 +187,9 @@ class Posterior:
     def on(self, structure: AnyStructure, priors: Priors | None = None) -> "Posterior":
         """Return what is known, applied to another structure whose classes have the same keys.
 
-        A class that the posterior has never seen is an error, unless ``priors`` gives it one or its prior
-        can predict it: a `Regression` or `NumPyro` model, or `Hierarchical` for a new node of a known class.
+        A class that the posterior has never seen is an error, unless ``priors`` gives it one. Where its
+        present prior can predict it (`Regression`, `NumPyro`, or `Hierarchical` for a new node of a known
+        class), it keeps that one, unless ``priors.by_class`` names it.
         """
         if structure in (self.declared, self.structure):
             return self

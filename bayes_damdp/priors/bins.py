@@ -17,7 +17,8 @@ class Bins(NamedTuple):
     """For each cell of a transition block: its context, its bin's two edges, and the bin's middle."""
 
     context: Any
-    edges: Any
+    low: Any
+    high: Any
     middle: Any
 
     @classmethod
@@ -36,7 +37,11 @@ class Bins(NamedTuple):
         )
         width = np.where(np.isinf(width), noise[context], width)
         middle = np.where(np.isinf(low), high - width / 2, low + width / 2)
-        return cls(context, np.stack([low, high]), np.where(np.isinf(middle), 0, middle))
+        return cls(context, low, high, np.where(np.isinf(middle), 0, middle))
+
+    @property
+    def edges(self) -> Any:
+        return namespaces(self)[0].stack([self.low, self.high])
 
     def probabilities(self, mean: Any, sd: Any, freedom: Any = None) -> Any:
         """Return each bin's probability under a Normal per context, or under Student's t."""
