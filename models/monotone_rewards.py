@@ -12,7 +12,8 @@ import numpyro.distributions as dist
 
 def monotone_rewards(classes):
     """Return rewards within each class's ``reward_range`` that rise with the state, for every action."""
-    noise = numpyro.sample("noise", dist.LogNormal(-2, 1))
+    # This keeps the noise away from 0, where a few rewards would pin the means too tightly for NUTS.
+    noise = numpyro.sample("noise", dist.InverseGamma(4, 0.6))
     tables = {}
     for key, table in classes.items():
         (low, high), (states, actions) = table.reward_range, table.shape

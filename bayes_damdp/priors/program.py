@@ -141,14 +141,10 @@ def by_nuts(program: Any, key: jax.Array, seen: Any, effort: int) -> Chains:
     def chain(key: jax.Array) -> Chains:
         kernel = NUTS(program.conditioned, target_accept_prob=1 - 0.15 / effort)
 
-        def transition(_: int, carry: tuple[Any, Any]) -> tuple[Any, Any]:
-            state = kernel.sample(carry[0], (seen,), {})
-            return state, carry[1] | state.diverging
-
         def draw(state: Any, _: None) -> tuple[Any, tuple[Any, Any]]:
             repeats = jnp.where(state.i < program.warmup, 1, effort)
-            state, diverged = jax.lax.fori_loop(0, repeats, transition, (state, False))
-            return state, (state.z, diverged)
+            state = jax.lax.fori_loop(0, repeats, lambda _, last: kernel.sample(last, (seen,), {}), state)
+            return state, (state.z, state.diverging)
 
         first = kernel.init(key, program.warmup, model_args=(seen,), model_kwargs={})
         _, path = jax.lax.scan(draw, first, length=program.warmup + program.draws)

@@ -129,6 +129,14 @@ def test_a_posterior_is_the_same_fitted_in_parts_swapped_to_or_stored(name, tmp_
         assert other.log_counts == whole.log_counts
 
 
+@pytest.fixture
+def quick_compilation():
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
+@pytest.mark.usefixtures("quick_compilation")
 def test_all_priors_learn_side_by_side_by_class_in_a_run_and_in_a_learner():
     truth = world(list(PAIRS))
     by_class = {
