@@ -16,7 +16,7 @@ from bayes_damdp.planning.keys import as_key, truth_key
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import generator
 from bayes_damdp.priors import Priors
-from bayes_damdp.priors.regression import LinearStates
+from bayes_damdp.priors.regressed import LinearStates
 from bayes_damdp.runs import posterior_of, run
 from bayes_damdp.structure import Structure, arrays, observe
 
@@ -45,8 +45,7 @@ def calibration(
     episodes, replications, draws
         The episodes per truth, the number of truths, and the posterior draws to rank each among.
     collect
-        Who plays: uniformly random legal actions, or `PSGRL`, which first compiles its loop. A run
-        has no readings, so under `PSGRL` a binned `Regression` is checked as it approximates them.
+        Who plays: uniformly random legal actions, or `PSGRL`, which first compiles its loop.
     false_alarms
         The most probability that correct priors fail.
 

@@ -57,6 +57,7 @@ def _curves(axes: Axes, curves: xr.DataArray, styles: Mapping[str, dict[str, Any
         axes.plot(time, mean, **styles[agent])
         axes.fill_between(time, low, mean + sd, color=styles[agent]["color"], alpha=0.2, linewidth=0)
     axes.set(xlabel=time.name, ylabel=f"cumulative {curves.name}")
+    axes.locator_params(axis="x", nbins=4)
 
 
 def concentration(result: xr.DataTree, agents: list[str] | None = None) -> Figure:
