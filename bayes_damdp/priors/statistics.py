@@ -8,6 +8,9 @@ from bayes_damdp.priors.numerics import namespaces
 from bayes_damdp.structure import Layout, Observations
 from bayes_damdp.structure.episodes import BLOCK
 
+GOLDEN = np.uint32(2654435769)
+"""2**32 over the golden ratio, whose multiples fill an interval evenly."""
+
 
 class Statistics(NamedTuple):
     """What has been observed, per cell.
@@ -53,9 +56,18 @@ def accumulate(statistics: Statistics, observations: Observations, values: np.nd
 
     # Chan's update for merging samples, written per observation. No term is negative, so nothing cancels.
     before, after = at(statistics.count), xp.maximum(at(count), 1)
-    mean = _add(statistics.mean, cell, (value - at(statistics.mean)) / after)
+
+    def nudged(totals: Any, amount: Any) -> Any:
+        if xp is np:
+            return _add(totals, cell, amount)
+        # After a million visits a step is about float32's last bit, and would round one way each time.
+        # An even spread of offsets within that bit makes the rounding unbiased.
+        offset = (after.astype(np.uint32) * GOLDEN).astype(totals.dtype) / 2.0**32 - 0.5
+        return _add(totals, cell, amount + offset * xp.spacing(at(totals)))
+
+    mean = nudged(statistics.mean, (value - at(statistics.mean)) / after)
     shift = before / xp.maximum(after - before, 1) * (at(mean) - at(statistics.mean)) ** 2
-    squares = _add(statistics.squares, cell, (value - at(mean)) ** 2 + shift)
+    squares = nudged(statistics.squares, (value - at(mean)) ** 2 + shift)
     histogram = statistics.histogram
     if len(values):
         column = xp.searchsorted(xp.asarray((values[1:] + values[:-1]) / 2), value)

@@ -1,7 +1,8 @@
 """Whether the priors are calibrated, what the structured ones gain, and what conjugacy saves.
 
 Run from the repository's root: ``python -m experiments.benchmarks.priors PART``, where PART is
-``coverage [PRIOR ...]``, ``hierarchy``, ``flow`` or ``speed``.
+``coverage [PRIOR ...]``, ``hierarchy``, ``flow`` or ``speed``. With no PRIOR, ``coverage`` takes the
+seven that need no hierarchy or MCMC.
 """
 
 import sys
