@@ -48,11 +48,13 @@ def to_arviz(
         observed |= {"state_index": (("visit",), visits.state), "reward": (("visit",), visits.reward)}
         names.coordinates["visit"] = np.arange(len(visits.node))
     if "log_prior" in groups:
-        tree["log_prior"] = after.dataset({"tables": ((), after.log_prior())})
+        tree["log_prior"] = after.dataset({"tables": ((), _untied(after.log_prior()))})
     if "log_likelihood" in groups and visits:
-        tree["log_likelihood"] = after.dataset({"visits": (("visit",), visits.log_likelihood(after.models))})
+        tree["log_likelihood"] = after.dataset(
+            {"visits": (("visit",), _untied(visits.log_likelihood(after.models)))}
+        )
     elif "log_likelihood" in groups:
-        tree["log_likelihood"] = after.dataset({"total": ((), after.models.log_likelihood())})
+        tree["log_likelihood"] = after.dataset({"total": ((), _untied(after.models.log_likelihood()))})
     if "posterior_predictive" in groups:
         single = visits.replicate(after.models, rng) if visits else {}
         replicated = after.replicate(rng) | {name: (("visit",), values) for name, values in single.items()}
@@ -174,6 +176,18 @@ class Sample:
                     values,
                 )
         return variables
+
+
+def _untied(densities: np.ndarray) -> np.ndarray:
+    """Spread by 1e-8 the log densities that are the same in every draw, as a flat prior's or a known row's.
+
+    ArviZ's Pareto smoothing raises an error on equal weights, though those are the easiest case.
+    """
+    spread = np.linspace(-0.5e-8, 0.5e-8, len(densities))
+    tied = np.ptp(densities, 0) < 1e-8
+    if tied.any():
+        densities += np.multiply.outer(spread, tied)
+    return densities
 
 
 def _observed(belief: Belief, names: Names) -> Variables:

@@ -110,3 +110,14 @@ def test_prior_times_likelihood_over_evidence_is_the_posterior_density(reward):
     )
     joint = tree["log_prior"]["tables"] + tree["log_likelihood"]["total"]
     np.testing.assert_allclose(joint[0] - posterior.log_evidence().sum(), density, atol=1e-6)
+
+
+def test_flat_priors_and_certain_rows_do_not_stop_arviz():
+    priors = bd.Priors(Dirichlet(1.0), Known(TRUTH.rewards[R]), {"initial@0": Known(TRUTH.initial[0])})
+    tree = POSTERIOR.with_priors(priors).to_arviz(groups=EVERYTHING)
+    loo, roots = az.loo(tree, pointwise=True), slice(None, None, 3)
+    np.testing.assert_allclose(
+        loo.elpd_i[roots], np.log(TRUTH.initial[0])[POSTERIOR.episodes.states[:, 0]], 1e-6
+    )
+    assert (loo.pareto_k[roots] < 0.5).all()
+    assert az.psense_summary(tree, var_names=[P])["prior"].max() < 1e-3
