@@ -105,9 +105,7 @@ def _run_routine(xp: Any, routine: Routine, registers: list[Array]) -> tuple[lis
     picked = partial(gather, xp, registers)
     for kernel, operands, count, cells in routine.batches:
         result = kernel(xp, *map(picked, operands))
-        result = result.reshape(len(result), -1)
-        if cells >= UNFUSED_CELLS:
-            result = _unfused(xp, result)
+        result = (_unfused(xp, result) if cells >= UNFUSED_CELLS else result).reshape(len(result), -1)
         registers.append(
             result if len(result) == count else xp.broadcast_to(result, (count, result.shape[1]))
         )
