@@ -72,6 +72,7 @@ def test_every_built_in_prior_is_held_to_the_contract():
 
 
 @pytest.mark.parametrize("name", PAIRS)
+@pytest.mark.usefixtures("quick_compilation")
 def test_a_fit_is_the_priors_own_model_weighted_by_its_likelihood(name):
     truth = world([name])
     posterior = bd.fit(truth.structure, logged(truth, 2), for_all_classes(name))
