@@ -2,17 +2,20 @@
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test benchmark constraints
+.PHONY: demo test docs benchmark constraints
 
 demo: $(INSTALLED)
 	$(BIN)/bayes-damdp run diamond16 --out out/diamond16
 
-test: $(INSTALLED)
+test: docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/pytest -q -n 2 --dist loadfile
+
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build
 
 benchmark: $(INSTALLED)
 	$(BIN)/python -m experiments.benchmarks.learning

@@ -31,6 +31,7 @@ from .posterior import Belief as Belief
 from .posterior import Posterior as Posterior
 from .posterior import fit as fit
 from .posterior import load_posterior as load_posterior
+from .posterior.practice import logged_policy as logged_policy
 from .priors import Priors as Priors
 from .runs import load_result as load_result
 from .runs import posterior_of as posterior_of

@@ -1,0 +1,31 @@
+site_name: bayes-damdp
+theme: readthedocs
+strict: true
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [.]
+          options:
+            docstring_style: numpy
+            # griffe cannot see the signature of a NamedTuple, which every prior is.
+            docstring_options: {warn_missing_types: false, warn_unknown_params: false}
+            show_source: false
+            show_root_heading: true
+            show_bases: false
+nav:
+  - index.md
+  - quickstart.md
+  - Problems: [declaring.md, problem-files.md, large-graphs.md, factored.md]
+  - Learning: [logs.md, own-loop.md, factored-learning.md]
+  - Priors and checks: [swapping-a-prior.md, writing-a-prior.md, reading-the-report.md]
+  - Experiments: [experiments.md, own-agent.md]
+  - Applications: [supply-chain.md, wind.md]
+  - Look-up: [command-line.md, storage.md, reference.md, performance.md]
+  - The papers: [papers.md, papers-figures.md]
+  - architecture.md
