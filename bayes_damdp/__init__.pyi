@@ -8,6 +8,7 @@ from .agents import PSGRL as PSGRL
 from .agents import PSRL as PSRL
 from .agents import Agent as Agent
 from .agents import Learner as Learner
+from .agents import Optimistic as Optimistic
 from .agents import PosteriorMean as PosteriorMean
 from .agents import Random as Random
 from .agents.factored import DORL as DORL

@@ -14,6 +14,7 @@ import xarray as xr
 from bayes_damdp.errors import InputError, located
 from bayes_damdp.files.atomic import write_bytes
 from bayes_damdp.files.text import existing
+from bayes_damdp.planning.keys import is_key
 from bayes_damdp.structure.labels import digest
 
 FORMAT_VERSION = 1
@@ -82,7 +83,7 @@ def leaves_to_dataset(pytree: Any) -> xr.Dataset:
     """Return a pytree's arrays as variables, each with the attribute ``leaf`` that says where it belongs."""
     variables = {}
     for number, (path, leaf) in enumerate(jax.tree.leaves_with_path(pytree)):
-        array = np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf).ravel()
+        array = np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf).ravel()
         variables[f"leaf{number}"] = f"cell{number}", array, {"leaf": jax.tree_util.keystr(path)}
     return xr.Dataset(variables)
 
@@ -95,15 +96,11 @@ def leaves_from_dataset(dataset: xr.Dataset, like: Any) -> Any:
 
     def restored(number: int, leaf: Any) -> Any:
         array: Any = dataset[f"leaf{number}"].values.astype(expected[f"leaf{number}"].dtype)
-        if _is_key(leaf):
+        if is_key(leaf):
             return jax.random.wrap_key_data(array.reshape(*leaf.shape, -1), impl=jax.random.key_impl(leaf))
         return array.reshape(np.shape(leaf))
 
     return jax.device_put(jax.tree.unflatten(form, [restored(*pair) for pair in enumerate(leaves)]))
-
-
-def _is_key(leaf: Any) -> bool:
-    return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
 def _check_header(tree: xr.DataTree, path: str | os.PathLike[str], content: str | None) -> None:

@@ -3,14 +3,17 @@
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 
 from bayes_damdp.structure import arrays
 
 
+def is_key(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
 def as_key(seed: Any) -> jax.Array:
     """Return a JAX key as it is, or the key of a whole number."""
-    if isinstance(seed, jax.Array) and (seed.ndim or jnp.issubdtype(seed.dtype, jax.dtypes.prng_key)):
+    if is_key(seed) or (isinstance(seed, jax.Array) and seed.ndim):
         return seed
     return jax.random.key(arrays.whole(seed, "the seed"), impl="threefry2x32")
 

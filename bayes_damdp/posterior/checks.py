@@ -12,6 +12,12 @@ from bayes_damdp.posterior.logs import RuledOut
 
 def check(belief: Belief) -> None:
     """Refuse statistics, on the host, that the priors or ``reward_range`` rule out."""
+    check_support(belief)
+    check_reward_ranges(belief)
+
+
+def check_support(belief: Belief) -> None:
+    """Refuse a transition or a reward value that the priors rule out."""
     scheme, layout = belief.scheme, belief.scheme.layout
     parts = zip(scheme.blocks, scheme.cells, belief.priors, scheme.divide(belief.statistics), strict=True)
     prior: Any
@@ -35,11 +41,10 @@ def check(belief: Belief) -> None:
                     table.key,
                     within,
                 )
-    check_reward_ranges(belief)
 
 
-def check_reward_ranges(belief: Belief, repeated: bool = False) -> None:
-    """Refuse rewards whose average is far outside their class's range.
+def check_reward_ranges(belief: Any, repeated: bool = False) -> None:
+    """Refuse a belief or posterior in which a class's average reward is far outside its range.
 
     A ``repeated`` check also meets the first few rewards, whose standard error is itself unsure. It uses
     the quantile of Student's t that is as rare as four standard errors are in a large sample.

@@ -132,7 +132,7 @@ class Posterior:
             np.array(count, int), np.array(mean, float), np.array(squares, float), np.array(histogram, int)
         )
         counted = replace(self._counted, statistics=wide)
-        checks.check(counted)
+        checks.check_support(counted)
         return self._with(_counted=counted)
 
     def keeping(self, episodes: Episode | None) -> "Posterior":
@@ -155,6 +155,7 @@ class Posterior:
         parsed: Any = parse(self.structure, log)
         with parsed.blaming():
             posterior = self.with_statistics(self._counted.observe(parsed.rows).statistics)
+            checks.check_reward_ranges(posterior)
         counts = (self.log_counts or LogCounts()) + parsed.counts
         return posterior._also_keeping(parsed.episodes)._with(log_counts=counts)
 
@@ -233,7 +234,9 @@ class Posterior:
         for block, draw in zip(self.scheme.blocks, parts, strict=True):
             distributions |= reward_distributions(block, draw)
         here = {name: one for name, one in distributions.items() if name in self.structure.classes}
-        return model_from_vector(self.structure, self.scheme.assemble([draw.cells for draw in parts]), here)
+        model = model_from_vector(self.structure, self.scheme.assemble([draw.cells for draw in parts]), here)
+        model.drawn = True
+        return model
 
     def draw_vectors(self, draws: int, seed: int) -> np.ndarray:
         """Draw model vectors, one per row."""
@@ -331,9 +334,8 @@ def fit(structure: AnyStructure, log: LogSource, priors: Priors | Posterior | No
         The graph and its classes.
     log
         A DataFrame or a file with one row per episode and node, in any order, and columns
-        ``episode``, ``node``, ``state``,
-        ``action`` and ``reward``. For a `FactoredStructure`, one row per step, with a column for each
-        variable and reward term, and optionally ``step``.
+        ``episode``, ``node``, ``state``, ``action`` and ``reward``. For a `FactoredStructure`, one row
+        per step, with a column for each variable and reward term, and optionally ``step``.
     priors
         Priors, or an earlier posterior to continue from. None means the default priors.
     """

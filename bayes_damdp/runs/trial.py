@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from bayes_damdp.planning.keys import is_key
 from bayes_damdp.posterior import Posterior
+from bayes_damdp.posterior.checks import check_reward_ranges
 from bayes_damdp.priors import Statistics
 from bayes_damdp.runs.arena import Arena
 from bayes_damdp.runs.concentration import Concentration
@@ -40,7 +42,7 @@ class Match:
         return jax.tree.unflatten(
             self._tree,
             [
-                jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(like)) if _is_key(like) else leaf
+                jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(like)) if is_key(like) else leaf
                 for leaf, like in zip(jax.device_put(leaves), self._leaves, strict=True)
             ],
         )
@@ -98,7 +100,10 @@ class Trial:
         """Finish if the trial has this length and saw nothing that its priors rule out; return whether."""
         if self.state is not None and self.done == length and length in self.joined("recorded"):
             if self.match.prior is not None:
-                self.match.prior.with_statistics(self.records(length)[0])
+                learned = self.match.prior.with_statistics(self.records(length)[0])
+                # A truth drawn from a prior's tail is no mistake in the range.
+                if not getattr(self.match.arena.problem, "drawn", False):
+                    check_reward_ranges(learned)
             self.finished = True
         return self.finished
 
@@ -118,17 +123,11 @@ def recorded_times(length: int) -> list[int]:
 
 def to_host(tree: Any) -> Leaves:
     """Return a pytree's leaves as NumPy arrays."""
-    return [
-        np.asarray(jax.random.key_data(leaf) if _is_key(leaf) else leaf) for leaf in jax.tree.leaves(tree)
-    ]
+    return [np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf) for leaf in jax.tree.leaves(tree)]
 
 
 def stack[Tree](trees: list[Tree]) -> Tree:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
-
-
-def _is_key(leaf: Any) -> bool:
-    return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
 
 
 def _settings(value: Any, depth: int = 6) -> list[Any]:

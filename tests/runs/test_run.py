@@ -133,6 +133,14 @@ def test_a_run_refuses_rewards_far_outside_their_range():
         bd.run(wrong, {"psgrl": bd.PSGRL()}, episodes=20, seeds=1)
 
 
+def test_a_truth_from_the_priors_tail_is_not_taken_for_a_wrong_range():
+    priors = bd.Priors(reward=bd.priors.NormalInverseGamma(loc=5.0))
+    result = bd.run(
+        bd.problems.from_prior(MDP.structure, priors), {"psgrl": bd.PSGRL(priors)}, episodes=20, seeds=1
+    )
+    assert bd.posterior_of(result, "psgrl").mean().rewards["R(3x2)"].min() > 3
+
+
 def test_a_result_is_stored_whole_and_a_failed_write_harms_nothing(result, tmp_path, monkeypatch):
     path = tmp_path / "result.nc"
     bd.save_result(result, path)
