@@ -154,3 +154,19 @@ def test_agents_and_lengths_of_the_other_kind_are_refused():
         bd.run(RING, {"dorl": factored.DORL()}, episodes=10)
     with pytest.raises(bd.InputError, match="span must be positive"):
         bd.run(RING, {"scal": factored.FactoredSCAL(0)}, steps=10)
+
+
+def test_psrl_also_learns_by_fitted_value_iteration(monkeypatch):
+    monkeypatch.setattr(factored.psrl, "EXACT_CELLS", 0)
+    fitted = bd.run(RING, {"psrl": factored.FactoredPSRL()}, steps=3000, seeds=1)
+    assert fitted["regret"][..., 1000:].mean() < 0.02 * fitted["optimal_value"].item()
+
+
+def test_a_prior_that_is_refitted_on_the_host_acts_alike_in_a_run_and_a_learner():
+    problem, priors = bd.problems.named("ring3"), bd.Priors(transition=bd.priors.Hierarchical())
+    result = bd.run(problem, {"psrl": factored.FactoredPSRL(priors)}, steps=60, seeds=1, keep_episodes=True)
+    learner = bd.Learner(problem.structure, priors)
+    for row in bd.runs.log_of(result, "psrl").head(60).to_dict("records"):
+        assert learner.ask({machine: row[str(machine)] for machine in range(3)}) == {"reboot": row["reboot"]}
+        learner.tell({term: row[term] for term in problem.structure.rewards})
+    assert len(learner.posterior.mean().transitions) == 3
