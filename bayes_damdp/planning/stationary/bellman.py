@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import lru_cache, reduce
 from typing import Any, Literal
 
@@ -11,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.planning.algebra import Algebra, Apply, Table, TooLarge
+from bayes_damdp.planning.algebra import Algebra, Table, TooLarge
 from bayes_damdp.planning.backup import expect, summing_order
 from bayes_damdp.planning.program import Program
 from bayes_damdp.planning.schedule import Schedule
@@ -28,16 +27,6 @@ type Targets = Literal["none", "joint", "nested"]
 
 class TooManyStates(InputError):
     """Listing a factored MDP's states would need a larger table than allowed."""
-
-
-@dataclass(frozen=True)
-class Unfused:
-    """A kernel compiled alone: XLA does not vectorise one that is fused with the flattening after it."""
-
-    kernel: Any
-
-    def __call__(self, xp: Any, *tables: jax.Array) -> jax.Array:
-        return jax.lax.optimization_barrier(self.kernel(xp, *tables))
 
 
 class Bellman:
@@ -100,9 +89,6 @@ class Bellman:
                 expected = algebra.add([expected, _aimed(algebra, table, 2 * child, spare, stays_open)])
             table = expected
         table = reduce(algebra.max, open_targets, table)
-        for at, step in enumerate(algebra.operations):
-            if isinstance(step, Apply):
-                algebra.operations[at] = step._replace(kernel=Unfused(step.kernel))  # type: ignore[arg-type]
         schedule = Schedule(algebra)
         schedule.close_stage([algebra.read(None, Factor((), np.zeros(1, np.int32)))], [table])
         self._program, self.work = Program(schedule), schedule.work + math.prod(self.shape)
