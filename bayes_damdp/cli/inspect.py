@@ -105,7 +105,7 @@ def _table(path: Path) -> dict[str, Any]:
 
 
 def _viewable(path: Path) -> dict[str, Any]:
-    from bayes_damdp.files.tables import MAX_BYTES
+    from bayes_damdp.files.tables.limits import MAX_BYTES
     from bayes_damdp.files.text import existing
 
     content = "figure" if path.suffix.lower() == ".png" else "page"

@@ -13,7 +13,7 @@ import xarray as xr
 
 from bayes_damdp.errors import InputError, located
 from bayes_damdp.files.atomic import write_bytes
-from bayes_damdp.files.text import existing
+from bayes_damdp.files.text import damaged, existing
 from bayes_damdp.planning.keys import is_key
 from bayes_damdp.structure.labels import digest
 
@@ -52,16 +52,12 @@ def load(path: str | os.PathLike[str], content: str | None = None) -> xr.DataTre
     import h5py
 
     file = existing(path, MAX_BYTES)
-    try:
+    with damaged(path, "a netCDF file"):
         with h5py.File(file) as raw:  # where this fails, h5netcdf would also print a traceback of its own
             dict(raw["/"].attrs)
         with xr.open_datatree(file, engine="h5netcdf", create_default_indexes=False) as unread:
             _check_header(unread, path, content)
         tree = xr.load_datatree(file, engine="h5netcdf")
-    except (InputError, MemoryError, PermissionError):
-        raise
-    except Exception as error:  # damage makes HDF5 and xarray raise almost anything
-        raise InputError(f"{path} is damaged or is not a netCDF file ({error})") from error
     if tree.attrs.pop("digest", None) not in (None, _checksum(tree)):
         raise InputError(f"{path} is damaged: its content differs from what was saved")
     return tree

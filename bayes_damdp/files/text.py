@@ -1,6 +1,8 @@
 """The one way that the package reads a user's file."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from charset_normalizer import from_bytes
@@ -31,6 +33,17 @@ def read_utf8(path: PathLike, limit: int) -> bytes:
     """Return that text as UTF-8. ASCII already is, which spares a large table two copies."""
     content = existing(path, limit).read_bytes()
     return content if content.isascii() and b"\0" not in content else _decoded(content, path).encode()
+
+
+@contextmanager
+def damaged(path: PathLike, kind: str) -> Iterator[None]:
+    """Blame a file for whatever its parser raises inside."""
+    try:
+        yield
+    except (InputError, MemoryError, PermissionError):
+        raise
+    except Exception as error:  # a damaged file makes these parsers raise almost anything
+        raise InputError(f"{path} is damaged or is not {kind} ({error})") from error
 
 
 def _decoded(content: bytes, path: PathLike) -> str:

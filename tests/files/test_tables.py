@@ -8,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.files import tables
-from bayes_damdp.files.tables import read_table, write_table
+from bayes_damdp.files.tables import limits, read_table, write_table
 
 CLEAN = "name,size\nZürich,0.5\nNA,1234.25\n007,\n"
 
@@ -78,12 +77,12 @@ def test_utf8_that_looks_like_no_language_is_still_utf8(name, tmp_path):
 
 def test_limits_are_met_before_the_content_is_read(tmp_path, monkeypatch):
     with (tmp_path / "t.csv").open("wb") as file:
-        file.truncate(tables.MAX_BYTES + 1)
+        file.truncate(limits.MAX_BYTES + 1)
     with zipfile.ZipFile(tmp_path / "t.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("sheet.xml", " " * 10_000)
     write_table(pd.DataFrame({"name": range(9), "size": 0}), tmp_path / "t.parquet")
-    monkeypatch.setattr(tables, "MAX_SHEET_BYTES", 5000)
-    monkeypatch.setattr(tables, "MAX_ROWS", 8)
+    monkeypatch.setattr(limits, "MAX_SHEET_BYTES", 5000)
+    monkeypatch.setattr(limits, "MAX_ROWS", 8)
     for suffix in "csv", "xlsx", "parquet":
         with pytest.raises(InputError, match="limit"):
             read(tmp_path / f"t.{suffix}")

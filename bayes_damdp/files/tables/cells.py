@@ -1,0 +1,46 @@
+"""A cell's text, and how text that a spreadsheet would run is kept as text."""
+
+import re
+from datetime import datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayes_damdp.structure.labels import text
+
+_FORMULA = re.compile(r"'*\s*[=+\-@](?![\d.]*$)")
+
+
+def cell_text(cell: Any) -> str:
+    if isinstance(cell, list | np.ndarray):
+        return text(tuple(cell))
+    if pd.isna(cell) is True:
+        return ""
+    return str(cell).removesuffix(" 00:00:00") if isinstance(cell, datetime) else text(cell)
+
+
+def as_text(cells: pd.Series | pd.Index) -> pd.Index:
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return as_text(cells.dtype.categories).append(pd.Index([""])).take(cells.array.codes)
+    if isinstance(cells.dtype, pd.StringDtype) or cells.dtype.kind in "iu":
+        return pd.Index(cells.astype("str"))
+    return pd.Index([cell_text(cell) for cell in cells], dtype="str")
+
+
+def is_blank(cells: pd.Series) -> np.ndarray:
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return np.append(is_blank(pd.Series(cells.dtype.categories)), True)[cells.array.codes]
+    if isinstance(cells.dtype, pd.StringDtype):
+        return (cells.isna() | (cells == "") | cells.str.isspace()).to_numpy(bool)
+    if cells.dtype == object:
+        return np.array([not cell_text(cell).strip() for cell in cells], bool)
+    return cells.isna().to_numpy()
+
+
+def escaped(cell: str) -> str:
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def unescaped(cell: str) -> str:
+    return cell[1:] if _FORMULA.match(cell) else cell

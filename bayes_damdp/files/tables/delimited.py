@@ -1,0 +1,115 @@
+"""Tables in delimited text, such as CSV and TSV."""
+
+import csv
+import io
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
+
+from bayes_damdp.errors import InputError, located
+from bayes_damdp.files.tables import limits
+from bayes_damdp.files.tables.header import Wanted, pick
+from bayes_damdp.files.tables.table import Table
+from bayes_damdp.files.text import PathLike, damaged, existing, read_utf8
+
+
+def from_text(path: PathLike, wanted: Wanted) -> Table:
+    _check_line_count(existing(path, limits.MAX_BYTES))
+    content = read_utf8(path, limits.MAX_BYTES)
+    with damaged(path, "delimited text"):
+        start = [line.encode() for line in islice(_lines(content), limits.HEADER_ROWS)] or [b""]
+        (above, delimiter), header = wanted.header(
+            ((above, delimiter), next(_records(line[: csv.field_size_limit()], delimiter), []))
+            for above, line in enumerate(start)
+            for delimiter in ",;\t|"
+        )
+        columns = wanted.positions(header, f"{path}, line {above + 1}")
+        skipped = sum(map(len, start[: above + 1]))
+
+        def place(record: int) -> str:
+            records = _records(read_utf8(path, limits.MAX_BYTES)[skipped:], delimiter)  # not worth keeping
+            with damaged(path, "delimited text"):
+                next(islice(records, record, record), None)
+            return f"line {above + records.line_num + 2}"
+
+        try:
+            frame = _even_rows(content, skipped, delimiter, len(header), columns, wanted.numeric)
+        except pa.ArrowInvalid:
+            with located(path):
+                frame = _uneven_rows(_records(content[skipped:], delimiter), len(header), columns, place)
+    return Table(str(path), frame, place, delimiter)
+
+
+def _check_line_count(file: Path) -> None:
+    if file.stat().st_size <= limits.MAX_ROWS:
+        return
+    ends = np.zeros(2, int)
+    with file.open("rb") as stream:
+        while block := stream.read(2**18):
+            ends += [np.count_nonzero(np.frombuffer(block, np.uint8) == end) for end in b"\r\n"]
+            limits.check_rows(file, ends.max(), limits.MAX_ROWS)
+
+
+def _lines(content: bytes) -> Iterator[str]:
+    stream = io.TextIOWrapper(io.BytesIO(content), "utf-8", errors="replace", newline="")
+    while line := stream.readline(limits.MAX_LINE + 1):
+        if len(line) > limits.MAX_LINE:
+            raise csv.Error(f"a line is longer than the limit of {limits.MAX_LINE:,} characters")
+        yield line
+
+
+def _records(content: bytes, delimiter: str) -> Any:
+    return csv.reader(_lines(content), delimiter=delimiter, skipinitialspace=True)
+
+
+def _even_rows(
+    content: bytes, start: int, delimiter: str, width: int, columns: dict[str, int], numeric: Sequence[str]
+) -> pd.DataFrame:
+    """Parse at full speed, which needs every row to be as long as the header."""
+    quoted = content.find(b'"', start) >= 0
+    if quoted and (content.count(b'"', start) % 2 or content.find(f'{delimiter} "'.encode(), start) >= 0):
+        raise pa.ArrowInvalid("Arrow would misread a quote that is left open or follows a space")
+
+    def parsed(numeric: Sequence[str]) -> pd.DataFrame:
+        types = {
+            str(at): pa.float64() if name in numeric else pa.large_string() for name, at in columns.items()
+        }
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(pa.py_buffer(content)[start:]),
+            pyarrow.csv.ReadOptions(column_names=[str(at) for at in range(width)]),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(
+                check_utf8=False, column_types=types, include_columns=list(types), null_values=["", "NA"]
+            ),
+        )
+        return table.rename_columns(list(columns)).to_pandas()
+
+    if numeric and delimiter != ";":
+        with suppress(pa.ArrowInvalid):  # numbers that are not plain wait for `Table.numbers`
+            return parsed(numeric)
+    return parsed(())
+
+
+def _uneven_rows(
+    records: Iterable[list[str]], width: int, columns: dict[str, int], place: Callable[[int], str]
+) -> pd.DataFrame:
+    rows = []
+    for number, record in enumerate(records):
+        if any(cell.strip() for cell in record[width:]):
+            raise InputError(
+                f"{place(number)} has {len(record)} cells and the header has {width}: "
+                "put quotes around a cell that holds the delimiter"
+            )
+        if record and "\n" in record[-1].rstrip() and len(record) <= width:
+            raise InputError(f"{place(number)} opens a quote that it does not close")
+        rows.append(pick(record, columns))
+    return pd.DataFrame(rows, columns=list(columns), dtype=str)

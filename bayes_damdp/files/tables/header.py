@@ -1,0 +1,60 @@
+"""Finding a table's header, and the wanted columns in it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.files.tables import limits
+from bayes_damdp.files.tables.cells import cell_text
+
+
+@dataclass(frozen=True)
+class Wanted:
+    required: tuple[str, ...]
+    optional: tuple[str, ...]
+    numeric: tuple[str, ...]
+
+    def score(self, header: Iterable[object]) -> int:
+        """Return how many of the required names a row has or, if there are none, how many names."""
+        headings = {*map(_heading, header)} - {""}
+        return len(headings & {*map(_heading, self.required)} if self.required else headings)
+
+    def header[Place](
+        self, options: Iterable[tuple[Place, Sequence[object]]]
+    ) -> tuple[Place, Sequence[object]]:
+        """Return the first row that has all the required names, or else the best, with its place."""
+        tried = []
+        for option in options:
+            if self.required and self.score(option[1]) == len(self.required):
+                return option
+            tried.append(option)
+        return max(tried, key=lambda option: self.score(option[1]))
+
+    def positions(self, header: Sequence[object], where: object) -> dict[str, int]:
+        """Return where in a header each column is."""
+        if len(header) > limits.MAX_COLUMNS:
+            raise InputError(f"{where}: the limit is {limits.MAX_COLUMNS:,} columns")
+        headings, found = [_heading(cell) for cell in header], {}
+        for name in (*self.required, *self.optional) or filter(None, map(cell_text, header)):
+            if headings.count(_heading(name)) > 1:
+                raise InputError(f"{where}: two columns are named {name!r}")
+            if _heading(name) in headings:
+                found[name] = headings.index(_heading(name))
+            elif name in self.required:
+                present = ", ".join(filter(None, map(cell_text, header))) or "nothing"
+                raise InputError(
+                    f"{where}: there is no column {name!r}; "
+                    f"the header needs {', '.join(self.required)} and has {present:.200}"
+                )
+        if not found:
+            raise InputError(f"{where}: there is no header")
+        return found
+
+
+def pick(record: Sequence[Any], columns: dict[str, int]) -> list[Any]:
+    return [record[at] if at < len(record) else None for at in columns.values()]
+
+
+def _heading(cell: object) -> str:
+    return "_".join(cell_text(cell).casefold().replace("-", " ").split())

@@ -1,0 +1,112 @@
+"""The one reader of tables: DataFrames, delimited text, xlsx and Parquet."""
+
+import os
+import warnings
+import zipfile
+from collections.abc import Sequence
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.files.tables import limits
+from bayes_damdp.files.tables.cells import is_blank
+from bayes_damdp.files.tables.delimited import from_text
+from bayes_damdp.files.tables.header import Wanted, pick
+from bayes_damdp.files.tables.table import Table
+from bayes_damdp.files.text import PathLike, damaged, existing
+from bayes_damdp.structure.labels import text
+
+
+def read_table(
+    source: pd.DataFrame | PathLike,
+    required: Sequence[str] = (),
+    optional: Sequence[str] = (),
+    *,
+    numeric: Sequence[str] = (),
+) -> Table:
+    """Read the named columns of a DataFrame or a file, and ignore the others; with no names, read all.
+
+    The header is the first row that has all the ``required`` names, whatever their case and spacing.
+    A file is Parquet or a workbook if its name ends so, and otherwise delimited text. Naming as
+    ``numeric`` the columns that will be read only with `Table.numbers` saves time.
+    """
+    wanted = Wanted(tuple(required), tuple(optional), tuple(numeric))
+    if isinstance(source, pd.DataFrame):
+        table = _from_frame(source, wanted)
+    elif isinstance(source, str | os.PathLike):
+        table = _READERS.get(Path(source).suffix.lower(), from_text)(source, wanted)
+    else:
+        raise InputError(f"expected a DataFrame or the path of a table, not {type(source).__name__}")
+    blank = np.ones(len(table), bool)
+    for _, cells in sorted(table.frame.items(), key=lambda column: column[1].dtype.kind != "f"):
+        if blank.any():
+            blank[blank] = is_blank(cells if blank.all() else cells[blank])
+    return table.take(~blank)
+
+
+def _from_frame(frame: pd.DataFrame, wanted: Wanted) -> Table:
+    if wanted.score(frame.columns) < wanted.score([*frame.columns, *frame.index.names]):
+        frame = frame.reset_index(allow_duplicates=True)
+    columns = wanted.positions(list(frame.columns), "the DataFrame")
+    chosen = frame.iloc[:, list(columns.values())].set_axis(list(columns), axis=1)
+    return Table("the DataFrame", chosen, lambda label: f"row {text(label)}")
+
+
+def _from_workbook(path: PathLike, wanted: Wanted) -> Table:
+    import openpyxl
+
+    file = existing(path, limits.MAX_SHEET_BYTES)
+    with damaged(path, "an xlsx workbook"), warnings.catch_warnings(action="ignore"):
+        with zipfile.ZipFile(file) as archive:
+            if sum(entry.file_size for entry in archive.infolist()) > limits.MAX_SHEET_BYTES:
+                raise InputError(f"{path} unpacks to more than the limit of {limits.MAX_SHEET_BYTES:,} bytes")
+        with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
+            headers = {}
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # the size that a sheet declares can be wrong
+                start = list(islice(sheet.values, limits.HEADER_ROWS)) or [()]
+                headers[sheet] = wanted.header(enumerate(start, 1))
+            sheet, *others = sorted(headers, key=lambda sheet: -wanted.score(headers[sheet][1]))
+            (above, header), source = headers[sheet], f"{path}, sheet {sheet.title!r}"
+            columns = wanted.positions(header, f"{source}, row {above}")
+            if others and wanted.score(headers[others[0]][1]) == len(wanted.required):
+                raise InputError(f"{source} and sheet {others[0].title!r} both have the columns: keep one")
+            records = sheet.iter_rows(above + 1, max_col=max(columns.values()) + 1, values_only=True)
+            rows = [pick(record, columns) for record in islice(records, limits.MAX_SHEET_ROWS + 1)]
+    limits.check_rows(path, len(rows), limits.MAX_SHEET_ROWS)
+    frame = pd.DataFrame(rows, columns=list(columns), dtype=object)
+    return Table(source, frame, lambda record: f"row {above + record + 1}")
+
+
+def _from_parquet(path: PathLike, wanted: Wanted) -> Table:
+    import pyarrow.parquet
+
+    file = existing(path, limits.MAX_BYTES)
+    with damaged(path, "Parquet"):
+        metadata = pyarrow.parquet.read_metadata(file)
+        limits.check_rows(path, metadata.num_rows, limits.MAX_ROWS)
+        groups = map(metadata.row_group, range(metadata.num_row_groups))
+        if sum(group.total_byte_size for group in groups) > limits.MAX_BYTES:
+            raise InputError(f"{path} unpacks to more than the limit of {limits.MAX_BYTES:,} bytes")
+        header = metadata.schema.to_arrow_schema().names
+        columns = {name: header[at] for name, at in wanted.positions(header, path).items()}
+        # As a dictionary, a long label takes its memory once however often it is repeated.
+        repeated = [name for name in columns.values() if name in metadata.schema.names]
+        with pyarrow.parquet.ParquetFile(file, read_dictionary=repeated) as stored:
+            table = stored.read(list(columns.values())).rename_columns(list(columns))
+        return Table(str(path), table.to_pandas(ignore_metadata=True), lambda record: f"row {record + 1}")
+
+
+def _from_old_workbook(path: PathLike, wanted: Wanted) -> Table:
+    raise InputError(f"{path}: save this workbook as xlsx or CSV")
+
+
+_READERS = {
+    **dict.fromkeys([".xlsx", ".xlsm"], _from_workbook),
+    **dict.fromkeys([".parquet", ".pq"], _from_parquet),
+    **dict.fromkeys([".xls", ".ods"], _from_old_workbook),
+}

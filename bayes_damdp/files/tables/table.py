@@ -1,0 +1,96 @@
+"""Columns that were read, as labels or as numbers, with the place of each row."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.files.numerals import NUMERAL, parse_numbers
+from bayes_damdp.files.tables.cells import as_text, cell_text, unescaped
+
+
+@dataclass(frozen=True)
+class Table:
+    """Some columns of a table, without its empty rows. Rows are given by position.
+
+    Attributes
+    ----------
+    source
+        The file's name, for messages.
+    frame
+        The cells as they were stored, under the names asked for. Read them with `labels` and `numbers`.
+    place
+        From a value of the frame's index to the words that help a reader find that row.
+    delimiter
+        That of a text file; otherwise empty.
+    """
+
+    source: str
+    frame: pd.DataFrame
+    place: Callable[[Any], str]
+    delimiter: str = ""
+
+    def __len__(self) -> int:
+        return len(self.frame)
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.frame
+
+    def where(self, row: int | np.integer) -> str:
+        """Return the file and line of a row."""
+        return f"{self.source}, {self.place(self.frame.index[row])}"
+
+    def take(self, rows: np.ndarray) -> "Table":
+        """Return the table of the rows that a Boolean mask picks."""
+        return self if rows.all() else replace(self, frame=self.frame[rows])
+
+    def labels(self, column: str) -> tuple[np.ndarray, pd.Index]:
+        """Return each row's position among some texts, and those texts. A blank cell's text is empty."""
+        cells = self.frame[column]
+        try:
+            codes, values = pd.factorize(cells, use_na_sentinel=False)
+        except (TypeError, pa.ArrowException):  # lists, which stand for tuples
+            codes, values = pd.factorize(cells.map(cell_text), use_na_sentinel=False)
+        texts = as_text(values).fillna("").str.strip()
+        if self.delimiter and texts.str.startswith("'").any():
+            texts = texts.map(unescaped)
+        return codes, texts
+
+    def texts(self, column: str) -> list[str]:
+        """Return each row's text."""
+        codes, labels = self.labels(column)
+        return labels[codes].tolist()
+
+    def mixed(self, column: str, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, pd.Index]:
+        """Return the numbers among the cells that a mask picks, NaN elsewhere, and `labels` for the rest."""
+        cells = self.frame[[column]]
+        if cells[column].dtype.kind in "fiu":
+            numbers = np.where(rows, self.numbers(column), np.nan)
+            return numbers, *replace(self, frame=cells.mask(rows[:, None])).labels(column)
+        codes, labels = self.labels(column)
+        example = np.full(len(labels), -1)  # each distinct text is parsed once, in a row that has it
+        picked = np.flatnonzero(rows & labels.str.fullmatch(NUMERAL, case=False)[codes])
+        example[codes[picked[::-1]]] = picked[::-1]
+        values, numbers = np.full(len(labels), np.nan), np.full(len(self), np.nan)
+        values[example >= 0] = replace(self, frame=cells.iloc[example[example >= 0]]).numbers(column)
+        numbers[picked] = values[codes[picked]]
+        return numbers, codes, labels
+
+    def numbers(self, column: str) -> np.ndarray:
+        """Return a column as finite numbers, with NaN for the missing ones."""
+        cells = self.frame[column]
+
+        def blame(row: Any) -> str:
+            return f"{self.where(row)}: the {column} {cell_text(cells.iloc[row])!r:.80}"
+
+        if cells.dtype.kind in "fiub":
+            values = cells.to_numpy(float, na_value=np.nan)
+        else:
+            values = parse_numbers(pa.chunked_array(pa.array(as_text(cells))), self.delimiter, blame)
+        for row in np.flatnonzero(np.isinf(values)):
+            raise InputError(f"{blame(row)} is not a finite number")
+        return values

@@ -1,0 +1,49 @@
+"""The one writer of tables."""
+
+import io
+from pathlib import Path
+
+import pandas as pd
+
+from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.files.atomic import write_bytes
+from bayes_damdp.files.tables import limits
+from bayes_damdp.files.tables.cells import cell_text, escaped
+from bayes_damdp.files.text import PathLike
+
+
+def write_table(frame: pd.DataFrame, path: PathLike) -> None:
+    """Write a table, without its index, whole or not at all, in the format that the name ends in.
+
+    Text that a spreadsheet would run as a formula stays text. In CSV and TSV it gets a leading
+    apostrophe for that, which `read_table` takes off again.
+    """
+    suffix, content = Path(path).suffix.lower(), io.BytesIO()
+    if suffix not in (known := (".csv", ".tsv", ".xlsx", ".parquet")):
+        raise unknown("table format", suffix, known, str(path))
+    plain = cell_text if suffix in (".xlsx", ".parquet") else lambda cell: escaped(cell_text(cell))
+    frame = frame.apply(lambda cells: cells if cells.dtype.kind in "fiubM" else cells.map(plain))
+    frame = frame.rename(columns=plain)
+    if suffix == ".parquet":
+        frame.to_parquet(content, index=False)
+    elif suffix == ".xlsx":
+        _write_workbook(frame, content, path)
+    else:
+        written = frame.to_csv(index=False, sep="," if suffix == ".csv" else "\t", lineterminator="\r\n")
+        content.write(written.encode("utf-8" if written.isascii() else "utf-8-sig"))  # Excel needs the mark
+    write_bytes(path, content.getbuffer())
+
+
+def _write_workbook(frame: pd.DataFrame, content: io.BytesIO, path: PathLike) -> None:
+    from openpyxl.utils.exceptions import IllegalCharacterError
+
+    limits.check_rows(path, len(frame) + 1, limits.MAX_SHEET_ROWS)
+    with pd.ExcelWriter(content, engine="openpyxl") as writer:
+        try:
+            frame.to_excel(writer, index=False)
+        except IllegalCharacterError:
+            raise InputError(f"{path}: a workbook cannot hold control characters; write CSV") from None
+        for row in writer.book.active.rows:
+            for cell in row:
+                if cell.data_type in "fe":  # openpyxl takes "=1" for a formula and "#N/A" for an error
+                    cell.data_type, cell.quotePrefix = "s", True
