@@ -50,7 +50,8 @@ def predictive_checks(posterior: Posterior, *, draws: int = 400, seed: int = 0) 
     -------
     xarray.Dataset
         ``observed`` by class and statistic; ``replicated`` by source (prior or posterior) and draw too;
-        and the two-sided ``p_value``. They are NaN where a check does not apply.
+        and the ``p_value``, which is two-sided except that only too much drift counts. They are NaN
+        where a check does not apply.
     """
     rng = generator(seed)
     structure, layout = checked(posterior).structure, posterior.structure.layout
@@ -68,8 +69,9 @@ def predictive_checks(posterior: Posterior, *, draws: int = 400, seed: int = 0) 
                 replicated[source, at] = _describe(*copies)
     gap = replicated - observed[..., None]
     gap[np.abs(gap) <= 1e-6 * np.abs(observed[..., None])] = 0
-    tail = (1 + np.minimum((gap >= 0).sum(-1), (gap <= 0).sum(-1))) / (1 + draws)
-    p_value = np.where(np.isnan(gap).any(-1), np.nan, np.minimum(2 * tail, 1))
+    above, below = ((1 + side.sum(-1)) / (1 + draws) for side in (gap >= 0, gap <= 0))
+    p_value = np.where(np.array(STATISTICS) == "drift", above, np.minimum(2 * np.minimum(above, below), 1))
+    p_value[np.isnan(gap).any(-1)] = np.nan
     dimensions = "source", "class", "statistic", "draw"
     return xr.Dataset(
         {

@@ -5,6 +5,7 @@ import pytest
 
 import bayes_damdp as bd
 from bayes_damdp.diagnostics import calibration, intervals, predictive_checks
+from bayes_damdp.diagnostics.sections import posterior as sections
 from tests.diagnostics.logs import chain_episodes
 from tests.reference import chain
 
@@ -112,6 +113,15 @@ def test_the_posterior_check_finds_rewards_that_drift():
     drifting = seen._replace(rewards=seen.rewards + np.linspace(-0.2, 0.2, 200)[:, None])
     p_value = predictive_checks(start.observe(drifting))["p_value"].sel(source="posterior", statistic="drift")
     assert p_value.loc[PAYS] < 0.01 < p_value.loc[MOVES]
+
+
+def test_noise_that_the_prior_overstates_is_called_so_and_is_not_drift():
+    start, seen, _ = observed(0)
+    posterior = start.observe(seen._replace(rewards=np.full_like(seen.rewards, 0.5)))
+    assert predictive_checks(posterior)["p_value"].loc[:, PAYS, "drift"].min() > 0.5
+    finding = sections.predictive_checks(posterior).finding
+    assert f"overstates the noise of {PAYS}" in finding
+    assert "understates" not in finding
 
 
 def test_intervals_cover_truths_from_the_prior_and_confidence_sets_cover_more():

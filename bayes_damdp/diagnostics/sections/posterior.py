@@ -128,10 +128,12 @@ def predictive_checks(posterior: Posterior) -> Content:
     finding = f"None of {plural(len(table), 'check')} finds the data surprising (p ≤ {least:.2g})."
     if len(failed):
         source, key, statistic = failed[0]
+        higher = (table["observed"] > (table["low"] + table["high"]) / 2).loc[failed]
         finding = (
             f"The data are surprising in {len(failed):,} of {plural(len(table), 'check')} (p ≤ {least:.2g}, "
-            f"where chance gives up to {least * len(table):.1f}), most of all the {statistic} of {key} under "
-            f"the {source}."
+            f"where chance gives up to {least * len(table):.1f}), most of all the {statistic} of {key}, "
+            f"which is {'higher' if higher.iloc[0] else 'lower'} than the {source} expects"
+            f"{_misjudged_noise(posterior, higher)}."
         )
     method = (
         f"Each histogram is a statistic of {draws} replicated logs, and the dot is the real log's; low and "
@@ -141,6 +143,20 @@ def predictive_checks(posterior: Posterior) -> Content:
         "model."
     )
     return Content(finding, method, plot.predictive_checks(checks), table)
+
+
+def _misjudged_noise(posterior: Posterior, higher: pd.Series) -> str:
+    """Say what the failed checks of rewards' noise do to the intervals, given where the data were higher."""
+    keys: dict[bool, list[str]] = {True: [], False: []}
+    for (source, key, statistic), side in zip(higher.index, higher, strict=True):
+        if (source, statistic, posterior.structure.classes[key].kind) == ("posterior", "noise", "reward"):
+            keys[side].append(key)
+    effects = {True: ("understates", "too narrow"), False: ("overstates", "wider than they need be")}
+    return "".join(
+        f"; the prior {fault} the noise of {some(keys[side])}, which makes the intervals there {effect}"
+        for side, (fault, effect) in effects.items()
+        if keys[side]
+    )
 
 
 def calibration(posterior: Posterior) -> Content:
