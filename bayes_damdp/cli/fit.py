@@ -28,7 +28,7 @@ def fit(
     import bayes_damdp as bd
     from bayes_damdp.files.tables import write_table
     from bayes_damdp.posterior.logs import parse_log
-    from bayes_damdp.posterior.practice import logged_policy
+    from bayes_damdp.posterior.practice import logged_policy, logged_reward
     from bayes_damdp.posterior.trajectories import parse_trajectory
 
     output.check_folder(out)
@@ -53,6 +53,7 @@ def fit(
     if factored:
         facts["logged_reward_per_step"] = parsed.mean_reward
     else:
+        facts["logged_reward_per_episode"] = logged_reward(file.structure, parsed)
         logged = bd.evaluate(posterior, logged_policy(file.structure, parsed), draws=draws)
         facts["value_of_logged_policy"] = _interval(logged)
         facts["gain"] = _interval(value - logged) | {"probability_positive": float((value > logged).mean())}

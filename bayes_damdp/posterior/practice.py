@@ -24,3 +24,14 @@ def logged_policy(structure: Structure, log: LogSource) -> Policy:
         for node, count in zip(wiring.nodes, counts, strict=True)
     ]
     return Policy(np.concatenate(usual).astype(np.int32), local_rules(structure))
+
+
+def logged_reward(structure: Structure, log: LogSource) -> float | None:
+    """Return the sum of the nodes' average logged rewards, or None if a node has none.
+
+    It estimates what an episode earned under the logged decisions, whatever they depended on.
+    """
+    rows = parse_log(structure, log).rows
+    paid = ~np.isnan(rows.seen.rewards)
+    counts = np.bincount(rows.node[paid], minlength=len(structure.nodes))
+    return float((rows.seen.rewards[paid] / counts[rows.node[paid]]).sum()) if counts.all() else None

@@ -61,6 +61,8 @@ def test_the_supply_chain_from_its_files_to_a_gain_that_is_real(command, tmp_pat
     gain = bd.evaluate(file.problem, bd.plan(posterior.mean()).policy) - bd.evaluate(file.problem, habit)
     assert 0 < facts["gain"]["5%"] < gain < facts["gain"]["95%"]
     assert facts["log"]["rewards_dropped"] == pd.read_csv(HISTORY)["reward"].isna().sum()
+    earned = pd.read_csv(HISTORY).groupby("node")["reward"].mean().sum()
+    assert facts["logged_reward_per_episode"] == pytest.approx(earned)
     stored = answer(command, "inspect", tmp_path / "posterior.nc")
     assert stored["observations"] == facts["log"]["rewards_used"] + facts["log"]["transitions_used"]
 
