@@ -73,6 +73,8 @@ class Stored:
         hint = "pass the agent again, as in Learner.load(path, agent=...)"
         if settings is None:
             raise InputError(f"the agent {name} is code, which is never stored: {hint}")
+        if settings.get("structure") is not None:
+            settings = settings | {"structure": structure_from_json(settings["structure"])}
         try:
             if "start" in self.tree.children:
                 settings = settings | {
@@ -114,6 +116,8 @@ def _declaration(agent: Any, structure: Any) -> dict[str, Any]:
     if _built_in().get(name) is type(agent):
         given = (field.name for field in fields(agent) if field.name != "priors")
         settings = {name: np.asarray(getattr(agent, name)).tolist() for name in given}
+        if (assumed := settings.get("structure")) is not None:
+            structure, settings["structure"] = assumed, assumed.to_json()
     return {
         "type": name,
         "settings": settings,
