@@ -123,7 +123,7 @@ class Learner:
         if not self.asked:
             raise InputError(f"call ask with the states of layer {self.layer} before tell")
         seen = self._draft()
-        for at, node, action in self._by_node({} if actions is None else actions, "action", every=False):
+        for at, node, action in self._by_node(actions, "action", every=False):
             seen.actions[at] = node.action_index(seen.states[at], action)
         for at, node, reward in self._by_node(rewards, "reward"):
             seen.rewards[at] = bounded(reward, f"the reward of node {node.name!r}")
@@ -191,11 +191,9 @@ class Learner:
         return Episode(*(part.copy() for part in self._seen))
 
     def _by_node(
-        self, given: Mapping[Label, Any], what: str, every: bool = True
+        self, given: Mapping[Label, Any] | None, what: str, every: bool = True
     ) -> list[tuple[int, Node, Any]]:
-        if not isinstance(given, Mapping):
-            raise InputError(f"expected a mapping from node to {what}, not {type(given).__name__}")
-        by_node = {self.structure.node(name): value for name, value in given.items()}
+        by_node = self.structure.by_node(given, what)
         for node in by_node:
             if node.layer != self.layer:
                 raise InputError(f"node {node.name!r} is in layer {node.layer}; layer {self.layer} is next")

@@ -99,7 +99,8 @@ class Policy:
         layer
             The layer to act, counted from 0.
         states
-            The states seen so far, by node. This layer's are always needed.
+            The states seen so far, by node. This layer's are always needed. A node with ``bins`` may
+            give a reading instead, unless its labels are numbers.
         actions
             The actions taken so far. Earlier states and actions are needed only for nodes with an
             edge that skips this layer.
@@ -107,15 +108,15 @@ class Policy:
         structure = self.rules.structure
         wiring = structure.wiring
         layer = arrays.whole(layer, "the layer", 0, len(wiring.layers) - 1)
-        seen = {structure.node(name).name: state for name, state in states.items()}
-        done = {structure.node(name).name: action for name, action in (actions or {}).items()}
+        seen = {node.name: state for node, state in structure.by_node(states, "state").items()}
+        done = {node.name: action for node, action in structure.by_node(actions, "action").items()}
         acting = wiring.layers[layer]
         cells = np.zeros(len(wiring.nodes), int)
         for at in sorted({*acting, *(wiring.owners[v] for v in self.rules.looks_at(layer))}):
             node = wiring.nodes[at]
             if node.name not in seen:
                 raise InputError(f"acting on layer {layer} needs the state of node {node.name!r}")
-            state, action = node.state_index(seen[node.name]), 0
+            state, action = node.label_index(seen[node.name]), 0
             if node.layer < layer and len(node.actions) > 1:
                 if node.name not in done:
                     raise InputError(f"acting on layer {layer} needs the action taken at node {node.name!r}")

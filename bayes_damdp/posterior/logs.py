@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from bayes_damdp.errors import InputError, located, unknown
 from bayes_damdp.files.numerals import MISSING
@@ -15,7 +17,7 @@ from bayes_damdp.files.tables import Table, read_table
 from bayes_damdp.files.text import PathLike
 from bayes_damdp.structure import Episode, Layout, Structure
 from bayes_damdp.structure.episodes import Rows
-from bayes_damdp.structure.labels import Names, Space, text
+from bayes_damdp.structure.labels import Names, Space, is_number, text
 from bayes_damdp.structure.nodes import Node
 
 COLUMNS = ("episode", "node", "state", "action", "reward")
@@ -107,6 +109,7 @@ def parse_log(structure: Structure, log: LogSource) -> Log:
         node, present = _nodes(table, structure)
         actions = pool.submit(_actions, table, node, present)
         states, readings = _states(table, node, present)
+        _fill_forced(node, present, states, actions.result())
         _check_legal(table, node, present, states, actions.result())
     position = np.array([structure.wiring.index[one.name] for one in present], int)
     seen = Episode(states, actions.result(), rewards.result(), readings)
@@ -151,13 +154,20 @@ def to_log(structure: Structure, episodes: Episode) -> pd.DataFrame:
 
 
 def _episodes(table: Table) -> np.ndarray:
+    """Number each row's episode: by id where the ids are numbers or ISO dates, and else as they come."""
     codes, ids = table.labels("episode")
     if (ids == "").any():
         raise InputError(f"{table.where((ids == '')[codes].argmax())}: this row has no episode")
     if ids.str.contains(".0", regex=False).any() or ids.str.contains(",0", regex=False).any():
         ids = ids.str.replace(r"^(-?\d+)[.,]0+$", r"\1", regex=True)
     merged, distinct = pd.factorize(ids)
-    return codes if len(distinct) == len(ids) else merged[codes]
+    for kind in pa.float64(), pa.timestamp("us"), pa.timestamp("us", "UTC"):
+        with suppress(pa.ArrowInvalid):
+            pc.cast(pa.array(distinct[:1]), kind)  # a cast that fails is slow, so try it on one first
+            rank = pc.rank(pc.cast(pa.array(distinct), kind), tiebreaker="first")
+            merged = np.asarray(rank, int)[merged] - 1
+            break
+    return codes if (np.diff(merged) == 1).all() else merged[codes]
 
 
 def _nodes(table: Table, structure: Structure) -> tuple[np.ndarray, list[Node]]:
@@ -213,7 +223,41 @@ def _states(table: Table, node: np.ndarray, present: Sequence[Node]) -> tuple[np
     for at, group in pd.Series(rows).groupby(node[rows]).indices.items():
         edges: Any = present[at].bins
         states[rows[group]] = np.searchsorted(edges, readings[rows[group]], side="right")
+    if "reading" not in table:
+        _check_not_labels(table, rows, node, present, states, readings)
     return states, readings
+
+
+def _check_not_labels(
+    table: Table, rows: np.ndarray, node: np.ndarray, present: Sequence[Node], states: Any, readings: Any
+) -> None:
+    """Refuse readings that could all be labels, if they would then stand for other states."""
+    numbered = {
+        at: {float(text(label)): state for state, label in enumerate(one.states) if is_number(label)}
+        for at, one in enumerate(present)
+        if one.bins is not None
+    }
+    rows = rows[np.isin(node[rows], [at for at, labels in numbered.items() if labels])]
+    if not np.isin(readings[rows], [number for labels in numbered.values() for number in labels]).all():
+        return
+    for (at, number), first in pd.Series(rows).groupby([node[rows], readings[rows]]).first().items():
+        if numbered[at].get(number, states[first]) != states[first]:
+            raise InputError(
+                f"{table.where(first)}: node {present[at].name!r} has bins, so {number:g} could be its state "
+                f"{number:g} or a reading of its state {text(present[at].states[states[first]])}: "
+                "add a column 'reading', and put readings there and labels in 'state'"
+            )
+
+
+def _fill_forced(node: np.ndarray, present: Sequence[Node], states: np.ndarray, actions: np.ndarray) -> None:
+    """Fill in each blank state or action that can have only one value."""
+    if min(states.min(initial=0), actions.min(initial=0)) == 0:
+        return
+    sizes = np.array([len(one.states) for one in present])
+    states[(sizes == 1)[node]] = 0
+    only = np.concatenate([np.where(one.legal.sum(1) == 1, one.legal.argmax(1), -1) for one in present])
+    rows = np.flatnonzero((actions < 0) & (states >= 0))
+    actions[rows] = only[(np.cumsum(sizes) - sizes)[node[rows]] + states[rows]]
 
 
 def _check_legal(

@@ -100,7 +100,7 @@ class DAMDP(Tables):
     ) -> None:
         if not isinstance(structure, Structure):
             raise InputError(f"a DAMDP needs a Structure first, not {type(structure).__name__}")
-        tables = _with_roots(structure, _by_class(structure, "transition", transitions), initial or {})
+        tables = _with_roots(structure, _by_class(structure, "transition", transitions), initial)
         super().__init__(structure, tables, rewards, reward_noise)
 
     @property
@@ -120,12 +120,12 @@ def _by_class(structure: Structure, kind: str, given: Mapping[str, Any] | None) 
     return dict(given or {})
 
 
-def _with_roots(structure: Structure, tables: dict[str, Any], initial: Mapping[Label, Any]) -> dict[str, Any]:
-    for name, row in initial.items():
-        node = structure.node(name)
+def _with_roots(structure: Structure, tables: dict[str, Any], initial: Any) -> dict[str, Any]:
+    for node, row in structure.by_node(initial, "initial distribution").items():
+        name = node.name
         if node.links:
             raise InputError(f"node {name!r} has parents, so it takes no initial distribution")
-        key = structure.transition_class[node.name]
+        key = structure.transition_class[name]
         row = arrays.probabilities(row, f"the initial distribution of node {name!r}", (len(node.states),))
         if not np.allclose(checked_table(structure.classes[key], tables.setdefault(key, row)), row):
             raise InputError(f"node {name!r}: class {key!r} was given two different initial distributions")

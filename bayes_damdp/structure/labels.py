@@ -32,6 +32,8 @@ def loosely(written: str) -> str:
     """Return a label's text without what people vary in writing it: case, spaces, and ``.0`` after digits."""
     folded = " ".join(unicodedata.normalize("NFKC", written).casefold().split())
     folded = re.sub(r" ?([(,)]) ?", r"\1", folded.replace("\N{MINUS SIGN}", "-"))
+    if folded.startswith("("):  # Python, and so pandas, writes a tuple as ('a', 1) or (1,)
+        folded = re.sub(r"(?<=[(,])['\"]|['\"](?=[,)])|,(?=\))", "", folded)
     if number := re.fullmatch(r"\+?(-?\d+)(?:[.,](\d*))?", folded):
         return f"{number[1]}.{number[2] or ''}".rstrip("0").removesuffix(".")
     return folded
@@ -61,6 +63,11 @@ def natural_order(label: Label) -> tuple[list[Any], str]:
     name = text(label)
     parts = re.split(r"(\d{1,18})", name)
     return [int(part) if position % 2 else part for position, part in enumerate(parts)], name
+
+
+def is_number(label: Label) -> bool:
+    """Return whether a label is written as a plain number, so that a reading could be taken for it."""
+    return re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text(label)) is not None
 
 
 def is_count(value: object) -> bool:

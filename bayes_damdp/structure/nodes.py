@@ -11,7 +11,7 @@ import numpy as np
 
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.structure import arrays
-from bayes_damdp.structure.labels import Label, Space, natural_order, space, spell, text
+from bayes_damdp.structure.labels import Label, Space, is_number, natural_order, space, spell, text
 
 MAX_NODES = 1_000_000
 MAX_EDGES = 2_000_000
@@ -58,6 +58,12 @@ class Node:
         if self.bins is None or (number := self.reading(reading)) is None:
             return self.index("state", reading)
         return int(np.searchsorted(self.bins, number, side="right"))
+
+    def label_index(self, state: Any) -> int:
+        """Return the position of a state's label. A reading will do only where no label is a number."""
+        if self.bins is not None and any(map(is_number, self.states)):
+            return self.index("state", state)
+        return self.state_index(state)
 
     def reading(self, state: Any) -> float | None:
         """Return the number that was given as the state of a node with bins, or None for a label."""

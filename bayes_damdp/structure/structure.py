@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 import networkx as nx
 import numpy as np
 
-from bayes_damdp.errors import unknown
+from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.structure.classes import find_classes, own_key, reward_key, transition_key
 from bayes_damdp.structure.labels import Label, counted, digest, from_json, text, to_json
 from bayes_damdp.structure.layout import Layout
@@ -106,6 +106,12 @@ class Structure:
         if text(name) not in self._by_text:
             raise unknown("node", name, self._by_text)
         return self._by_text[text(name)]
+
+    def by_node(self, given: Mapping[Label, Any] | None, what: str) -> dict[Node, Any]:
+        """Return a user's mapping from names to ``what``, keyed by the nodes. None is an empty one."""
+        if not isinstance(given, Mapping | None):
+            raise InputError(f"expected a mapping from node to {what}, not {type(given).__name__}")
+        return {self.node(name): value for name, value in (given or {}).items()}
 
     @cached_property
     def _by_text(self) -> dict[str, Node]:

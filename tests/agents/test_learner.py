@@ -160,3 +160,24 @@ def test_an_agent_of_your_own_is_resumed_on_the_host_and_given_again_to_load(tmp
         bd.Learner.load(tmp_path / "learner.nc", agent=bd.Random())
     _, key = bd.Learner.load(tmp_path / "learner.nc", agent=Pausing()).state
     assert key == jax.random.fold_in(jax.random.fold_in(as_key(5), 3), 2)
+
+
+def test_an_agent_with_its_own_structure_is_saved(tmp_path):
+    assumed = bd.Structure(STRUCTURE.to_graph(), share="spaces", reward_range=(0, 1))
+    learner = bd.Learner(STRUCTURE, agent=bd.PSGRL(bd.Priors(), structure=assumed))
+    learner.save(tmp_path / "learner.nc")
+    restored = bd.Learner.load(tmp_path / "learner.nc")
+    assert (restored.structure, restored.agent.structure) == (STRUCTURE, assumed)
+    np.testing.assert_equal(snapshot(restored), snapshot(learner))
+
+
+def test_a_wrong_kind_of_argument_is_named(tmp_path):
+    learner = bd.Learner(STRUCTURE)
+    for call, message in [
+        (lambda: learner.save(tmp_path), "is a folder"),
+        (lambda: bd.Learner.load(None), "path of a file"),
+        (lambda: learner.policy.act(0, ["good"]), "mapping from node to state"),
+        (lambda: bd.DAMDP(STRUCTURE, initial=np.array([1, 0])), "mapping from node to initial"),
+    ]:
+        with pytest.raises(bd.InputError, match=message):
+            call()

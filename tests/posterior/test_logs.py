@@ -85,7 +85,7 @@ def test_a_fault_is_named_with_its_line(old, new, message, tmp_path):
     [
         ("1.25", "NA", (6, 0, 5, 1, 6, 0)),
         ("007,1,", "007,,", (5, 1, 5, 1, 4, 2)),
-        ("007,1,=go", "007,1,", (6, 0, 5, 1, 5, 1)),
+        ("on,on", "on,", (6, 0, 5, 1, 5, 1)),
         ("2024-01-01,007,1,=go,1.25", "", (5, 0, 5, 0, 4, 1)),
     ],
 )
@@ -98,6 +98,7 @@ def test_rows_in_any_order_give_what_whole_episodes_give(lonely):
     structure, rng = bd.problems.named("diamond9").structure, np.random.default_rng(0)
     states = rng.integers(-1, 3, (50, 9))
     actions = rng.integers(-1, 1 + ((states > 0) & (np.arange(9) < 8)))
+    actions[(states == 0) | ((states > 0) & (np.arange(9) == 8))] = 0  # the only legal one is never missing
     episodes = bd.Episode(states, actions, rng.choice([1, 2, np.nan], states.shape))
     blanks = pd.DataFrame({"episode": 50 + np.arange(lonely), "node": 1})
     parsed = parse_log(
@@ -145,3 +146,57 @@ def test_any_frame_gives_episodes_or_an_input_error(rows):
         return
     assert episodes.states.shape[1] == 3
     assert not np.isinf(episodes.rewards).any()
+
+
+def test_a_blank_that_can_have_one_value_loses_nothing(tmp_path):
+    blanked = CLEAN.replace("=go", "").replace("NA,no", "NA,")
+    np.testing.assert_equal(read_log(STRUCTURE, saved(tmp_path, blanked))[:3], EXPECTED)
+    assert read_log(STRUCTURE, saved(tmp_path, CLEAN.replace("on,on", "on,"))).actions[1, 1] == -1
+
+
+def one_node(name, **attributes):
+    graph = nx.DiGraph()
+    graph.add_node(name, **attributes)
+    return bd.Structure(graph, share="none", reward_range=(0, 1))
+
+
+def visits(episodes, node, states, actions, rewards=0):
+    return pd.DataFrame(dict(zip(COLUMNS, (episodes, node, states, actions, rewards), strict=True)))
+
+
+def test_tuples_as_pandas_writes_them(tmp_path):
+    structure = one_node(("ward", 1), states=1, actions=[("a",), ("a", "b")])
+    visits([0, 1], [("ward", 1)] * 2, None, [("a", "b"), ("a",)]).to_csv(tmp_path / "log.csv")
+    assert read_log(structure, tmp_path / "log.csv").actions.tolist() == [[1], [0]]
+
+
+@pytest.mark.parametrize(
+    ("ids", "order"),
+    [
+        ([10, 9, 100], [1, 0, 2]),
+        (pd.to_datetime(["2024-03-01", "2024-01-01", "2024-02-01"]), [1, 2, 0]),
+        (pd.to_datetime(["2024-03-01", "2024-01-01", "2024-02-01"], utc=True), [1, 2, 0]),
+        (["2024-01-01 10:00", "2024-01-01", "2024-01-01T09:00:00"], [1, 2, 0]),
+        (["March", "April", "May"], [0, 1, 2]),
+        (["3", "1", "last"], [0, 1, 2]),
+    ],
+)
+def test_episodes_are_in_time_order_where_their_ids_tell_it(ids, order):
+    episodes = read_log(one_node("a", states=3, actions=1), visits(ids, "a", [0, 1, 2], 0))
+    assert episodes.states[:, 0].tolist() == order
+
+
+def test_labels_are_not_binned_as_if_they_were_readings():
+    structure = one_node("tank", states=3, actions=3, bins=[10, 20])
+    log = visits([0, 1, 2], "tank", [0, 2, 1], 0)
+    with pytest.raises(bd.InputError, match=r"row .: node 'tank' has bins.*add a column 'reading'"):
+        read_log(structure, log)
+    assert read_log(structure, log.assign(reading=np.nan)).states[:, 0].tolist() == [0, 2, 1]
+    assert read_log(structure, log.assign(state=[1, 25, 12])).states[:, 0].tolist() == [0, 2, 1]
+    agreeing = one_node("tank", states=3, actions=3, bins=[0.5, 1.5])
+    assert read_log(agreeing, log).states[:, 0].tolist() == [0, 2, 1]
+
+    policy = bd.Policy.local(structure, lambda node, state: state)
+    assert policy.act(0, {"tank": 2}) == {"tank": 2}
+    with pytest.raises(bd.InputError, match="unknown state 25"):
+        policy.act(0, {"tank": 25})
