@@ -59,6 +59,10 @@ class Campaign:
         """
         posterior, rows = self.posterior, as_winds(winds)
         farm, count = posterior.farm, len(rows)
+        if count * len(farm) > PAIRS_PER_BATCH:
+            raise InputError(
+                f"on this farm, ask for {PAIRS_PER_BATCH // len(farm):,} winds at most at a time"
+            )
         random = np.random.default_rng([self.seed, self.episode])
         draws, steered = (
             posterior.sample(random, count + SAFETY_DRAWS),

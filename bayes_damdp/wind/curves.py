@@ -37,6 +37,11 @@ class PowerCurve(NamedTuple):
     def rated(self) -> float:
         return float(self.powers.max())
 
+    @property
+    def cut_out(self) -> float:
+        """The highest speed at which it runs."""
+        return float(self.speeds[self.powers > 0][-1])
+
     def power(self, speeds: np.ndarray) -> np.ndarray:
         """Return the power at effective speeds."""
         return np.interp(speeds, self.speeds, self.powers)

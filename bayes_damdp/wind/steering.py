@@ -19,6 +19,9 @@ from bayes_damdp.wind.winds import Wind, as_winds, between, direction_spread, sp
 
 MEGAWATT = 1e6
 PRIOR_DRAWS, COMPONENTS = 400, 64
+STORM = 0.8
+"""From this share of the cut-out speed, nothing yaws: FLORIS would gain by yawing to dodge the cut-out."""
+
 ANCESTORS = 9
 """Steering builds up along a row: with only four, the plan for Horns Rev loses 6% of the gain."""
 
@@ -159,7 +162,9 @@ class Steering:
         return yaws
 
     def plan(self, coefficients: np.ndarray | None = None) -> np.ndarray:
-        """Return the yaws that are optimal in `damdp`."""
+        """Return the yaws that are optimal in `damdp`, or zero yaw in a `STORM`."""
+        if self.wind.speed >= STORM * min(curve.cut_out for curve in self.farm.curves.values()):
+            return np.zeros(len(self.farm))
         return self.yaws(plan(self.damdp(coefficients)).policy)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from bayes_damdp.errors import InputError
 from bayes_damdp.structure import arrays
 
-MAX_CONDITIONS = 100_000
+MAX_CONDITIONS = 10_000
 MAX_DIRECTION_SD = 15.0
 
 
@@ -60,7 +60,10 @@ def as_winds(winds: Any) -> np.ndarray:
 def distinct(winds: Any) -> np.ndarray:
     """Return checked rows without repeats, in their order."""
     rows = as_winds(winds)
-    return rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])]
+    first = np.unique(rows, axis=0, return_index=True)[1]
+    if len(first) > MAX_CONDITIONS:
+        raise InputError(f"a table may have {MAX_CONDITIONS:,} wind conditions at most")
+    return rows[np.sort(first)]
 
 
 def between(value: Any, name: str, low: float, high: float) -> float:

@@ -77,8 +77,10 @@ def test_where_steering_does_not_pay_the_table_loses_nothing(row3):
 
 
 def test_without_data_the_model_stands_and_idle_winds_get_zero_yaw(row3):
-    table = wind.recommend(wind.SitePosterior(row3), [WEST, (0, 8, 0.06), (270, 20, 0.06), (270, 1, 0.06)])
-    assert table.sources == ("model", "zero", "zero", "zero")
+    table = wind.recommend(
+        wind.SitePosterior(row3), [WEST, (0, 8, 0.06), (270, 18, 0.06), (270, 1, 0.06), (0, 26, 0.06)]
+    )
+    assert table.sources == ("model", *["zero"] * 4)
     assert not table.yaws[1:].any()
     np.testing.assert_allclose(table.yaws[:1], serial_refine(row3, table.winds[:1]), atol=5)
     assert np.isfinite(table.summary().iloc[:, 4:].to_numpy()).all()
