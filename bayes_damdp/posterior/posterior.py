@@ -62,12 +62,7 @@ class Posterior:
         priors: Priors | None = None,
         elsewhere: Iterable[TableClass] = (),
     ) -> None:
-        if not isinstance(structure, Structure | FactoredStructure):
-            raise InputError(
-                f"expected a Structure, such as problem.structure, not {type(structure).__name__}"
-            )
-        if not isinstance(priors, Priors | None):
-            raise InputError(f"expected bd.Priors(transition=..., reward=...), not {type(priors).__name__}")
+        _check_kinds(structure, priors)
         self.declared: Any = structure
         self.priors, self.elsewhere = priors or Priors(), tuple(elsewhere)
         self.structure = self.priors.refine(structure)
@@ -192,6 +187,7 @@ class Posterior:
         present prior can predict it (`Regression`, `NumPyro`, or `Hierarchical` for a new node of a known
         class), it keeps that one, unless ``priors.by_class`` names it.
         """
+        _check_kinds(structure, priors)
         if structure in (self.declared, self.structure):
             return self
         by_class, families = dict(self.priors.by_class), set(map(family, self.layout.classes.values()))
@@ -340,6 +336,13 @@ def fit(structure: AnyStructure, log: LogSource, priors: Priors | Posterior | No
         Priors, or an earlier posterior to continue from. None means the default priors.
     """
     return starting_from(structure, priors).update(log)
+
+
+def _check_kinds(structure: object, priors: object) -> None:
+    if not isinstance(structure, Structure | FactoredStructure):
+        raise InputError(f"expected a Structure, such as problem.structure, not {type(structure).__name__}")
+    if not isinstance(priors, Priors | None):
+        raise InputError(f"expected bd.Priors(transition=..., reward=...), not {type(priors).__name__}")
 
 
 @jax.jit

@@ -175,6 +175,8 @@ def test_a_wrong_kind_of_argument_is_named(tmp_path):
     learner = bd.Learner(STRUCTURE)
     for call, message in [
         (lambda: learner.save(tmp_path), "is a folder"),
+        (lambda: learner.posterior.on(STRUCTURE.to_graph()), "expected a Structure"),
+        (lambda: learner.posterior.on(STRUCTURE, Dirichlet()), "expected bd.Priors"),
         (lambda: bd.Learner.load(None), "path of a file"),
         (lambda: learner.policy.act(0, ["good"]), "mapping from node to state"),
         (lambda: bd.DAMDP(STRUCTURE, initial=np.array([1, 0])), "mapping from node to initial"),
