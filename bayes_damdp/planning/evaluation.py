@@ -13,12 +13,14 @@ from bayes_damdp.planning.keys import as_key
 from bayes_damdp.planning.policy import Policy
 from bayes_damdp.planning.problem import Problem, Uncertain, centred, model_of
 from bayes_damdp.planning.program import Program
+from bayes_damdp.planning.search import SearchPolicy
 from bayes_damdp.planning.simulation import TableSimulator, play
 from bayes_damdp.planning.solution import Estimate, Estimates
 from bayes_damdp.structure import DAMDP, FactoredMDP, FactoredStructure, Structure, arrays
 
-# A simulated value plays about this many nodes, within these numbers of episodes.
-SIMULATED_NODES = 500_000
+# A simulated value plays about this many nodes, or searches this many entries if that comes first, within
+# these numbers of episodes.
+SIMULATED_NODES, SEARCHED_ENTRIES = 500_000, 1_500_000_000
 MIN_EPISODES, MAX_EPISODES = 200, 20_000
 
 
@@ -52,7 +54,8 @@ def evaluate(
         if program is not None:
             return np.asarray(_values(program, vectors, policy.choices))
         models = (DAMDP.from_vector(problem.structure, vector) for vector in np.asarray(vectors))
-        return Estimates.of([simulated_value(model, policy, seed, effort=0.05) for model in models])
+        # Shared noise would move every draw the same way, and no interval of them would show it.
+        return Estimates.of([simulated_value(m, policy, seed, n, effort=0.05) for n, m in enumerate(models)])
     model = model_of(problem)
     if (program := _within_reach(model.structure, policy)) is None:
         return simulated_value(model, policy, seed)
@@ -70,7 +73,10 @@ def simulated_value(model: DAMDP, policy: Policy, seed: int, stream: int = 0, ef
 
 def visited_cells(model: DAMDP, policy: Policy, seed: int, stream: int = 0, effort: float = 1) -> np.ndarray:
     """Return each node's cell in simulated episodes. With one seed and stream, all face the same noise."""
-    most = int(np.clip(SIMULATED_NODES // len(model.structure.nodes), MIN_EPISODES, MAX_EPISODES))
+    most = SIMULATED_NODES // len(model.structure.nodes)
+    if isinstance(policy, SearchPolicy):
+        most = min(most, SEARCHED_ENTRIES // max(policy.rules.work, 1))
+    most = int(np.clip(most, MIN_EPISODES, MAX_EPISODES))
     key, episodes = jax.random.fold_in(as_key(seed), stream), round(effort * most)
     return np.asarray(_played(most, TableSimulator.of(model), policy, key, episodes))[:episodes]
 

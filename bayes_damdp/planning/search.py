@@ -8,7 +8,7 @@ which therefore compile as quickly for any graph.
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -26,6 +26,9 @@ from bayes_damdp.structure.stages import Scope
 from bayes_damdp.structure.wiring import Addresses
 
 MAX_JOINT_ACTIONS = 100
+# One table can span more joint actions than that. Steps are padded to sizes this many times apart, so
+# that such a table does not slow down all the others.
+SIZES_APART = 8
 
 
 class Term(NamedTuple):
@@ -41,6 +44,7 @@ class Steps(NamedTuple):
 
     Fields named ``*_starts`` cut the next level into ranges: layers have turns, one per deciding node; turns
     have steps; steps have reads. A read's ``slots`` give each variable's row of its step's ``digits``.
+    ``step_size`` is a position among the `_padded_sizes`.
     """
 
     node_starts: Any
@@ -48,6 +52,7 @@ class Steps(NamedTuple):
     turn_node: Any
     step_starts: Any
     step_pattern: Any
+    step_size: Any
     step_result: Any
     read_starts: Any
     reads: Addresses
@@ -98,6 +103,7 @@ class Search(Rules):
             [node for node, _ in turns] or [0],
             _starts([own for _, own in turns] or [[]]),
             [patterns[radix] for radix in radices],
+            np.searchsorted(_padded_sizes(digits), list(map(math.prod, radices))),
             results,
             _starts([terms for _, terms, _ in steps] or [[]]),
             addresses,
@@ -110,6 +116,13 @@ class Search(Rules):
             np.zeros(max(results) + folds.shape[2]),
         )
         return jax.tree.map(np.asarray, arrays, is_leaf=lambda part: isinstance(part, list))
+
+    @property
+    def work(self) -> int:
+        """The entries that acting looks up in one episode."""
+        steps = self.steps
+        sizes = np.take(_padded_sizes(steps.digits), steps.step_size)
+        return int(sizes @ np.diff(steps.read_starts)) * steps.slots.shape[1]
 
     def _turns(self, layer: int) -> list[tuple[int, list[tuple[list[int], list[Term], int]]]]:
         """Return each deciding node with its steps: the nodes joined, the terms, and the result's place."""
@@ -150,6 +163,14 @@ def _starts(groups: Sequence[Sequence[Any]]) -> np.ndarray:
     return np.cumsum([0, *map(len, groups)])
 
 
+def _padded_sizes(digits: Any) -> list[int]:
+    """Return the numbers of joint actions that steps are padded to, in increasing order."""
+    sizes = [digits.shape[2]]
+    while sizes[0] > MAX_JOINT_ACTIONS:
+        sizes.insert(0, -(-sizes[0] // SIZES_APART))
+    return sizes
+
+
 def _patterns(radices: Sequence[tuple[int, ...]]) -> tuple[np.ndarray, np.ndarray]:
     """Return each joint action's digits, then a row of zeros; and those that each result cell compares."""
     digits = np.zeros((len(radices), max(map(len, radices)) + 1, max(map(math.prod, radices))), np.int32)
@@ -182,13 +203,16 @@ def decide_layer(steps: Steps, scores: jax.Array, layer: Any, cells: jax.Array) 
             steps.read_starts[first], steps.read_starts[stop], add, jnp.zeros(size, scores.dtype)
         )
 
-    def eliminate(step: Any, results: jax.Array) -> jax.Array:
-        digits = steps.digits[steps.step_pattern[step]]
-        summed = total(
-            step, step + 1, results, cells, lambda read, _: digits[steps.slots[read]], digits.shape[1]
-        )
-        best = summed[steps.folds[steps.step_pattern[step]]].max(0)
+    def eliminate_padded(size: int, step: Any, results: jax.Array) -> jax.Array:
+        pattern = steps.step_pattern[step]
+        digits = steps.digits[pattern, :, :size]
+        summed = total(step, step + 1, results, cells, lambda read, _: digits[steps.slots[read]], size)
+        best = summed[steps.folds[pattern, :, :size]].max(0)
         return lax.dynamic_update_slice(results, best, (steps.step_result[step],))
+
+    def eliminate(step: Any, results: jax.Array) -> jax.Array:
+        by_size = [partial(eliminate_padded, size) for size in _padded_sizes(steps.digits)]
+        return lax.switch(steps.step_size[step], by_size, step, results)
 
     first, stop = steps.turn_starts[layer], steps.turn_starts[layer + 1]
     results = lax.fori_loop(

@@ -1,3 +1,4 @@
+import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -61,6 +62,25 @@ def test_searching_unsplit_tables_finds_the_optimal_actions(seed):
     split = BoundedPlanner(mdp.structure, 10**6)
     policy = SearchPolicy(split.one_pass.run(np, {"model": mdp.vector})[1], split.search)
     assert brute_force(graph, mdp, policy) == pytest.approx(bd.plan(mdp).value, rel=1e-6)
+
+
+def test_one_table_over_many_actions_is_searched_exactly_and_does_not_pad_the_rest():
+    graph = nx.DiGraph([*((parent, "hub") for parent in range(5)), (5, "hub2"), ("hub", "end")])
+    mdp = random_problem(graph)
+    split = BoundedPlanner(mdp.structure, 10**6)
+    policy = SearchPolicy(split.one_pass.run(np, {"model": mdp.vector})[1], split.search)
+    roots = dict.fromkeys(range(6), 0)
+    assert policy.act(0, roots) == bd.plan(mdp).policy.act(0, roots)
+    assert split.search.work < 3**5 * split.search.steps.slots.size / 2
+
+
+def test_the_errors_of_simulated_posterior_draws_average_out():
+    graph, mdp = random_mdp(4, 8)
+    policy = bd.plan(mdp, method="bounded", max_cells=1).policy
+    certain = bd.Priors(bd.priors.Known(mdp.transitions), bd.priors.Known(mdp.rewards))
+    values = bd.evaluate(bd.Posterior(mdp.structure, certain), policy, draws=25)
+    assert 0.5 < values.std() / values.standard_error < 1.5
+    assert abs(values.mean() - brute_force(graph, mdp, policy)) < 4 * values.standard_error / 5
 
 
 def test_a_search_that_must_split_still_takes_legal_actions(monkeypatch):
