@@ -68,7 +68,11 @@ def evaluate_draws(posterior: Any, policy: FactoredPolicy, draws: int, seed: int
     listed = fits(posterior.structure, AUTO_CELLS)
     policy = TablePolicy(policy.structure, policy.horizon, tabulate(policy)) if listed else policy
     models = (FactoredMDP.from_vector(posterior.structure, v) for v in posterior.draw_vectors(draws, seed))
-    each: list[Any] = [evaluate(model, policy, seed, effort=0.02) for model in models]
+    # Shared noise would move every draw the same way, and no interval of them would show it.
+    seeds = jax.random.randint(as_key(seed), (draws,), 0, 2**31 - 1).tolist()
+    each: list[Any] = [
+        evaluate(model, policy, own, effort=0.02) for model, own in zip(models, seeds, strict=True)
+    ]
     return np.array(each) if listed else Estimates.of(each)
 
 
