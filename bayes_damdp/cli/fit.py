@@ -27,6 +27,7 @@ def fit(
     """Learn from a log, and write posterior.nc, the recommended policy.csv and report.html."""
     import bayes_damdp as bd
     from bayes_damdp.files.tables import write_table
+    from bayes_damdp.posterior.draws import generator
     from bayes_damdp.posterior.logs import parse_log
     from bayes_damdp.posterior.practice import logged_policy, logged_reward
     from bayes_damdp.posterior.trajectories import parse_trajectory
@@ -53,10 +54,14 @@ def fit(
     if factored:
         facts["logged_reward_per_step"] = parsed.mean_reward
     else:
-        facts["logged_reward_per_episode"] = logged_reward(file.structure, parsed)
+        if (earned := logged_reward(file.structure, parsed)) is not None:
+            facts["logged_reward_per_episode"] = float(earned)
+            facts["gain_over_logged_reward"] = _gain(
+                value - generator(1).normal(earned, earned.standard_error, draws)
+            )
         logged = bd.evaluate(posterior, logged_policy(file.structure, parsed), draws=draws)
         facts["value_of_logged_policy"] = _interval(logged)
-        facts["gain"] = _interval(value - logged) | {"probability_positive": float((value > logged).mean())}
+        facts["gain"] = _gain(value - logged)
     if errors := [drawn.standard_error for drawn in (value, logged) if hasattr(drawn, "standard_error")]:
         facts["simulation_error_per_draw"] = max(errors)
     table = output.policy_table(solution.policy)
@@ -70,6 +75,10 @@ def fit(
         write_table(table, out / "policy.csv")
         files.append(out / "policy.csv")
     output.show(facts | ({"policy": table} if as_json else {}) | {"files": files}, as_json)
+
+
+def _gain(draws: Any) -> dict[str, float]:
+    return _interval(draws) | {"probability_positive": float((draws > 0).mean())}
 
 
 def _interval(draws: Any) -> dict[str, float]:

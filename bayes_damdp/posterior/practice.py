@@ -1,9 +1,10 @@
-"""What was done in a log, as a policy to compare others with."""
+"""What was done in a log, and what it earned, to compare policies with."""
 
 import numpy as np
 
 from bayes_damdp.planning import Policy
 from bayes_damdp.planning.policy import local_rules
+from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.posterior.logs import LogSource, parse_log
 from bayes_damdp.structure import Structure
 
@@ -26,12 +27,18 @@ def logged_policy(structure: Structure, log: LogSource) -> Policy:
     return Policy(np.concatenate(usual).astype(np.int32), local_rules(structure))
 
 
-def logged_reward(structure: Structure, log: LogSource) -> float | None:
-    """Return the sum of the nodes' average logged rewards, or None if a node has none.
+def logged_reward(structure: Structure, log: LogSource) -> Estimate | None:
+    """Return the sum of the nodes' average logged rewards, or None if a node has fewer than two.
 
-    It estimates what an episode earned under the logged decisions, whatever they depended on.
+    It estimates what an episode earned under the logged decisions, whatever they depended on. Its
+    ``standard_error`` allows for rewards that move together within an episode.
     """
     rows = parse_log(structure, log).rows
     paid = ~np.isnan(rows.seen.rewards)
-    counts = np.bincount(rows.node[paid], minlength=len(structure.nodes))
-    return float((rows.seen.rewards[paid] / counts[rows.node[paid]]).sum()) if counts.all() else None
+    node, rewards = rows.node[paid], rows.seen.rewards[paid]
+    counts = np.bincount(node, minlength=len(structure.nodes))
+    if counts.min() < 2:
+        return None
+    means = np.bincount(node, rewards) / counts
+    shares = np.bincount(rows.episode[paid], (rewards - means[node]) / counts[node])
+    return Estimate.of(means.sum() + len(shares) * shares)
