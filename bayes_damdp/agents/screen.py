@@ -9,11 +9,9 @@ import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.posterior import checks
+from bayes_damdp.posterior.logs import MAX_MAGNITUDE
 from bayes_damdp.structure import Structure, arrays
 from bayes_damdp.structure.wiring import Addresses
-
-MAX_MAGNITUDE = 1e15
-"""Agents keep sums of squared rewards and readings in float32."""
 
 
 class Screen:

@@ -50,6 +50,8 @@ def run(
     The same command again resumes the run, or extends it to more episodes or seeds.
     """
     check_folder(folder := out or Path("out", Path(target).stem))
+    if (folder / "posterior.nc").exists():
+        raise InputError(f"{folder} holds a fit, whose report this would replace: choose another --out")
     _keep_compiled_code()
     import bayes_damdp as bd
 

@@ -18,7 +18,9 @@ def existing(path: PathLike, limit: int) -> Path:
     """Return the path of an ordinary file of at most ``limit`` bytes."""
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"expected the path of a file, not {type(path).__name__}")
-    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on a name that is too long)
+    if os.path.isdir(path):  # noqa: PTH112 (Path's own tests raise on a name that is too long)
+        raise InputError(f"{path} is a folder, not a file")
+    if not os.path.isfile(path):  # noqa: PTH113
         raise InputError(f"{path}: no such file")
     size = Path(path).stat().st_size
     if size > limit:

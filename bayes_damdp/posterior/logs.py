@@ -21,6 +21,8 @@ from bayes_damdp.structure.labels import Names, Space, is_number, text
 from bayes_damdp.structure.nodes import Node
 
 COLUMNS = ("episode", "node", "state", "action", "reward")
+MAX_MAGNITUDE = 1e15
+"""Agents keep sums of squared rewards and readings in float32."""
 
 type LogSource = pd.DataFrame | PathLike | Log
 
@@ -113,6 +115,7 @@ def parse_log(structure: Structure, log: LogSource) -> Log:
         _check_legal(table, node, present, states, actions.result())
     position = np.array([structure.wiring.index[one.name] for one in present], int)
     seen = Episode(states, actions.result(), rewards.result(), readings)
+    _check_magnitudes(table, seen)
     rows, distinct = _distinct(table, Rows(structure, episode.result(), position[node], seen))
     used = (rows.observe(structure).cell >= 0).reshape(2, -1)
     parts = (int(np.count_nonzero(mask)) for mask in (used[0] | used[1], *used))
@@ -273,6 +276,15 @@ def _check_legal(
     for row in np.flatnonzero(checked & ~legal):
         with located(table.where(row)):
             present[node[row]].action_index(states[row], present[node[row]].actions[actions[row]])
+
+
+def _check_magnitudes(table: Table, seen: Episode) -> None:
+    for what, values in ("reward", seen.rewards), ("reading", seen.readings):
+        for row in () if values is None else np.flatnonzero(np.abs(values) > MAX_MAGNITUDE):
+            raise InputError(
+                f"{table.where(row)}: the {what} is {values[row]:g}, and the limit is {MAX_MAGNITUDE:g}: "
+                "leave it empty if it is not known, or use a larger unit"
+            )
 
 
 def _distinct(table: Table, rows: Rows) -> tuple[Rows, Table]:

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import bayes_damdp as bd
-from bayes_damdp.posterior.practice import logged_policy
+from bayes_damdp.posterior.practice import logged_policy, logged_reward
 
 MODELS = Path(__file__).parents[2] / "models"
 CHAIN, HISTORY = MODELS / "supply_chain.yaml", MODELS / "supply_chain_history.csv"
@@ -63,6 +63,7 @@ def test_the_supply_chain_from_its_files_to_a_gain_that_is_real(command, tmp_pat
     assert facts["log"]["rewards_dropped"] == pd.read_csv(HISTORY)["reward"].isna().sum()
     earned = pd.read_csv(HISTORY).groupby("node")["reward"].mean().sum()
     assert facts["logged_reward_per_episode"] == pytest.approx(earned)
+    assert facts["gain_over_logged_reward"]["mean"] == pytest.approx(facts["value"]["mean"] - earned, abs=0.1)
     stored = answer(command, "inspect", tmp_path / "posterior.nc")
     assert stored["observations"] == facts["log"]["rewards_used"] + facts["log"]["transitions_used"]
 
@@ -99,12 +100,24 @@ def test_inspect_says_what_a_file_holds(path, command):
 def test_what_cannot_be_done_is_said(command, tmp_path):
     (tmp_path / "p.yaml").write_text(SMALL)
     (tmp_path / "result.nc").write_text("a run")
+    (tmp_path / "posterior.nc").write_text("a fit")
     for arguments, message in [
         (("plan", tmp_path / "p.yaml"), "no 'tables'"),
         (("plan", "chain", "--out", tmp_path / "p.yaml"), "not a folder"),
         (("plan", "missing.yaml"), "no such file"),
         (("fit", CHAIN, HISTORY, "--out", tmp_path), "holds a run"),
+        (("run", "chain", "--out", tmp_path), "holds a fit"),
+        (("inspect", tmp_path), "is a folder"),
         (("inspect", tmp_path / "result.nc"), "damaged"),
     ]:
         status, _, errors = command(*arguments)
         assert (status, message in errors) == (2, True)
+
+
+def test_the_logged_reward_has_the_standard_error_of_whole_episodes():
+    log = pd.read_csv(HISTORY).fillna({"reward": 0})
+    earned, totals = (
+        logged_reward(bd.problems.load(CHAIN).structure, log),
+        log.groupby("episode")["reward"].sum(),
+    )
+    assert (earned, earned.standard_error) == pytest.approx((totals.mean(), totals.sem()))

@@ -70,6 +70,8 @@ def test_an_exported_log_comes_back(suffix, tmp_path):
         ("low", "lwo", "line 7: node 'tank': unknown state 'lwo'; the nearest is 'low'"),
         ("NA,no", "NA,on", "line 2: node 'Zürich': action 'on' is illegal in state 'NA', which allows no"),
         ("1.25", "-inf", "line 3: the reward '-inf' is not a finite"),
+        ("1.25", "9.9e37", r"line 3: the reward is 9.9e\+37, and the limit"),
+        ("7.5", "-1e200", r"line 4: the reading is -1e\+200, and the limit"),
         ("7.5", "1e999", "line 4: the state '1e999' is not a finite"),
         ("02,007", "01,007", "line 6: node '007' has two rows .* the other is line 3"),
         ("2024-01-02,007", ",007", "line 6: this row has no episode"),
