@@ -26,8 +26,8 @@ DRAWS = 1000
 CREDIBLE = 0.9
 WIND_COLUMNS = ["wind_direction", "wind_speed", "turbulence_intensity"]
 
-# FLORIS's work is about its rows times the square of the turbines. A local search may spend this much.
-SEARCH_WORK = 3_000_000
+# FLORIS's work is about its rows times the square of the turbines. Each local search may spend this much.
+SEARCH_WORK = 5_000_000
 MAX_SWEEPS = 8
 LEAST_GAIN = 1e-5
 
@@ -185,38 +185,42 @@ def _climb(
 ) -> np.ndarray:
     """Improve the best start by single steps of yaw, which recovers what the forest leaves out.
 
-    ``score`` takes rows of yaws, and costs ``runs`` FLORIS runs for each.
+    ``score`` takes rows of yaws, and costs ``runs`` FLORIS runs for each. Where that is too dear to step
+    every turbine on its own for long, those at the same depth that yaw the same way first step together.
     """
     if not np.any(starts):
         return starts[0]
-    scores = score(np.array(starts))
-    yaws, best = starts[scores.argmax()], scores.max()
-    steerers = np.flatnonzero(find_wakes(farm, np.array([wind.direction])).reaches[0].any(0))
-    work = 0
-    for _ in range(MAX_SWEEPS):
-        moves = [(at, yaw) for at in steerers for yaw in _neighbours(farm.turbines[at].yaws, yaws[at])]
-        work += len(moves) * runs * len(farm) ** 2
-        if not moves or work > SEARCH_WORK:
-            break
-        gains = score(np.array([_moved(yaws, [move]) for move in moves])) - best * (1 + LEAST_GAIN)
-        good = [moves[at] for at in np.argsort(-gains) if gains[at] > 0]
+    yaws, wakes = starts[score(np.array(starts)).argmax()], find_wakes(farm, np.array([wind.direction]))
+    steerers, budget = np.flatnonzero(wakes.reaches[0].any(0)), SEARCH_WORK // (runs * len(farm) ** 2)
+    if 2 * len(steerers) * MAX_SWEEPS > budget:
+        kinds = (3 * wakes.depth(len(farm))[0] + np.sign(yaws))[steerers]
+        yaws = _sweep(farm, score, yaws, [steerers[kinds == kind] for kind in np.unique(kinds)], budget)
+    return _sweep(farm, score, yaws, list(steerers[:, None]), budget)
+
+
+def _sweep(
+    farm: Farm, score: Callable[[np.ndarray], np.ndarray], yaws: np.ndarray, groups: list[Any], budget: int
+) -> np.ndarray:
+    """Step groups of turbines up or down while that helps, scoring about ``budget`` settings at most."""
+    for _ in range(min(MAX_SWEEPS, budget // max(2 * len(groups), 1))):
+        moves = [{at: _step(farm, yaws, at, way) for at in group} for group in groups for way in (-1, 1)]
+        now, *scores = score(np.array([yaws, *(_moved(yaws, [move]) for move in moves)]))
+        good = [moves[at] for at in np.argsort(scores)[::-1] if scores[at] > now * (1 + LEAST_GAIN)]
         if not good:
             break
         # Steps that help alone can clash, so try the best one, two, four and so on together.
         joint = np.array([_moved(yaws, good[: 2**power]) for power in range(len(good).bit_length() + 1)])
-        scores = score(joint)
-        yaws, best = joint[scores.argmax()], scores.max()
+        yaws = joint[score(joint).argmax()]
     return yaws
 
 
-def _neighbours(allowed: tuple[float, ...], yaw: float) -> list[float]:
-    ordered = sorted(allowed)
-    at = ordered.index(yaw)
-    return [other for other in ordered[max(at - 1, 0) : at + 2] if other != yaw]
+def _step(farm: Farm, yaws: np.ndarray, turbine: int, way: int) -> float:
+    allowed = sorted(farm.turbines[turbine].yaws)
+    return allowed[np.clip(allowed.index(yaws[turbine]) + way, 0, len(allowed) - 1)]
 
 
-def _moved(yaws: np.ndarray, moves: list[tuple[Any, float]]) -> np.ndarray:
+def _moved(yaws: np.ndarray, moves: list[dict[int, float]]) -> np.ndarray:
     moved = yaws.copy()
-    for turbine, yaw in reversed(moves):  # a turbine's best move is applied last
-        moved[turbine] = yaw
+    for move in reversed(moves):  # a turbine's best move is applied last
+        moved[list(move)] = list(move.values())
     return moved

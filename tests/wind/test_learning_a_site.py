@@ -13,7 +13,7 @@ from bayes_damdp.cli import wind as cli
 from bayes_damdp.wind.curves import PowerCurve
 from bayes_damdp.wind.peers import serial_refine
 from bayes_damdp.wind.posterior import NOISES, TYPICAL_NOISE
-from bayes_damdp.wind.table import choose
+from bayes_damdp.wind.table import SEARCH_WORK, _climb, choose
 from experiments.benchmarks.wind import site_of
 
 WEST = wind.Wind(270, 8)
@@ -93,6 +93,16 @@ def test_a_table_changes_only_for_a_probable_gain(model, learned, chosen):
     noise = np.random.default_rng(0).normal(size=(2, 1000))
     power = {"zero": np.full(1000, 100), "model": 100 + model + noise[0], "learned": 100 + learned + noise[1]}
     assert choose(power) == chosen
+
+
+def test_a_search_that_cannot_afford_single_turbines_steps_them_together(cases):
+    farm, best = wind.load_farm(cases / "layout_grid3x3.csv"), np.repeat([25.0, 5, 0], 3)
+
+    def score(yaws):
+        return 1000 - np.abs(yaws - best).sum(1)
+
+    start, runs = np.repeat([15.0, 15, 0], 3), SEARCH_WORK // (11 * 9**2)  # single steps need 12 settings
+    assert _climb(farm, WEST, score, [start], runs).tolist() == best.tolist()
 
 
 def test_exploration_skips_what_probably_loses(row3):
