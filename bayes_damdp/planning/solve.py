@@ -3,6 +3,7 @@
 from typing import Literal
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.errors import InputError, unknown
@@ -80,10 +81,20 @@ def plan(
 
 def best_policy(structure: Structure, model: jax.Array) -> Policy:
     """Plan inside compiled code: exactly if that takes milliseconds, or else in one bounded pass."""
+    model = _near_zero(structure, model)
     if found := fitting_planner(structure, LOOP_CELLS):
         return Policy(found[0](model=model)[1], found[1])
     split = bounded.fast_planner(structure)
     return SearchPolicy(split.one_pass(model=model)[1], split.search)
+
+
+def _near_zero(structure: Structure, model: jax.Array) -> jax.Array:
+    """Move each reward range to touch zero. No decision changes, and float32 sums keep small differences."""
+    ranges = structure.reward_range
+    shifts = np.repeat(
+        [np.clip(0, *pair) for pair in ranges.values()], [structure.classes[key].size for key in ranges]
+    )
+    return jnp.asarray(model).at[: len(shifts)].subtract(shifts) if shifts.any() else model
 
 
 def _bounded(model: DAMDP, split: bounded.BoundedPlanner, seed: int) -> Solution:

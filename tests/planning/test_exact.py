@@ -14,6 +14,7 @@ from bayes_damdp.planning import program
 from bayes_damdp.planning.exact import evaluator, planner
 from bayes_damdp.planning.keys import as_key
 from bayes_damdp.planning.simulation import TableSimulator, play
+from bayes_damdp.planning.solve import best_policy
 from experiments.benchmarks.graphs import lattice, random_problem
 from tests.reference import brute_force, chain, random_mdp, random_tables, uniform_graph
 
@@ -164,3 +165,10 @@ def test_a_users_own_policy_is_evaluated_and_one_for_another_graph_refused():
         bd.evaluate(bd.problems.named("diamond9"), one_unit)
     with pytest.raises(bd.InputError, match="illegal"):
         bd.Policy.local(problem.structure, lambda node, state: 2)
+
+
+def test_a_learning_loop_keeps_small_differences_between_large_rewards():
+    moves, pay = [[[1, 0], [0, 1]]] * 2, 10_000 + np.array([[0.01, 0], [0.04, 0.03]])
+    mdp = bd.problems.finite_mdp(moves, pay, 200, 0, reward_range=(10_000, 10_001))
+    policy = jax.jit(best_policy, static_argnums=0)(mdp.structure, mdp.vector)
+    assert bd.evaluate(mdp, policy) == pytest.approx(bd.plan(mdp).value, abs=1e-6, rel=0)
