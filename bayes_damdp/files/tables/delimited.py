@@ -77,12 +77,16 @@ def _even_rows(
     if quoted and (content.count(b'"', start) % 2 or content.find(f'{delimiter} "'.encode(), start) >= 0):
         raise pa.ArrowInvalid("Arrow would misread a quote that is left open or follows a space")
 
+    # Arrow's threads can let go of their input while Python is exiting, which aborts if Python owns it.
+    body = pa.allocate_buffer(len(content) - start)
+    memoryview(body).cast("B")[:] = memoryview(content)[start:]
+
     def parsed(numeric: Sequence[str]) -> pd.DataFrame:
         types = {
             str(at): pa.float64() if name in numeric else pa.large_string() for name, at in columns.items()
         }
         table = pyarrow.csv.read_csv(
-            pa.BufferReader(pa.py_buffer(content)[start:]),
+            pa.BufferReader(body),
             pyarrow.csv.ReadOptions(column_names=[str(at) for at in range(width)]),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False
