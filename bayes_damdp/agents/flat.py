@@ -39,7 +39,7 @@ class PSRL:
 
     def init(self, structure: Structure, reachable: reach.Reachable | None = None) -> Belief:
         return PSGRL(self.priors).init(
-            FlatStructure(structure, (reachable or reach.reachable(structure)).frontiers)
+            FlatStructure(structure, (reachable or reach.reachable(structure)).frontiers())
         )
 
     @staticmethod

@@ -55,5 +55,8 @@ def _decoded(content: bytes, path: PathLike) -> str:
     matches = from_bytes(content, cp_isolation=ENCODINGS, threshold=10, preemptive_behaviour=False)
     found = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
     if found is None or "\0" in str(found):
-        raise InputError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252: save it as UTF-8")
+        raise InputError(
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252: "
+            "save it as UTF-8, or unpack it if it is compressed"
+        )
     return str(found)

@@ -203,12 +203,6 @@ def _observed(belief: Belief, names: Names) -> Variables:
     return variables
 
 
-def name_axes(layout: Layout) -> tuple[dict[str, tuple[str, ...]], dict[str, Any]]:
-    """Return each class's dimension names, and their coordinates."""
-    names = Names(layout)
-    return names.classes, names.coordinates
-
-
 def coordinate(labels: Space) -> list[Any]:
     """Return labels as netCDF can hold them: numbers as they are, anything else as text."""
     numeric = all(isinstance(label, int | float) and not isinstance(label, bool) for label in labels)

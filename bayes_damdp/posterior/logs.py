@@ -123,12 +123,6 @@ def parse_log(structure: Structure, log: LogSource) -> Log:
     return Log(rows, distinct, LogCounts(rows.shape[0], *counts))
 
 
-def load_log(structure: Structure, log: LogSource) -> tuple[Episode, LogCounts]:
-    """Return the episodes of a log, one per row of each array, and how much of it was used."""
-    parsed = parse_log(structure, log)
-    return parsed.rows.dense(), parsed.counts
-
-
 def read_log(structure: Structure, log: LogSource) -> Episode:
     """Return the episodes of a log, one per row of each array."""
     return parse_log(structure, log).rows.dense()

@@ -142,7 +142,7 @@ def _concentration(frame: _Frame) -> xr.Dataset:
     time = f"recorded_{frame.unit}"
     sizes = {"measure": len(Concentration._fields), time: len(frame.recorded), "class": len(kinds)}
     values = frame.variable(sizes, float, measured)
-    exact = all(t.match.arena.on(structure)[1].frontiers is not None for t, structure in learners.items())
+    exact = all(t.match.arena.on(structure)[1].exact for t, structure in learners.items())
     return xr.Dataset(
         {name: values.isel(measure=at) for at, name in enumerate(Concentration._fields)},
         coords={

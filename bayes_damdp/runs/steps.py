@@ -85,7 +85,7 @@ class NonEpisodic:
             read = np.zeros(len(vector), bool)
             for factor in (*structure.stage.rewards, *structure.stage.transitions.values()):
                 read[factor.values] = True
-            self._restated[structure] = jax.device_put(vector), Reachable(read, None)
+            self._restated[structure] = jax.device_put(vector), Reachable(read, exact=False)
         return self._restated[structure]
 
     @staticmethod

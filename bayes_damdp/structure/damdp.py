@@ -15,6 +15,9 @@ from bayes_damdp.structure.structure import Structure
 class Tables:
     """A checked table for each class of a structure: what a `DAMDP` and a `FactoredMDP` have in common."""
 
+    drawn = False
+    """Whether a prior or posterior drew it. Its rewards are then not held to ``reward_range``."""
+
     def __init__(
         self,
         structure: Any,

@@ -2,6 +2,8 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -26,13 +28,16 @@ class Reachable(NamedTuple):
     ----------
     cells
         For each cell of the model vector, whether its context can occur.
+    exact
+        False if there were too many joint states to list. ``cells`` then treats a node's parents as
+        independent, which can only add contexts.
     frontiers
-        The reachable joint states of each layer that has nodes. None if there are too many to list;
-        ``cells`` then treats a node's parents as independent, which can only add contexts.
+        Returns the reachable joint states of each layer that has nodes, or None if there are too many.
     """
 
     cells: np.ndarray
-    frontiers: tuple[Frontier, ...] | None
+    exact: bool
+    frontiers: Callable[[], tuple[Frontier, ...] | None] = lambda: None
 
 
 class _TooMany(Exception):
@@ -42,13 +47,24 @@ class _TooMany(Exception):
 def reachable(structure: Structure, vector: np.ndarray | None = None) -> Reachable:
     """Return what can occur in the model ``vector``, or in any model on the structure if None."""
     support = np.ones(structure.layout.size, bool) if vector is None else vector > 0
-    try:
-        return _jointly(structure, support)
-    except _TooMany:
-        return Reachable(_node_by_node(structure, support), None)
+
+    @cache
+    def listed() -> tuple[np.ndarray | None, tuple[Frontier, ...] | None]:
+        try:
+            return _jointly(structure, support)
+        except _TooMany:
+            return None, None
+
+    # With one parent at most there is nothing to be dependent, and listing would only cost time.
+    forest = all(len(parents) < 2 for parents in structure.parents.values())
+    cells = None if forest else listed()[0]
+    exact = forest or cells is not None
+    return Reachable(
+        _node_by_node(structure, support) if cells is None else cells, exact, lambda: listed()[1]
+    )
 
 
-def _jointly(structure: Structure, support: np.ndarray) -> Reachable:
+def _jointly(structure: Structure, support: np.ndarray) -> tuple[np.ndarray, tuple[Frontier, ...]]:
     wiring = structure.wiring
     readers = Counter(variable for read in wiring.inputs.values() for variable in read.variables)
     cells, frontiers = np.zeros_like(support), []
@@ -82,7 +98,7 @@ def _jointly(structure: Structure, support: np.ndarray) -> Reachable:
             columns = {v: column[source] for v, column in columns.items() if v != own or readers[v]}
             columns |= {v: wiring.values(v)[cell] for v in (decision.action, *decision.signals) if readers[v]}
             columns = _distinct(columns, wiring.sizes)
-    return Reachable(cells, tuple(frontiers))
+    return cells, tuple(frontiers)
 
 
 def _height(columns: dict[int, np.ndarray]) -> int:

@@ -14,7 +14,7 @@ from tests.reference import brute_force, chain, random_log, random_mdp, uniform_
 
 
 def flattened(mdp):
-    flat = FlatStructure(mdp.structure, reachable(mdp.structure, mdp.vector).frontiers)
+    flat = FlatStructure(mdp.structure, reachable(mdp.structure, mdp.vector).frontiers())
     return bd.DAMDP.from_vector(flat, flat.restate(mdp))
 
 

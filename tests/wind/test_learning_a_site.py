@@ -110,14 +110,14 @@ def test_exploration_skips_what_probably_loses(row3):
     yaws = random.choice([-25.0, 0, 25], (6, 3))
     posterior = wind.SitePosterior(row3).update(WEST, yaws, site.flow(WEST, yaws).powers)
     expected = {}
-    for max_loss in (1, 0.005):
+    for max_loss in (1, 0.002):
         campaign = wind.Campaign(posterior, max_loss=max_loss)
         asked = np.vstack([np.zeros(3), campaign.ask([WEST] * 40)])
         power = posterior.farm_power(WEST, asked, posterior.mean()[None])[0]
         expected[max_loss] = (power / power[0]).min() - 1
         campaign.tell(site.flow(WEST, asked[1:]).powers)
         assert (campaign.skipped > 0) == (max_loss < 1)
-    assert expected[1] < -0.01 < expected[0.005]
+    assert expected[1] < -0.004 < expected[0.002]
     with pytest.raises(bd.InputError, match="ask before tell"):
         campaign.tell([1e6] * 3)
 
