@@ -14,7 +14,7 @@ from bayes_damdp.agents.screen import Screen, bounded
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.text import PathLike
 from bayes_damdp.planning import Policy
-from bayes_damdp.planning.keys import agent_key, as_key
+from bayes_damdp.planning.keys import agent_key, as_key, resume_key
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors import Priors
 from bayes_damdp.structure import Episode, FactoredStructure, Structure
@@ -176,7 +176,7 @@ class Learner:
         agent: Any = self.agent
         if not hasattr(agent, "pauses") or episode not in agent.pauses(state, episode):
             return state
-        return agent.resume(state, episode, jax.random.fold_in(jax.random.fold_in(self._key, 3), episode))
+        return agent.resume(state, episode, resume_key(self._key, episode))
 
     def _begin(self, state: Any, episode: int) -> None:
         self.policy: Policy = jax.device_get(_policy(self.agent.policy, state, self._key, episode))

@@ -37,7 +37,7 @@ class BoundedPlanner:
     """The backups of a structure with no table over ``max_cells``, unless one node alone needs it."""
 
     def __init__(self, structure: Structure, max_cells: int) -> None:
-        self.max_cells, self.rewards = max_cells, structure.layout.rewards
+        self.max_cells = max_cells
         self.algebra = algebra = Algebra(structure.wiring.sizes)
         owners, stages = structure.wiring.owners, structure.stages
         self.backups: list[Backup] = []
@@ -58,6 +58,11 @@ class BoundedPlanner:
             )
         self.work = sum(operation.size for operation in algebra.operations)
         self._structure = structure
+
+    @property
+    def has_shifts(self) -> bool:
+        """Whether any table was split. If none was, the bound is the optimum."""
+        return any(backup.shifts for backup in self.backups)
 
     @cached_property
     def _one_pass(self) -> tuple[Program, list[list[int]]]:
@@ -91,9 +96,10 @@ class BoundedPlanner:
         spread = np.mean(
             [np.ptp(model[factor.values]) for stage in self._structure.stages for factor in stage.rewards]
         )
-        if spread and any(backup.shifts for backup in self.backups):
+        if spread and self.has_shifts:
             start, smooth, finish = self.tightening
-            shifts = tighten(smooth, model, self.rewards, start.run(np, {"model": model})[1], float(spread))
+            shifts = start.run(np, {"model": model})[1]
+            shifts = tighten(smooth, model, self._structure.layout.rewards, shifts, float(spread))
             found.append(finished(finish, shifts=shifts))
         return found
 
@@ -139,7 +145,7 @@ def thorough_planner(structure: Structure) -> BoundedPlanner:
 @lru_cache(maxsize=4)
 def _largest_within(structure: Structure, budget: int) -> BoundedPlanner:
     best = bounded_planner(structure, SMALLEST)
-    while any(backup.shifts for backup in best.backups) and best.work * STEP / 2 <= budget:
+    while best.has_shifts and best.work * STEP / 2 <= budget:
         larger = bounded_planner(structure, best.max_cells * STEP)
         if larger.work > budget:
             break

@@ -36,3 +36,8 @@ def world_key(key: jax.Array, episode: Any) -> jax.Array:
 
 def truth_key(key: jax.Array) -> jax.Array:
     return jax.random.fold_in(key, 2)
+
+
+def resume_key(key: jax.Array, time: int) -> jax.Array:
+    """Return the key for an agent's work on the host, which a run and a learner must agree on."""
+    return jax.random.fold_in(jax.random.fold_in(key, 3), time)

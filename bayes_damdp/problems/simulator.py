@@ -8,8 +8,8 @@ import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.planning import Problem
+from bayes_damdp.planning.problem import model_of
 from bayes_damdp.planning.simulation import simulator_of
-from bayes_damdp.planning.solve import model_of
 from bayes_damdp.structure import Structure, arrays
 from bayes_damdp.structure.labels import Label, text
 

@@ -10,7 +10,7 @@ from bayes_damdp.errors import unknown
 from bayes_damdp.files.documents import write_document
 from bayes_damdp.files.text import PathLike
 from bayes_damdp.planning import Problem
-from bayes_damdp.planning.solve import model_of
+from bayes_damdp.planning.problem import model_of
 from bayes_damdp.priors import Priors
 from bayes_damdp.problems.flow import LeakyFlow
 from bayes_damdp.problems.prior_blocks import state_distribution, state_priors

@@ -10,8 +10,8 @@ import numpy as np
 from bayes_damdp.agents.protocol import check_agent, posterior_in
 from bayes_damdp.planning import Policy, Problem
 from bayes_damdp.planning.keys import agent_key, as_key, world_key
+from bayes_damdp.planning.problem import model_of
 from bayes_damdp.planning.simulation import play
-from bayes_damdp.planning.solve import model_of
 from bayes_damdp.planning.world import World
 from bayes_damdp.posterior import Belief, Posterior
 from bayes_damdp.structure import DAMDP, Episode, Structure

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from bayes_damdp.planning.keys import as_key
+from bayes_damdp.planning.keys import as_key, resume_key
 from bayes_damdp.runs.concentration import concentration
 from bayes_damdp.runs.trial import Leaves, Match, Piece, recorded_times, stack, to_host
 
@@ -130,7 +130,7 @@ class _Batch:
         """Let the agent work on the host, a seed at a time."""
         resumed = []
         for seed, leaves in zip(self.order.seeds, self._states(), strict=True):
-            key = jax.random.fold_in(jax.random.fold_in(as_key(seed), 3), time)
+            key = resume_key(as_key(seed), time)
             resumed.append(to_host(self.arena.resume(self.agent, self.match.restore(leaves), time, key)))
         self.state = self.match.restore(self._gather(resumed))
 

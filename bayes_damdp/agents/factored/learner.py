@@ -13,7 +13,7 @@ from bayes_damdp.agents.protocol import posterior_in
 from bayes_damdp.agents.screen import bounded
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.text import PathLike
-from bayes_damdp.planning.keys import as_key
+from bayes_damdp.planning.keys import as_key, resume_key
 from bayes_damdp.planning.stationary.policy import action_labels
 from bayes_damdp.posterior import Posterior, checks
 from bayes_damdp.priors import Priors
@@ -92,9 +92,7 @@ class FactoredLearner:
         course = _recorded(arrived, self.step)
         key = jax.random.wrap_key_data(self._progress.key, impl="threefry2x32")
         if hasattr(agent, "pauses") and self.step in agent.pauses(course.agent, self.step):
-            course = resumed(
-                agent, course, self.step, jax.random.fold_in(jax.random.fold_in(key, 3), self.step)
-            )
+            course = resumed(agent, course, self.step, resume_key(key, self.step))
         course, actions = _advance(self._methods, course, seen, key, self.step)
         step = Steps(
             seen, np.asarray(actions), np.full_like(told.step.rewards, np.nan), np.full_like(seen, -1)
