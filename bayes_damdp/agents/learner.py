@@ -174,7 +174,7 @@ class Learner:
     def save(self, path: PathLike) -> None:
         """Write a netCDF file from which `load` continues exactly, even in mid-episode."""
         progress = saved.Progress(self.episode, self.layer, self.asked, self._key, self._seen, self._context)
-        saved.save(path, self.structure, self.agent, self.state, progress)
+        saved.save(path, self.structure, self.agent, self.state, self.state, progress)
 
     @classmethod
     def load(cls, path: PathLike, *, agent: Any = None) -> Any:

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import jax
 import numpy as np
 
+from bayes_damdp.agents.protocol import posterior_in
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.text import PathLike
 from bayes_damdp.posterior import Posterior, storage
 from bayes_damdp.posterior.posterior import from_dataset
-from bayes_damdp.priors import Priors
+from bayes_damdp.priors import Dirichlet, NormalInverseGamma, Priors
 from bayes_damdp.structure import Episode
 from bayes_damdp.structure.kinds import structure_from_text
 from bayes_damdp.structure.labels import text
@@ -33,14 +34,17 @@ class Progress(NamedTuple):
     context: np.ndarray | None
 
 
-def save(path: PathLike, structure: Any, agent: Any, state: Any, progress: Progress | None = None) -> None:
+def save(
+    path: PathLike, structure: Any, agent: Any, own: Any, state: Any, progress: Progress | None = None
+) -> None:
+    """Write a learner's ``state``, of which ``own`` is the agent's part."""
     import xarray as xr
 
     from bayes_damdp.files import netcdf
 
     declared = {
         "structure": json.dumps(structure.to_json()),
-        "agent": json.dumps(_declaration(agent, structure)),
+        "agent": json.dumps(_declaration(agent, own)),
     }
     root = xr.Dataset(attrs=netcdf.header("learner") | declared)
     if progress is not None:
@@ -78,16 +82,20 @@ class Stored:
             raise InputError(f"the agent {name} is code, which is never stored: {hint}")
         if settings.get("structure") is not None:
             settings = settings | {"structure": structure_from_text(json.dumps(settings["structure"]))}
-        try:
-            if "start" in self.tree.children:
-                settings = settings | {
-                    "priors": from_dataset(self.tree.children["start"].to_dataset(inherit=False))
-                }
-            elif self.declared["priors"] is not None:
-                settings = settings | {"priors": Priors.from_json(self.declared["priors"])}
-        except InputError as error:
-            raise InputError(f"its priors cannot be rebuilt from the file: {hint}") from error
-        return _built_in()[name](**settings)
+        if hasattr(make := _built_in()[name], "belief"):
+            try:
+                settings = settings | {"priors": self.priors()}
+            except InputError as error:
+                raise InputError(f"its priors cannot be rebuilt from the file: {hint}") from error
+        return make(**settings)
+
+    def priors(self) -> Priors | Posterior:
+        """Return what the agent's posterior started from."""
+        if "start" in self.tree.children:
+            return from_dataset(self.tree.children["start"].to_dataset(inherit=False))
+        if self.declared["priors"] is None:  # format version 1 did not name its defaults
+            return Priors(Dirichlet(), NormalInverseGamma())
+        return Priors.from_json(self.declared["priors"])
 
     def state(self, agent: Any, like: Any) -> Any:
         """Return the agent's state, which has the form of ``like``."""
@@ -117,16 +125,19 @@ def _built_in() -> dict[str, Any]:
     return {agent.__name__: agent for agent in (*BY_NAME.values(), *factored.BY_NAME.values())}
 
 
-def _declaration(agent: Any, structure: Any) -> dict[str, Any]:
-    name, priors, settings = type(agent).__name__, getattr(agent, "priors", None), None
+def _declaration(agent: Any, state: Any) -> dict[str, Any]:
+    name, priors, settings = type(agent).__name__, None, None
+    if hasattr(agent, "belief") and hasattr(agent, "priors"):
+        posterior = posterior_in(agent, state)
+        priors = posterior.priors.to_json(posterior.layout.classes.values())
     if _built_in().get(name) is type(agent):
         given = (field.name for field in fields(agent) if field.name != "priors")
         settings = {name: np.asarray(getattr(agent, name)).tolist() for name in given}
         if (assumed := settings.get("structure")) is not None:
-            structure, settings["structure"] = assumed, assumed.to_json()
+            settings["structure"] = assumed.to_json()
     return {
         "type": name,
         "settings": settings,
         "fingerprint": getattr(agent, "fingerprint", None),
-        "priors": priors.to_json_for(structure) if isinstance(priors, Priors) else None,
+        "priors": priors,
     }

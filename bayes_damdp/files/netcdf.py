@@ -17,7 +17,7 @@ from bayes_damdp.files.text import damaged, existing
 from bayes_damdp.planning.keys import is_key
 from bayes_damdp.structure.labels import digest
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 2**34
 """The most that a file may hold, packed or unpacked."""
 

@@ -135,7 +135,7 @@ class FactoredLearner:
 
     def save(self, path: PathLike) -> None:
         """Write a netCDF file from which `Learner.load` continues exactly."""
-        saved.save(path, self.structure, self.agent, self._progress)
+        saved.save(path, self.structure, self.agent, self._progress.told.course.agent, self._progress)
 
     @classmethod
     def restored(cls, stored: saved.Stored, agent: FactoredAgent | None) -> "FactoredLearner":

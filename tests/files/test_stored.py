@@ -1,0 +1,36 @@
+"""Files of every released format open whole, with the numbers that their own release gave."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import bayes_damdp as bd
+from bayes_damdp.priors import Dirichlet, NormalInverseGamma
+from tests.files.stored import store
+
+STORED = Path(__file__).parent / "stored"
+NUMBERS = {
+    listed.parent / name: numbers
+    for listed in sorted(STORED.glob("v*/numbers.json"))
+    for name, numbers in json.loads(listed.read_text()).items()
+}
+
+
+@pytest.mark.parametrize("path", NUMBERS, ids=lambda path: path.relative_to(STORED).as_posix())
+def test_a_stored_file_gives_the_numbers_that_it_gave(path):
+    found = store.numbers_in(path)
+    assert found.keys() == NUMBERS[path].keys()
+    for name, expected in NUMBERS[path].items():
+        if name in ("where", "advice"):
+            assert found[name] == expected
+        else:
+            np.testing.assert_allclose(found[name], expected, rtol=1e-6, atol=1e-9, err_msg=name)
+
+
+@pytest.mark.parametrize("kind", ["graph_default", "graph_flat", "factored_default", "factored_flat"])
+def test_a_learner_of_version_1_without_priors_has_that_versions_defaults(kind, tmp_path):
+    bd.Learner.load(STORED / "v1" / f"learner_{kind}.nc").save(tmp_path / "again.nc")
+    priors = bd.Learner.load(tmp_path / "again.nc").agent.priors
+    assert (priors.transition, priors.reward) == (Dirichlet(), NormalInverseGamma())
