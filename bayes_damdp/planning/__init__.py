@@ -1,9 +1,9 @@
 """Backups, planners, policies and their evaluation."""
 
 from bayes_damdp.planning.evaluation import evaluate
-from bayes_damdp.planning.policy import Policy
+from bayes_damdp.planning.policy import Policy, StochasticPolicy
 from bayes_damdp.planning.problem import Problem
 from bayes_damdp.planning.solution import Solution
 from bayes_damdp.planning.solve import plan
 
-__all__ = ["Policy", "Problem", "Solution", "evaluate", "plan"]
+__all__ = ["Policy", "Problem", "Solution", "StochasticPolicy", "evaluate", "plan"]

@@ -53,6 +53,23 @@ def policy_backup(
     return algebra.merge(terms)
 
 
+def stochastic_backup(
+    algebra: Algebra, stage: Stage, chances: Mapping[int, Table], future: Sequence[Table]
+) -> list[Table]:
+    """Return the value function before ``stage`` when each action is drawn from its table in ``chances``."""
+    deciding = {v: decision for decision in stage.decisions for v in (decision.action, *decision.signals)}
+    terms = []
+    # The actions are independent given the states, so no two terms need be joined.
+    for table in action_values(algebra, stage, future):
+        for action in sorted({deciding[v].action for v in table.scope if v in deciding}):
+            signals = deciding[action].signals
+            table = algebra.lookup(table, {v: algebra.read(None, signal) for v, signal in signals.items()})
+            if action in table.scope:
+                table = algebra.contract(table, chances[action], action)
+        terms.append(table)
+    return algebra.merge(terms)
+
+
 def expect(algebra: Algebra, table: Table, transitions: Mapping[int, Table]) -> Table:
     """Return a table's expectation over the children that it mentions."""
     for child in summing_order(algebra, table.scope, transitions)[0]:

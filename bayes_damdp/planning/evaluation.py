@@ -55,7 +55,7 @@ def evaluate(
         program = _within_reach(problem.structure, policy)
         vectors = problem.draw_vectors(arrays.whole(draws, "draws", 1), seed)
         if program is not None:
-            return np.asarray(_values(program, vectors, policy.choices))
+            return np.asarray(_values(program, vectors, {policy.rules.input: policy.choices}))
         models = (DAMDP.from_vector(problem.structure, vector) for vector in np.asarray(vectors))
         # Shared noise would move every draw the same way, and no interval of them would show it.
         return Estimates.of([simulated_value(m, policy, seed, n, effort=0.05) for n, m in enumerate(models)])
@@ -63,7 +63,7 @@ def evaluate(
     if (program := _within_reach(model.structure, policy)) is None:
         return simulated_value(model, policy, seed)
     vector, shift = centred(model)
-    return program.once(model=vector, choices=np.asarray(policy.choices))[0] + shift
+    return program.once(model=vector, **{policy.rules.input: np.asarray(policy.choices)})[0] + shift
 
 
 def simulated_value(model: DAMDP, policy: Policy, seed: int, stream: int = 0, effort: float = 1) -> Estimate:
@@ -104,5 +104,5 @@ def _played(most: int, simulator: TableSimulator, policy: Policy, key: jax.Array
 
 
 @jax.jit(static_argnums=0)
-def _values(program: Program, vectors: jax.Array, choices: jax.Array) -> jax.Array:
-    return jax.lax.map(lambda vector: program(model=vector, choices=choices)[0], vectors)
+def _values(program: Program, vectors: jax.Array, policy: dict[str, jax.Array]) -> jax.Array:
+    return jax.lax.map(lambda vector: program(model=vector, **policy)[0], vectors)

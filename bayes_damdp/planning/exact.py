@@ -9,14 +9,14 @@ import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.planning.algebra import Algebra, Table, TooLarge
-from bayes_damdp.planning.backup import backup, policy_backup
+from bayes_damdp.planning.backup import backup, policy_backup, stochastic_backup
 from bayes_damdp.planning.kernels import Contract, Contraction
-from bayes_damdp.planning.policy import Rules
+from bayes_damdp.planning.policy import Rules, StochasticRules
 from bayes_damdp.planning.program import Program
 from bayes_damdp.planning.schedule import Schedule
 from bayes_damdp.planning.search import Search
 from bayes_damdp.structure import Structure
-from bayes_damdp.structure.stages import Factor, Scope
+from bayes_damdp.structure.stages import Factor, Scope, factor
 
 MAX_CELLS = 400_000_000
 """The largest table that exact planning builds by default. With its neighbours it takes about 4 GB."""
@@ -71,7 +71,7 @@ def _unless_too_wide(structure: Structure, max_cells: int) -> tuple[Program, Rul
 
 @lru_cache(maxsize=16)
 def evaluator(structure: Structure, rules: Rules, max_cells: int = MAX_CELLS) -> Program:
-    """Return the program from ``model`` and a policy's ``choices`` to that policy's value."""
+    """Return the program from ``model`` and a policy's vector, named ``rules.input``, to its value."""
     wiring = structure.wiring
     if wiring.fingerprint != rules.structure.wiring.fingerprint:
         raise InputError(
@@ -82,14 +82,20 @@ def evaluator(structure: Structure, rules: Rules, max_cells: int = MAX_CELLS) ->
     algebra = Algebra(wiring.sizes, max_cells)
     schedule = Schedule(algebra)
     value: list[Table] = []
+    stochastic = isinstance(rules, StochasticRules)
     for layer, stage in reversed(list(enumerate(structure.stages, -1))):
         tables = {}
         for decision in stage.decisions:
             at = wiring.owners[decision.action]
             entries = rules.offsets[at] + np.arange(rules.sizes[at], dtype=np.int32)
-            tables[decision.action] = algebra.read("choices", Factor(rules.scopes[at], entries))
+            tables[decision.action] = algebra.read(
+                rules.input,
+                factor((wiring.state[at], decision.action), entries.reshape(wiring.nodes[at].legal.shape))
+                if stochastic
+                else Factor(rules.scopes[at], entries),
+            )
         with _naming(layer, max_cells, schedule):
-            value = policy_backup(algebra, stage, tables, value)
+            value = (stochastic_backup if stochastic else policy_backup)(algebra, stage, tables, value)
             schedule.close_stage(value)
     return Program(schedule)
 

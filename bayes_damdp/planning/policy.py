@@ -1,16 +1,18 @@
-"""Deterministic policies: for each node, a table from what has been observed to an action."""
+"""Policies on a graph: for each node, a table from what has been observed to an action or its chances."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import jax
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bayes_damdp.errors import InputError
+from bayes_damdp.planning.chance import Choice, Seed, as_row, draw_outcomes, generator
 from bayes_damdp.structure import Structure, arrays
 from bayes_damdp.structure.labels import Label, digest
 from bayes_damdp.structure.stages import Scope
@@ -23,6 +25,9 @@ class Rules:
     Without ``offsets``, the tables lie one after another in the order of ``structure.nodes``.
     """
 
+    input = "choices"
+    """The name under which a program reads the policy's vector."""
+
     def __init__(
         self, structure: Structure, scopes: Sequence[Scope], offsets: Sequence[int] | None = None
     ) -> None:
@@ -34,7 +39,7 @@ class Rules:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest(self.structure.fingerprint, self.scopes, self.offsets)
+        return digest(self.structure.fingerprint, self.scopes, self.offsets, self.input)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Rules) and self.fingerprint == other.fingerprint
@@ -63,10 +68,24 @@ def local_rules(structure: Structure) -> Rules:
     return Rules(structure, [(variable,) for variable in structure.wiring.state])
 
 
+class StochasticRules(Rules):
+    """The form in which each node has a probability for each of its states and actions."""
+
+    input = "probabilities"
+
+    def __init__(self, structure: Structure) -> None:
+        super().__init__(structure, [(variable,) for variable in structure.wiring.state])
+        self.sizes = [node.legal.size for node in structure.wiring.nodes]
+        self.offsets = np.cumsum([0, *self.sizes[:-1]]).tolist()
+
+
+stochastic_rules = lru_cache(maxsize=16)(StochasticRules)
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Policy:
-    """A deterministic policy. It is a JAX pytree whose one leaf is ``choices``.
+    """A policy, deterministic unless it is a `StochasticPolicy`. It is a JAX pytree with one leaf.
 
     Attributes
     ----------
@@ -79,18 +98,86 @@ class Policy:
     choices: Any = field(repr=False)
     rules: Rules = field(metadata={"static": True}, repr=False)
 
-    @classmethod
-    def local(cls, structure: Structure, choose: Callable[[Label, Label], Label]) -> "Policy":
-        """Return the policy in which ``choose(node, state)`` gives each node's action, all as labels."""
-        choices = [
-            node.action_index(state, choose(node.name, label))
-            for node in structure.nodes.values()
-            for state, label in enumerate(node.states)
+    @staticmethod
+    def local(structure: Structure, choose: Callable[[Label, Label], Choice]) -> "Policy":
+        """Return the policy in which each node looks at its own state alone.
+
+        Parameters
+        ----------
+        structure
+            The graph.
+        choose
+            ``choose(node, state)`` gives an action, or a mapping from actions to their probabilities, all
+            as labels.
+
+        Returns
+        -------
+        Policy
+            A `StochasticPolicy` if ``choose`` ever gives probabilities.
+
+        Examples
+        --------
+        >>> import bayes_damdp as bd
+        >>> river = bd.problems.river_swim(states=2, horizon=1)
+        >>> policy = bd.Policy.local(river.structure, lambda node, state: {0: 0.2, 1: 0.8})
+        >>> round(bd.evaluate(river, policy), 6)
+        0.001
+        """
+        nodes = structure.wiring.nodes
+        chosen = [[choose(node.name, state) for state in node.states] for node in nodes]
+        pairs = zip(nodes, chosen, strict=True)
+        if not any(isinstance(choice, Mapping) for own in chosen for choice in own):
+            choices = [node.action_index(*pair) for node, own in pairs for pair in enumerate(own)]
+            return Policy(np.array(choices, np.int32), local_rules(structure))
+        tables = [
+            [
+                as_row(
+                    choice,
+                    partial(node.index, "action"),
+                    len(node.actions),
+                    f"node {node.name!r} in state {state!r}",
+                )
+                for state, choice in zip(node.states, own, strict=True)
+            ]
+            for node, own in pairs
         ]
-        return cls(np.array(choices, np.int32), local_rules(structure))
+        return Policy.from_probabilities(structure, tables)
+
+    @staticmethod
+    def from_probabilities(structure: Structure, tables: Sequence[ArrayLike]) -> "StochasticPolicy":
+        """Return the policy in which each node draws its action given its own state.
+
+        Parameters
+        ----------
+        structure
+            The graph.
+        tables
+            For each of ``structure.nodes``, in that order, probabilities with axes (state, action).
+
+        Examples
+        --------
+        >>> import bayes_damdp as bd
+        >>> structure = bd.problems.river_swim(states=2, horizon=1).structure
+        >>> bd.Policy.from_probabilities(structure, [[[1, 0], [0.5, 0.5]]]).table(0).probability.tolist()
+        [1.0, 0.5, 0.5]
+        """
+        nodes, checked = structure.wiring.nodes, []
+        if not isinstance(tables, Sequence | np.ndarray) or len(tables) != len(nodes):
+            raise InputError(f"expected a list of {len(nodes):,} tables of probabilities, one for each node")
+        for node, table in zip(nodes, tables, strict=True):
+            table = arrays.probabilities(table, f"the policy of node {node.name!r}", node.legal.shape)
+            for state, action in np.argwhere((table > 0) & ~node.legal):
+                node.action_index(state, node.actions[action])  # raises, naming the legal ones
+            checked.append(table.ravel())
+        return StochasticPolicy(np.concatenate(checked), stochastic_rules(structure))
 
     def act(
-        self, layer: int, states: Mapping[Label, Any], actions: Mapping[Label, Label] | None = None
+        self,
+        layer: int,
+        states: Mapping[Label, Any],
+        actions: Mapping[Label, Label] | None = None,
+        *,
+        seed: Seed = None,
     ) -> dict[Label, Label]:
         """Return one layer's actions.
 
@@ -104,6 +191,9 @@ class Policy:
         actions
             The actions taken so far. Earlier states and actions are needed only for nodes with an
             edge that skips this layer.
+        seed
+            What a stochastic policy draws with: a NumPy generator, or a whole number, which gives the
+            same draw each time. By default each call draws afresh.
         """
         structure = self.rules.structure
         wiring = structure.wiring
@@ -122,10 +212,10 @@ class Policy:
                     raise InputError(f"acting on layer {layer} needs the action taken at node {node.name!r}")
                 action = node.action_index(state, done[node.name])
             cells[at] = state * len(node.actions) + action
-        chosen = zip(acting, self.choose(layer, cells), strict=True)
+        chosen = zip(acting, self.choose(layer, cells, seed), strict=True)
         return {wiring.nodes[at].name: wiring.nodes[at].actions[action] for at, action in chosen}
 
-    def choose(self, layer: int, cells: np.ndarray) -> np.ndarray:
+    def choose(self, layer: int, cells: np.ndarray, seed: Seed = None) -> np.ndarray:
         """Return one layer's action positions, given every node's cell so far."""
         entries = self.rules.layer_addresses[layer].find(self.rules.structure.wiring.codes, cells)
         return np.asarray(self.choices)[entries]
@@ -144,3 +234,36 @@ class Policy:
         return pd.DataFrame(
             columns | {"action": [actions[a] for a in np.asarray(self.choices)[start : start + size]]}
         )
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class StochasticPolicy(Policy):
+    """A policy in which each node draws its action given its own state, independently of the others.
+
+    Get one from `Policy.local` or `Policy.from_probabilities`. Its ``choices`` are the probabilities.
+    """
+
+    def probabilities(self, node: Label) -> np.ndarray:
+        """Return one node's probabilities, with axes (state, action)."""
+        found = self.rules.structure.node(node)
+        start = self.rules.offsets[self.rules.structure.wiring.index[found.name]]
+        return np.asarray(self.choices)[start : start + found.legal.size].reshape(found.legal.shape)
+
+    def choose(self, layer: int, cells: np.ndarray, seed: Seed = None) -> np.ndarray:
+        wiring = self.rules.structure.wiring
+        acting = wiring.layers[layer]
+        rows, counts = np.array(self.rules.offsets)[acting] + cells[..., acting], wiring.action_counts[acting]
+        uniforms = generator(seed).random(rows.shape)
+        return draw_outcomes(np.asarray(self.choices), rows, counts, counts.max(initial=1), uniforms)
+
+    def table(self, node: Label) -> pd.DataFrame:
+        """Return a row for each of a node's states and each ``action`` that has some ``probability``."""
+        wiring, chances = self.rules.structure.wiring, self.probabilities(node)
+        at, (states, actions) = wiring.index[self.rules.structure.node(node).name], np.nonzero(chances)
+        columns = {
+            name: [labels[state] for state in states]
+            for name, labels in map(wiring.describe, self.rules.scopes[at])
+        }
+        taken = [wiring.nodes[at].actions[action] for action in actions]
+        return pd.DataFrame(columns | {"action": taken, "probability": chances[states, actions]})

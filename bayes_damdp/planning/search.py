@@ -18,6 +18,7 @@ import pandas as pd
 from jax import lax
 
 from bayes_damdp.errors import InputError
+from bayes_damdp.planning.chance import Seed
 from bayes_damdp.planning.policy import Policy, Rules
 from bayes_damdp.planning.relaxation import partition
 from bayes_damdp.structure import Structure
@@ -239,7 +240,7 @@ class SearchPolicy(Policy):
 
     rules: Search = field(metadata={"static": True}, repr=False)
 
-    def choose(self, layer: int, cells: np.ndarray) -> np.ndarray:
+    def choose(self, layer: int, cells: np.ndarray, seed: Seed = None) -> np.ndarray:
         acting = self.rules.structure.wiring.layers[layer]
         return (np.asarray(decide_layer(self.rules.steps, self.choices, layer, cells)) - cells)[acting]
 

@@ -8,13 +8,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bayes_damdp.planning.chance import draw_outcomes
 from bayes_damdp.planning.keys import fast
-from bayes_damdp.planning.policy import Policy
+from bayes_damdp.planning.policy import Policy, StochasticPolicy
 from bayes_damdp.planning.problem import Problem, model_of
 from bayes_damdp.planning.rewards import RewardNoise
 from bayes_damdp.planning.search import SearchPolicy, decide_layer
 from bayes_damdp.structure import DAMDP, Episode, Structure
-from bayes_damdp.structure.wiring import Addresses
 
 
 class Simulator(Protocol):
@@ -73,7 +73,10 @@ def simulator_of(problem: Problem) -> Simulator:
 def play(simulator: Simulator, policy: Policy, key: jax.Array) -> Episode:
     """Play one episode. The noise depends on ``key`` alone, so two policies can face the same."""
     state_noise, reward_noise = simulator.noise(key)
-    cells = (_by_search if isinstance(policy, SearchPolicy) else _by_tables)(simulator, policy, state_noise)
+    if isinstance(policy, SearchPolicy):
+        cells = _by_search(simulator, policy, state_noise)
+    else:
+        cells = _by_tables(simulator, policy, state_noise, key)
     states, actions = jnp.divmod(cells, policy.rules.structure.wiring.action_counts)
     return Episode(states, actions, simulator.rewards(reward_noise, cells))
 
@@ -92,20 +95,34 @@ def _by_search(simulator: Simulator, policy: Any, noise: Any) -> jax.Array:
     return jax.lax.fori_loop(0, len(steps.node_starts) - 1, act, jnp.zeros_like(steps.action_counts))
 
 
-def _by_tables(simulator: Simulator, policy: Policy, noise: Any) -> jax.Array:
-    structure = policy.rules.structure
+def _by_tables(simulator: Simulator, policy: Policy, noise: Any, key: jax.Array) -> jax.Array:
+    structure, stochastic = policy.rules.structure, isinstance(policy, StochasticPolicy)
     codes, action_counts = jnp.asarray(structure.wiring.codes), structure.wiring.action_counts
 
-    def wave(cells: jax.Array, nodes: tuple[jax.Array, jax.Array, Any, Addresses]) -> tuple[jax.Array, None]:
+    def wave(cells: jax.Array, nodes: tuple[jax.Array, jax.Array, Any, Any]) -> tuple[jax.Array, None]:
         at, counts, noise, rules = nodes
         seen = (simulator.states(noise, cells) * counts).astype(cells.dtype)
         cells = cells.at[at].set(seen)
-        return cells.at[at].set(
-            seen + jnp.asarray(policy.choices, cells.dtype)[rules.find(codes, cells)]
-        ), None
+        if stochastic:
+            offsets, uniforms = rules
+            actions = draw_outcomes(policy.choices, offsets + seen, counts, action_counts.max(), uniforms)
+        else:
+            actions = jnp.asarray(policy.choices, cells.dtype)[rules.find(codes, cells)]
+        return cells.at[at].set(seen + actions), None
 
-    waves = _waves(structure)
-    per_node = np.arange(len(action_counts), dtype=np.int32), action_counts, noise, policy.rules.addresses
+    waves, rules = _waves(structure), policy.rules.addresses
+    # The last stream of the key, which no simulator's split reaches.
+    luck = (
+        jax.random.uniform(fast(jax.random.fold_in(key, 2**31 - 1)), action_counts.shape)
+        if stochastic
+        else None
+    )
+    per_node = (
+        np.arange(len(action_counts), dtype=np.int32),
+        action_counts,
+        noise,
+        (rules.offset, luck) if stochastic else rules,
+    )
     return jax.lax.scan(
         wave, jnp.zeros_like(action_counts), jax.tree.map(lambda rows: rows[waves], per_node)
     )[0]

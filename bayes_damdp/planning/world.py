@@ -53,7 +53,7 @@ class World:
         """
         if self.reference is None:
             value, _ = evaluator(self.structure, policy.rules)(
-                model=self.centred_model, choices=policy.choices
+                model=self.centred_model, **{policy.rules.input: policy.choices}
             )
             return jnp.maximum(self.centred_optimum - value, 0)
         return self._mean_reward(play(self.simulator, self.reference, key)) - self._mean_reward(seen)

@@ -1,13 +1,12 @@
 """Drawing a factored MDP's next states and rewards, in compiled code."""
 
-from itertools import accumulate
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_damdp.planning.kernels import SHORT_AXIS
+from bayes_damdp.planning.chance import draw_outcomes
 from bayes_damdp.planning.keys import fast
 from bayes_damdp.structure import FactoredStructure
 
@@ -15,12 +14,7 @@ from bayes_damdp.structure import FactoredStructure
 def move(structure: FactoredStructure, model: jax.Array, rows: jax.Array, uniforms: jax.Array) -> jax.Array:
     """Return the next states, given each variable's transition row and a uniform draw for it."""
     sizes = np.array(structure.state_shape)
-    outcomes = np.arange(sizes.max(), dtype=np.int32)
-    chances = jnp.take(model, rows[..., None] + outcomes, mode="clip") * (outcomes < sizes[:, None])
-    short = len(outcomes) <= SHORT_AXIS
-    totals = jnp.stack(list(accumulate(jnp.unstack(chances, axis=-1))), -1) if short else chances.cumsum(-1)
-    # Scaling by the row's own total means that rounding never picks a state of probability 0.
-    return (totals[..., :-1] <= uniforms[..., None] * totals[..., -1:]).sum(-1, dtype=jnp.int32)
+    return draw_outcomes(model, rows, sizes, sizes.max(), jnp.asarray(uniforms))
 
 
 def advance(

@@ -59,21 +59,22 @@ def iterate(
     return jax.lax.while_loop(unsettled, improve, (0, bias, first))[1:]
 
 
-def solve_gain(backup: Bellman, model: np.ndarray, start: int, allowed: np.ndarray | None = None) -> Iterate:
-    """Return the optimal gain's bracket and the bias in float64, using only the ``allowed`` actions.
+def solve_gain(backup: Bellman, model: np.ndarray, start: int, policy: np.ndarray | None = None) -> Iterate:
+    """Return the gain's bracket and the bias in float64: the optimal ones, or else those of a ``policy``,
+    which is the probability of each joint action in each joint state.
 
     If the gain varies between states but not between those that ``start`` can reach, the others' bias is
     NaN. If it varies between those too, the model is refused.
     """
-    allowed = np.ones(backup.shape, bool) if allowed is None else allowed
+    allowed = np.ones(backup.shape, bool) if policy is None else policy > 0
     within, limit = np.ones(backup.shape[0], bool), FIRST_ROUND
     bias, budget = np.zeros(backup.shape[0]), min(max(MAX_WORK / backup.work, FIRST_ROUND), MAX_ITERATIONS)
     with jax.enable_x64(True):
         while True:
-            last, settled = jax.device_get(_round(backup, model, allowed, bias, within, limit))
+            last, settled = jax.device_get(_round(backup, model, policy, bias, within, limit))
             split = not settled and _split(backup, model, allowed, last, within)
             if not (settled or split) and len(bias) <= MAX_SOLVED_STATES:
-                last, settled = _policy_iteration(backup, model, allowed, last, within) or (last, False)
+                last, settled = _policy_iteration(backup, model, policy, last, within) or (last, False)
             if settled:
                 return last._replace(bias=np.where(within, last.bias - last.bias[within].min(), np.nan))
             bias, limit = last.bias, 2 * limit
@@ -95,24 +96,31 @@ def communicates(backup: Bellman, model: np.ndarray) -> bool:
 
 @jax.jit(static_argnums=0)
 def _round(
-    backup: Bellman, model: jax.Array, allowed: jax.Array, bias: jax.Array, within: jax.Array, limit: int
+    backup: Bellman, model: jax.Array, policy: Any, bias: jax.Array, within: jax.Array, limit: int
 ) -> tuple[Iterate, jax.Array]:
     moves, rewards = backup.moves(model), backup.rewards(model)
     # Centred rewards keep the bias's small differences when every reward is large.
     centre, tolerance = (rewards.max() + rewards.min()) / 2, RELATIVE_TOLERANCE * jnp.ptp(rewards)
-    rewards = jnp.where(allowed, rewards - centre, -jnp.inf)
-    last = iterate(lambda value: rewards + backup.expect(moves, value), bias, tolerance, limit, within)[1]
+    rewards -= centre
+    last = iterate(
+        lambda value: _averaged(policy, rewards + backup.expect(moves, value)), bias, tolerance, limit, within
+    )[1]
     return last._replace(low=last.low + centre, high=last.high + centre), _settled(last, tolerance, within)
 
 
+def _averaged(policy: Any, values: jax.Array) -> jax.Array:
+    """Return action values as they are, or a ``policy``'s average of them as those of a single action."""
+    return values if policy is None else (policy * values).sum(1, keepdims=True)
+
+
 def _policy_iteration(
-    backup: Bellman, model: np.ndarray, allowed: np.ndarray, last: Iterate, within: np.ndarray
+    backup: Bellman, model: np.ndarray, policy: np.ndarray | None, last: Iterate, within: np.ndarray
 ) -> tuple[Iterate, bool] | None:
     """Try to settle a model that mixes slowly by solving for each greedy policy's bias."""
     count, bias = within.sum(), np.zeros(len(within))
     for _ in range(MAX_POLICIES):
         choices = last.action_values.argmax(1)
-        rows, paid, scale = jax.device_get(_chain(backup, model, choices))
+        rows, paid, scale = jax.device_get(_chain(backup, model, policy, choices))
         try:
             system = np.eye(count) - rows[np.ix_(within, within)] + 1 / count
             bias[within] = np.linalg.solve(system, paid[within] - paid[within].mean())
@@ -121,18 +129,22 @@ def _policy_iteration(
         # A policy with several recurrent classes makes the system singular, or so nearly that this is huge.
         if not np.abs(bias).max() <= LARGEST_BIAS * scale:
             return None
-        last, settled = jax.device_get(_round(backup, model, allowed, bias, within, 1))
+        last, settled = jax.device_get(_round(backup, model, policy, bias, within, 1))
         if settled or (last.action_values.argmax(1) == choices).all():
             return (last, True) if settled else None
     return None
 
 
 @jax.jit(static_argnums=0)
-def _chain(backup: Bellman, model: jax.Array, choices: jax.Array) -> tuple[jax.Array, jax.Array, jax.Array]:
+def _chain(
+    backup: Bellman, model: jax.Array, policy: Any, choices: jax.Array
+) -> tuple[jax.Array, jax.Array, jax.Array]:
     """Return a policy's transition matrix and rewards, and the range of all rewards."""
     moves, rewards, taken = backup.moves(model), backup.rewards(model), (jnp.arange(len(choices)), choices)
-    columns = jax.lax.map(lambda state: backup.expect(moves, state)[taken], jnp.eye(len(choices)))
-    return columns.T, rewards[taken], jnp.ptp(rewards)
+    columns = jax.lax.map(
+        lambda state: _averaged(policy, backup.expect(moves, state))[taken], jnp.eye(len(choices))
+    )
+    return columns.T, _averaged(policy, rewards)[taken], jnp.ptp(rewards)
 
 
 def _settled(last: Iterate, tolerance: Any, within: Any) -> jax.Array:
@@ -149,7 +161,10 @@ def _split(
     never leaves others where it adds much.
     """
     values = last.action_values
-    change, greedy = values.max(1) - last.bias, values.argmax(1)[:, None] == np.arange(backup.shape[1])
+    change, greedy = (
+        values.max(1) - last.bias,
+        allowed & (values.argmax(1)[:, None] == np.arange(values.shape[1])),
+    )
     low, width = change[within].min(), np.ptp(change[within])
     escapes = _spread(backup, model, allowed, change > low + width / 3, forward=False)
     falls = _spread(backup, model, greedy, change < low + 2 * width / 3, forward=False)

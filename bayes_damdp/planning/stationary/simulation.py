@@ -60,7 +60,7 @@ def _rollouts(
     """Continue a path from each of ``states``. Return where they end, and each step's mean rewards."""
 
     def forward(states: jax.Array, step: jax.Array) -> tuple[jax.Array, jax.Array]:
-        actions = policy.choose(step, states)
+        actions = policy.choose(step, states, jax.random.fold_in(jax.random.fold_in(key, step), 1))
         return advance(structure, model, states, actions, jax.random.fold_in(key, step))[::-1]
 
     return jax.lax.scan(forward, states, first + jnp.arange(steps))

@@ -16,6 +16,7 @@ from bayes_damdp.planning.stationary.iteration import solve_gain
 from bayes_damdp.planning.stationary.policy import (
     MAX_HORIZON,
     FactoredPolicy,
+    StochasticTablePolicy,
     TablePolicy,
     check_length,
     check_policy,
@@ -56,18 +57,22 @@ def evaluate(model: FactoredMDP, policy: FactoredPolicy, seed: int, effort: floa
     if not fits(model.structure, AUTO_CELLS):
         return simulate(model, policy, seed, effort)
     backup, start = bellman(model.structure), model.structure.joint_start
-    choices = np.asarray(tabulate(policy))
+    stochastic = isinstance(policy, StochasticTablePolicy)
+    choices = None if stochastic else np.asarray(tabulate(policy))
+    chances = np.asarray(policy.probabilities) if stochastic else None
     if policy.horizon is None:
-        return float(solve_gain(backup, model.vector, start, np.arange(backup.shape[1]) == choices.T).low)
+        chances = chances if stochastic else np.arange(backup.shape[1]) == choices.T
+        return float(solve_gain(backup, model.vector, start, chances).low)
     with jax.enable_x64(True):
-        return float(_induct(backup, policy.horizon, model.vector, choices)[0][start])
+        return float(_induct(backup, policy.horizon, model.vector, choices, chances)[0][start])
 
 
 def evaluate_draws(posterior: Any, policy: FactoredPolicy, draws: int, seed: int) -> np.ndarray:
     """Return a policy's value in each of some models drawn from a posterior."""
     check_policy(posterior.structure, policy)
     listed = fits(posterior.structure, AUTO_CELLS)
-    policy = TablePolicy(policy.structure, policy.horizon, tabulate(policy)) if listed else policy
+    if listed and not isinstance(policy, StochasticTablePolicy):
+        policy = TablePolicy(policy.structure, policy.horizon, tabulate(policy))
     models = (FactoredMDP.from_vector(posterior.structure, v) for v in posterior.draw_vectors(draws, seed))
     # Shared noise would move every draw the same way, and no interval of them would show it.
     seeds = jax.random.randint(as_key(seed), (draws,), 0, 2**31 - 1).tolist()
@@ -88,12 +93,16 @@ def approximate_policy(model: FactoredMDP, horizon: int | None, seed: int) -> Fa
 
 
 @jax.jit(static_argnums=(0, 1))
-def _induct(backup: Bellman, horizon: int, model: jax.Array, choices: Any) -> tuple[jax.Array, jax.Array]:
+def _induct(
+    backup: Bellman, horizon: int, model: jax.Array, choices: Any, chances: Any = None
+) -> tuple[jax.Array, jax.Array]:
     """Return the first step's values and every step's choices: those given, or else the best."""
     moves, rewards = backup.moves(model), backup.rewards(model)
 
     def step(value: jax.Array, chosen: Any) -> tuple[jax.Array, jax.Array]:
         values = rewards + backup.expect(moves, value)
+        if chances is not None:
+            return (chances * values).sum(1), None
         chosen = values.argmax(1).astype(jnp.int32) if chosen is None else chosen
         return jnp.take_along_axis(values, chosen[:, None], 1)[:, 0], chosen
 
