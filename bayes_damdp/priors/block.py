@@ -92,8 +92,11 @@ class Block:
         for table in self.classes:
             where, shape = f"the {name} of class {table.key!r}", (*table.shape, *last)
             array = arrays.numbers(self.entry(value, table, name), where)
-            if array.ndim > len(shape) or array.shape != shape[len(shape) - array.ndim :]:
-                raise InputError(f"{where} must have shape {shape}, or its last axes, not {array.shape}")
+            declared, first = (*table.declared_shape, *last), len(shape) - array.ndim
+            if first < 0 or array.shape not in (shape[first:], declared[first:]):
+                raise InputError(f"{where} must have shape {declared}, or its last axes, not {array.shape}")
+            if array.shape != shape[first:]:  # what is added is fixed, so any valid number will do
+                array = np.pad(array, _padding(array.shape, shape[first:]), "edge")
             if positive and (array <= 0).any():
                 raise InputError(f"{where} must be positive")
             parts.append(np.broadcast_to(array, shape).reshape(-1, *last))
@@ -110,9 +113,19 @@ class Block:
 
     def join(self, tables: Mapping[str, Any]) -> Any:
         """Return the vector of JAX tables given by class key."""
-        return jnp.concatenate([jnp.reshape(tables[table.key], table.size) for table in self.classes])[
-            self.kept
-        ]
+        parts = []
+        for table in self.classes:
+            part = tables[table.key]
+            if jnp.size(part) != table.size:
+                part = jnp.pad(
+                    jnp.reshape(part, table.declared_shape), _padding(table.declared_shape, table.shape)
+                )
+            parts.append(jnp.reshape(part, table.size))
+        return jnp.concatenate(parts)[self.kept]
+
+    def support(self) -> np.ndarray:
+        """Return for each cell whether its outcome is in its class's `TableClass.support`."""
+        return np.concatenate([np.tile(c.support, c.size // c.outcomes) for c in self.classes])[self.kept]
 
     def split(self, vector: Any, axis: int = 0) -> dict[str, np.ndarray]:
         """Return tables by class key from an array with the cells along ``axis``; 0 in those not kept."""
@@ -134,6 +147,10 @@ class Block:
         at = np.searchsorted(self._edges, self.kept[cell], side="right") - 1
         table = self.classes[at]
         return f"class {table.key!r} at {table.describe(self.kept[cell] - self._edges[at])}"
+
+
+def _padding(shape: Sequence[int], full: Sequence[int]) -> list[tuple[int, int]]:
+    return [(0, wanted - size) for size, wanted in zip(shape, full, strict=True)]
 
 
 def family(table: TableClass) -> str:

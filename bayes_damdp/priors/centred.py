@@ -52,7 +52,10 @@ class Centred(NamedTuple):
             doubt = arrays.numbers(self.doubt, "the doubt of a Centred prior", ())
             if not 0 <= doubt <= 1:
                 raise InputError(f"the doubt of a Centred prior must be from 0 to 1, not {self.doubt!r}")
-            rows = (1 - doubt) * centre.reshape(-1, block.outcomes) + doubt / block.outcomes
+            support = block.support().reshape(-1, block.outcomes)
+            rows = (1 - doubt) * centre.reshape(support.shape) + doubt * support / support.sum(
+                1, keepdims=True
+            )
             return Dirichlet([strength[:, None] * rows])
         if self.noise is None:
             return NormalInverseGamma().bind(block)._replace(loc=centre, strength=strength)

@@ -42,17 +42,20 @@ class Dirichlet(NamedTuple):
     def bind(self, block: Block) -> "Dirichlet":
         """Return the prior whose concentration is a matrix of rows for each number of next states."""
         block.require("transition", self)
-        support = block.spread(True if self.support is None else self.support, "support")
-        masks = block.rows(arrays.mask(support, f"the support of class {block.classes[0].key!r}"))
+        support = block.support()
+        if self.support is not None:
+            given = block.spread(self.support, "support")
+            support &= arrays.mask(given, f"the support of class {block.classes[0].key!r}")
+        masks = block.rows(support)
         empty = np.concatenate([np.repeat(~mask.any(1), mask.shape[1]) for mask in masks])
-        possible = block.spread({table.key: table.possible_cells for table in block.classes}, "contexts")
-        for cell in np.flatnonzero(empty * possible).tolist():
+        possible = np.concatenate([table.possible_cells.ravel() for table in block.classes])[block.kept]
+        for cell in np.flatnonzero(empty & possible).tolist():
             raise InputError(f"the support allows no next state in the row of {block.describe(cell)}")
         masks = [mask | ~mask.any(1, keepdims=True) for mask in masks]
         if self.concentration is None:
             return Dirichlet([mask / mask.sum(1, keepdims=True) for mask in masks])
-        given = block.rows(block.spread(self.concentration, "concentration", positive=True))
-        return Dirichlet([mask * rows for mask, rows in zip(masks, given, strict=True)])
+        weights = block.rows(block.spread(self.concentration, "concentration", positive=True))
+        return Dirichlet([mask * rows for mask, rows in zip(masks, weights, strict=True)])
 
     def model(self, observations: Observations) -> jax.Array:
         names = ["probabilities", *(f"probabilities_{n}" for n in range(2, len(self.concentration) + 1))]

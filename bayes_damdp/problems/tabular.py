@@ -1,5 +1,6 @@
 """Ordinary finite-horizon MDPs, as chains whose steps share their tables."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import networkx as nx
@@ -19,6 +20,7 @@ def finite_mdp(
     reward_range: tuple[float, float],
     reward_noise: float = 0.0,
     legal: Any = None,
+    terminal: Mapping[int, float] | None = None,
 ) -> DAMDP:
     """Return an MDP as a DAMDP with the nodes 0 to ``horizon - 1``.
 
@@ -35,6 +37,8 @@ def finite_mdp(
         The first state, or its distribution.
     reward_range, reward_noise, legal
         As for `Structure` and `DAMDP`.
+    terminal
+        Each terminal state's payoff. The step that starts in such a state earns it, and is the last.
     """
     horizon = arrays.whole(horizon, "horizon", 1, MAX_NODES)
     transitions, rewards = arrays.numbers(transitions, "transitions"), arrays.numbers(rewards, "rewards")
@@ -49,7 +53,7 @@ def finite_mdp(
     states, actions = rewards.shape[-2:]
     graph, moves, pay = nx.path_graph(horizon, nx.DiGraph), {}, {}
     for step, attributes in graph.nodes.items():
-        attributes.update(states=states, actions=actions, legal=legal)
+        attributes.update(states=states, actions=actions, legal=legal, terminal=terminal)
         key = attributes["reward_class"] = "R" if rewards.ndim == 2 else f"R@{step}"
         pay[key] = rewards if rewards.ndim == 2 else rewards[step]
         if step:

@@ -11,7 +11,7 @@ import numpy as np
 
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.structure import arrays
-from bayes_damdp.structure.labels import Label, counted, text
+from bayes_damdp.structure.labels import ENDED, Label, counted, text
 from bayes_damdp.structure.layout import Axis, TableClass
 from bayes_damdp.structure.nodes import MAX_TABLE_CELLS, Link, Node
 
@@ -108,7 +108,8 @@ def _transition_class(key: str, members: list[Node], nodes: Mapping[Label, Node]
         if link.signal is None:
             axes += [Axis(f"{prefix}_state", parent.states), Axis(f"{prefix}_action", parent.actions)]
         else:
-            axes.append(Axis(f"{prefix}_signal", counted(link.signals)))
+            labels = (*counted(link.signals - 1), ENDED) if parent.can_end else counted(link.signals)
+            axes.append(Axis(f"{prefix}_signal", labels))
     patterns = {}
     for node in members:
         sendable = [_sendable(link, nodes[link.parent]) for link in node.links]
@@ -120,7 +121,19 @@ def _transition_class(key: str, members: list[Node], nodes: Mapping[Label, Node]
         node.bins is not None and (node.bins == first.bins).all() for node in members
     )
     axes.append(Axis("state", first.states))
-    return TableClass(key, "transition", tuple(axes), names, possible, bins=first.bins if same_bins else None)
+    bins, fixed = first.bins if same_bins else None, None
+    if first.can_end:
+        stopped = (_stopped(link, nodes[link.parent]) for link in first.links)
+        fixed = reduce(np.logical_or.outer, stopped, np.array(False))
+        possible = possible & ~fixed
+    return TableClass(key, "transition", tuple(axes), names, possible, bins=bins, fixed=fixed)
+
+
+def _stopped(link: Link, parent: Node) -> np.ndarray:
+    """Return which of an edge's values end the child."""
+    if link.signal is None:
+        return np.broadcast_to(parent.stops[:, None], parent.legal.shape)
+    return (np.arange(link.signals) == link.signals - 1) & parent.can_end
 
 
 def _sendable(link: Link, parent: Node) -> np.ndarray:
@@ -131,6 +144,12 @@ def _sendable(link: Link, parent: Node) -> np.ndarray:
 
 def _reward_class(key: str, members: list[Node], reward_range: Range) -> TableClass:
     _check_alike(key, members, ["states {} and actions {}".format(*node.spelling) for node in members])
-    axes = Axis("state", members[0].states), Axis("action", members[0].actions)
+    first, names = members[0], tuple(node.name for node in members)
+    axes = Axis("state", first.states), Axis("action", first.actions)
     possible = reduce(np.logical_or, (node.legal for node in members))
-    return TableClass(key, "reward", axes, tuple(node.name for node in members), possible, reward_range)
+    if not first.can_end:
+        return TableClass(key, "reward", axes, names, possible, reward_range)
+    _check_alike(key, members, [f"the payoffs {list(node.terminal.values())}" for node in members])
+    payoffs = np.broadcast_to(first.payoffs[:, None], possible.shape)
+    fixed = ~np.isnan(payoffs)
+    return TableClass(key, "reward", axes, names, possible & ~fixed, reward_range, None, fixed, payoffs)

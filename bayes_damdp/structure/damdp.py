@@ -8,7 +8,7 @@ import numpy as np
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.structure import arrays
 from bayes_damdp.structure.labels import Label, text
-from bayes_damdp.structure.layout import TableClass
+from bayes_damdp.structure.layout import Layout, TableClass
 from bayes_damdp.structure.structure import Structure
 
 
@@ -81,10 +81,13 @@ class DAMDP(Tables):
     reward_noise
         The standard deviation of Normal noise on the rewards given as arrays.
 
+    What the tables say of a terminal state's reward and next state is ignored.
+
     Attributes
     ----------
     transitions, rewards
         Read-only tables by class key. ``transitions`` includes the roots'; ``rewards`` holds means.
+        Where nodes can end, an axis of states or signals has one more label than was given, ``"[ended]"``.
     distributions
         The reward classes that were given a distribution.
     vector
@@ -138,7 +141,9 @@ def _with_roots(structure: Structure, tables: dict[str, Any], initial: Any) -> d
         if node.links:
             raise InputError(f"node {name!r} has parents, so it takes no initial distribution")
         key = structure.transition_class[name]
-        row = arrays.probabilities(row, f"the initial distribution of node {name!r}", (len(node.states),))
+        where, shape = f"the initial distribution of node {name!r}", (len(node.states),)
+        row = padded(arrays.numbers(row, where), structure.classes[key], where)
+        row = arrays.probabilities(row, where, shape)
         if not np.allclose(checked_table(structure.classes[key], tables.setdefault(key, row)), row):
             raise InputError(f"node {name!r}: class {key!r} was given two different initial distributions")
     return tables
@@ -163,6 +168,22 @@ def checked_table(table: TableClass, values: Any) -> np.ndarray:
     """Return ``values`` as a valid table for the class."""
     where = f"the {table.kind} table of class {table.key!r}"
     where += f" (node {table.members[0]!r})" if table.members else ""
+    if table.shape != table.declared_shape:
+        values = padded(arrays.numbers(values, where), table, where)
     if table.kind == "reward":
-        return arrays.numbers(values, where, table.shape)
-    return arrays.probabilities(values, where, table.shape, table.possible)
+        values = arrays.numbers(values, where, table.shape)
+    else:
+        values = arrays.probabilities(values, where, table.shape, table.possible)
+    return Layout([table]).completed(values.ravel()).reshape(table.shape)
+
+
+def padded(values: np.ndarray, table: TableClass, where: str) -> np.ndarray:
+    """Return a table of the class's declared or full shape in the full one, with 0 in what is fixed."""
+    if values.shape not in (table.declared_shape, table.shape):
+        raise InputError(f"{where} must have shape {table.declared_shape}, not {values.shape}")
+    values = np.pad(values, [(0, full - size) for full, size in zip(table.shape, values.shape, strict=True)])
+    if table.fixed is not None:
+        values[table.fixed] = 0
+    if table.kind == "transition":
+        values[..., ~table.support] = 0
+    return values

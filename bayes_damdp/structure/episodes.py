@@ -1,11 +1,13 @@
 """Episodes and steps, and the table cells that they visit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_damdp.errors import InputError
 from bayes_damdp.structure.factored import FactoredStructure
 from bayes_damdp.structure.structure import Structure
 from bayes_damdp.structure.wiring import Addresses
@@ -102,7 +104,7 @@ class Rows:
         return np.where(keys[at] == wanted, found[at], -1)
 
     def dense(self) -> Episode:
-        """Return the episodes, one per row of each array."""
+        """Return the `completed` episodes, one per row of each array."""
         keys = self._keys(self.node)
 
         def spread(values: np.ndarray | None, missing: float) -> np.ndarray | None:
@@ -112,7 +114,40 @@ class Rows:
             table.ravel()[keys] = values
             return table
 
-        return Episode(*map(spread, self.seen, (-1, -1, np.nan, np.nan)))
+        return completed(self.structure, Episode(*map(spread, self.seen, (-1, -1, np.nan, np.nan))))
+
+    @cached_property
+    def ended(self) -> np.ndarray:
+        """Which rows follow a terminal state of their episode."""
+        if (endings := self.structure.endings) is None:
+            return np.zeros(len(self.node), bool)
+        return endings.ended_rows(self.episode, self.node, self.seen.states)
+
+    def fixed(self) -> np.ndarray:
+        """Return which of `observe`'s observations are absent only because a terminal state fixes them."""
+        if (endings := self.structure.endings) is None:
+            return np.zeros(2 * len(self.node), bool)
+        ended = self.ended | (self.seen.states == endings.ended_state[self.node])
+        return np.concat([ended | endings.stopped(self.seen.states, self.node), ended])
+
+    def check_endings(self, where: Callable[[int], str]) -> None:
+        """Refuse a row that contradicts a terminal state. Later rows may repeat such a state, unpaid."""
+        if (endings := self.structure.endings) is None:
+            return
+        (states, _, rewards, _), nodes = self.seen, self.structure.wiring.nodes
+        for row in np.flatnonzero(self.ended & (states >= 0) & ~endings.stopped(states, self.node)).tolist():
+            node = nodes[self.node[row]]
+            raise InputError(
+                f"{where(row)}: node {node.name!r} is in state {node.states[states[row]]!r}, but nothing "
+                "follows the terminal state that its episode has reached: give a new episode another id"
+            )
+        payoffs = np.where(self.ended, 0, endings.payoff(states, self.node))
+        for row in np.flatnonzero(contradicts(rewards, payoffs)).tolist():
+            known = "follows a terminal state, and earns" if self.ended[row] else "has the terminal payoff"
+            raise InputError(
+                f"{where(row)}: node {nodes[self.node[row]].name!r} {known} {payoffs[row]:g}, not "
+                f"{rewards[row]:g}: leave the reward blank, or correct the payoff"
+            )
 
     def observe(self, structure: Structure) -> Observations:
         """Return every row's reward observation, then every row's transition, as `observe` would."""
@@ -128,7 +163,7 @@ class Rows:
         cells, found = np.full(count + 1, -1, np.int32), np.empty((2, count), np.int32)  # row -1 has no cell
         for at in blocks:
             node = self.node[at]
-            cells[at] = _cell(states[at], actions[at], structure.wiring.action_counts.take(node))
+            cells[at] = _cell(structure, states[at], actions[at], node)
             found[0, at] = _paid(structure.reward_offsets.take(node), cells[at], rewards[at])
         for at in blocks:
             # Transposed, so that each parent's column is contiguous.
@@ -136,7 +171,8 @@ class Rows:
                 part.T.take(self.node[at], -1) for part in structure.row_addresses
             )
             rows = Addresses(offset, self.find(parents, at).T, base.T, stride.T)
-            found[1, at] = _moved(rows.find_known(structure.wiring.codes, cells), states[at])
+            reached = _unless_ended(structure, states[at], self.node[at])
+            found[1, at] = _moved(rows.find_known(structure.wiring.codes, cells), reached)
         values = np.concat([rewards, np.broadcast_to(np.nan, count) if readings is None else readings])
         return Observations(found.ravel(), values)
 
@@ -145,7 +181,7 @@ def observe(structure: Structure | FactoredStructure, episode: Any) -> Observati
     """Return every node's reward observation, then every node's transition, along the last axis.
 
     ``episode`` is an `Episode` or `Rows`; for a factored MDP, `Steps`. Works on NumPy and on JAX arrays.
-    An observation is dropped if anything that it needs is unknown.
+    An observation is dropped if anything that it needs is unknown, or if a terminal state fixes it.
     """
     if isinstance(episode, Rows):
         return episode.observe(structure)  # type: ignore[arg-type]
@@ -156,17 +192,41 @@ def observe(structure: Structure | FactoredStructure, episode: Any) -> Observati
         cells, rows = xp.split(found, [len(structure.rewards)], axis=-1)
         paid, moved, readings = _paid(0, cells, episode.rewards), _moved(rows, episode.following), None
     else:
-        cells = _cell(episode.states, episode.actions, structure.wiring.action_counts)
+        cells = _cell(structure, episode.states, episode.actions)
         rows = structure.row_addresses.find_known(xp.asarray(structure.wiring.codes), cells)
         paid = _paid(structure.reward_offsets, cells, episode.rewards)
-        moved, readings = _moved(rows, episode.states), episode.readings
+        moved, readings = _moved(rows, _unless_ended(structure, episode.states)), episode.readings
     readings = xp.full(moved.shape, xp.nan, episode.rewards.dtype) if readings is None else readings
     return Observations(xp.concat([paid, moved], axis=-1), xp.concat([episode.rewards, readings], axis=-1))
 
 
-def _cell(states: Any, actions: Any, action_counts: np.ndarray) -> Any:
-    known = (states >= 0) & (actions >= 0)
-    return states.__array_namespace__().where(known, states * action_counts + actions, -2 - states)
+def completed(structure: Structure, episodes: Episode) -> Episode:
+    """Return NumPy episodes with what their terminal states imply, so that rewards sum to the return.
+
+    A node in a terminal state earns its payoff, and its descendants are `ENDED` and earn 0.
+    """
+    if (endings := structure.endings) is None:
+        return episodes
+    states = np.where(endings.ended(episodes.states), endings.ended_state, episodes.states)
+    stopped, rewards = endings.stopped(states), episodes.rewards
+    rewards = np.where(stopped, endings.payoff(states).astype(rewards.dtype), rewards)
+    return Episode(states, np.where(stopped, 0, episodes.actions), rewards, episodes.readings)
+
+
+def contradicts(reward: Any, payoff: Any) -> Any:
+    """Return whether a reward and a payoff are both known, and differ by more than float32 rounds."""
+    return np.abs(reward - payoff) > 1e-6 * np.abs(payoff)
+
+
+def _cell(structure: Structure, states: Any, actions: Any, node: Any = slice(None)) -> Any:
+    if structure.endings:
+        states = _or_unknown(~structure.endings.stopped(states, node), states)
+    known, counts = (states >= 0) & (actions >= 0), structure.wiring.action_counts[node]
+    return states.__array_namespace__().where(known, states * counts + actions, -2 - states)
+
+
+def _unless_ended(structure: Structure, states: Any, node: Any = slice(None)) -> Any:
+    return _or_unknown(states != structure.endings.ended_state[node], states) if structure.endings else states
 
 
 def _paid(offsets: Any, cells: Any, rewards: Any) -> Any:

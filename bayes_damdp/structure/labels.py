@@ -15,6 +15,8 @@ type Label = Hashable
 type Space = tuple[Label, ...]
 
 MAX_LABELS = 1_000_000
+ENDED = "[ended]"
+"""The last state of a node that can follow a terminal state, and what a signal then carries."""
 
 
 def text(label: Label) -> str:
@@ -110,7 +112,14 @@ def space(value: Any, where: str) -> Space:
         raise InputError(f"{where} must be hashable labels other than None and NaN")
     if min(len(set(labels)), len(set(map(text, labels)))) < len(labels):
         raise InputError(f"{where} repeat a label")
+    if ENDED in labels:
+        raise InputError(f"{where} cannot include {ENDED!r}, which stands for what follows a terminal state")
     return labels
+
+
+def declared(labels: Space) -> Space:
+    """Return the labels that the user gave: all but `ENDED`."""
+    return labels[:-1] if labels[-1] == ENDED else labels
 
 
 def digest(*parts: object) -> str:

@@ -4,12 +4,13 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from bayes_damdp.errors import unknown
-from bayes_damdp.structure.labels import Label, Space, from_json, text, to_json
+from bayes_damdp.structure.labels import Label, Space, declared, from_json, text, to_json
 
 
 class Axis(NamedTuple):
@@ -32,11 +33,16 @@ class TableClass:
     members
         The nodes that read the table.
     possible
-        Which contexts the structure allows: every axis but a transition's last.
+        Which contexts can occur and are learned: every axis but a transition's last.
     reward_range
         Bounds on a mean reward; None for a transition.
     bins
         The edges that turn a numeric reading into the next state, where all members have the same.
+    fixed
+        Which contexts lie in or after a terminal state, and so are known; None if the members cannot end.
+        A transition there leads to `ENDED`.
+    payoffs
+        The rewards in those contexts, and NaN in the others.
     """
 
     key: str
@@ -46,10 +52,17 @@ class TableClass:
     possible: np.ndarray = field(repr=False)
     reward_range: tuple[float, float] | None = None
     bins: np.ndarray | None = None
+    fixed: np.ndarray | None = field(default=None, repr=False)
+    payoffs: np.ndarray | None = field(default=None, repr=False)
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
         return tuple(len(axis.labels) for axis in self.axes)
+
+    @cached_property
+    def declared_shape(self) -> tuple[int, ...]:
+        """The shape in which users give the table: no axis has `ENDED`."""
+        return tuple(len(declared(axis.labels)) for axis in self.axes)
 
     @cached_property
     def size(self) -> int:
@@ -61,9 +74,14 @@ class TableClass:
         return self.shape[-1] if self.kind == "transition" else 1
 
     @property
+    def support(self) -> np.ndarray:
+        """Which of the `outcomes` can follow a context that is learned: all but `ENDED`."""
+        return np.arange(self.outcomes) < (self.declared_shape[-1] if self.kind == "transition" else 1)
+
+    @property
     def possible_cells(self) -> np.ndarray:
-        """`possible` for each cell of the table."""
-        return np.repeat(self.possible, self.outcomes).reshape(self.shape)
+        """Which cells of the table are learned: those in the `support` of a `possible` context."""
+        return np.logical_and.outer(self.possible, self.support).reshape(self.shape)
 
     @property
     def measured(self) -> bool:
@@ -131,6 +149,51 @@ class Layout:
     def table(self, vector: Any, key: str) -> Any:
         """Return one class's table from vectors along the last axis."""
         return vector[..., self.span(key)].reshape(*vector.shape[:-1], *self.classes[key].shape)
+
+    def completed(self, vector: Any) -> Any:
+        """Return vectors, along the last axis, with what terminal states fix laid over them.
+
+        Rewards get their payoffs, fixed rows lead to `ENDED`, and other rows are conditioned on not doing
+        so. Works on NumPy and on JAX arrays.
+        """
+        if all(fixed is None for _, fixed, _ in self._runs):
+            return vector
+        xp, lead, parts = vector.__array_namespace__(), vector.shape[:-1], []
+        for span, fixed, payoffs in self._runs:
+            part = vector[..., span]
+            if payoffs is not None:
+                part = xp.where(fixed, payoffs.astype(part.dtype), part)
+            elif fixed is not None:
+                rows = part.reshape(*lead, len(fixed), -1)
+                ended = np.arange(rows.shape[-1]) == rows.shape[-1] - 1
+                total = rows[..., :-1].sum(-1, keepdims=True)
+                rows = rows / xp.where(total > 0, total, 1)
+                part = xp.where(fixed[:, None] | ended, fixed[:, None] & ended, rows).reshape(*lead, -1)
+            parts.append(part)
+        return xp.concat(parts, axis=-1)
+
+    @cached_property
+    def fixed(self) -> np.ndarray:
+        """Which cells terminal states fix."""
+        cells = np.zeros(self.size, bool)
+        for key, table in self.classes.items():
+            if table.fixed is not None:
+                cells[self.span(key)] = np.logical_or.outer(table.fixed, ~table.support).ravel()
+        return cells
+
+    @cached_property
+    def _runs(self) -> list[tuple[slice, np.ndarray | None, np.ndarray | None]]:
+        """The span, fixed contexts and payoffs of each run of classes that `completed` treats alike."""
+
+        def joined(parts: list[np.ndarray | None]) -> np.ndarray | None:
+            return None if parts[0] is None else np.concatenate(parts, axis=None)  # type: ignore[arg-type]
+
+        runs = []
+        for _, run in groupby(self.classes.values(), lambda c: c.fixed is None or (c.kind, c.outcomes)):
+            tables = list(run)
+            span = slice(self.offsets[tables[0].key], self.span(tables[-1].key).stop)
+            runs.append((span, joined([c.fixed for c in tables]), joined([c.payoffs for c in tables])))
+        return runs
 
     def owners(self) -> np.ndarray:
         """Return each cell's class, as a position in ``classes``."""

@@ -11,7 +11,17 @@ import numpy as np
 
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.structure import arrays
-from bayes_damdp.structure.labels import Label, Space, is_number, natural_order, space, spell, text
+from bayes_damdp.structure.labels import (
+    ENDED,
+    Label,
+    Space,
+    by_name,
+    is_number,
+    natural_order,
+    space,
+    spell,
+    text,
+)
 
 MAX_NODES = 1_000_000
 MAX_EDGES = 2_000_000
@@ -24,6 +34,7 @@ class Link:
     """An edge, as its child sees it.
 
     ``signal`` maps the parent's (state, action) to one of ``signals`` values; None passes the pair.
+    If the parent can end, the last of those values says that it has stopped.
     """
 
     parent: Label
@@ -35,7 +46,11 @@ class Link:
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """One node's declaration. Its cell number is ``state * len(actions) + action``."""
+    """One node's declaration. Its cell number is ``state * len(actions) + action``.
+
+    ``terminal`` holds the payoff of each terminal state, by label. If the node or an ancestor has any,
+    ``states`` closes with `ENDED`. In all those states any action is legal, and none matters.
+    """
 
     name: Label
     states: Space
@@ -47,6 +62,24 @@ class Node:
     spelling: tuple[str, str]
     layer: int
     links: tuple[Link, ...]
+    terminal: Mapping[Label, float]
+
+    @property
+    def can_end(self) -> bool:
+        """Whether it or an ancestor has a terminal state."""
+        return self.states[-1] == ENDED
+
+    @cached_property
+    def payoffs(self) -> np.ndarray:
+        """What each state is known to pay: a terminal one its payoff, `ENDED` 0, and any other NaN."""
+        if not self.can_end:
+            return np.broadcast_to(np.nan, len(self.states))
+        return np.array([*(self.terminal.get(state, np.nan) for state in self.states[:-1]), 0])
+
+    @property
+    def stops(self) -> np.ndarray:
+        """Which states nothing follows."""
+        return ~np.isnan(self.payoffs)
 
     @cached_property
     def _positions(self) -> dict[str, dict[str, int]]:
@@ -101,7 +134,8 @@ def read_nodes(graph: nx.DiGraph) -> tuple[Node, ...]:
         layer = earliest
         if attributes.get("layer") is not None:
             layer = arrays.whole(attributes["layer"], f"the layer of node {name!r}", earliest, MAX_NODES)
-        nodes[name] = _node(name, attributes, layer, links)
+        follows_end = any(nodes[link.parent].can_end for link in links)
+        nodes[name] = _node(name, attributes, layer, links, follows_end)
     return tuple(sorted(nodes.values(), key=lambda node: (node.layer, natural_order(node.name))))
 
 
@@ -123,7 +157,9 @@ def topological_order(graph: nx.DiGraph) -> list[Label]:
         raise InputError(f"the graph has a cycle: {' -> '.join([*cycle, cycle[0]])}") from None
 
 
-def _node(name: Label, attributes: Mapping[str, Any], layer: int, links: tuple[Link, ...]) -> Node:
+def _node(
+    name: Label, attributes: Mapping[str, Any], layer: int, links: tuple[Link, ...], follows_end: bool
+) -> Node:
     for required in ("states", "actions"):
         if attributes.get(required) is None:
             raise InputError(f"node {name!r} needs the attribute {required!r}: a count or a list of labels")
@@ -132,9 +168,10 @@ def _node(name: Label, attributes: Mapping[str, Any], layer: int, links: tuple[L
     shape = len(states), len(actions)
     if shape[0] * shape[1] > MAX_TABLE_CELLS:
         raise InputError(f"node {name!r} has more than {MAX_TABLE_CELLS:,} pairs of state and action")
-    legal = _all_legal(shape)
+    terminal, legal = _terminal(name, attributes.get("terminal"), states), _all_legal(shape)
     if attributes.get("legal") is not None:
         legal = arrays.mask(attributes["legal"], f"the legal mask of node {name!r}", shape)
+        legal[[state in terminal for state in states]] = True
         if not legal.any(1).all():
             raise InputError(f"node {name!r} has no legal action in state {states[legal.any(1).argmin()]!r}")
     bins = None
@@ -145,7 +182,24 @@ def _node(name: Label, attributes: Mapping[str, Any], layer: int, links: tuple[L
             raise InputError(f"{where} must increase")
     transition, reward = (class_name(name, attributes.get(k)) for k in ("transition_class", "reward_class"))
     spelling = spell(states), spell(actions)
-    return Node(name, states, actions, legal, bins, transition, reward, spelling, layer, links)
+    if terminal or follows_end:
+        spelling = f"{spelling[0]}!{spell(tuple(terminal))}", spelling[1]
+        states, legal = (*states, ENDED), np.pad(legal, ((0, 1), (0, 0)), constant_values=True)
+    return Node(name, states, actions, legal, bins, transition, reward, spelling, layer, links, terminal)
+
+
+def _terminal(name: Label, given: Any, states: Space) -> dict[Label, float]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping):
+        raise InputError(
+            f"node {name!r}: 'terminal' must map each terminal state to its payoff, not {given!r}"
+        )
+    payoffs = by_name(given, states, "state", f"the terminal states of node {name!r}", every=False)
+    return {
+        state: float(arrays.numbers(payoff, f"the payoff of state {state!r} of node {name!r}", ()))
+        for state, payoff in payoffs.items()
+    }
 
 
 @lru_cache(maxsize=256)
@@ -190,7 +244,12 @@ def _link(parent: Node, child: Label, attributes: Mapping[str, Any]) -> Link:
     if table is None or size is None:
         raise InputError(f"{where} needs both 'signal' (a table) and 'signals' (how many values it has)")
     size = arrays.whole(size, f"the signals of {where}", 1, MAX_TABLE_CELLS)
-    signal = arrays.numbers(table, f"the signal of {where}", parent.legal.shape) * parent.legal
+    shape = len(parent.states) - parent.can_end, len(parent.actions)
+    sends = parent.legal & ~parent.stops[:, None]
+    signal = arrays.numbers(table, f"the signal of {where}", shape) * sends[: shape[0]]
     if ((signal < 0) | (signal >= size) | (signal % 1 != 0)).any():
         raise InputError(f"the signal of {where} must hold whole numbers from 0 to {size - 1}")
-    return Link(parent.name, kind, signal.astype(np.int32), size, f"s{size}")
+    if not parent.can_end:
+        return Link(parent.name, kind, signal.astype(np.int32), size, f"s{size}")
+    signal = np.where(parent.stops[:, None], size, np.pad(signal, ((0, 1), (0, 0))))
+    return Link(parent.name, kind, signal.astype(np.int32), size + 1, f"s{size}!")

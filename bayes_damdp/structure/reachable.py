@@ -46,7 +46,8 @@ class _TooMany(Exception):
 
 def reachable(structure: Structure, vector: np.ndarray | None = None) -> Reachable:
     """Return what can occur in the model ``vector``, or in any model on the structure if None."""
-    support = np.ones(structure.layout.size, bool) if vector is None else vector > 0
+    layout = structure.layout
+    support = (layout.completed(np.ones(layout.size, np.float32)) if vector is None else vector) > 0
 
     @cache
     def listed() -> tuple[np.ndarray | None, tuple[Frontier, ...] | None]:

@@ -1,6 +1,6 @@
 """Who depends on whom, and which nodes share a table."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from functools import cached_property
 from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal
@@ -10,7 +10,8 @@ import numpy as np
 
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.structure.classes import Range, find_classes, own_key, reward_key, transition_key
-from bayes_damdp.structure.labels import Label, counted, digest, from_json, text, to_json
+from bayes_damdp.structure.endings import Endings
+from bayes_damdp.structure.labels import Label, Space, counted, declared, digest, from_json, text, to_json
 from bayes_damdp.structure.layout import Layout
 from bayes_damdp.structure.nodes import Node, read_nodes
 from bayes_damdp.structure.stages import Factor, Stage, factor
@@ -27,8 +28,10 @@ class Structure:
     ----------
     graph
         A DAG whose nodes have ``states`` and ``actions``, each a count or a list of labels. Nodes may
-        have ``legal``, ``transition_class``, ``reward_class``, ``bins`` and ``layer``; edges may have
-        ``kind``, ``signal`` with ``signals``, and ``slot``. The graph is read, not kept.
+        have ``legal``, ``transition_class``, ``reward_class``, ``bins``, ``layer`` and ``terminal``;
+        edges may have ``kind``, ``signal`` with ``signals``, and ``slot``. The graph is read, not kept.
+        ``terminal`` maps a state to its payoff: a node in that state earns the payoff, and its
+        descendants do not take place.
     share
         ``"spaces"`` is the paper's rule: nodes share a table when its axes have the same labels.
         ``"none"`` gives each node its own.
@@ -95,7 +98,13 @@ class Structure:
             (node.name, node.states, node.actions, *(link.kind for link in node.links)) for node in nodes
         ]
         classes = self.transition_class, self.reward_class, self.reward_range
-        return digest(self.wiring.fingerprint, labels, classes, *(node.bins for node in nodes))
+        payoffs = (node.payoffs for node in nodes if node.terminal)
+        return digest(self.wiring.fingerprint, labels, classes, *(node.bins for node in nodes), *payoffs)
+
+    @cached_property
+    def endings(self) -> Endings | None:
+        """What the terminal states imply for an episode; None if there are none."""
+        return Endings(self.wiring.nodes) if any(node.terminal for node in self.wiring.nodes) else None
 
     def node(self, name: Label) -> Node:
         """Return the node with this name, or with a name that is written the same."""
@@ -135,11 +144,24 @@ class Structure:
             """Give nodes that read the same cells one array, which a planner then reads once."""
             return Factor(own.scope, distinct.setdefault(own.values.tobytes(), own.values))
 
+        built: dict[Hashable, Factor] = {}
+
+        def transition(at: int) -> Factor:
+            """Build a factor once for all the nodes that read one table in the same way."""
+            reads = [wiring.inputs[link] for link in wiring.nodes[at].links]
+            variables = [*(variable for read in reads for variable in read.variables), wiring.state[at]]
+            ordered = sorted(variables)
+            ranks = tuple(map(ordered.index, variables))
+            key = self.row_addresses.offset[at], ranks, *((r.signal.shape, r.signal.tobytes()) for r in reads)
+            if key not in built:
+                built[key] = shared(factor(ranks, self._transition_cells(at)))
+            return Factor(tuple(ordered[rank] for rank in built[key].scope), built[key].values)
+
         return tuple(
             Stage(
                 tuple(wiring.decisions[at] for at in layer),
                 tuple(shared(self._reward_factor(at)) for at in layer),
-                {wiring.state[at]: shared(self._transition_factor(at)) for at in following},
+                {wiring.state[at]: transition(at) for at in following},
             )
             for layer, following in pairwise(layers)
         )
@@ -149,17 +171,13 @@ class Structure:
         cells = self.reward_offsets[at] + np.arange(legal.size, dtype=np.int32).reshape(legal.shape)
         return factor((self.wiring.state[at], self.wiring.decisions[at].action), cells)
 
-    def _transition_factor(self, at: int) -> Factor:
+    def _transition_cells(self, at: int) -> np.ndarray:
         node = self.wiring.nodes[at]
-        variables: list[int] = []
         rows = np.zeros((), np.int32)
         for link in node.links:
-            read = self.wiring.inputs[link]
-            variables += read.variables
-            rows = np.add.outer(rows * link.signals, read.signal)
+            rows = np.add.outer(rows * link.signals, self.wiring.inputs[link].signal)
         start = rows * len(node.states) + self.row_addresses.offset[at]
-        cells = np.add.outer(start, np.arange(len(node.states), dtype=np.int32))
-        return factor([*variables, self.wiring.state[at]], cells)
+        return np.add.outer(start, np.arange(len(node.states), dtype=np.int32))
 
     def to_graph(self) -> nx.DiGraph:
         """Return a graph that declares this structure, to edit and build another from."""
@@ -167,19 +185,23 @@ class Structure:
         for name, node in self.nodes.items():
             earliest = max((self.nodes[parent].layer + 1 for parent in self.parents[name]), default=0)
             attributes = {
-                "states": len(node.states) if node.states is counted(len(node.states)) else node.states,
-                "actions": len(node.actions) if node.actions is counted(len(node.actions)) else node.actions,
-                "legal": None if node.legal.all() else node.legal,
+                "states": _stated(declared(node.states)),
+                "actions": _stated(node.actions),
+                "legal": None if node.legal.all() else node.legal[: len(declared(node.states))],
                 "bins": node.bins,
                 "layer": None if node.layer == earliest else node.layer,
                 "transition_class": node.transition_class,
                 "reward_class": node.reward_class,
+                "terminal": dict(node.terminal) or None,
             }
             graph.add_node(name, **{key: value for key, value in attributes.items() if value is not None})
             for slot, link in enumerate(node.links):
                 edge: dict[str, Any] = {"slot": slot} if len(node.links) > 1 else {}
                 edge |= {"kind": link.kind} if link.kind else {}
-                edge |= {} if link.signal is None else {"signal": link.signal, "signals": link.signals}
+                if link.signal is not None and self.nodes[link.parent].can_end:
+                    edge |= {"signal": link.signal[:-1] % (link.signals - 1), "signals": link.signals - 1}
+                elif link.signal is not None:
+                    edge |= {"signal": link.signal, "signals": link.signals}
                 graph.add_edge(link.parent, name, **edge)
         return graph
 
@@ -204,8 +226,10 @@ class Structure:
     def to_json(self) -> dict[str, Any]:
         """Return the declaration as plain values."""
 
-        def plain(attributes: Mapping[str, Any]) -> dict[str, Any]:
-            return {k: v.tolist() if isinstance(v, np.ndarray) else to_json(v) for k, v in attributes.items()}
+        def plain(value: Any) -> Any:
+            if isinstance(value, Mapping):
+                return {text(key): plain(entry) for key, entry in value.items()}
+            return value.tolist() if isinstance(value, np.ndarray) else to_json(value)
 
         graph = self.to_graph()
         return {
@@ -224,3 +248,9 @@ class Structure:
         graph.add_nodes_from((from_json(name), attributes) for name, attributes in stored["nodes"])
         graph.add_edges_from((from_json(u), from_json(v), attributes) for u, v, attributes in stored["edges"])
         return Structure(graph, share=stored["share"], reward_range=stored["reward_range"])
+
+
+def _stated(labels: Space) -> int | Space:
+    """Return the count that stands for these labels, if one does."""
+    numbered = labels == counted(len(labels)) and all(type(label) is int for label in labels)
+    return len(labels) if numbered else labels
