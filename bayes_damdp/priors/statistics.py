@@ -21,7 +21,8 @@ class Statistics(NamedTuple):
         For a transition, how often that next state followed; for a reward, how often it was paid.
     mean, squares
         The mean of the numbers seen, and their summed squared distances from it. They cover the
-        leading cells that have numbers: rewards, and states binned from a reading.
+        leading cells that have numbers: rewards, and states binned from a reading. Where all of a cell's
+        numbers were equal, ``mean`` is exactly that number and ``squares`` exactly 0.
     histogram
         For each reward cell, how often each of the values that the priors list was paid.
     """
@@ -63,10 +64,12 @@ def accumulate(statistics: Statistics, observations: Observations, values: np.nd
         # After a million visits a step is about float32's last bit, and would round one way each time.
         # An even spread of offsets within that bit makes the rounding unbiased.
         offset = (after.astype(np.uint32) * GOLDEN).astype(totals.dtype) / 2.0**32 - 0.5
-        return _add(totals, cell, amount + offset * xp.spacing(at(totals)))
+        return _add(totals, cell, amount + (amount != 0) * offset * xp.spacing(at(totals)))
 
-    mean = nudged(statistics.mean, (value - at(statistics.mean)) / after)
-    shift = before / xp.maximum(after - before, 1) * (at(mean) - at(statistics.mean)) ** 2
+    # A new cell starts from one of its own numbers, so that equal numbers add exactly nothing.
+    start = _set(statistics.mean, xp.where(before == 0, cell, -1), value)
+    mean = nudged(start, (value - at(start)) / after)
+    shift = before / xp.maximum(after - before, 1) * (at(mean) - at(start)) ** 2
     squares = nudged(statistics.squares, (value - at(mean)) ** 2 + shift)
     histogram = statistics.histogram
     if len(values):
@@ -82,7 +85,9 @@ def pool(statistics: Statistics, group: Any, groups: int) -> Statistics:
     xp, _ = namespaces(statistics, group)
     group, empty = xp.asarray(group), xp.zeros(groups)
     count = _add(empty, group, statistics.count)
-    mean = _add(empty, group, statistics.count / xp.maximum(count, 1)[group] * statistics.mean)
+    start = _set(empty, xp.where(statistics.count > 0, group, -1), statistics.mean)
+    shares = statistics.count / xp.maximum(count, 1)[group]
+    mean = start + _add(empty, group, shares * (statistics.mean - start[group]))
     squares = _add(empty, group, statistics.squares + statistics.count * (statistics.mean - mean[group]) ** 2)
     return Statistics(count, mean, squares, None)
 
@@ -94,3 +99,12 @@ def _add(totals: Any, cell: Any, amount: Any) -> Any:
     inside = (cell >= 0) & (cell < len(totals))
     weights = None if np.isscalar(amount) else amount[inside]
     return totals + np.bincount(cell[inside], weights, len(totals))
+
+
+def _set(totals: Any, cell: Any, value: Any) -> Any:
+    """Set the given cells as `_add` adds to them. Of several values for one cell, any one is kept."""
+    if not isinstance(cell, np.ndarray):
+        return totals.at[cell].set(value.astype(totals.dtype), mode="drop", wrap_negative_indices=False)
+    inside, totals = (cell >= 0) & (cell < len(totals)), np.array(totals, float)
+    totals[cell[inside]] = value[inside]
+    return totals
