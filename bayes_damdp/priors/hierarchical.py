@@ -131,6 +131,10 @@ class ShrunkRows(_Shrunk):
     counts: Any
     chains: Chains | None = None
 
+    @property
+    def loop_approximation(self) -> str:
+        return "Hierarchical transitions are drawn from a closed-form approximation of their posterior"
+
     def model(self, observations: Observations) -> jax.Array:
         strength, shared = self._declare_strength(), dirichlet_rows("class_table", self.concentration)
         weights = jnp.broadcast_to(jnp.maximum(strength * shared, SMALLEST_PROBABILITY), self.counts.shape)

@@ -19,6 +19,7 @@ from bayes_damdp.priors.chains import Chains, persevere
 from bayes_damdp.priors.draw import Draw, map_parameters
 from bayes_damdp.priors.program import Program
 from bayes_damdp.priors.statistics import Statistics
+from bayes_damdp.priors.support import Support
 from bayes_damdp.structure import Observations, arrays
 from bayes_damdp.structure.damdp import checked_table
 
@@ -36,7 +37,8 @@ class NumPyro(NamedTuple):
     function
         Takes the `TableClass` of each class that the prior covers, by key, and samples whatever parameters
         it likes. Returns, by class key, transition probabilities, or the rewards' distribution, or mean
-        rewards that are then not part of the likelihood. Each is broadcast to its table's shape.
+        rewards that are then not part of the likelihood. Each is broadcast to its table's shape. A reward
+        outside its distribution's support is refused, and so is a ``numpyro.param``.
     method
         ``"nuts"``, or ``"svi"`` for a Normal approximation in the unconstrained space.
     draws, warmup
@@ -78,7 +80,7 @@ class NumPyro(NamedTuple):
             raise InputError(f"growth must be more than 1, not {self.growth!r}")
         values = () if self.values is None else tuple(reward_values(self.values, block).tolist())
         lengths = arrays.whole(self.warmup, "warmup", 1, 10**6), arrays.whole(self.draws, "draws", 4, 10**6)
-        program = Program(self.function, block, values, *lengths)
+        program = Program(self.function, block, values, *lengths).vetted()
         return Inferred(program, self.method, growth, *_unobserved(program))
 
 
@@ -87,6 +89,12 @@ def _unobserved(program: Program) -> tuple[Chains, np.ndarray, np.ndarray]:
     cells = np.zeros(program.block.size)
     nothing = Statistics(cells, cells, cells, np.zeros((len(cells), len(program.values))))
     chains = jax.device_get(compiled.from_prior(program, as_key(0), nothing))
+    for (key, name), share in jax.device_get(compiled.invalid_shares(program, chains)).items():
+        if share:
+            raise InputError(
+                f"the NumPyro prior gives class {key!r} invalid {name} in {100 * share:.3g}% of its draws: "
+                "sample from a distribution with the right range, or transform the draw"
+            )
     return chains, *_moments(program, chains)
 
 
@@ -121,6 +129,10 @@ class Inferred:
     def approximation(self) -> str | None:
         return "SVI fitted a Normal to the unconstrained parameters" if self.method == "svi" else None
 
+    @property
+    def loop_approximation(self) -> str:
+        return f"a NumPyro prior is refitted only when the experience has grown {self.growth:g}-fold"
+
     def model(self, observations: Observations) -> jax.Array:
         draw, (cell, value) = self.program.declare(), map(np.asarray, observations)
         terms, start = jnp.zeros(len(cell)), 0
@@ -137,6 +149,14 @@ class Inferred:
         return draw.cells
 
     def refit(self, statistics: Statistics, key: jax.Array) -> Self:
+        block = self.program.block
+        learns = any(table.kind == "transition" for table in block.classes) or self.sample(key).rewards
+        if not learns:
+            raise InputError(
+                f"the NumPyro prior for class {block.classes[0].key!r} returns only mean rewards, so it "
+                "would ignore all that was observed: return their distribution, as in dist.Normal(mean, sd)"
+            )
+        Support.of(self, block).check(statistics, block)
         # In the ambient precision: JAX miscompiles a function's NumPy constants if it is traced in both.
         seen = jax.tree.map(lambda part: np.asarray(part, float), statistics)
         chains = persevere(

@@ -26,11 +26,11 @@ def reward_log_likelihood(distribution: Any, seen: Statistics, values: Any) -> A
         # Where a value was not seen, a safe one stands in, so that no gradient meets a log of 0.
         usual = jnp.asarray(values)[counts.argmax(0)]
         terms = (
-            jnp.where(count > 0, count * distribution.log_prob(jnp.where(count > 0, value, usual)), 0)
+            jnp.where(count > 0, count * _log_prob(distribution, jnp.where(count > 0, value, usual)), 0)
             for value, count in zip(values, counts, strict=True)
         )
         return sum(terms)
-    if not isinstance(distribution, (dist.Normal, *LINEAR)):
+    if type(distribution) not in (dist.Normal, *LINEAR):
         raise InputError(
             f"the likelihood of {type(distribution).__name__} rewards cannot be had from their count, mean "
             "and spread. Use Normal, Bernoulli, Binomial, Poisson or Exponential, or list the rewards' values"
@@ -39,3 +39,10 @@ def reward_log_likelihood(distribution: Any, seen: Statistics, values: Any) -> A
     return (
         at_mean if isinstance(distribution, LINEAR) else at_mean - seen.squares / (2 * distribution.scale**2)
     )
+
+
+def _log_prob(distribution: Any, reward: Any) -> Any:
+    """Return ``log_prob``, which by itself may ignore a support whose ends are parameters."""
+    support = distribution.support
+    low, high = getattr(support, "lower_bound", -jnp.inf), getattr(support, "upper_bound", jnp.inf)
+    return jnp.where((low <= reward) & (reward <= high), distribution.log_prob(reward), -jnp.inf)

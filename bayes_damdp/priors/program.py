@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import wraps
 from typing import Any
 
@@ -16,12 +16,15 @@ from numpyro.infer.autoguide import AutoMultivariateNormal
 from numpyro.infer.util import log_density
 
 from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.planning.keys import as_key
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.chains import CHAINS, Chains
 from bayes_damdp.priors.draw import Draw, broadcast
 from bayes_damdp.priors.likelihood import reward_log_likelihood
 from bayes_damdp.priors.statistics import Statistics
+from bayes_damdp.priors.vetting import Vetting, check_distribution
 from bayes_damdp.structure import TableClass
+from bayes_damdp.structure.labels import digest
 
 SVI_STEPS = 3000
 
@@ -47,6 +50,25 @@ class Program:
     values: tuple[float, ...]
     warmup: int
     draws: int
+    fingerprint: str = ""
+
+    @_alone
+    def vetted(self) -> "Program":
+        """Return the program with a hash of what its function now computes, or refuse the function.
+
+        Compiled code is then not reused after a variable that the function reads has changed.
+        """
+
+        def traced() -> str:
+            closed = jax.make_jaxpr(lambda key: handlers.seed(Vetting(self.declare), key)())(as_key(0))
+            return digest(str(closed.jaxpr), *map(np.asarray, closed.consts))
+
+        if (fingerprint := traced()) != traced():
+            raise InputError(
+                "the NumPyro prior computes something else each time that it is called: "
+                "draw its random numbers with numpyro.sample"
+            )
+        return replace(self, fingerprint=fingerprint)
 
     def declare(self) -> Draw:
         """Run the user's function; return its cells and its rewards' distributions."""
@@ -71,6 +93,7 @@ class Program:
                     f"the NumPyro prior's table for class {key!r} must have shape {table.shape}, not {shape}"
                 )
             if random:
+                check_distribution(given[key], key)
                 rewards[key] = broadcast(given[key], table.shape)
             tables[key] = jnp.broadcast_to(
                 rewards[key].mean if random else jnp.asarray(given[key]), table.shape
@@ -109,12 +132,6 @@ class Program:
             raise InputError(
                 "the NumPyro prior samples nothing: use bd.priors.Known for tables that are certain"
             )
-        for name, site in sites.items():
-            if site["is_observed"] or site["fn"].support.is_discrete:
-                raise InputError(
-                    f"site {name!r} of the NumPyro prior is observed or discrete. It may only sample "
-                    "continuous parameters: the likelihood comes from the tables that it returns"
-                )
         return {name: site["value"] for name, site in sites.items()}
 
 
@@ -187,6 +204,27 @@ def moments(program: Program, chains: Chains) -> tuple[jax.Array, jax.Array]:
 
     mean, squares = jax.lax.fori_loop(0, chains.diverging.size, add, (jnp.zeros(program.block.size),) * 2)
     return mean, squares / chains.diverging.size
+
+
+@jax.jit(static_argnums=0)
+def invalid_shares(program: Program, chains: Chains) -> dict[tuple[str, str], jax.Array]:
+    """Return, by class and parameter, the share of the draws in which a possible context's is invalid."""
+
+    def invalid(position: jax.Array) -> dict[tuple[str, str], jax.Array]:
+        draw = program.at({name: values[0, 0] for name, values in chains.at(position).draws.items()})
+        valid, start = {}, 0
+        for table in program.block.classes:
+            cells, start = draw.cells[start : start + table.size].reshape(table.shape), start + table.size
+            if table.kind == "transition":
+                fine = {"probabilities": (cells >= -1e-6).all(-1) & (jnp.abs(cells.sum(-1) - 1) < 1e-3)}
+            else:
+                rewards = draw.rewards.get(table.key)
+                limits = {} if rewards is None else rewards.arg_constraints
+                fine = {name: limit(getattr(rewards, name)) for name, limit in limits.items()}
+            valid |= {(table.key, name): (one | ~table.possible).all() for name, one in fine.items()}
+        return jax.tree.map(jnp.logical_not, valid)
+
+    return jax.tree.map(jnp.mean, jax.lax.map(invalid, jnp.arange(chains.diverging.size)))
 
 
 @jax.jit(static_argnums=0)

@@ -107,6 +107,10 @@ class LinearStates(_Regressed):
     chains: Chains | None = None
     means: Any = None
 
+    @property
+    def loop_approximation(self) -> str:
+        return "a Regression fills in any missing readings by expectation-maximisation"
+
     def model(self, observations: Observations) -> jax.Array:
         (cell, reading), (mean, sd) = observations, self._scaled(*self.linear.model())
         unread, context = jnp.isnan(reading), jnp.asarray(self.bins.context)[cell]

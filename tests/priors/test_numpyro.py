@@ -1,5 +1,7 @@
 """A user's NumPyro model against closed forms, and what happens when its fit fails."""
 
+import itertools
+
 import arviz as az
 import jax
 import jax.numpy as jnp
@@ -7,12 +9,16 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 import bayes_damdp as bd
-from bayes_damdp.priors import Chains, NotConverged, NumPyro, Statistics
+from bayes_damdp.posterior.support import reward_support
+from bayes_damdp.priors import Block, Chains, NotConverged, NumPyro, Statistics
 from bayes_damdp.priors.likelihood import reward_log_likelihood
 from bayes_damdp.priors.program import by_nuts
+from bayes_damdp.priors.support import Support
 from models.flow_failure import flow_priors
 from tests.reference import chain, random_log, random_tables
 
@@ -109,6 +115,9 @@ def test_statistics_give_the_likelihood_ratio_of_the_single_rewards(family, valu
     np.testing.assert_allclose(ours, np.diff([one.log_prob(paid).sum() for one in pair]), rtol=1e-4)
 
 
+CALLS = itertools.count()
+
+
 def level():
     return numpyro.sample("level", dist.Normal())
 
@@ -122,8 +131,89 @@ def level():
         (lambda classes: dict.fromkeys(classes, dist.Laplace(level())), "list the rewards' values"),
         (lambda classes: dict.fromkeys(classes, 0.5), "samples nothing"),
         (lambda classes: dict.fromkeys(classes, numpyro.sample("on", dist.Bernoulli(0.5))), "discrete"),
+        (lambda classes: dict.fromkeys(classes, level() + numpyro.param("shift", 0.0)), "'shift'.*param"),
+        (lambda classes: dict.fromkeys(classes, level() + next(CALLS)), "each time"),
+        (lambda classes: dict.fromkeys(classes, level() + numpyro.prng_key()), "prng_key"),
+        (lambda classes: dict.fromkeys(classes, numpyro.handlers.scale(level, 9)()), "scaled"),
+        (lambda classes: dict.fromkeys(classes, numpyro.handlers.mask(level, False)()), "masked"),
+        (lambda classes: numpyro.plate("cells", 6, subsample_size=2), "subsamples"),
+        (lambda classes: dict.fromkeys(classes, dist.TruncatedNormal(level(), low=0)), "truncated"),
+        (lambda classes: dict.fromkeys(classes, dist.Normal(0, level())), "invalid scale in [45]"),
     ],
 )
 def test_a_bad_model_is_named(function, message):
     with pytest.raises(bd.InputError, match=message):
         bd.Posterior(chain(), bd.Priors(reward=NumPyro(function)))
+
+
+def test_probabilities_that_are_valid_only_on_average_are_refused():
+    def drifting(classes):
+        p = 0.5 + 0.3 * level()
+        return dict.fromkeys(classes, jnp.stack([p, 1 - p]))
+
+    with pytest.raises(bd.InputError, match="invalid probabilities"):
+        bd.Posterior(chain(1, 2, 1), bd.Priors(NumPyro(drifting)))
+
+
+def test_a_function_is_compiled_again_when_a_variable_that_it_reads_changes():
+    centres = np.zeros(2)
+
+    def around(classes):
+        return dict.fromkeys(classes, dist.Normal(centres.copy() + 0.01 * level(), 0.1))
+
+    for centres[:] in [0.2, 0.4], [0.9, 0.1]:
+        posterior = bd.Posterior(chain(1, 1, 2), bd.Priors(reward=NumPyro(around)))
+        np.testing.assert_allclose(posterior.mean().rewards["R(1x2)"][0], centres, atol=0.01)
+
+
+def paid(rewards, function):
+    """Return the posterior of two arms, of which the second paid ``rewards``."""
+    first = np.zeros((len(rewards), 1), int)
+    seen = bd.Episode(first, first + 1, np.array(rewards, float)[:, None])
+    return bd.Posterior(chain(1, 1, 2), bd.Priors(reward=NumPyro(function))).observe(seen)
+
+
+def test_a_model_without_any_likelihood_does_not_pass_its_prior_off_as_a_posterior():
+    with pytest.raises(bd.InputError, match="only mean rewards"):
+        paid([0.3, 0.4], lambda classes: dict.fromkeys(classes, level())).mean()
+
+
+@pytest.mark.parametrize(
+    ("family", "allowed", "impossible"),
+    [
+        (dist.Bernoulli, [0, 1], [-1, 0.5, 2]),
+        (lambda p: dist.Bernoulli(p * np.array([1, 0])), [0], [1]),
+        (lambda p: dist.Binomial(np.array([9, 3]), p), [0, 3], [4, 1.5]),
+        (dist.Poisson, [0, 700], [-1, 0.25]),
+        (lambda p: dist.Poisson(p * np.array([1, 0])), [0], [1]),
+        (dist.Exponential, [0, 0.1, 700], [-0.1]),
+    ],
+)
+def test_a_reward_outside_the_support_is_refused(family, allowed, impossible):
+    def model(classes):
+        return dict.fromkeys(classes, family(numpyro.sample("p", dist.Uniform(0.1, 0.9))))
+
+    rewards = np.array([*allowed, *impossible])
+    excluded = reward_support(paid(allowed, model).prior().whole).excludes(
+        np.ones(len(rewards), int), rewards
+    )
+    assert rewards[excluded].tolist() == impossible
+    for reward in impossible:
+        with pytest.raises(bd.InputError, match="likelihood allows"):
+            paid([reward], model).mean()
+
+
+@given(st.lists(st.integers(-3, 4), min_size=1, max_size=50), st.booleans(), st.sampled_from([4, np.inf]))
+def test_float32_statistics_of_possible_rewards_are_never_refused(rewards, whole, high):
+    seen = np.float32([[len(rewards)], [np.mean(rewards)], [len(rewards) * np.var(rewards)]])
+    block, ends = Block([chain(1, 1, 1).classes["R(1x1)"]]), np.array([[-3], [high], [min(rewards) + 0.01]])
+    Support(ends[0], ends[1], np.array([whole])).check(Statistics(*seen, None), block)
+    if len(set(rewards)) == 1:
+        with pytest.raises(bd.InputError, match="likelihood allows"):
+            Support(ends[2], ends[1] + 1, np.array([whole])).check(Statistics(*seen, None), block)
+
+
+def test_a_support_that_ends_at_a_parameter_is_part_of_the_likelihood():
+    seen = Statistics(np.array(2), None, None, np.array([1, 1]))
+    found = [reward_log_likelihood(dist.Uniform(0, end, validate_args=False), seen, (1, 3)) for end in (2, 4)]
+    np.testing.assert_allclose(found, [-np.inf, 2 * np.log(1 / 4)], 1e-6)
