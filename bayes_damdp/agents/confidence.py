@@ -1,14 +1,17 @@
 """The confidence sets of the graph paper's Appendix D.1, for NumPy or JAX arrays.
 
-The widths are equations 22 and 23 as printed. The proof of Lemma D.2 also puts the number of classes
-inside the logarithms (equations 31 and 32), which would widen them a little.
+The widths are equations 22 and 23. The paper's rewards lie in [0, 1]; `noise_width` is for those that stray.
 """
 
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_damdp.structure import Structure
+from bayes_damdp.priors import Block, Statistics
+from bayes_damdp.structure import Layout, Structure
+
+LARGEST_EXPONENT = 80.0
+"""The most e-folds that float32 holds."""
 
 
 class Sizes(NamedTuple):
@@ -24,19 +27,25 @@ class Sizes(NamedTuple):
         The number of a member's parents, d.
     members
         The number of nodes in the class, m.
+    classes
+        The number of classes, which share the probability of a miss as in equations 31 and 32.
     """
 
     outcomes: Any
     pairs: Any
     parents: Any
     members: Any
+    classes: Any = 1
 
 
 def class_sizes(structure: Structure) -> dict[str, Sizes]:
     """Return the sizes of every class, by key."""
     pairs = max(node.legal.size for node in structure.nodes.values())
+    classes = len(structure.classes)
     return {
-        key: Sizes(table.outcomes, pairs, len(structure.parents[table.members[0]]), len(table.members))
+        key: Sizes(
+            table.outcomes, pairs, len(structure.parents[table.members[0]]), len(table.members), classes
+        )
         for key, table in structure.classes.items()
     }
 
@@ -53,26 +62,55 @@ def transition_width(visits: Any, episode: Any, sizes: Sizes, delta: Any = 0.05)
     0.773
     """
     xp = _namespace(visits)
-    spread = sizes.outcomes * xp.log(2 / delta) + 2 * sizes.parents * _confidence(xp, episode, sizes, delta)
+    spread = sizes.outcomes * xp.log(2 / delta * sizes.classes)
+    spread = spread + 2 * sizes.parents * _confidence(xp, episode, sizes, delta)
     return xp.sqrt(2 * spread / xp.maximum(visits, 1))
 
 
-def reward_width(visits: Any, episode: Any, sizes: Sizes, delta: Any = 0.05) -> Any:
-    """Return the radius around the average reward of a cell with this many ``visits`` (equation 23).
+def reward_width(
+    seen: Statistics, ends: tuple[Any, Any], episode: Any, sizes: Sizes, delta: Any = 0.05
+) -> Any:
+    """Return the radius around each cell's average reward, as a share of the range between ``ends``.
 
-    The paper's rewards lie in [0, 1], so multiply it by the width of the class's ``reward_range``.
+    It is the larger of equation 23, for rewards within the range, and a `noise_width` as sure.
 
     Examples
     --------
-    >>> round(float(reward_width(100, 50, Sizes(outcomes=1, pairs=6, parents=1, members=2))), 3)
-    0.306
+    >>> sizes = Sizes(outcomes=1, pairs=6, parents=1, members=2)
+    >>> seen = Statistics(np.array([100, 100]), np.array([0.5, 0.5]), np.array([1.0, 100.0]), None)
+    >>> reward_width(seen, (0, 1), 50, sizes).round(3).tolist()
+    [0.306, 0.679]
     """
-    xp = _namespace(visits)
-    return xp.sqrt(_confidence(xp, episode, sizes, delta) / xp.maximum(visits, 1))
+    xp = _namespace(seen.count)
+    confidence = _confidence(xp, episode, sizes, delta)
+    return xp.maximum(
+        xp.sqrt(confidence / xp.maximum(seen.count, 1)), noise_width(seen, ends, 2 * confidence)
+    )
+
+
+def noise_width(seen: Statistics, ends: tuple[Any, Any], confidence: Any) -> Any:
+    """Return a radius that misses the mean of Normal rewards with probability at most ``exp(-confidence)``.
+
+    It is a share of the range between ``ends``, and holds whatever the noise: the squares about the
+    average, over those about the true mean, are ``Beta((count - 1) / 2, 1 / 2)``, which is below ``x`` with
+    probability at most ``x ** ((count - 1) / 2)``. After one reward it is infinite.
+    """
+    xp, (low, high), count = _namespace(seen.count), ends, seen.count
+    # An average outside the range shows noise too, even if all the rewards were equal.
+    stray = (seen.mean - xp.clip(seen.mean, low, high)) / (high - low)
+    variance = seen.squares / (high - low) ** 2 / xp.maximum(count, 1) + stray**2
+    inflation = xp.expm1(xp.minimum(2 * confidence / xp.maximum(count - 1, 1), LARGEST_EXPONENT))
+    return xp.where(count > 1, xp.sqrt(variance) * xp.sqrt(inflation), xp.inf)
+
+
+def rewards_seen(statistics: Statistics, layout: Layout) -> tuple[Statistics, tuple[np.ndarray, np.ndarray]]:
+    """Return the statistics of a layout's reward cells, and the ends of each one's range."""
+    block = Block([table for table in layout.classes.values() if table.kind == "reward"])
+    return Statistics(*(part[: layout.rewards] for part in statistics)), block.reward_range()
 
 
 def _confidence(xp: Any, episode: Any, sizes: Sizes, delta: Any) -> Any:
-    return xp.log(sizes.pairs / delta * sizes.members * episode)
+    return xp.log(sizes.pairs / delta * sizes.members * sizes.classes * episode)
 
 
 def _namespace(visits: Any) -> Any:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_damdp.agents.confidence import Sizes, class_sizes, reward_width, transition_width
+from bayes_damdp.agents.confidence import Sizes, class_sizes, reward_width, rewards_seen, transition_width
 from bayes_damdp.agents.tally import Tally
 from bayes_damdp.errors import InputError
 from bayes_damdp.planning import Policy, kernels
@@ -34,7 +34,10 @@ class ConfidenceSets(NamedTuple):
         """Return the highest rewards, and the empirical rows with half their radius added to their sum."""
         visits = self.tally.visits()
         known, arguments = visits > 0, (visits, self.episode, self.sizes, self.delta)
-        rewards = self.tally.raised_rewards(self.scale * reward_width(*arguments))
+        seen, ends = rewards_seen(self.tally.statistics, self.tally.structure.layout)
+        sizes = Sizes(*(part[: len(seen.count)] for part in self.sizes))
+        widths = reward_width(seen, ends, self.episode, sizes, self.delta)
+        rewards = self.tally.raised_rewards(jnp.where(self.scale > 0, self.scale * widths, 0))
         movable = jnp.where(known, jnp.minimum(self.scale * transition_width(*arguments) / 2, 1), 1)
         rows = jnp.where(known, self.tally.estimate(), 1 / self.sizes.outcomes) * (1 + movable)
         return jnp.concatenate([rewards, rows[len(rewards) :]])
@@ -51,7 +54,8 @@ class Optimistic:
     Parameters
     ----------
     delta
-        The probability with which the sets may miss the truth.
+        The probability with which, in any one episode, some set may miss the truth. It holds for rewards
+        that stay within ``reward_range``, and for Normal noise of any size.
     scale
         Multiplies every width. The paper's, at 1, are wide enough to explore for a long time; less
         usually learns faster, and gives up the guarantee.

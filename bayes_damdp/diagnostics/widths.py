@@ -13,7 +13,7 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.planning import Problem
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import generator
-from bayes_damdp.priors import Priors
+from bayes_damdp.priors import Priors, Statistics
 from bayes_damdp.runs import posterior_of, truth_of
 
 REGIONS = ("confidence set", "credible interval")
@@ -30,8 +30,9 @@ def intervals(
     """Return the widths of the confidence sets of Appendix D.1 and of equal-tailed credible intervals.
 
     Both are taken over the contexts that were observed. The sets use ``delta = 1 - probability`` and
-    promise to hold everywhere at once, for any truth. The intervals promise ``probability`` cell by cell,
-    on average over truths drawn from the prior.
+    promise to hold everywhere at once, for any truth whose rewards stay within ``reward_range`` or have
+    Normal noise. A reward's set is cut off where it holds the whole range. The intervals promise
+    ``probability`` cell by cell, on average over truths drawn from the prior.
 
     Returns
     -------
@@ -54,15 +55,21 @@ def intervals(
         cells = cells[statistics.count[cells].any(1)]
         visits, exact = statistics.count[cells].sum(1), true[cells]
         if table.reward_range:
-            radius = reward_width(visits, episode, sizes[key], 2 * tail) * np.ptp(table.reward_range)
+            seen, ends = Statistics(*(part[cells[:, 0]] for part in statistics)), np.array(table.reward_range)
+            radius = reward_width(seen, table.reward_range, episode, sizes[key], 2 * tail) * np.ptp(ends)
             average, tested = statistics.mean[cells], ~np.isnan(exact)
+            radius = np.minimum(radius, np.abs(average - ends).max(1))
         else:
             radius = transition_width(visits, episode, sizes[key], 2 * tail)
             average, tested = statistics.count[cells] / visits[:, None], (exact > 0) & (exact < 1)
         distance, rounding = np.abs(average - exact).sum(1), 1e-6 * np.abs(exact)
         inside = tested & (low[cells] <= exact + rounding) & (exact - rounding <= high[cells])
         contexts = len(cells) or np.nan
-        values[:, 0, at] = radius.sum() / contexts, (~np.isnan(distance)).sum(), (distance <= radius).sum()
+        values[:, 0, at] = (
+            radius.sum() / contexts,
+            (~np.isnan(distance)).sum(),
+            (distance <= radius + rounding.sum(1)).sum(),
+        )
         values[:, 1, at] = (high[cells] - low[cells]).sum() / 2 / contexts, tested.sum(), inside.sum()
     kinds = [table.kind for table in layout.classes.values()]
     return xr.Dataset(

@@ -153,7 +153,22 @@ def test_the_radii_are_the_papers_and_the_normals():
     posterior = start.observe(seen)
     visits = CHAIN.layout.table(posterior.statistics.count, PAYS)
     sets, cells = intervals(posterior, draws=2000)["radius"].sel({"class": PAYS}).values
-    assert sets == pytest.approx(np.sqrt(np.log(6 * 3 * 3001 / 0.1) / visits).mean())
+    assert sets == pytest.approx(np.sqrt(np.log(6 * 3 * 3 * 3001 / 0.1) / visits).mean())
     assert cells == pytest.approx((1.645 * 0.3 / np.sqrt(visits)).mean(), rel=0.05)
     other = bd.DAMDP(CHAIN, truth.transitions, {PAYS: truth.rewards[PAYS] + 0.5})
     assert not intervals(posterior, other)["covered"].sel({"class": PAYS}).any()
+
+
+@pytest.mark.parametrize("episodes", [5, 200])
+def test_confidence_sets_all_hold_whatever_the_noise(episodes):
+    (_, _, truth), rng = observed(0), np.random.default_rng(0)
+    start, tables = (
+        bd.Posterior(CHAIN, bd.Priors(bd.priors.Dirichlet(), bd.priors.Normal(1))),
+        truth.transitions,
+    )
+    missed = 0
+    for noise in np.geomspace(0.1, 30, 30):
+        seen = chain_episodes([tables[MOVES]] * 2, [truth.rewards[PAYS]] * 3, episodes, rng, noise)
+        sets = intervals(start.observe(seen), truth, draws=2).sel(region="confidence set")
+        missed += bool((sets["covered"] < sets["checked"]).any())
+    assert missed <= 3

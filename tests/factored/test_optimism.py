@@ -5,7 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from bayes_damdp.agents.factored import DORL, FactoredSCAL
+import bayes_damdp as bd
+from bayes_damdp.agents.approximation import approximation_of
+from bayes_damdp.agents.factored import DORL, FactoredRmax, FactoredSCAL
 from bayes_damdp.agents.factored.confidence import optimistic_model
 from bayes_damdp.agents.factored.optimistic import truncate
 from bayes_damdp.agents.tally import Tally
@@ -98,3 +100,24 @@ def test_in_a_state_that_was_cut_the_mixture_is_worth_the_cap():
     keys = jax.random.split(jax.random.key(0), 4000)
     paying = jax.vmap(lambda key: agent.act(state, jnp.array([1]), key))(keys).mean()
     assert paying == pytest.approx(2 * 0.2, abs=0.03)
+
+
+@pytest.mark.parametrize("agent", [DORL(), FactoredSCAL(1.0), FactoredRmax()])
+def test_loud_noise_leaves_no_seed_stuck(agent):
+    arms = one_factor([[[1], [1]]], [[0.3, 0.7]])
+    noisy = bd.FactoredMDP(arms.structure, arms.transitions, arms.rewards, reward_noise=2)
+    regret = bd.run(noisy, {"agent": agent}, steps=8000, seeds=20)["regret"]
+    assert regret[..., -4000:].mean("step").max() < 0.2
+
+
+def test_a_few_equal_rewards_do_not_rule_out_a_coin():
+    structure = one_factor([[[1], [1]]], [[0, 1]]).structure
+    empty = Tally.empty(structure)
+    tails = Tally(structure, empty.statistics._replace(count=np.array([4, 4000, 4, 4000])))
+    np.testing.assert_allclose(optimistic(tails, DORL().widths(), 4004)[:2], [1, 0], atol=0.02)
+
+
+def test_it_says_when_it_plans_the_relaxation():
+    small, large = (bd.problems.named(name).structure for name in ("ring3", "ring10"))
+    assert not approximation_of(DORL(), DORL().init(small))
+    assert "relaxation" in approximation_of(DORL(), DORL().init(large))

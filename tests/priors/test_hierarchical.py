@@ -6,6 +6,7 @@ import pytest
 from scipy import special, stats
 
 import bayes_damdp as bd
+from bayes_damdp.agents.approximation import approximation_of
 from bayes_damdp.priors import Dirichlet, Hierarchical, NormalInverseGamma
 from tests.reference import chain, random_log, random_tables, uniform_graph
 
@@ -75,3 +76,11 @@ def test_a_new_node_starts_from_its_class_and_sharing_can_be_restored():
     np.testing.assert_allclose(shared.with_priors(priors).mean().vector, posterior.mean().vector)
     with pytest.raises(bd.InputError, match="not counted node by node"):
         shared.keeping(None).with_priors(priors)
+
+
+def test_an_agent_says_that_it_approximates_the_posterior_of_transitions_alone():
+    rewards, both = (
+        bd.PSGRL(bd.Priors(moves, Hierarchical())) for moves in (bd.priors.Dirichlet(), Hierarchical())
+    )
+    assert not approximation_of(rewards, rewards.init(chain(3)))
+    assert "Hierarchical transitions" in approximation_of(both, both.init(chain(3)))

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from bayes_damdp.agents.confidence import noise_width, rewards_seen
 from bayes_damdp.agents.tally import Tally
 
 
@@ -21,12 +22,30 @@ def optimistic_model(tally: Tally, widths: Widths, step: Any) -> jax.Array:
 
     What a row then lacks of 1 is the probability that the extended MDP sends where it likes.
     """
-    structure, paid = tally.structure, tally.structure.layout.rewards
+    paid, confidence = tally.structure.layout.rewards, _confidence(tally, widths.failure_probability, step)
+    rarity = confidence / jnp.maximum(tally.visits(), 1)
+    chances, slack = tally.estimate()[paid:], widths.transition * rarity[paid:]
+    lowered = jnp.maximum(chances - jnp.sqrt(slack * chances) - slack, 0)
+    for_noise = noise_widths(tally, widths.failure_probability, step, ties=widths.reward)
+    raised = tally.raised_rewards(jnp.maximum(jnp.sqrt(widths.reward * rarity[:paid]), for_noise))
+    return jnp.concatenate([raised, lowered])
+
+
+def noise_widths(tally: Tally, failure_probability: Any, step: Any, ties: Any = 0.0) -> jax.Array:
+    """Return each reward cell's `noise_width`.
+
+    ``ties`` squared ranges are added to the squares, since a few equal rewards do not show that there is no
+    noise.
+    """
+    seen, (low, high) = rewards_seen(tally.statistics, tally.structure.layout)
+    seen = seen._replace(squares=seen.squares + ties * (high - low) ** 2)
+    return noise_width(seen, (low, high), _confidence(tally, failure_probability, step)[: len(low)])
+
+
+def _confidence(tally: Tally, failure_probability: Any, step: Any) -> jax.Array:
+    structure = tally.structure
     tables = {"reward": len(structure.rewards), "transition": len(structure.states)}
     events = jnp.concatenate(
         [jnp.full(c.size, 6.0 * tables[c.kind] * c.size) for c in structure.classes.values()]
     )
-    rarity = jnp.log(events * step / widths.failure_probability) / jnp.maximum(tally.visits(), 1)
-    chances, slack = tally.estimate()[paid:], widths.transition * rarity[paid:]
-    lowered = jnp.maximum(chances - jnp.sqrt(slack * chances) - slack, 0)
-    return jnp.concatenate([tally.raised_rewards(jnp.sqrt(widths.reward * rarity)), lowered])
+    return jnp.log(events * step / failure_probability)

@@ -8,7 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_damdp.agents.factored.confidence import Widths, optimistic_model
+from bayes_damdp.agents.confidence import rewards_seen
+from bayes_damdp.agents.factored.confidence import Widths, noise_widths, optimistic_model
 from bayes_damdp.agents.factored.replanning import Plan, centred_rewards
 from bayes_damdp.agents.tally import Tally
 from bayes_damdp.errors import InputError
@@ -20,6 +21,8 @@ from bayes_damdp.structure.labels import Label, by_name
 
 JOINT_CELLS = 1_000_000
 """The most cells in a backup of the extended MDP that maximises over all its targets together."""
+LEAST_NOISE = 1e-4
+"""The share of a reward's range below which its standard deviation may be only rounding."""
 
 
 def extended(structure: FactoredStructure) -> Bellman:
@@ -64,6 +67,12 @@ class Confident(Counting):
         """
         return cls(*arguments, transition_constant=18, reward_constant=12, **settings)
 
+    @staticmethod
+    def approximation(state: Optimism) -> str | None:
+        if fits(state.tally.structure, JOINT_CELLS, "joint"):
+            return None
+        return "the extended MDP is too large, so a more optimistic relaxation of it is planned"
+
     def widths(self) -> Widths:
         names = "transition_constant", "reward_constant", "failure_probability"
         widths = Widths(*(_positive(getattr(self, name), name) for name in names))
@@ -78,7 +87,8 @@ class DORL(Confident):
     After N visits by step t, a frequency p may be lowered by ``sqrt(c p u / N) + c u / N``, and a mean reward
     raised by ``sqrt(c u / N)`` times its range. Here ``u = log(6 m n t / failure_probability)``, for m
     factors or terms and a table of n cells. Added action variables say where each factor's freed
-    probability goes.
+    probability goes. Where rewards are noisy, a mean is raised at least to the end of a Student-t interval
+    that misses with probability ``exp(-u)``, however small c is.
 
     Parameters
     ----------
@@ -172,7 +182,9 @@ def truncate(value: jax.Array, span: jax.Array) -> jax.Array:
 class FactoredRmax(Counting):
     """f-Rmax: whatever touches a context that is not yet known pays the most that is possible, for ever.
 
-    It plans again at the first episode after a context has become known.
+    It plans again at the first episode after a context has become known. No number of visits makes a noisy
+    reward known exactly, so its mean is raised by a Student-t interval as in `DORL`, and the agent also plans
+    again whenever its visits have doubled.
 
     Parameters
     ----------
@@ -190,19 +202,25 @@ class FactoredRmax(Counting):
     @staticmethod
     def plan(state: Optimism, key: jax.Array, step: jax.Array) -> Optimism:
         backup, known = bellman(state.tally.structure), state.tally.visits() >= state.settings
+        seen, (low, high) = rewards_seen(state.tally.statistics, backup.structure.layout)
+        noisy = known[: len(low)] & (seen.squares > seen.count * (LEAST_NOISE * (high - low)) ** 2)
 
         def replan() -> Plan:
             model = jnp.where(known, state.tally.estimate(), 0)
+            raised = state.tally.raised_rewards(
+                noise_widths(state.tally, Confident.failure_probability, step)
+            )
+            model = model.at[: len(noisy)].set(jnp.where(noisy, raised, model[: len(noisy)]))
             moves, rewards = backup.moves(model), centred_rewards(backup, model)
             # A row that is not known is all zeros, so it shows in the expectation of a constant.
             unknown = (backup.expect(moves, jnp.ones(backup.shape[0])) < 0.5) | (
                 backup.rewards(1.0 * ~known) > 0
             )
-            low, high = backup.structure.step_range
+            least, most = backup.structure.step_range
 
             def action_values(value: jax.Array) -> jax.Array:
                 return jnp.where(
-                    unknown, (high - low) / 2 + value[:, None], rewards + backup.expect(moves, value)
+                    unknown, (most - least) / 2 + value[:, None], rewards + backup.expect(moves, value)
                 )
 
             # This plan may be the last, so it is made as precise as one at a much later step.
@@ -210,7 +228,8 @@ class FactoredRmax(Counting):
             choices = jnp.where(unknown.any(1), unknown.argmax(1).astype(jnp.int32), plan.policy.choices)
             return plan._replace(policy=replace(plan.policy, choices=choices))
 
-        count = known.sum(dtype=jnp.int32)
+        doublings = jnp.where(noisy, jnp.frexp(1.0 * seen.count)[1], 0)
+        count = known.sum(dtype=jnp.int32) + doublings.sum(dtype=jnp.int32)
         return state._replace(plan=jax.lax.cond(count > state.extra, replan, lambda: state.plan), extra=count)
 
 
