@@ -18,6 +18,8 @@ def inspect(
     as_json: output.JsonOption = False,
 ) -> None:
     """Say what a file holds."""
+    from bayes_damdp.files.folders import RECORD
+
     readers = {
         **dict.fromkeys([".yaml", ".yml", ".json", ".graphml"], _problem),
         **dict.fromkeys([".csv", ".tsv", ".xlsx", ".parquet"], _table),
@@ -25,7 +27,17 @@ def inspect(
     }
     in_checkpoints = file.parent.name == "checkpoints" and file.with_name("settings.json").is_file()
     reader = _checkpoint if in_checkpoints else readers.get(file.suffix.lower(), _stored)
-    output.show({"file": file} | reader(file), as_json)
+    output.show({"file": file} | (_record if file.name == RECORD else reader)(file), as_json)
+
+
+def _record(path: Path) -> dict[str, Any]:
+    import pandas as pd
+
+    from bayes_damdp.files.folders import read_record
+
+    facts = _viewable(path) | {"content": "record", "note": "it lists what commands wrote in its folder"}
+    rows = [(name, entry.command, entry.source) for name, entry in read_record(path.parent).items()]
+    return facts | {"files": pd.DataFrame(rows, columns=["file", "command", "source"])}
 
 
 def _stored(path: Path) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -33,6 +34,15 @@ def find_problem(target: str) -> "ProblemFile":
         return problems.load(target)
     problem = problems.named(target)
     return problems.ProblemFile(problem.model.structure, Priors(), problem, target)
+
+
+def source_of(context: typer.Context, *files: str) -> dict[str, object]:
+    """Return a command's options for a folder's record, with a checksum in place of each of the ``files``."""
+    from bayes_damdp.files.folders import checksum
+
+    options = {name: value for name, value in context.params.items() if name not in ("out", "as_json")}
+    found = (name for name in files if options.get(name) and os.path.isfile(options[name]))  # noqa: PTH113
+    return options | {name: checksum(Path(options[name])) for name in found}
 
 
 def check_folder(out: Path, *others: str) -> None:

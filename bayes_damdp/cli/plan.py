@@ -10,6 +10,7 @@ from bayes_damdp.errors import InputError, located
 
 
 def plan(
+    context: typer.Context,
     target: output.ProblemArgument,
     horizon: Annotated[
         int | None, typer.Option(help="Steps to plan a factored MDP for.", show_default="for ever")
@@ -22,12 +23,12 @@ def plan(
     """Solve a problem whose tables are known: print its value, an upper bound and the policy."""
     import bayes_damdp as bd
     from bayes_damdp.cli.policy import NO_TABLE, policy_table, write_policy
+    from bayes_damdp.files.folders import OutputFolder
 
     file = output.find_problem(target)
     if file.problem is None:
         raise InputError(f"{target} has no 'tables' to plan with: learn them from a log with bayes-damdp fit")
-    if out is not None:
-        output.check_folder(out, "fit")
+    folder = out and OutputFolder(out, "plan", ["policy.csv"], output.source_of(context, "target"))
     with located(target):
         solution = bd.plan(file.problem, horizon=horizon, method=method, max_cells=max_cells)  # type: ignore[arg-type]
     facts: dict[str, Any] = {"problem": file.title}
@@ -35,6 +36,8 @@ def plan(
     facts["policy"] = table = policy_table(solution.policy, file.problem)
     if table is None:
         facts["note"] = NO_TABLE
-    if out is not None:
-        facts["files"] = write_policy(table, out)
+    if folder:
+        with folder.writing() as draft:
+            write_policy(table, draft)
+        facts["files"] = folder.written
     output.show(facts, as_json)

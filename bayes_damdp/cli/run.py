@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from bayes_damdp.cli.output import JsonOption, check_folder, show
+from bayes_damdp.cli.output import JsonOption, show
 from bayes_damdp.errors import InputError, require
 
 
@@ -46,9 +46,11 @@ def run(
 
     The same command again resumes the run, or extends it to more episodes or seeds.
     """
-    check_folder(folder := out or Path("out", Path(target).stem), "fit")
     import bayes_damdp as bd
+    from bayes_damdp.files.folders import OutputFolder
 
+    folder = out or Path("out", Path(target).stem)
+    OutputFolder(folder, "report", ["report.html"], {})  # if that is to be refused, then before the run
     with _client(scheduler) as client:
         result = bd.runs.run_experiment(
             target,

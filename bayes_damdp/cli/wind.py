@@ -1,20 +1,22 @@
 """``bayes-damdp wind``."""
 
-import hashlib
-import json
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from bayes_damdp.cli.output import source_of
 from bayes_damdp.errors import InputError
+
+if TYPE_CHECKING:
+    from bayes_damdp.files.folders import OutputFolder
 
 MAX_VALUES = 10_000
 FILES = "farm", "site", "data", "turbine_type"
-OUTPUTS = "yaw_table.csv", "posterior.nc", "log.csv", "report.html"
+OUTPUTS = "yaw_table.csv", "posterior.nc", "report.html"
 RANGES = "One number, several with commas, or FIRST:LAST:STEP."
 
 app = typer.Typer(no_args_is_help=True, help="Learn a yaw table for a wind farm, on FLORIS.")
@@ -72,7 +74,8 @@ def learn(
     )
     model = _load(farm, context.params)
     truth = _load(site, context.params, like=model) if site else None
-    with _working(context, out) as progress:
+    folder = _folder(context, out, "log.csv")
+    with _progress_bar() as progress:
         result = wind.learn(
             model,
             winds,
@@ -84,7 +87,7 @@ def learn(
             seed=seed,
             progress=progress,
         )
-    _finish(context, result, farm, out)
+    _finish(result, farm, folder)
 
 
 @app.command()
@@ -121,7 +124,8 @@ def fit(
         return wind.grid(*(own or sorted(set(seen)) for own, seen in zip(given, default.T, strict=True)))
 
     model, ambient = _load(farm, context.params), float(given[2][0]) if given[2] else 0.06
-    with _working(context, out) as progress:
+    folder = _folder(context, out)
+    with _progress_bar() as progress:
         result = wind.fit(
             model,
             data,
@@ -134,7 +138,7 @@ def fit(
         )
     if result.warning:
         typer.echo(result.warning)
-    _finish(context, result, farm, out)
+    _finish(result, farm, folder)
 
 
 def _values(text: str, option: str) -> list[float]:
@@ -171,50 +175,34 @@ def _load(path: Path, options: dict[str, Any], like: Any = None) -> Any:
     return load_farm(path, **{key: options[key] for key in ("turbine_type", *LIMITS)}, **lists)
 
 
-def _settings(context: typer.Context) -> dict[str, Any]:
-    """Return the options, with a hash of each input file in place of its name."""
+def _folder(context: typer.Context, out: Path, *names: str) -> "OutputFolder":
+    """Return the folder, in which only results with the same settings and no more episodes are replaced."""
+    from bayes_damdp.files.folders import OutputFolder
 
-    def plain(name: str, value: Any) -> Any:
-        if name not in FILES or value is None or not Path(value).is_file():
-            return value
-        with Path(value).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+    source: Any = source_of(context, *FILES)
 
-    chosen = {name: plain(name, value) for name, value in context.params.items() if name != "out"}
-    return json.loads(json.dumps({"command": context.info_name, **chosen}, default=str))
+    def supersedes(earlier: Any) -> bool:
+        same = earlier | {"episodes": 0} == source | {"episodes": 0}
+        return same and earlier.get("episodes", 0) <= source.get("episodes", 0)
 
-
-def _may_replace(stored: Path, settings: dict[str, Any]) -> bool:
-    """Return whether earlier results had the same settings, and no more episodes."""
-    from bayes_damdp.files.documents import read_document
-
-    earlier = read_document(stored).value if stored.is_file() else {}
-    same = earlier | {"episodes": 0} == settings | {"episodes": 0}
-    return same and earlier.get("episodes", 0) <= settings.get("episodes", 0)
+    return OutputFolder(out, f"wind {context.info_name}", [*OUTPUTS, *names], source, supersedes)
 
 
 @contextmanager
-def _working(context: typer.Context, out: Path) -> Iterator[Callable[[float], None]]:
-    """Refuse a folder that holds other results, and show a progress bar."""
+def _progress_bar() -> Iterator[Callable[[float], None]]:
     from rich.console import Console
     from rich.progress import Progress
 
-    stored = out / "settings.json"
-    taken = any((out / name).exists() for name in (*OUTPUTS, stored.name))
-    if taken and not _may_replace(stored, _settings(context)):
-        raise InputError(f"{out} holds results from other settings or files: choose another --out")
-    if out.exists() and not out.is_dir():
-        raise InputError(f"{out} is not a folder")
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task("learning", total=1)
         yield lambda share: bar.update(task, completed=share)
 
 
-def _finish(context: typer.Context, result: Any, farm: Path, out: Path) -> None:
-    from bayes_damdp.files.atomic import write_bytes
+def _finish(result: Any, farm: Path, folder: "OutputFolder") -> None:
     from bayes_damdp.wind.page import headline, report
 
-    write_bytes(out / "settings.json", json.dumps(_settings(context), indent=1).encode())
-    page = report(result, out, title=f"Wake steering for {farm.name}")
-    typer.echo(f"{headline(result.table)}\nYaw table: {out / 'yaw_table.csv'}\nReport: {page}")
+    with folder.writing() as draft:
+        report(result, draft, title=f"Wake steering for {farm.name}")
+    table, page = folder.path / "yaw_table.csv", folder.path / "report.html"
+    typer.echo(f"{headline(result.table)}\nYaw table: {table}\nReport: {page}")

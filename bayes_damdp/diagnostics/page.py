@@ -14,6 +14,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from bayes_damdp.files.atomic import write_bytes
+from bayes_damdp.files.folders import OutputFolder
 from bayes_damdp.structure.labels import text
 
 MAX_ROWS = 1000
@@ -61,11 +62,18 @@ def number(value: object) -> str:
 
 def write_page(folder: str | os.PathLike[str], title: str, lead: str, sections: Iterable[Section]) -> Path:
     """Write ``report.html`` and a PNG per figure into ``folder``, closing the figures; return the page."""
+    output = OutputFolder(folder, "report", ["report.html"], {"title": title, "subject": lead})
+    with output.writing() as draft:
+        _write(draft, title, lead, sections)
+    return output.written[0]
+
+
+def _write(folder: Path, title: str, lead: str, sections: Iterable[Section]) -> None:
     images, written = {}, []
     for section in sections:
         written.append(section._replace(figure=None))
         if section.figure is not None:
-            write_bytes(Path(folder, f"{section.name}.png"), png := _png(section.figure))
+            write_bytes(folder / f"{section.name}.png", png := _png(section.figure))
             images[section.name] = base64.b64encode(png).decode()
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), autoescape=True, undefined=jinja2.StrictUndefined
@@ -80,8 +88,7 @@ def write_page(folder: str | os.PathLike[str], title: str, lead: str, sections: 
         max_rows=MAX_ROWS,
         version=version("bayes-damdp"),
     )
-    write_bytes(path := Path(folder, "report.html"), page.encode())
-    return path
+    write_bytes(folder / "report.html", page.encode())
 
 
 def _png(figure: Figure) -> bytes:

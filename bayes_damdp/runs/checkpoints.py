@@ -8,7 +8,6 @@ import io
 import json
 import os
 import warnings
-import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,9 +15,12 @@ from typing import Any
 
 import filelock
 import numpy as np
+import xarray as xr
 
 from bayes_damdp.errors import InputError
+from bayes_damdp.files import netcdf
 from bayes_damdp.files.atomic import write_bytes
+from bayes_damdp.files.folders import OutputFolder
 from bayes_damdp.runs.trial import Trial
 
 RESULT = "result.nc"
@@ -27,8 +29,9 @@ RESULT = "result.nc"
 class Checkpoints:
     """The checkpoints in a folder."""
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
-        self.folder = Path(folder)
+    def __init__(self, folder: str | os.PathLike[str], source: Mapping[str, Any]) -> None:
+        self._output = OutputFolder(folder, "run", [RESULT, "checkpoints"], source)
+        self.folder = self._output.path
         self._inside = self.folder / "checkpoints"
         self._manifest = self._inside / "settings.json"
         self._declared: dict[str, Any] = {}
@@ -38,7 +41,7 @@ class Checkpoints:
         """Keep other runs out of the folder. The lock ends with the process, however that ends."""
         if (self.folder / RESULT).exists() and not self._manifest.exists():
             raise self._refusal(f"{RESULT} is there without its checkpoints")
-        self._inside.mkdir(parents=True, exist_ok=True)
+        self._output.subfolder(self._inside.name)
         try:
             held = filelock.FileLock(self._inside / "lock").acquire(blocking=False)
         except filelock.Timeout:
@@ -76,6 +79,11 @@ class Checkpoints:
         progress = np.array([trial.done, len(trial.pieces)])
         _write(self._inside / f"{trial.name}.state", *trial.state or (), progress=progress)
 
+    def finish(self, result: xr.DataTree) -> None:
+        """Store the result."""
+        with self._output.writing() as draft:
+            netcdf.save(result, draft / RESULT)
+
     def _compare(self, settings: Mapping[str, Any], fingerprints: Mapping[str, str | None]) -> set[str]:
         """Refuse any difference, except in trials that failed; return the names of those that differ."""
         try:
@@ -105,7 +113,9 @@ class Checkpoints:
             pieces = [_read(self._inside / f"{trial.name}.{number}") for number in range(count)]
             if sum(len(piece.get("reward", ())) for piece in pieces) != done:
                 raise ValueError("its pieces do not add up")
-        except (FileNotFoundError, EOFError, ValueError, KeyError, zipfile.BadZipFile) as error:
+        except (MemoryError, PermissionError):
+            raise
+        except Exception as error:  # a damaged archive makes its parser raise almost anything
             warnings.warn(f"the checkpoint {path} is damaged ({error}): its trial starts again", stacklevel=2)
             path.unlink()
         else:

@@ -17,8 +17,7 @@ from bayes_damdp.planning.keys import as_key, truth_key
 from bayes_damdp.problems import Simulator
 from bayes_damdp.runs.arena import Arena, arena_of
 from bayes_damdp.runs.assembly import assemble, versions
-from bayes_damdp.runs.checkpoints import RESULT, Checkpoints
-from bayes_damdp.runs.result import save_result
+from bayes_damdp.runs.checkpoints import Checkpoints
 from bayes_damdp.runs.schedule import play_out
 from bayes_damdp.runs.trial import Cell, Match, Trial
 from bayes_damdp.runs.workers import Cluster, InTurn, Threads, Workers
@@ -159,7 +158,7 @@ class Job:
             raise next(row for row in stated if isinstance(row, Exception))
         trials = list(dict.fromkeys(trial for row in rows for trial in row))  # cells may share them
         (unit, length), (workers, batch) = self._length(trials), _workers(trials, client, batch)
-        checkpoints = None if out is None else Checkpoints(out)
+        checkpoints = None if out is None else Checkpoints(out, self.settings)
         with checkpoints.locked() if checkpoints else nullcontext():
             if checkpoints:
                 checkpoints.restore(trials, self._identity(), length)
@@ -179,7 +178,7 @@ class Job:
                 checkpoints.mark_failed(failed)
             result = assemble(self.cells, self.seeds, length, self.settings)
             if checkpoints:
-                save_result(result, checkpoints.folder / RESULT)
+                checkpoints.finish(result)
         return result
 
     def _length(self, trials: Sequence[Trial]) -> tuple[str, int]:

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from bayes_damdp.diagnostics.page import Section, write_page
 from bayes_damdp.diagnostics.plot.style import COLOURS, GREY, legend, literal, panels
+from bayes_damdp.files.folders import OutputFolder
 from bayes_damdp.files.tables import write_table
 from bayes_damdp.wind.campaign import EPISODE, Learned
 from bayes_damdp.wind.farm import Farm
@@ -30,6 +31,14 @@ HEADINGS = {"gain_percent": "gain (%)", "low": "5%", "high": "95%", "probability
 
 def report(result: Learned | Fitted, folder: str | os.PathLike[str], title: str = "Wake steering") -> Path:
     """Write the yaw table, the posterior and the page, and for `learn` its log; return the page."""
+    names = "report.html", "yaw_table.csv", "posterior.nc", *["log.csv"] * isinstance(result, Learned)
+    output = OutputFolder(folder, "wind report", names, {"title": title})
+    with output.writing() as draft:
+        _write(result, draft, title)
+    return output.written[0]
+
+
+def _write(result: Learned | Fitted, folder: Path, title: str) -> None:
     table, site = result.table, result.site if isinstance(result, Learned) else None
     table.save(Path(folder, "yaw_table.csv"))
     table.posterior.save(Path(folder, "posterior.nc"))
@@ -43,7 +52,7 @@ def report(result: Learned | Fitted, folder: str | os.PathLike[str], title: str 
     else:
         sections.append(_data(result))
         lead = f"Fitted to operating data. The gains are predictions, not measurements. {result.warning}"
-    return write_page(folder, title, lead, sections)
+    write_page(folder, title, lead, sections)
 
 
 def headline(table: YawTable) -> str:

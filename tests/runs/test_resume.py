@@ -134,7 +134,7 @@ def test_other_settings_are_refused_and_change_nothing(tmp_path, change, reason)
 def test_a_result_from_elsewhere_is_never_overwritten(whole, tmp_path):
     bd.save_result(whole, tmp_path / "result.nc")
     before = contents(tmp_path)
-    with pytest.raises(bd.InputError, match="without its checkpoints"):
+    with pytest.raises(bd.InputError, match="not on record"):
         run(tmp_path)
     assert contents(tmp_path) == before
 
