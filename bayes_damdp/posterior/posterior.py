@@ -21,7 +21,7 @@ from bayes_damdp.posterior.export import to_arviz
 from bayes_damdp.posterior.history import History, joined
 from bayes_damdp.posterior.logs import Columns, LogCounts, LogSource, parse_log
 from bayes_damdp.posterior.transfer import NotSufficient, extended, moved
-from bayes_damdp.priors import Draw, Priors, Statistics
+from bayes_damdp.priors import Draw, Known, Priors, Statistics
 from bayes_damdp.priors.draw import as_draw, reward_distributions
 from bayes_damdp.structure import Episode, FactoredStructure, Layout, Structure, TableClass
 from bayes_damdp.structure.kinds import AnyStructure, model_from_vector
@@ -150,9 +150,13 @@ class Posterior:
         posterior = self.with_statistics(self._counted.observe(episodes).statistics)
         return posterior._with(_history=self._history.with_episodes(episodes))
 
-    def update(self, log: LogSource, *, columns: Columns | None = None) -> "Posterior":
+    def update(
+        self, log: LogSource, *, columns: Columns | None = None, missing: Iterable[float | str] | None = None
+    ) -> "Posterior":
         """Return the posterior after another log; see `fit`. One that was already counted is refused."""
-        parsed = parse_log(self.structure, log, columns)
+        classes = [table for table in self.structure.classes.values() if table.kind == "reward"]
+        known = {name for one in classes if isinstance(self.priors.of(one), Known) for name in one.members}
+        parsed = parse_log(self.structure, log, columns, missing, known)
         history, placed = self._history.with_log(parsed), self._counted.placed(parsed.rows)
         checks.check_far_rewards(self.layout, parsed, placed)
         with checks.blaming(parsed, placed):
@@ -284,6 +288,7 @@ def fit(
     priors: Priors | Posterior | None = None,
     *,
     columns: Columns | None = None,
+    missing: Iterable[float | str] | None = None,
 ) -> Posterior:
     """Return the posterior given logged episodes.
 
@@ -294,13 +299,16 @@ def fit(
     log
         A DataFrame or a file with one row per episode and node, in any order, and columns
         ``episode``, ``node``, ``state``, ``action`` and ``reward``. For a `FactoredStructure`, one row
-        per step, with a column for each variable and reward term, and optionally ``step`` or ``time``.
+        per step, with a column for each variable and reward term, and optionally ``step`` or ``time``
+        and ``unit``. Rewards that are `Known` need no column, nor do a single node's name and episodes.
     priors
         Priors, or an earlier posterior to continue from. None means the default priors.
     columns
         The log's own headings where they differ, as in ``{"episode": "Date", "node": "Shop"}``.
+    missing
+        The log's own codes for a missing value, as in ``[-99]``.
     """
-    return starting_from(structure, priors).update(log, columns=columns)
+    return starting_from(structure, priors).update(log, columns=columns, missing=missing)
 
 
 def _check_kinds(structure: object, priors: object) -> None:

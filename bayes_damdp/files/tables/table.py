@@ -37,6 +37,8 @@ class Table:
         The header's cells, with those of the columns that were not read.
     delimiter
         That of a text file; otherwise empty.
+    missing
+        The user's own codes for a missing value, as `loosely` reads them.
     """
 
     source: str
@@ -44,6 +46,7 @@ class Table:
     place: Callable[[Any], str]
     header: Sequence[object]
     delimiter: str = ""
+    missing: Sequence[str] = ()
 
     def __len__(self) -> int:
         return len(self.frame)
@@ -66,6 +69,10 @@ class Table:
         if row == len(self) - 1 and has(_TOTAL, row):
             return " (if it holds totals, delete it)"
         return ""
+
+    def is_missing(self, written: str) -> bool:
+        """Return whether a text that is no label stands for a missing value."""
+        return written.casefold() in MISSING or loosely(written) in self.missing
 
     def take(self, rows: np.ndarray) -> "Table":
         """Return the table of the rows that a Boolean mask picks."""
@@ -125,7 +132,12 @@ class Table:
         if cells.dtype.kind in "fiub":
             values = cells.to_numpy(float, na_value=np.nan)
         else:
-            values = parse_numbers(pa.chunked_array(pa.array(as_text(cells))), self.delimiter, blame)
+            texts = as_text(cells)
+            if self.missing:
+                texts = texts.where(~texts.str.strip().str.casefold().isin(self.missing), "")
+            values = parse_numbers(pa.chunked_array(pa.array(texts)), self.delimiter, blame)
+        for code in pd.to_numeric(np.array(self.missing, object), errors="coerce"):
+            values = np.where(np.isclose(values, code, rtol=1e-7, atol=0), np.nan, values)  # float32 too
         for row in np.flatnonzero(np.isinf(values)):
             raise InputError(f"{blame(row)} is not a finite number")
         return values

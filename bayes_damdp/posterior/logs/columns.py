@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from bayes_damdp.errors import InputError, unknown
-from bayes_damdp.files.numerals import MISSING
 from bayes_damdp.files.tables import Table, read_table
 from bayes_damdp.files.text import PathLike, folded
 from bayes_damdp.structure.labels import Label, Names, by_name, text
@@ -52,16 +51,30 @@ def read_columns(
     return replace(table, frame=table.frame.rename(columns={at: name for name, at in found.items()}))
 
 
+def how(name: str, heading: str | None) -> str:
+    """Return how to say where a column is, or that there is none."""
+    return f"columns={{{name!r}: {heading!r}}} (--column {name}={heading or ''} on the command line)"
+
+
 def positions(
-    codes: np.ndarray, written: Iterable[tuple[str, Names]], what: str, where: Callable[[Any], str]
+    table: Table,
+    codes: np.ndarray,
+    written: Iterable[tuple[str, Names]],
+    what: str,
+    where: Callable[[Any], str],
 ) -> np.ndarray:
     """Return each row's position of its label, or -1, given each code's text and the labels it may be."""
     found = []
     for code, (label, known) in enumerate(written):
-        if (at := known.find(label)) is None and label.casefold() not in MISSING:
+        if (at := known.find(label)) is None and not table.is_missing(label):
             raise unknown(what, label, known.exact, where((codes == code).argmax()))
         found.append(-1 if at is None else at)
     return np.array(found, np.int32).take(codes)
+
+
+def read_rewards(table: Table, column: str) -> np.ndarray:
+    """Return a column of rewards, which are all missing if the table lacks it."""
+    return bounded(table, column, table.numbers(column)) if column in table else np.full(len(table), np.nan)
 
 
 def bounded(table: Table, what: str, values: np.ndarray) -> np.ndarray:

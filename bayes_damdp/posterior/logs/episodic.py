@@ -1,18 +1,19 @@
 """A log of episodes, one row per episode and node, as arrays."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.tables import Table
 from bayes_damdp.files.tables.cells import cell_text
-from bayes_damdp.posterior.logs import dates, visits
-from bayes_damdp.posterior.logs.columns import Columns, Source, bounded, check_twins, read_columns
+from bayes_damdp.posterior.logs import visits
+from bayes_damdp.posterior.logs.columns import Columns, Source, check_twins, read_columns, read_rewards
+from bayes_damdp.posterior.logs.ids import number_hashes, read_ids
 from bayes_damdp.posterior.logs.log import Log, LogCounts
 from bayes_damdp.posterior.logs.repeats import Marks, row_hashes
 from bayes_damdp.structure import Episode, Structure
@@ -23,12 +24,20 @@ ENOUGH_ROWS = 20
 """Rows of a child that would have to miss its parent's for that to be no accident."""
 
 
-def parse_episodes(structure: Structure, source: Source, columns: Columns | None) -> Log:
-    """Read a table with the `COLUMNS` and, optionally, ``reading``."""
-    table = read_columns(source, COLUMNS, ["reading"], columns, ["reward", "reading"])
+def parse_episodes(
+    structure: Structure, source: Source, columns: Columns | None, missing: Sequence[str], known: bool
+) -> Log:
+    """Read a table with the `COLUMNS` and, optionally, ``reading``.
+
+    It needs no rewards if they are all ``known``. Of a single node, each row may stand for an episode.
+    """
+    spare = ["episode", "node"] * (len(structure.nodes) == 1) + ["reward"] * known
+    required = [name for name in COLUMNS if name not in spare]
+    table = read_columns(source, required, [*spare, "reading"], columns, ["reward", "reading"])
+    table = replace(table, missing=missing)
     with ThreadPoolExecutor(2) as pool:  # Arrow and NumPy release the interpreter's lock
         numbered = pool.submit(_episodes, table)
-        rewards = pool.submit(lambda: bounded(table, "reward", table.numbers("reward")))
+        rewards = pool.submit(read_rewards, table, "reward")
         node, present = visits.read_nodes(table, structure)
         actions = pool.submit(visits.read_actions, table, node, present)
         states, readings = visits.read_states(table, node, present)
@@ -43,35 +52,14 @@ def parse_episodes(structure: Structure, source: Source, columns: Columns | None
         contents = pool.submit(_contents, rows)
         paid, moved = (rows.observe(structure).cell >= 0).reshape(2, -1, 1)
     _check_joined(distinct, rows, moved[:, 0])
-    counts = LogCounts.of(rows.shape[0], paid, moved, len(table) - len(distinct))
+    counts = LogCounts.of(rows.shape[0], paid[:, : "reward" in table], moved, len(table) - len(distinct))
     return Log(rows, distinct, counts, Marks(ids, contents.result()))
 
 
 def _episodes(table: Table) -> tuple[np.ndarray, np.ndarray]:
-    """Number each row's episode, by id where the ids are numbers or dates, and hash the ids."""
-    codes, ids = table.labels("episode")
-    if (ids == "").any():
-        raise InputError(f"{table.where((ids == '')[codes].argmax())}: this row has no episode")
-    if ids.str.contains(".0", regex=False).any() or ids.str.contains(",0", regex=False).any():
-        ids = ids.str.replace(r"^(-?\d+)[.,](00?|0000+)$", r"\1", regex=True)  # but 1,000 is not 1
-    merged, distinct = pd.factorize(ids)
-    if (numbers := dates.cast(pa.array(distinct), pa.float64())) is not None:
-        order = np.argsort(numbers, kind="stable")  # `007` and `7` stay apart
-        merged, hashes = np.argsort(order)[merged], row_hashes(numbers[order].view(np.int64))
-    elif (times := _as_dates(distinct)) is not None:
-        times, rank = np.unique(times, return_inverse=True)
-        merged, hashes = rank[merged], row_hashes(times)
-    else:
-        hashes = pd.util.hash_array(distinct.to_numpy(), categorize=False)
-    return codes if (np.diff(merged) == 1).all() else merged[codes], hashes
-
-
-def _as_dates(ids: pd.Index) -> np.ndarray | None:
-    """Return the ids as times, if their order is clear. Little depends on it, so doubt is no error."""
-    with suppress(InputError):
-        if options := dates.readings(ids):
-            return dates.settled(options, np.argsort, lambda times: (np.diff(times) >= 0).all(), str)
-    return None
+    if "episode" in table:
+        return read_ids(table, "episode")
+    return np.arange(len(table)), number_hashes(np.arange(len(table)))
 
 
 def _distinct(table: Table, rows: Rows) -> tuple[Rows, Table]:

@@ -1,7 +1,9 @@
-"""A log of one long trajectory, one row per step, as arrays."""
+"""A log of trajectories, one row per unit and step, as arrays."""
 
 from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,15 +12,17 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.files.tables import Table
 from bayes_damdp.files.tables.cells import as_text, cell_text
 from bayes_damdp.files.text import folded
-from bayes_damdp.posterior.logs import timing
+from bayes_damdp.posterior.logs import timing, units
 from bayes_damdp.posterior.logs.columns import (
     Columns,
     Source,
-    bounded,
     check_twins,
+    how,
     positions,
     read_columns,
+    read_rewards,
 )
+from bayes_damdp.posterior.logs.ids import number_hashes
 from bayes_damdp.posterior.logs.log import Log, LogCounts
 from bayes_damdp.posterior.logs.repeats import Marks, row_hashes
 from bayes_damdp.structure import FactoredStructure, Steps, observe
@@ -28,64 +32,131 @@ CLOCKS = ("step", "time")
 """The columns that can order the rows. The first that a log has is used."""
 
 
-def parse_steps(structure: FactoredStructure, source: Source, columns: Columns | None) -> Log:
-    """Read a table with a column for each state variable, action variable and reward term.
+def parse_steps(
+    structure: FactoredStructure,
+    source: Source,
+    columns: Columns | None,
+    missing: Sequence[str],
+    known: Collection[Label],
+) -> Log:
+    """Read a table with a column for each state variable, action variable and reward term not ``known``.
 
     A row's states are those that its actions were taken in. With one of the `CLOCKS`, the rows may be in
-    any order, and no transition is counted across a step that is missing.
+    any order. No transition is counted across a step that is missing, or from one unit to the next.
     """
-    table, clock = _read(structure, source, columns)
+    reader = _Reader(structure, source, columns, known)
+    table = replace(reader.table, missing=missing)
+    unit, ids = units.read_units(table, reader.units)
     seen = {text(name): _positions(table, name, labels) for name, labels in structure.variables.items()}
-    seen |= {name: bounded(table, name, table.numbers(name)) for name in map(text, structure.rewards)}
-    with timing.trusting(clock):
-        times, length = timing.clock(table, clock) if clock else (np.arange(len(table)), 1)
-        times, order, group = np.unique(times, return_index=True, return_inverse=True)
-        if len(order) < len(table):
-            cells = table.frame[clock]
-            check_twins(
-                table, order[group], seen, lambda row: f"{clock} {cell_text(cells.iloc[row])} has two rows"
-            )
+    seen |= {name: read_rewards(table, name) for name in map(text, structure.rewards)}
+    line = reader.by_clock(unit, seen) if reader.clock else timing.consecutive(unit)
     states, actions, rewards = (
-        np.stack([seen[text(name)] for name in names], 1)[order]
+        np.stack([seen[text(name)] for name in names], 1)[line.order]
         for names in (structure.states, structure.actions, structure.rewards)
     )
-    following, joined = np.full_like(states, -1), timing.one_step(np.diff(times), length)
-    following[:-1][joined] = states[1:][joined]
+    following = np.full_like(states, -1)
+    following[:-1][line.joined] = states[1:][line.joined]
     steps = Steps(states, actions, rewards, following)
     paid, moved = np.split(observe(structure, steps).cell >= 0, [len(structure.rewards)], axis=1)
-    if len(order) > 1 and not moved.any():
+    if len(states) > 1 and not moved.any():
         raise InputError(
             f"{table.source} has no transition that can be used: each needs a variable's value in one step, "
             "and those of its scope in the step before"
+            + "".join(
+                f" of the same {name} (to ignore that, pass {how(name, None)})" for name in reader.units
+            )
         )
+    hashes = number_hashes(line.times)
+    if ids:
+        hashes = row_hashes(hashes, *(part[line.order] for part in ids))
+    offered = [text(name) in table for name in structure.rewards]
     return Log(
         steps,
-        replace(table, frame=table.frame.iloc[order]),
-        LogCounts.of(0, paid, moved, len(table) - len(order)),
-        Marks(row_hashes(times.astype(float).view(np.int64)), row_hashes(*seen.values())[order]),
+        replace(table, frame=table.frame.iloc[line.order]),
+        LogCounts.of(0, paid[:, offered], moved, len(table) - len(states)),
+        Marks(hashes, row_hashes(*seen.values())[line.order]),
     )
 
 
-def _read(structure: FactoredStructure, source: Source, columns: Columns | None) -> tuple[Table, str]:
-    """Return the table and the name of its clock, which is empty if the rows are consecutive as they come."""
-    names = [*map(text, structure.variables), *map(text, structure.rewards)]
-    numeric, given = [*map(text, structure.rewards), "step"], columns or {}
-    optional = [name for name in (*CLOCKS, "date") if name not in map(folded, names)]
-    if isinstance(source, pd.DataFrame):
-        source = _with_clock_of_index(source)
-    table = read_columns(source, names, optional, columns, numeric)
-    present = [name for name in optional if name in table]
-    for clock in sorted((name for name in present if name in CLOCKS), key=lambda name: name not in given):
-        return _with_dates(table) if clock == "time" and "date" in present else table, clock
-    if "time" not in given:
-        renamed = {name: heading for name, heading in given.items() if text(name) in names}
+class _Reader:
+    """A log's table, with the columns that say whose step each row is, and when.
+
+    Attributes
+    ----------
+    clock
+        The column that orders the rows; empty if each unit's are consecutive as they come.
+    units
+        The columns that tell trajectories apart.
+    """
+
+    def __init__(
+        self, structure: FactoredStructure, source: Source, columns: Columns | None, known: Collection[Label]
+    ) -> None:
+        names = [*map(text, structure.variables), *map(text, structure.rewards)]
+        spare = [text(name) for name in structure.rewards if name in known]
+        roles = [name for name in (*CLOCKS, "date", *units.UNITS) if name not in map(folded, names)]
+        self._source = _with_index(source, roles) if isinstance(source, pd.DataFrame) else source
+        self._required = [name for name in names if name not in spare]
+        self._numeric = [*map(text, structure.rewards), *{"step"} & set(roles)]
+        self.table = table = read_columns(
+            self._source, self._required, [*spare, *roles], columns, self._numeric
+        )
+        self._given = given = {text(name): heading for name, heading in (columns or {}).items()}
+        clocks = [name for name in CLOCKS if name in roles and name in table]
+        self.clock = min(clocks, key=lambda name: name not in given, default="")
+        self.units = [name for name in units.UNITS if name in roles and name in table]
+        self._optional = [name for name in (*spare, *self.units, *clocks) if name in table]
+        self._one_unit = not self.units and not given.keys() & set(units.UNITS) & set(roles)
+        if self.clock == "time" and "date" in roles and "date" in table:
+            self.table = _with_dates(table)
         written = list(map(cell_text, table.header))
-        uses = Counter(map(folded, [*written, *names, *CLOCKS, *renamed.values(), ""]))
-        if others := [heading for heading in written if uses[folded(heading)] == 1]:
-            # Read again, since a row that has nothing but a date is a step too.
-            table = read_columns(source, names, others, renamed, numeric)
-            timing.check_consecutive(table, others)
-    return table, ""
+        taken = [given.get(name) or name for name in (*self._required, *self._optional)]
+        uses = Counter(map(folded, [*written, *taken, *names, *CLOCKS, *units.UNITS, ""]))
+        self._others = [heading for heading in written if uses[folded(heading)] == 1]
+        if not self.clock and self._others:
+            self.table = self._with_others()  # a row that has nothing but a date is a step too
+            self._check_consecutive()
+
+    def by_clock(self, unit: np.ndarray, seen: dict[str, np.ndarray]) -> timing.Timeline:
+        """Order the rows by their clock."""
+        table, column = self.table, self.clock
+
+        def whose(row: Any) -> str:
+            named = (f"{name} {cell_text(table.frame[name].iloc[row])}" for name in (*self.units, column))
+            return f"{', '.join(named)} has two rows"
+
+        with timing.trusting(column):
+            clock = timing.read_clock(table, column)
+        try:
+            with timing.trusting(column):
+                line = timing.timeline(clock, unit)
+                if len(line.order) < len(table):
+                    check_twins(table, line.twin, seen, whose)
+        except InputError:
+            self._check_one_unit(clock, len(table) // 4)
+            raise
+        if line.in_bursts:
+            self._check_one_unit(clock, int(line.joined.sum()))
+        return line
+
+    def _check_consecutive(self) -> None:
+        """Refuse to take each unit's rows as consecutive if another column speaks against that."""
+        table, unit = self.table, units.read_units(self.table, self.units)[0]
+        faults = {} if "time" in self._given else timing.unevenness(table, self._others, unit)
+        timed = any(row is None and table.frame[column].is_unique for column, row in faults.items())
+        if self._one_unit and not timed:
+            units.check_rows_are_one_units(table, self._others)
+        timing.check_consecutive(table, faults)
+
+    def _check_one_unit(self, clock: timing.Clock, joined: int) -> None:
+        if self._one_unit and self._others and len(table := self._with_others()) == len(self.table):
+            units.check_clock_is_one_units(table, self._others, clock, joined)
+
+    def _with_others(self) -> Table:
+        """Read again with the columns that are otherwise ignored."""
+        names = [*self._required, *self._optional]
+        renamed: Columns = {name: heading for name, heading in self._given.items() if name in names}
+        return read_columns(self._source, names, self._others, renamed, self._numeric)
 
 
 def _with_dates(table: Table) -> Table:
@@ -96,14 +167,21 @@ def _with_dates(table: Table) -> Table:
     return replace(table, frame=table.frame.assign(time=days + " " + times))
 
 
-def _with_clock_of_index(frame: pd.DataFrame) -> pd.DataFrame:
-    name = folded(frame.index.name)
-    name = name if name in CLOCKS else "time" if isinstance(frame.index, pd.DatetimeIndex) else ""
-    return frame.assign(**{name: frame.index}) if name and name not in map(folded, frame) else frame
+def _with_index(frame: pd.DataFrame, roles: Sequence[str]) -> pd.DataFrame:
+    """Return a frame with its index as columns: the levels of several, or one that is a clock or a unit."""
+    for at, name in enumerate(frame.index.names):
+        level = frame.index.get_level_values(at)
+        if folded(name) not in roles and isinstance(level, pd.DatetimeIndex):
+            name = "time"
+        elif name is None and at < frame.index.nlevels - 1:
+            name = f"level_{at}"  # as pd.concat leaves its keys
+        if name is not None and folded(name) not in map(folded, frame):
+            frame = frame.assign(**{text(name): level})
+    return frame
 
 
 def _positions(table: Table, variable: Label, labels: Space) -> np.ndarray:
     (codes, written), known = table.labels(text(variable)), Names(labels)
     pairs = ((label, known) for label in written.tolist())
-    found = positions(codes, pairs, "value", lambda row: f"{table.where(row)}: variable {variable!r}")
+    found = positions(table, codes, pairs, "value", lambda row: f"{table.where(row)}: variable {variable!r}")
     return found if len(labels) > 1 else np.zeros_like(found)  # an only value may be left out

@@ -1,5 +1,7 @@
 """Reading a log of either kind."""
 
+from collections.abc import Collection, Iterable
+
 import pandas as pd
 
 from bayes_damdp.errors import InputError
@@ -10,18 +12,31 @@ from bayes_damdp.posterior.logs.factored import parse_steps
 from bayes_damdp.posterior.logs.log import Log
 from bayes_damdp.structure import Episode, FactoredStructure, Structure
 from bayes_damdp.structure.kinds import AnyStructure
+from bayes_damdp.structure.labels import Label, loosely, text
 
 type LogSource = pd.DataFrame | PathLike | Log
 
 
-def parse_log(structure: AnyStructure, log: LogSource, columns: Columns | None = None) -> Log:
-    """Read and check a DataFrame, or a CSV, TSV, xlsx or Parquet file, in time linear in its rows."""
+def parse_log(
+    structure: AnyStructure,
+    log: LogSource,
+    columns: Columns | None = None,
+    missing: Iterable[float | str] | None = None,
+    known: Collection[Label] = (),
+) -> Log:
+    """Read and check a DataFrame, or a CSV, TSV, xlsx or Parquet file, in time linear in its rows.
+
+    ``missing`` lists codes for a missing value. The ``known`` nodes or reward terms need no rewards.
+    """
     if isinstance(log, Log):
         return log
+    if isinstance(missing, str) or not isinstance(missing, Iterable | None):
+        raise InputError(f"missing must be a list of codes, such as [{missing!r}]")
+    codes = [loosely(text(code)) for code in (() if missing is None else missing)]
     if isinstance(structure, FactoredStructure):
-        parsed = parse_steps(structure, log, columns)
+        parsed = parse_steps(structure, log, columns, codes, known)
     else:
-        parsed = parse_episodes(structure, log, columns)
+        parsed = parse_episodes(structure, log, columns, codes, len(known) == len(structure.nodes))
     if not parsed.counts.rows_used:
         raise InputError(f"{parsed.table.source} has no row that can be used")
     return parsed

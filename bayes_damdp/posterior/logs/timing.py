@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,40 +12,91 @@ from bayes_damdp.files.numerals import MISSING
 from bayes_damdp.files.tables import Table
 from bayes_damdp.files.tables.cells import cell_text
 from bayes_damdp.posterior.logs import dates
+from bayes_damdp.posterior.logs.columns import how
 
 JITTER = 0.15
 """The share of a step by which a gap may be off: months differ in length, and loggers run late."""
 
 
-def clock(table: Table, column: str) -> tuple[np.ndarray, float]:
-    """Return each row's time, and the length of one step. Numbers in a column ``step`` count steps."""
-    cells = table.frame[column]
+class Clock(NamedTuple):
+    """Each row's time in a table's column. ``counts`` says that they are numbers of steps."""
 
-    def blame(row: Any) -> str:
-        return f"{table.where(row)}: the {column} {cell_text(cells.iloc[row])!r:.80}"
+    table: Table
+    column: str
+    times: np.ndarray
+    counts: bool
 
+    def blame(self, row: Any) -> str:
+        written = cell_text(self.table.frame[self.column].iloc[row])
+        return f"{self.table.where(row)}: the {self.column} {written!r:.80}"
+
+
+class Timeline(NamedTuple):
+    """A log's distinct steps, by unit and then by time.
+
+    Attributes
+    ----------
+    order, times
+        Each step's first row, and its time.
+    joined
+        For each step but the last, whether the next one follows from it.
+    twin
+        For each row, the first that stands for the same step.
+    """
+
+    order: np.ndarray
+    times: np.ndarray
+    joined: np.ndarray
+    twin: np.ndarray
+
+    @property
+    def in_bursts(self) -> bool:
+        """Whether the steps fill little of the time, as when several units report moments apart."""
+        gaps = np.diff(self.times)
+        return bool(gaps[self.joined].sum() < JITTER * gaps.sum())
+
+
+def read_clock(table: Table, column: str) -> Clock:
+    """Read a column of dates or numbers. Numbers in a column ``step`` count steps."""
     dated = _dates(table, column)
     times = table.numbers(column) if dated is None else dated
-    if counted := dated is None and column == "step":
-        for row in np.flatnonzero(times % 1 > 0):
-            raise InputError(f"{blame(row)} is not a whole number: if it is a time, pass {_how(column)}")
+    clock = Clock(table, column, times, dated is None and column == "step")
+    for row in np.flatnonzero(clock.counts and times % 1 > 0):
+        raise InputError(f"{clock.blame(row)} is not a whole number: if it is a time, pass {_how(column)}")
     for row in np.flatnonzero(np.isnan(times)):
         raise InputError(f"{table.where(row)}: this row has no {column}")
-    distinct, rows = np.unique(times, return_index=True)
-    if not len(gaps := np.diff(distinct)):
-        return times, 1
-    if counted and gaps.min() > 1:
+    return clock
+
+
+def timeline(clock: Clock, unit: np.ndarray) -> Timeline:
+    """Order the rows, and find which are one step apart. A step is as long in every unit."""
+    ranked, first = np.lexsort((clock.times, unit)), np.ones(len(unit), bool)
+    first[1:] = (np.diff(clock.times[ranked]) != 0) | (np.diff(unit[ranked]) != 0)
+    order, twin = ranked[first], np.empty_like(ranked)
+    twin[ranked] = order[np.cumsum(first) - 1]
+    times, within = clock.times[order], np.diff(unit[order]) == 0
+    if not within.any():
+        return Timeline(order, times, within, twin)
+    gaps = np.diff(times)
+    if clock.counts and (closest := gaps[within].min()) > 1:
         raise InputError(
-            f"{table.source}: no two steps are consecutive (the closest are {gaps.min():g} apart), so there "
-            f"is no transition to learn from: if the column holds times, pass {_how(column)}"
+            f"{clock.table.source}: no two steps are consecutive (the closest are {closest:g} apart), so "
+            f"there is no transition to learn from: if the column holds times, pass {_how(clock.column)}"
         )
-    length = 1 if counted else _step_length(gaps)
-    for at in np.flatnonzero(gaps < (1 - JITTER) * length):
+    length = 1 if clock.counts else _step_length(gaps[within])
+    for at in np.flatnonzero(within & (gaps < (1 - JITTER) * length)):
         raise InputError(
-            f"{blame(rows[at + 1])} is only {gaps[at] / length:.2g} of the usual gap after the one before: "
-            "a step must always take about as long"
+            f"{clock.blame(order[at + 1])} is only {gaps[at] / length:.2g} of the usual gap after the one "
+            "before: a step must always take about as long"
         )
-    return times, length
+    return Timeline(order, times, within & one_step(gaps, length), twin)
+
+
+def consecutive(unit: np.ndarray) -> Timeline:
+    """Take each unit's rows as its steps 0, 1, 2 and so on."""
+    order, rows = np.argsort(unit, kind="stable"), np.arange(len(unit))
+    ranked = unit[order]
+    return Timeline(order, rows - ranked.searchsorted(ranked), np.diff(ranked) == 0, rows)
 
 
 @contextmanager
@@ -65,31 +116,39 @@ def one_step(gaps: np.ndarray, length: float) -> np.ndarray:
     return np.abs(gaps - length) <= JITTER * length
 
 
-def check_consecutive(table: Table, others: list[str]) -> None:
-    """Refuse to take the rows as consecutive steps if there are columns of dates and none bears that out."""
-    faults = []
+def unevenness(table: Table, others: list[str], unit: np.ndarray) -> dict[str, int | None]:
+    """Return for each column of dates the first row that breaks its even rise within a unit, or None."""
+    found, line = dict[str, int | None](), consecutive(unit)
     for column in others:
         codes, texts = table.labels(column)
         known = ~texts.str.lower().isin(MISSING)
-        rows = np.flatnonzero(known[codes])
         for times in dates.readings(texts[known]):
-            gaps = np.diff(times[(np.cumsum(known) - 1)[codes[rows]]]) / np.diff(rows)
+            at = np.flatnonzero(known[codes[line.order]])
+            rows = line.order[at]
+            gaps = np.diff(times[(np.cumsum(known) - 1)[codes[rows]]]) / np.diff(at)
+            gaps[np.diff(unit[rows]) != 0] = 0
             forward = gaps[gaps > 0]
             odd = (gaps != 0) & ~one_step(gaps, _step_length(forward) if len(forward) else 1)
             if odd.any():
-                faults.append((column, rows[odd.argmax() + 1]))
+                found.setdefault(column, int(rows[odd.argmax() + 1]))
             elif len(forward):
-                return
-    for column, row in faults:
-        raise InputError(
-            f"{table.where(row)}: the dates in column {column!r} do not increase evenly, so the rows may not "
-            f"be consecutive steps. If those are the steps' times, pass {_how(column)}. "
-            f"If the rows are consecutive, pass {_how(None)}"
-        )
+                found[column] = None
+    return found
+
+
+def check_consecutive(table: Table, faults: dict[str, int | None]) -> None:
+    """Refuse to take the rows as consecutive steps if there are columns of dates and none bears that out."""
+    for column, row in faults.items():
+        if row is not None and None not in faults.values():
+            raise InputError(
+                f"{table.where(row)}: the dates in column {column!r} do not increase evenly, so the rows may "
+                f"not be consecutive steps. If those are the steps' times, pass {_how(column)}. "
+                f"If the rows are consecutive, pass {_how(None)}"
+            )
 
 
 def _how(heading: str | None) -> str:
-    return f"columns={{'time': {heading!r}}} (--column time={heading or ''} on the command line)"
+    return how("time", heading)
 
 
 def _dates(table: Table, column: str) -> np.ndarray | None:

@@ -16,6 +16,8 @@ from bayes_damdp.structure.nodes import Node
 
 def read_nodes(table: Table, structure: Structure) -> tuple[np.ndarray, list[Node]]:
     """Return each row's position in a list of nodes, and that list."""
+    if "node" not in table:
+        return np.zeros(len(table), int), [*structure.wiring.nodes]
     (codes, written), names, present = table.labels("node"), Names(structure.nodes), []
     for code, name in enumerate(written.tolist()):
         if (at := names.find(name)) is None:
@@ -91,6 +93,7 @@ def _positions(
     codes, pairs = _numbered((space * len(labels)).take(node) + codes, len(owners) * len(labels))
     spaces, written = np.divmod(pairs, max(len(labels), 1))
     return positions(
+        table,
         codes,
         zip(labels[written].tolist(), map(names.__getitem__, spaces), strict=True),
         role,
