@@ -9,7 +9,7 @@ import numpy as np
 
 from bayes_damdp.priors import Block, Statistics
 from bayes_damdp.priors.statistics import accumulate
-from bayes_damdp.structure import Episode, Steps, observe
+from bayes_damdp.structure import Episode, Layout, Steps, observe
 from bayes_damdp.structure.kinds import AnyStructure
 
 
@@ -44,10 +44,14 @@ class Tally:
         return jnp.concatenate([self.statistics.mean[:paid], frequencies])
 
     def raised_rewards(self, widths: jax.Array) -> jax.Array:
-        """Return each mean reward plus a share ``widths`` of its range; the highest, where none was seen."""
+        """Return each mean reward plus a share ``widths`` of its range; the highest, where none was seen.
+
+        A payoff is known, and stays as it is.
+        """
         paid, (low, high) = self.structure.layout.rewards, self._block("reward").reward_range()
         raised = jnp.clip(self.statistics.mean[:paid] + (high - low) * widths[:paid], low, high)
-        return jnp.where(self.statistics.count[:paid] > 0, raised, high)
+        raised = jnp.where(self.statistics.count[:paid] > 0, raised, high)
+        return Layout(self._block("reward").classes).completed(raised)
 
     def _block(self, kind: str) -> Block:
         return Block([table for table in self.structure.classes.values() if table.kind == kind])

@@ -80,9 +80,16 @@ def per_class(structure: Structure, per_cell: np.ndarray) -> np.ndarray:
     return np.add.reduceat(per_cell, structure.layout.edges[:-1], axis=-1, dtype=float)
 
 
+def met(structure: Structure, played: Episode) -> np.ndarray:
+    """Return the cells that played episodes met: as `observe` does, but with those that are not learned."""
+    cells = played.states * structure.wiring.action_counts + played.actions
+    rows = structure.row_addresses.find(structure.wiring.codes, cells)
+    return np.concatenate([structure.reward_offsets + cells, rows + played.states], axis=-1)
+
+
 def visits(structure: Structure, cells: np.ndarray) -> np.ndarray:
-    """Return how often an episode visits each cell on average, given each episode's cells as a row."""
-    return np.bincount(cells.ravel(), minlength=structure.layout.size) / len(cells)
+    """Return how often an episode visits each cell on average, given a row of cells, or -1, per episode."""
+    return np.bincount(cells[cells >= 0], minlength=structure.layout.size) / len(cells)
 
 
 def _thresholds(structure: AnyStructure, vector: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from bayes_damdp.posterior.predictive import MAX_VALUES, Models, Visits
 from bayes_damdp.priors import Labelled
 from bayes_damdp.priors.block import family
 from bayes_damdp.structure import Episode, Layout, arrays
-from bayes_damdp.structure.labels import Space, text
+from bayes_damdp.structure.labels import Space, declared, text
 from bayes_damdp.structure.layout import Axis
 
 if TYPE_CHECKING:
@@ -87,16 +87,20 @@ class Names:
         known = self._variants.setdefault(name, {})
         if labels not in known:
             known[labels] = f"{name}_{len(known) + 1}" if known else name
-            self.coordinates[known[labels]] = coordinate(labels)
+            self.coordinates[known[labels]] = coordinate(declared(labels))
         return known[labels]
 
     def dataset(self, variables: Variables, **leading: Any) -> "xr.Dataset":
-        """Return a dataset with the coordinates that its variables need."""
+        """Return a dataset with the coordinates that its variables need, and no state for "ended"."""
         import xarray as xr
 
         used = {dimension for dimensions, _ in variables.values() for dimension in dimensions}
         coordinates = leading | {name: labels for name, labels in self.coordinates.items() if name in used}
-        return xr.Dataset(variables, coordinates, {"inference_library": "bayes_damdp"})
+        cut = {
+            name: (dimensions, np.asarray(array)[tuple(slice(len(coordinates[d])) for d in dimensions)])
+            for name, (dimensions, array) in variables.items()
+        }
+        return xr.Dataset(cut, coordinates, {"inference_library": "bayes_damdp"})
 
 
 class Sample:
@@ -134,10 +138,14 @@ class Sample:
         """Return the priors' own parameters, then the tables and the rewards' standard deviations."""
         variables, classes = self._parameters(), self.names.classes
         for key, dimensions in classes.items():
-            variables[key] = dimensions, self.models.tables[key]
+            table = self.belief.structure.classes[key]
+            variables[key] = dimensions, table.completed(self.models.tables[key])
             if (rewards := self.models.rewards.get(key)) is not None:
                 sd = rewards.scale if type(rewards).__name__ == "Normal" else rewards.variance**0.5
-                variables[f"sd({key})"] = dimensions, np.asarray(sd)
+                variables[f"sd({key})"] = (
+                    dimensions,
+                    np.asarray(sd) if table.fixed is None else sd * ~table.fixed,
+                )
         return variables
 
     def _parameters(self) -> Variables:

@@ -16,7 +16,7 @@ from bayes_damdp.structure.labels import Label
 from bayes_damdp.structure.nodes import MAX_NODES, MAX_TABLE_CELLS
 
 ENDED = "ended"
-"""The state of every step after an environment's episode has ended."""
+"""The terminal state that an environment is in once it has terminated. Its payoff is 0."""
 
 
 def to_gymnasium(problem: Problem | Simulator) -> Any:
@@ -37,7 +37,8 @@ def from_gymnasium(
     """Return an episodic environment with discrete spaces as a `Simulator`, for `run` or a `Learner`.
 
     The structure is a chain of ``horizon`` nodes that share one transition table, ``P``, and one reward
-    table, ``R``. Once the environment's episode is over, the state is ``"ended"`` and the reward 0.
+    table, ``R``. An environment that terminates goes to the terminal state ``"ended"``, which pays 0. A
+    time limit is the horizon, never a state: being truncated before the horizon is an error.
 
     Parameters
     ----------
@@ -45,9 +46,9 @@ def from_gymnasium(
         An environment, or the id of a registered one. Its spaces are ``Discrete``, ``MultiDiscrete``,
         ``MultiBinary``, or a ``Tuple`` or ``Dict`` of those.
     reward_range
-        Bounds on one step's mean reward. They are widened to include 0.
+        Bounds on one step's mean reward.
     horizon
-        The most steps in an episode. By default, the environment's own time limit.
+        The most steps in an episode, if fewer than the time limit that the environment is registered with.
     reference_value
         The expected total reward to measure regret against.
     """
@@ -59,12 +60,13 @@ def from_gymnasium(
             raise InputError(str(error)) from error
     if not isinstance(env, gymnasium.Env):
         raise InputError(f"expected a Gymnasium environment or its id, not {type(env).__name__}")
-    horizon = getattr(env.spec, "max_episode_steps", None) if horizon is None else horizon
-    if horizon is None:
+    limits = [steps for steps in (horizon, getattr(env.spec, "max_episode_steps", None)) if steps is not None]
+    if not limits:
         raise InputError("the environment has no time limit: give the horizon")
-    low, high = arrays.numbers(reward_range, "reward_range", (2,)).tolist()
-    horizon = arrays.whole(horizon, "horizon", 1, MAX_NODES)
-    return GymSimulator(env, horizon, (min(low, 0), max(high, 0)), reference_value)
+    horizon = arrays.whole(
+        min(arrays.whole(steps, "horizon", 1) for steps in limits), "horizon", 1, MAX_NODES
+    )
+    return GymSimulator(env, horizon, reward_range, reference_value)
 
 
 class GymSimulator:
@@ -78,10 +80,10 @@ class GymSimulator:
         self.actions = {_label(action): action for action in _points(env.action_space)}
         if len(states) ** 2 * len(self.actions) > MAX_TABLE_CELLS:
             raise InputError(f"the environment's transitions need more than {MAX_TABLE_CELLS:,} cells")
-        legal = np.ones((len(states), len(self.actions)), bool)
-        legal[-1, 1:] = False  # after the end there is nothing to choose, and so nothing to explore
         graph = nx.path_graph(horizon, nx.DiGraph)
-        graph.add_nodes_from(graph, states=states, actions=list(self.actions), legal=legal, reward_class="R")
+        graph.add_nodes_from(
+            graph, states=states, actions=list(self.actions), terminal={ENDED: 0}, reward_class="R"
+        )
         graph.add_nodes_from(range(1, horizon), transition_class="P")
         self.structure = Structure(graph, share="none", reward_range=reward_range)
         self._step, self._ended = 0, True
@@ -92,13 +94,19 @@ class GymSimulator:
         return {0: _label(observation)}
 
     def step(self, actions: Mapping[Label, Label]) -> tuple[dict[Label, float], dict[Label, Label]]:
-        node, reward, observation = self._step, 0.0, None
-        if not self._ended:
-            observation, reward, terminated, truncated, _ = self.env.step(self.actions[actions[node]])
-            self._ended = terminated or truncated
+        node = self._step
+        if self._ended:
+            return {node: 0.0}, {}
+        observation, reward, self._ended, truncated, _ = self.env.step(self.actions[actions[node]])
         self._step += 1
-        state = ENDED if self._ended else _label(observation)
-        return {node: float(reward)}, {self._step: state} if self._step < self.horizon else {}
+        if self._step == self.horizon:
+            return {node: float(reward)}, {}
+        if truncated and not self._ended:
+            raise InputError(
+                f"the environment was truncated after {self._step} of {self.horizon} steps: give its time "
+                "limit as the horizon or, if that was a real end, have it return terminated"
+            )
+        return {node: float(reward)}, {self._step: ENDED if self._ended else _label(observation)}
 
 
 def _points(space: Any) -> list[Any]:

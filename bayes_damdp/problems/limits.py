@@ -20,7 +20,10 @@ def check_graph(document: Document, stated: GraphDocument) -> None:
     nodes = [(1 if entry.names is None else len(entry.names), entry) for entry in stated.nodes]
     counts = {space for _, entry in nodes for space in (entry.states, entry.actions) if is_count(space)}
     cells = sum(repeats * labels(entry.states) * labels(entry.actions) for repeats, entry in nodes)
-    values = sum(repeats * _values([e.states, e.actions, e.legal, e.bins]) for repeats, e in nodes)
+    values = sum(
+        repeats * _values([e.states, e.actions, e.legal, e.bins, [*(e.terminal or ())]])
+        for repeats, e in nodes
+    )
     values += sum(len(edge.sources) * len(edge.targets) * _values(edge.signal) for edge in stated.edges)
     check_edges(document, stated.edges)
     for what, amount, limit in (

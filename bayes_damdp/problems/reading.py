@@ -167,7 +167,7 @@ def _model(document: Document, stated: TablesBlock, structure: Any) -> DAMDP | F
                     raise unknown(f"node or {kind} class", name, keys)
                 table = structure.classes[found[at]]
                 if kind == "reward" and isinstance(entry, Mapping):
-                    entry = distribution(entry, table.shape)
+                    entry = distribution(entry, table.declared_shape)
                 else:
                     checked_table(table, entry)
                 if tables[kind].setdefault(table.key, entry) != entry:

@@ -40,6 +40,7 @@ class NodeEntry(Schema):
     layer: Any = None
     transition_class: Labels = None
     reward_class: Labels = None
+    terminal: dict[str, Any] | None = None
 
     @pydantic.model_validator(mode="after")
     def _named(self) -> "NodeEntry":

@@ -21,6 +21,9 @@ class Simulator(Protocol):
     An episode is one `reset`, then one `step` for each layer that has nodes. A node with ``bins`` may
     report a number as its state. An optional attribute ``reference_value`` is the expected total reward
     that regret is measured against, such as the best known.
+
+    A node in a terminal state gets no action, and needs no reward. Its descendants are left out from then
+    on, and so is a layer that has no other nodes.
     """
 
     @property
@@ -39,34 +42,35 @@ class ProblemSimulator:
 
     def __init__(self, problem: Problem) -> None:
         self.structure, self._compiled = model_of(problem).structure, jax.device_put(simulator_of(problem))
-        self._layers: list[list[int]] = []
+        self._layer, self._acting = 0, list[int]()
 
     def reset(self, seed: int) -> dict[Label, Label]:
-        self._seed, self._cells = (
-            arrays.whole(seed, "the seed"),
-            np.zeros(len(self.structure.nodes), np.int32),
-        )
-        self._layers = [layer for layer in reversed(self.structure.wiring.layers) if layer]
-        return self._draw()[1]
+        self._seed = arrays.whole(seed, "the seed")
+        self._states, self._actions = np.zeros((2, len(self.structure.nodes)), np.int32)
+        return self._draw(0)[1]
 
     def step(self, actions: Mapping[Label, Label]) -> tuple[dict[Label, float], dict[Label, Label]]:
-        if not self._layers:
+        if not self._acting:
             raise InputError("the episode is over or has not begun: call reset")
-        nodes, cells = self.structure.wiring.nodes, self._cells.copy()
-        for at in self._layers[-1]:
+        nodes, taken, acted = self.structure.wiring.nodes, self._actions.copy(), self._acting
+        for at in (at for at in acted if not nodes[at].stops[self._states[at]]):
             if nodes[at].name not in actions:
                 raise InputError(f"the action of node {nodes[at].name!r} is missing")
-            cells[at] += nodes[at].action_index(cells[at] // len(nodes[at].actions), actions[nodes[at].name])
-        self._cells, acted = cells, self._layers.pop()
-        rewards, states = self._draw()
+            taken[at] = nodes[at].action_index(self._states[at], actions[nodes[at].name])
+        if endings := self.structure.endings:
+            self._states = endings.after(self._states, acted)
+        self._actions = taken
+        rewards, states = self._draw(self._layer + 1)
         return {nodes[at].name: float(rewards[at]) for at in acted}, states
 
-    def _draw(self) -> tuple[np.ndarray, dict[Label, Label]]:
-        """Return every node's reward so far, and the states of the layer to act."""
-        (states, rewards), shown = map(np.asarray, _outcomes(self._compiled, self._seed, self._cells)), {}
-        for at in self._layers[-1] if self._layers else ():
+    def _draw(self, start: int) -> tuple[np.ndarray, dict[Label, Label]]:
+        """Return every node's reward so far, and the states of the first layer from ``start`` to act."""
+        self._layer, self._acting = self.structure.playing(start, self._states)
+        cells = self._states * self.structure.wiring.action_counts + self._actions
+        (states, rewards), shown = map(np.asarray, _outcomes(self._compiled, self._seed, cells)), {}
+        for at in self._acting:
             node = self.structure.wiring.nodes[at]
-            self._cells[at], label = states[at] * len(node.actions), node.states[states[at]]
+            self._states[at], label = states[at], node.states[states[at]]
             shown[node.name] = label if node.bins is None else text(label)  # a number would be a reading
         return rewards, shown
 

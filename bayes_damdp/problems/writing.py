@@ -104,10 +104,19 @@ def _grouped(pairs: Iterable[Any]) -> list[tuple[list[Any], Any]]:
 
 
 def _tables(model: Tables) -> dict[str, Any]:
-    rewards = {key: table.tolist() for key, table in model.rewards.items()}
+    def declared(key: str, values: Any) -> Any:
+        """Leave out what terminal states add to a table, or to a distribution's parameter."""
+        shape = model.structure.classes[key].declared_shape
+        return (
+            np.asarray(values)[tuple(map(slice, shape))].tolist() if np.ndim(values) >= len(shape) else values
+        )
+
+    rewards = {key: declared(key, table) for key, table in model.rewards.items()}
+    for key, distribution in model.distributions.items():
+        rewards[key] = {name: declared(key, part) for name, part in state_distribution(distribution).items()}
     return {
-        "transitions": {key: table.tolist() for key, table in model.transitions.items()},
-        "rewards": rewards | {key: state_distribution(one) for key, one in model.distributions.items()},
+        "transitions": {key: declared(key, table) for key, table in model.transitions.items()},
+        "rewards": rewards,
         "reward_noise": model.reward_noise,
     }
 

@@ -8,7 +8,7 @@ import numpy as np
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.structure import arrays
 from bayes_damdp.structure.labels import Label, text
-from bayes_damdp.structure.layout import Layout, TableClass
+from bayes_damdp.structure.layout import TableClass
 from bayes_damdp.structure.structure import Structure
 
 
@@ -174,7 +174,7 @@ def checked_table(table: TableClass, values: Any) -> np.ndarray:
         values = arrays.numbers(values, where, table.shape)
     else:
         values = arrays.probabilities(values, where, table.shape, table.possible)
-    return Layout([table]).completed(values.ravel()).reshape(table.shape)
+    return table.completed(values)
 
 
 def padded(values: np.ndarray, table: TableClass, where: str) -> np.ndarray:

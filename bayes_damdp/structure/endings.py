@@ -38,6 +38,13 @@ class Endings:
         """Return what each state is known to pay, or NaN."""
         return np.where(states >= 0, self._payoffs[self._starts[node] + states], np.nan)
 
+    def after(self, states: np.ndarray, layer: Sequence[int]) -> np.ndarray:
+        """Return the states of an episode played up to a layer, with `ENDED` wherever it is now due."""
+        if not self.stopped(states[layer], layer).any():
+            return states
+        played = np.where(np.arange(len(states)) <= layer[-1], states, -1)
+        return np.where(self.ended(played), self.ended_state, states)
+
     def ended(self, states: np.ndarray) -> np.ndarray:
         """Return which nodes, along the last axis, descend from one that is known to have stopped."""
         over, ended = np.moveaxis(self.stopped(states), -1, 0).copy(), np.zeros(states.shape, bool)

@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.structure.factored import FactoredStructure
+from bayes_damdp.structure.nodes import contradicts
 from bayes_damdp.structure.structure import Structure
 from bayes_damdp.structure.wiring import Addresses
 
@@ -211,11 +212,6 @@ def completed(structure: Structure, episodes: Episode) -> Episode:
     stopped, rewards = endings.stopped(states), episodes.rewards
     rewards = np.where(stopped, endings.payoff(states).astype(rewards.dtype), rewards)
     return Episode(states, np.where(stopped, 0, episodes.actions), rewards, episodes.readings)
-
-
-def contradicts(reward: Any, payoff: Any) -> Any:
-    """Return whether a reward and a payoff are both known, and differ by more than float32 rounds."""
-    return np.abs(reward - payoff) > 1e-6 * np.abs(payoff)
 
 
 def _cell(structure: Structure, states: Any, actions: Any, node: Any = slice(None)) -> Any:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
@@ -92,6 +92,17 @@ class TableClass:
     def definition(self) -> tuple[Any, ...]:
         """What two classes must agree on for one's observations to count for the other."""
         return self.kind, [list(map(text, axis.labels)) for axis in self.axes]
+
+    def declared(self) -> "TableClass":
+        """Return the class as users see it, with no `ENDED` on any axis."""
+        axes = tuple(Axis(axis.name, declared(axis.labels)) for axis in self.axes)
+        possible = self.possible[tuple(map(slice, self.declared_shape[: np.ndim(self.possible)]))]
+        return replace(self, axes=axes, possible=possible, fixed=None, payoffs=None)
+
+    def completed(self, tables: Any) -> Any:
+        """Return `Layout.completed` for this class's tables, which may have leading axes."""
+        lead = tables.shape[: tables.ndim - len(self.shape)]
+        return Layout([self]).completed(tables.reshape(*lead, self.size)).reshape(tables.shape)
 
     def describe(self, cell: int) -> str:
         """Return a cell's labels as text."""

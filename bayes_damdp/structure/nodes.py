@@ -76,7 +76,7 @@ class Node:
             return np.broadcast_to(np.nan, len(self.states))
         return np.array([*(self.terminal.get(state, np.nan) for state in self.states[:-1]), 0])
 
-    @property
+    @cached_property
     def stops(self) -> np.ndarray:
         """Which states nothing follows."""
         return ~np.isnan(self.payoffs)
@@ -88,13 +88,15 @@ class Node:
 
     def state_index(self, reading: Any) -> int:
         """Return the position of a state's label or, where the node has bins, of a number's bin."""
+        if text(reading) == ENDED:
+            raise InputError(f"node {self.name!r} has not ended: no terminal state came before it")
         if self.bins is None or (number := self.reading(reading)) is None:
             return self.index("state", reading)
         return int(np.searchsorted(self.bins, number, side="right"))
 
     def label_index(self, state: Any) -> int:
         """Return the position of a state's label. A reading will do only where no label is a number."""
-        if self.bins is not None and any(map(is_number, self.states)):
+        if self.bins is None or text(state) == ENDED or any(map(is_number, self.states)):
             return self.index("state", state)
         return self.state_index(state)
 
@@ -115,12 +117,25 @@ class Node:
             )
         return action
 
+    def check_payoff(self, state: int, told: float) -> None:
+        """Refuse a reward, unless it is NaN, that is not the payoff of the state at this position."""
+        if contradicts(told, payoff := self.payoffs[state]):
+            raise InputError(
+                f"node {self.name!r} has the payoff {payoff:g} in state {self.states[state]!r}, "
+                f"not {told:g}: leave the reward out, or correct the payoff"
+            )
+
     def index(self, role: str, label: Label) -> int:
         """Return the position of a label among the node's states or actions."""
         positions = self._positions[role]
         if text(label) not in positions:
             raise unknown(role, label, positions, f"node {self.name!r}")
         return positions[text(label)]
+
+
+def contradicts(reward: Any, payoff: Any) -> Any:
+    """Return whether a reward and a payoff are both known, and differ by more than float32 rounds."""
+    return np.abs(reward - payoff) > 1e-6 * np.abs(payoff)
 
 
 def read_nodes(graph: nx.DiGraph) -> tuple[Node, ...]:

@@ -106,6 +106,19 @@ class Structure:
         """What the terminal states imply for an episode; None if there are none."""
         return Endings(self.wiring.nodes) if any(node.terminal for node in self.wiring.nodes) else None
 
+    def playing(self, start: int, states: np.ndarray) -> tuple[int, list[int]]:
+        """Return the first layer from ``start`` with nodes that have not ended, and their positions.
+
+        ``states`` is an episode's so far. When none is left, the layer is the number of layers.
+        """
+        for layer in range(start, len(self.layers)):
+            found = self.wiring.layers[layer]
+            if self.endings:
+                found = [at for at in found if states[at] != self.endings.ended_state[at]]
+            if found:
+                return layer, found
+        return len(self.layers), []
+
     def node(self, name: Label) -> Node:
         """Return the node with this name, or with a name that is written the same."""
         if name in self.nodes:

@@ -74,10 +74,24 @@ class Echo(gymnasium.Env):
 def test_any_discrete_environment_is_a_chain_that_ends(space, size):
     simulator = from_gymnasium(Echo(space), reward_range=(1, 2), horizon=3)
     node = simulator.structure.nodes[0]
-    assert (len(node.actions), simulator.structure.reward_range) == (size, {"R": (0, 2)})
+    assert (len(node.actions), simulator.structure.reward_range) == (size, {"R": (1, 2)})
     assert simulator.reset(0)[0] in node.states
     steps = [simulator.step({step: node.actions[-1]}) for step in range(3)]
     assert steps == [({0: 1}, {1: node.actions[-1]}), ({1: 1}, {2: "ended"}), ({2: 0}, {})]
+
+
+def test_a_time_limit_is_the_horizon_and_never_a_state():
+    lake = gymnasium.make("FrozenLake-v1", is_slippery=False, max_episode_steps=3)
+    simulator = from_gymnasium(lake, reward_range=(0, 1), horizon=6)
+    simulator.reset(0)
+    assert [simulator.step({step: 0})[1] for step in range(3)] == [{1: 0}, {2: 0}, {}]
+    assert (len(simulator.structure.nodes), simulator.structure.nodes[1].terminal) == (3, {"ended": 0})
+
+    unregistered = gymnasium.wrappers.TimeLimit(Echo(spaces.Discrete(2)), 1)
+    simulator = from_gymnasium(unregistered, reward_range=(0, 1), horizon=3)
+    simulator.reset(0)
+    with pytest.raises(bd.InputError, match="truncated after 1 of 3"):
+        simulator.step({0: 0})
 
 
 @pytest.mark.parametrize(
