@@ -100,6 +100,10 @@ class Scheme:
 
     def assemble(self, parts: Sequence[Any]) -> Any:
         """Return the structure's model vector from each block's cells."""
+        return self.structure.layout.completed(self.gather(parts).T).T
+
+    def gather(self, parts: Sequence[Any]) -> Any:
+        """Return each block's cells in the structure's order, before terminal states fix any."""
         return _take(concatenate(parts), self._sources)
 
 
@@ -200,7 +204,8 @@ class Belief:
 
     def variance(self) -> Any:
         """Return the variance of each cell of the model vector."""
-        return self.scheme.assemble([_variance(part) for part in self.posteriors()])
+        variance = self.scheme.gather([_variance(part) for part in self.posteriors()])
+        return variance * ~self.structure.layout.fixed
 
 
 def cells_of(drawn: Any) -> Any:
