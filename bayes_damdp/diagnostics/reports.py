@@ -29,6 +29,7 @@ TITLES = {
     "recommendation": "Recommendation",
     "regret": "Regret",
     "sweep": "Across the grid",
+    "approximations": "Approximate agents",
     "failures": "Failed trials",
     "concentration": "Posterior concentration",
     "growth": "Growth of regret",
@@ -137,6 +138,8 @@ def _run_plan(
     trials = measure(result)
     lead = f"{plural(trials.shape[-1], str(trials.dims[-1]))} and {plural(trials.sizes['seed'], 'seed')}."
     plan: Plan = [("regret", partial(on_run.regret, result))]
+    if json.loads(result.attrs.get("approximations", "{}")):
+        plan.append(("approximations", partial(on_run.approximations, result)))
     if json.loads(result.attrs["failures"]):
         plan.append(("failures", partial(on_run.failures, result)))
     if json.loads(result.attrs["grid"]):

@@ -14,7 +14,7 @@ from bayes_damdp.planning.keys import as_key
 from bayes_damdp.posterior.belief import Belief
 from bayes_damdp.priors import Discrete, Draw, Statistics
 from bayes_damdp.priors.draw import map_parameters, reward_distributions
-from bayes_damdp.priors.likelihood import reward_log_likelihood
+from bayes_damdp.priors.likelihood import is_discrete, log_resolution, reward_log_likelihood
 from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY
 from bayes_damdp.structure import Episode, Steps, TableClass, observe
 
@@ -129,7 +129,10 @@ class Visits:
         self.reward = np.where(paid[at] >= 0, episodes.rewards[at], np.nan)
 
     def log_likelihood(self, models: Models) -> np.ndarray:
-        """Return the log probability of each visit's state plus the log density of its reward, per draw."""
+        """Return the log probability of each visit's state plus the log density of its reward, per draw.
+
+        A discrete reward's probability is spread over the resolution, so that any two priors compare.
+        """
         models.check_size(len(self.node))
         terms = np.zeros((models.count, len(self.node)))
         for table, visits, cells in self._by_class():
@@ -140,6 +143,7 @@ class Visits:
                     terms[:, visits] += np.asarray(
                         models.rewards_at(table, cells).log_prob(self.reward[visits])
                     )
+                terms[:, visits] -= is_discrete(models.rewards[table.key]) * log_resolution(table)
         return terms
 
     def replicate(self, models: Models, rng: np.random.Generator) -> dict[str, np.ndarray]:

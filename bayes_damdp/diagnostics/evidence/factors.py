@@ -29,7 +29,7 @@ def episodes_of(posterior: Posterior) -> Any:
 
 
 def observed_by(structure: AnyStructure, episodes: Episode | Steps) -> dict[str, Observations]:
-    """Return each class's observations: a column per member, with cells counted within the class."""
+    """Return each class's observations: a column per member, with cells counted within the class or -1."""
     cells, values = observe(structure, episodes)
     columns = {
         kind: {name: at for at, name in enumerate(getattr(structure, f"{kind}_class"), start)}
@@ -38,7 +38,9 @@ def observed_by(structure: AnyStructure, episodes: Episode | Steps) -> dict[str,
     seen = {}
     for key, table in structure.classes.items():
         own = [columns[table.kind][name] for name in table.members]
-        seen[key] = Observations(cells[:, own] - structure.layout.offsets[key], values[:, own])
+        seen[key] = Observations(
+            np.maximum(cells[:, own] - structure.layout.offsets[key], -1), values[:, own]
+        )
     return seen
 
 

@@ -1,39 +1,48 @@
 """Whether each table has the right parents."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import batched, pairwise, repeat
+from dataclasses import replace
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayes_damdp.diagnostics.evidence.factors import bar_for, episodes_of, ranked
+from bayes_damdp.diagnostics.evidence.factors import bar_for, episodes_of, observed_by, ranked
+from bayes_damdp.diagnostics.evidence.weighing import Evidence, under_one_prior
 from bayes_damdp.errors import InputError
 from bayes_damdp.posterior import Posterior
-from bayes_damdp.priors.numerics import log_beta
-from bayes_damdp.structure import Episode, FactoredStructure, Steps, Structure
+from bayes_damdp.priors import Declaration
+from bayes_damdp.structure import Episode, FactoredStructure, Observations, Steps, Structure, TableClass
 from bayes_damdp.structure.kinds import AnyStructure
-from bayes_damdp.structure.labels import Label, text
+from bayes_damdp.structure.labels import Label, Space, text
+from bayes_damdp.structure.layout import Axis
 
-BATCH = 2**16
-"""Observations weighed at a time, over the candidate parents of one child."""
+MAX_CELLS = 2_000_000
+"""The largest table that an added edge may make."""
+MAX_ADDED = 200_000
+
+type Edge = tuple[Label, Label]
 
 
 def edges(
-    posterior: Posterior, add: Iterable[tuple[Label, Label]] | None = None, *, false_alarms: float = 0.05
+    posterior: Posterior, add: Iterable[Edge] | None = None, *, false_alarms: float = 0.05
 ) -> pd.DataFrame:
     """Weigh dropping each edge, and adding others, against the graph as declared.
 
-    Both sides give the child a table of its own with the default Dirichlet prior, so that the factor is
-    about dependence and not about sharing. An edge whose parent hardly varied has a factor near 0: the
-    log cannot tell. A weak edge can lose to none until there are enough episodes.
+    Both sides give the child a table of its own, so that the factor is about dependence and not about
+    sharing. Both have the posterior's prior for the child, or the default where that has no evidence for
+    one of the tables, as when it is `Known` or has numbers for each value of a dropped parent. An edge whose
+    parent hardly varied has a factor near 0: the log cannot tell. A weak edge can lose to none until there
+    are enough episodes.
 
     Parameters
     ----------
     posterior
         One that has kept its episodes.
     add
-        The (parent, child) pairs to try. By default, all that are missing between consecutive layers.
+        The (parent, child) pairs to try. By default, all that are missing from any earlier layer.
         In a factored MDP, a parent is a name in a state variable's scope, and any variable may be added.
     false_alarms
         The most probability of supporting any change when the graph is right.
@@ -42,28 +51,24 @@ def edges(
     -------
     pandas.DataFrame
         By ``change`` (add or drop), parent and child, largest first: the natural ``log_bayes_factor``
-        for the change, the ``observations`` behind it, and whether it is ``supported``.
+        for the change, the ``observations`` behind it, whether it is ``supported``, and whether the child's
+        ``own_prior`` was used. An edge that would make a table of over two million cells is not tried: it
+        has no observations, and its factor is NaN.
     """
     seen, structure = episodes_of(posterior), posterior.declared
-    added = missing_edges(structure) if add is None else _checked(structure, add)
     candidates: dict[Label, list[Label]] = {child: [] for child in scopes(structure)}
-    for parent, child in added:
+    for parent, child in _all_missing(structure) if add is None else _checked(structure, add):
         candidates[child].append(parent)
-    signals = _InGraph(structure, seen) if isinstance(structure, Structure) else _InFactored(structure, seen)
     found: list[tuple[Any, ...]] = []
-    for child, others in candidates.items():
-        states, given = signals.states(child), signals.declared(child)
-        outcomes = structure.classes[structure.transition_class[child]].outcomes
-        for parent, sent in given.items():
-            rest = [signal for name, signal in given.items() if name != parent]
-            (factor,), (count,) = _for_dependence(states, outcomes, rest, sent[None])
-            found.append(("drop", parent, child, 0.0 - factor, count))
-        for names in batched(others, max(BATCH // max(len(states), 1), 1)):
-            weighed = _for_dependence(states, outcomes, list(given.values()), signals.whole(names))
-            found += zip(repeat("add"), names, repeat(child), *weighed)
-    bar = bar_for(len(found), false_alarms)
-    rows = [(*row, row[3] > bar) for row in found]
-    types = {"log_bayes_factor": float, "observations": int, "supported": bool}
+    for key, (cells, _) in observed_by(structure, seen).items():
+        table = structure.classes[key]
+        if table.kind == "transition":
+            changes = _Changes(structure, seen, table, posterior.priors.of(table))
+            for child, own in zip(table.members, cells.T, strict=True):
+                found += changes.weigh(child, own, candidates[child])
+    bar = bar_for(sum(count > 0 for *_, count, _ in found), false_alarms)
+    rows = [(*row, row[3] > bar, own_prior) for *row, own_prior in found]
+    types = {"log_bayes_factor": float, "observations": int, "supported": bool, "own_prior": bool}
     return ranked(rows, ["change", "parent", "child"], types, bar)
 
 
@@ -72,8 +77,8 @@ def scopes(structure: AnyStructure) -> Mapping[Label, Sequence[Label]]:
     return structure.parents if isinstance(structure, Structure) else structure.transitions
 
 
-def missing_edges(structure: AnyStructure) -> Iterator[tuple[Label, Label]]:
-    """Return the pairs of nodes in consecutive layers, or of variables, that have no edge."""
+def missing_edges(structure: AnyStructure) -> Iterator[Edge]:
+    """Return the pairs of variables, or of nodes in different layers, that have no edge, nearest first."""
     if isinstance(structure, FactoredStructure):
         read = {child: set(map(text, scope)) for child, scope in structure.transitions.items()}
         return (
@@ -82,82 +87,124 @@ def missing_edges(structure: AnyStructure) -> Iterator[tuple[Label, Label]]:
     layers = [layer for layer in structure.layers if layer]
     return (
         (parent, child)
-        for earlier, later in pairwise(layers)
+        for distance in range(1, len(layers))
+        for earlier, later in zip(layers, layers[distance:], strict=False)
         for child in later
         for parent in earlier
         if parent not in structure.parents[child]
     )
 
 
-class _InGraph:
-    """What was seen of each node, with the episodes along the last axis; -1 where it is unknown."""
-
-    def __init__(self, structure: Structure, seen: Episode) -> None:
-        cells = seen.states * structure.wiring.action_counts + seen.actions
-        self._cells = np.where((seen.states >= 0) & (seen.actions >= 0), cells, -1).T.copy()
-        self._structure, self._states, self._index = structure, seen.states.T, structure.wiring.index
-
-    def states(self, child: Label) -> np.ndarray:
-        return self._states[self._index[child]]
-
-    def whole(self, names: Sequence[Label]) -> np.ndarray:
-        return self._cells[[self._index[name] for name in names]]
-
-    def declared(self, child: Label) -> dict[Label, np.ndarray]:
-        links = self._structure.nodes[child].links
-        return {link.parent: _coded(self._cells[self._index[link.parent]], link.signal) for link in links}
+def cells_with(structure: AnyStructure, parent: Label, child: Label) -> int:
+    """Return the size of the child's table with one more parent."""
+    values = (
+        structure.nodes[parent].legal.size
+        if isinstance(structure, Structure)
+        else len(structure.variables[parent])
+    )
+    return values * structure.classes[structure.transition_class[child]].size
 
 
-class _InFactored:
-    """The same for the variables of a factored MDP."""
+class _Changes:
+    """The evidence for one more and for one fewer parent of the members of a class."""
 
-    def __init__(self, structure: Any, seen: Steps) -> None:
-        self._values, self._following = np.hstack([seen.states, seen.actions]).T, seen.following.T
-        self._structure, self._index = structure, {name: at for at, name in enumerate(structure.variables)}
+    def __init__(self, structure: AnyStructure, seen: Any, table: TableClass, prior: Declaration) -> None:
+        self._structure, self._table, self._prior = structure, replace(table, bins=None), prior
+        self._seen = seen
+        # The axes that each parent takes: its state and action, or its signal.
+        self._widths = [1] * (len(table.axes) - 1)
+        if isinstance(structure, Structure):
+            self._widths = [1 + (link.signal is None) for link in structure.nodes[table.members[0]].links]
+        self._own = under_one_prior(prior, [table])[1]
+        self._added = lru_cache(4)(self._bind_added)
 
-    def states(self, child: Label) -> np.ndarray:
-        return self._following[self._index[child]]
+    def weigh(self, child: Label, cells: np.ndarray, others: list[Label]) -> Iterator[tuple[Any, ...]]:
+        """Yield the change, parent, child, log Bayes factor, observations and ``own_prior``."""
+        known, declared = cells >= 0, dict[tuple[bool, int], float]()
 
-    def whole(self, names: Sequence[Label]) -> np.ndarray:
-        return self._values[[self._index[name] for name in names]]
+        def row(
+            change: str, parent: Label, bound: Any, changed: np.ndarray, used: np.ndarray
+        ) -> tuple[Any, ...]:
+            (before, after), own = bound
+            count = int(used.sum())
+            # Unless the added parent has gaps, the declared table sees the same observations each time.
+            if count < known.sum() or (own, count) not in declared:
+                declared[own, count] = before(_observations(cells[used]))
+            factor = after(_observations(changed[used])) - declared[own, count]
+            return change, parent, child, factor, count, own
 
-    def declared(self, child: Label) -> dict[Label, np.ndarray]:
-        axes = zip(self._structure.transitions[child], self._structure.parents(child), strict=True)
-        return {name: _coded(self._values[axis.variable], axis.code) for name, axis in axes}
+        at = np.unravel_index(np.maximum(cells, 0), self._table.shape)
+        for slot, parent in enumerate(scopes(self._structure)[child]):
+            table, kept = self._without(slot)
+            changed = np.ravel_multi_index([at[axis] for axis in kept], table.shape)
+            yield row("drop", parent, self._bind(table), changed, known)
+        for parent in others:
+            if cells_with(self._structure, parent, child) > MAX_CELLS:
+                yield "add", parent, child, np.nan, 0, self._own
+                continue
+            spaces, possible, values = _parent(self._structure, self._seen, parent)
+            changed = values * self._table.size + cells
+            yield row("add", parent, self._added(spaces, possible.tobytes()), changed, known & (values >= 0))
+
+    def _bind(self, changed: TableClass) -> tuple[list[Evidence], bool]:
+        return under_one_prior(self._prior if self._own else None, [self._table, changed])
+
+    def _without(self, slot: int) -> tuple[TableClass, list[int]]:
+        """Return the table without one parent, and the axes that it keeps."""
+        table, ends = self._table, np.cumsum([0, *self._widths])
+        gone = tuple(range(ends[slot], ends[slot + 1]))
+        kept = [axis for axis in range(len(table.axes)) if axis not in gone]
+        axes = self._named([table.axes[axis].labels for axis in kept], np.delete(self._widths, slot))
+        fixed = None if table.fixed is None else np.asarray(table.fixed.all(gone))
+        return replace(table, axes=axes, possible=np.asarray(table.possible.any(gone)), fixed=fixed), kept
+
+    def _bind_added(self, spaces: tuple[Space, ...], legal: bytes) -> tuple[list[Evidence], bool]:
+        """Bind the table with one more parent, whose axes come first so that a prior's arrays broadcast."""
+        table, mask = self._table, np.frombuffer(legal, bool).reshape([len(labels) for labels in spaces])
+        axes = self._named([*spaces, *(axis.labels for axis in table.axes)], [len(spaces), *self._widths])
+        possible = np.logical_and.outer(mask, table.possible)
+        fixed = None if table.fixed is None else np.broadcast_to(table.fixed, possible.shape)
+        return self._bind(replace(table, axes=axes, possible=possible, fixed=fixed))
+
+    def _named(self, spaces: Sequence[Space], widths: Any) -> tuple[Axis, ...]:
+        """Return the axes as a structure with these parents would name them."""
+        names = [f"parent{slot}" for slot in range(len(widths))]
+        if isinstance(self._structure, Structure):
+            parts = {1: ["signal"], 2: ["state", "action"]}
+            prefixes = ["parent"] if len(names) == 1 else names
+            names = [
+                f"{name}_{part}"
+                for name, width in zip(prefixes, widths, strict=True)
+                for part in parts[width]
+            ]
+        return tuple(map(Axis, [*names, "state"], spaces))
 
 
-def _coded(values: np.ndarray, code: np.ndarray | None) -> np.ndarray:
-    return values if code is None else np.where(values >= 0, code.flat[values], -1)
+def _parent(
+    structure: AnyStructure, seen: Episode | Steps, name: Label
+) -> tuple[tuple[Space, ...], np.ndarray, np.ndarray]:
+    """Return a possible parent's axes, which of their values can occur, and those that did; -1 if unknown."""
+    if isinstance(structure, Structure):
+        node, at = structure.nodes[name], structure.wiring.index[name]
+        states, actions = seen.states[:, at].astype(int), seen.actions[:, at]
+        cells = np.where((states >= 0) & (actions >= 0), states * len(node.actions) + actions, -1)
+        return (node.states, node.actions), node.legal, cells
+    labels, at = structure.variables[name], list(structure.variables).index(name)
+    values = seen.states[:, at] if name in structure.states else seen.actions[:, at - len(structure.states)]
+    return (labels,), np.ones(len(labels), bool), values.astype(int)
 
 
-def _for_dependence(
-    states: np.ndarray, outcomes: int, given: list[np.ndarray], tried: np.ndarray
-) -> tuple[list[float], list[int]]:
-    """Return the log Bayes factor for each row of ``tried`` as one more parent, and its observations."""
-    context, known = np.zeros(len(states), int), (tried >= 0) & (states >= 0)
-    for signal in given:
-        context, known = (
-            pd.factorize(context * (signal.max(initial=0) + 1) + signal)[0],
-            known & (signal >= 0),
-        )
-    row, step = np.nonzero(known)
-    coarse = row * len(states) + context[step]
-
-    def evidence(keys: np.ndarray, per_row: int) -> np.ndarray:
-        """Return each row's log evidence over the contexts that occurred; the others contribute nothing."""
-        contexts, distinct = pd.factorize(keys)
-        counts = np.bincount(contexts * outcomes + states[step], minlength=len(distinct) * outcomes)
-        each = log_beta(counts.reshape(-1, outcomes) + 1 / outcomes) - log_beta(
-            np.full(outcomes, 1 / outcomes)
-        )
-        return np.bincount(distinct // max(per_row, 1), each, len(tried))
-
-    width = int(tried.max(initial=0)) + 1
-    factors = evidence(coarse * width + tried[known], len(states) * width) - evidence(coarse, len(states))
-    return factors.tolist(), known.sum(1).tolist()
+def _observations(cells: np.ndarray) -> Observations:
+    return Observations(cells, np.broadcast_to(np.nan, cells.shape))
 
 
-def _checked(structure: AnyStructure, pairs: Iterable[tuple[Label, Label]]) -> list[tuple[Label, Label]]:
+def _all_missing(structure: AnyStructure) -> list[Edge]:
+    if len(missing := list(islice(missing_edges(structure), MAX_ADDED + 1))) > MAX_ADDED:
+        raise InputError(f"over {MAX_ADDED:,} edges could be added: list those to try in add=")
+    return missing
+
+
+def _checked(structure: AnyStructure, pairs: Iterable[Edge]) -> list[Edge]:
     if isinstance(structure, FactoredStructure):
         asked, missing = [(parent, child) for parent, child in pairs], set(missing_edges(structure))
         for parent, child in set(asked) - missing:

@@ -20,7 +20,7 @@ from bayes_damdp.diagnostics.evidence.rewards import (
 from bayes_damdp.errors import InputError
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.logs import read_log
-from bayes_damdp.priors import Priors
+from bayes_damdp.priors import Known, Priors
 from bayes_damdp.structure import Episode, Structure, observe
 from bayes_damdp.structure.labels import Label
 
@@ -39,9 +39,8 @@ def rank_structures(
     log
         A log as for `fit`, or a posterior that has kept its episodes.
     priors
-        Priors with closed-form evidence: for all the candidates, or by name. By default, the defaults,
-        with `Categorical` rewards if the log's take only a few values. Under the default reward prior
-        the noise is taken as known from the log, and is the same for every candidate.
+        Priors with closed-form evidence: for all the candidates, or by name. By default, each node keeps
+        the prior that it has in the posterior or, with a log, gets the default.
 
     Returns
     -------
@@ -57,8 +56,6 @@ def rank_structures(
         graph_of(log)
     source = log.declared if isinstance(log, Posterior) else next(iter(candidates.values()))
     episodes = episodes_of(log) if isinstance(log, Posterior) else read_log(source, log)
-    if priors is None:
-        priors = Priors(reward=listing_values(Priors().reward, episodes.rewards))
     orders = {name: _node_order(source, structure, name) for name, structure in candidates.items()}
     # A gap in the log drops different transitions under different edges, and so would favour dense graphs.
     used = [
@@ -72,8 +69,13 @@ def rank_structures(
     coarsest = min(candidates, key=lambda name: len(candidates[name].reward_range))
     noise, empty = _noise_by_node(candidates[coarsest], _columns(episodes, orders[coarsest], complete)), {}
     for name, structure in candidates.items():
-        declared = Posterior(structure, priors[name] if isinstance(priors, Mapping) else priors).priors
-        empty[name] = Posterior(structure, _at_noise(declared, structure, noise))
+        given = priors[name] if isinstance(priors, Mapping) else priors
+        if given is None and isinstance(log, Posterior):
+            given = _carried_over(log, structure, name)
+        elif given is None:
+            given = Priors(reward=listing_values(Priors().reward, episodes.rewards))
+        empty[name] = Posterior(structure, _at_noise(Posterior(structure, given).priors, structure, noise))
+    _check_comparable(empty, source, episodes)
     evidence = np.array(
         [
             empty[name].observe(_columns(episodes, order, complete)).log_evidence().sum()
@@ -95,6 +97,52 @@ def check_candidates(candidates: Mapping[str, Structure]) -> None:
     structures = candidates.values() if isinstance(candidates, Mapping) else []
     if not structures or not all(isinstance(structure, Structure) for structure in structures):
         raise InputError('candidates must map names to structures, as in {"shared": structure}')
+
+
+def _carried_over(posterior: Posterior, candidate: Structure, name: str) -> Priors:
+    """Return the priors that give each of a candidate's nodes the prior that it has in a posterior."""
+    source, priors = posterior.declared, posterior.priors
+    origins = {
+        key: list(dict.fromkeys(getattr(source, f"{table.kind}_class")[node] for node in table.members))
+        for key, table in candidate.classes.items()
+    }
+
+    def rekeyed(value: Any) -> Any:
+        """Return a prior or a parameter, with what it holds by class under the candidate's keys."""
+        if isinstance(value, Mapping) and value.keys() & source.classes.keys():
+            return {key: value[old[0]] for key, old in origins.items() if len(old) == 1 and old[0] in value}
+        return value._make(map(rekeyed, value)) if hasattr(value, "_make") else value
+
+    by_class, moved = {}, dict[int, Any]()
+    for key, olds in origins.items():
+        prior, *others = (priors.of(source.classes[old]) for old in olds)
+        if any(other is not prior for other in others):
+            raise InputError(
+                f"class {key!r} of the candidate {name!r} joins nodes that have different priors: give priors"
+            )
+        if id(prior) not in moved:
+            moved[id(prior)] = rekeyed(prior)
+        by_class[key] = moved[id(prior)]
+    return Priors(by_class=by_class)
+
+
+def _check_comparable(posteriors: Mapping[str, Posterior], source: Structure, episodes: Episode) -> None:
+    """Refuse candidates whose evidences would not be densities of the same rewards in the same sense."""
+    for node, rewards in zip(source.nodes, episodes.rewards.T, strict=True):
+        tables = [
+            (one.priors, one.declared.classes[one.declared.reward_class[node]]) for one in posteriors.values()
+        ]
+        paid = rewards[~np.isnan(rewards)]
+        if len(paid) and len({isinstance(priors.of(table), Known) for priors, table in tables}) > 1:
+            raise InputError(
+                f"the rewards of node {node!r} are Known under only some candidates, whose evidence would "
+                "leave them out: make them Known under all or none"
+            )
+        if len({table.reward_range for _, table in tables}) > 1 and len(np.unique(paid)) < len(paid):
+            raise InputError(
+                f"the candidates give node {node!r} different reward ranges. Some of its rewards are equal, "
+                "and such ties are weighed at a resolution that is a share of the range: give them one range"
+            )
 
 
 def _noise_by_node(structure: Structure, episodes: Episode) -> dict[Label, np.ndarray]:

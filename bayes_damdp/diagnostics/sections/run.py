@@ -113,6 +113,14 @@ def _cell(labels: Mapping[str, Any]) -> str:
     return ", ".join(f"{axis} = {text(label)}" for axis, label in labels.items())
 
 
+def approximations(result: xr.DataTree) -> Content:
+    remarks = pd.Series(json.loads(result.attrs["approximations"]), name="approximation").rename_axis("agent")
+    finding = f"The results of {some(list(remarks.index))} rest on an approximation"
+    return Content(
+        finding + (f": {remarks.iloc[0]}." if remarks.nunique() == 1 else "."), table=remarks.to_frame()
+    )
+
+
 def failures(result: xr.DataTree) -> Content:
     rows = [
         {

@@ -1,26 +1,25 @@
 """Sections on the structure, and on whether the log bears it out."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from itertools import islice
 
 import pandas as pd
 
 from bayes_damdp.diagnostics import evidence, plot
 from bayes_damdp.diagnostics.evidence.factors import episodes_of
-from bayes_damdp.diagnostics.evidence.rewards import listing_values
+from bayes_damdp.diagnostics.evidence.parents import MAX_ADDED, MAX_CELLS, Edge, cells_with
 from bayes_damdp.diagnostics.page import Content, number
 from bayes_damdp.diagnostics.words import class_name, percent, plural, some
 from bayes_damdp.errors import InputError
 from bayes_damdp.posterior import Posterior
+from bayes_damdp.priors import Priors
 from bayes_damdp.structure import FactoredStructure, Structure
 from bayes_damdp.structure.classes import own_key
 from bayes_damdp.structure.labels import text
 
-MAX_EDGE_OBSERVATIONS = 50_000_000
-MAX_ADDED_EDGES = 2000
+# The work of weighing an edge is counted in observations. A table's cell and a call cost this many.
+CELL_WORK, CALL_WORK, EDGE_WORK = 20, 100_000, 200_000_000
 BAR = "The bar keeps the chance of any false alarm under 5%."
-NOISE = "Rewards under the default prior are compared by their means, at the noise that the log shows."
 
 
 def graph(structure: Structure | FactoredStructure) -> Content:
@@ -51,64 +50,93 @@ def sharing(posterior: Posterior) -> Content:
         return Content("No two nodes share a table, so there is nothing to test.")
     classes = posterior.declared.classes
     odd = [f"{text(node)} (in {class_name(classes[key])})" for key, node in table.index[table["odd"]]]
-    finding = "The log shows no node that differs from the rest of its class."
+    compared = (table["observations"] > 0).groupby("class").sum()
+    if not (compared > 1).any():
+        return Content("No two nodes that share a table were both observed, so there is nothing to test.")
+    finding = f"In {plural(int((compared > 1).sum()), 'shared class')}, the log sets no node apart."
+    if (compared < 2).any():
+        finding += f" In {(compared < 2).sum():,} more it shows too few nodes to compare."
     if odd:
         finding = f"The log sets {some(odd)} apart from the rest of the class."
     method = (
         "Each log Bayes factor weighs a table of the node's own against the table that it shares; a "
-        f"negative one favours sharing. {BAR} {NOISE} Give an odd node its own class, or use a "
-        "hierarchical prior."
+        f"negative one favours sharing. {BAR} Give an odd node its own class, or use a "
+        f"hierarchical prior.{_under(table)}"
     )
     return Content(finding, method, plot.sharing(table), table)
 
 
 def edges(posterior: Posterior) -> Content:
-    structure, episodes = posterior.structure, len(episodes_of(posterior).states)
-    present = sum(map(len, evidence.scopes(structure).values()))
-    if present * episodes > MAX_EDGE_OBSERVATIONS:
-        raise InputError("the log is too long to weigh every edge here; call bd.diagnostics.edges")
-    room = min(MAX_ADDED_EDGES, MAX_EDGE_OBSERVATIONS // max(episodes, 1) - present)
-    missing = list(islice(evidence.missing_edges(structure), room + 1))
-    table = evidence.edges(posterior, missing if len(missing) <= room else [])
-    if table.empty:
-        return Content("The graph has no edge to drop, and none to add between consecutive layers.")
+    structure = posterior.declared
+    missing = list(islice(evidence.missing_edges(structure), MAX_ADDED))
+    table = evidence.edges(posterior, _affordable(posterior, missing))
+    table = table[table["observations"] > 0]
     changes: dict[str, list[str]] = {"add": [], "drop": []}
     for change, parent, child in table.index[table["supported"]]:
         changes[change].append(f"{text(parent)} → {text(child)}")
-    finding = (
-        f"The log favours adding {some(changes['add'])}."
-        if changes["add"]
-        else "The log shows no missing edge."
-    )
-    if len(missing) > room:
-        finding = "There are too many missing edges to try adding them here."
+    tried = sum(change == "add" for change, *_ in table.index)
+    finding = "No edge could be added." if not missing else ""
+    if changes["add"]:
+        finding = f"The log favours adding {some(changes['add'])}."
+    elif tried:
+        finding = f"The log supports no added edge, of {tried:,} tried."
+    if untried := len(missing) - tried:
+        count = ("At least " if len(missing) == MAX_ADDED else "") + plural(untried, "possible edge")
+        finding += f" {count} went untried, being unobserved or too much work for a report."
     if changes["drop"]:
         finding += f" The log shows no effect of {some(changes['drop'])}: none, or too weak to see yet."
+    if table.empty:
+        return Content(finding.strip())
+    source = "any earlier layer, the nearest first" if isinstance(structure, Structure) else "any variable"
     method = (
         "Each log Bayes factor weighs one change against the graph as declared, with a table of the "
-        f"child's own on both sides. {BAR} A factor near 0 means that the log cannot tell."
+        f"child's own on both sides. Edges into a state are tried from {source}; what rewards depend on is "
+        f"not tested. {BAR} A factor near 0 means that the log cannot tell.{_under(table)}"
     )
-    return Content(finding, method, plot.edges(table), table)
+    return Content(finding.strip(), method, plot.edges(table), table)
+
+
+def _affordable(posterior: Posterior, missing: list[Edge]) -> list[Edge]:
+    """Return as many of the missing edges as a report can try, once it has tried dropping each present one."""
+    structure, call = posterior.declared, CALL_WORK + len(episodes_of(posterior).states)
+    present = sum(
+        len(parents) * (call + CELL_WORK * structure.classes[structure.transition_class[child]].size)
+        for child, parents in evidence.scopes(structure).items()
+    )
+    if present > 5 * EDGE_WORK:
+        raise InputError("weighing every edge is too much work for a report; call bd.diagnostics.edges")
+    chosen, left = [], EDGE_WORK
+    for edge in missing:
+        cells = cells_with(structure, *edge)
+        if cells <= MAX_CELLS and (work := call + CELL_WORK * cells) <= left:
+            chosen.append(edge)
+            left -= work
+    return chosen
+
+
+def _under(table: pd.DataFrame) -> str:
+    """Say which priors a table of Bayes factors rests on."""
+    if table["own_prior"].all():
+        return " The priors are the posterior's."
+    return " Where own_prior is False, the posterior's prior gives no evidence, and the default stands in."
 
 
 def ranking(posterior: Posterior, candidates: Mapping[str, Structure] | None) -> Content:
     structures = {"as declared": posterior.declared, **(candidates or _alternatives(posterior))}
     if len(structures) == 1:
         return Content("There is no other structure to rank this one against: give the report candidates.")
-    reward = listing_values(posterior.priors.reward, episodes_of(posterior).rewards)
-    priors = "your priors" + ("" if reward is posterior.priors.reward else ", with categorical rewards")
     try:
-        table = evidence.rank_structures(structures, posterior, replace(posterior.priors, reward=reward))
+        table, under = evidence.rank_structures(structures, posterior), ""
     except InputError:
-        table = evidence.rank_structures(structures, posterior)
-        priors = "the default priors, since yours give no evidence for all of these structures"
+        table = evidence.rank_structures(structures, posterior, Priors())
+        under = " That is under the default priors, since the posterior's give no evidence for all of these."
     finding = (
         f"The structure “{table.index[0]}” has the most evidence, {number(-table['difference'].iloc[1])} "
         f"nats ahead of “{table.index[1]}”, with probability "
-        f"{percent(min(table['probability'].iloc[0], 0.999))}."
+        f"{percent(min(table['probability'].iloc[0], 0.999))}.{under}"
     )
     method = (
-        f"The evidence is the probability of the log under {priors}. {NOISE} The probabilities assume "
+        "The evidence is the probability density of the log under the priors. The probabilities assume "
         "that one of these structures is right, and that all were equally likely."
     )
     return Content(finding, method, plot.rank_structures(table), table)
