@@ -11,6 +11,7 @@ from bayes_damdp.errors import InputError
 
 
 def fit(
+    context: typer.Context,
     target: output.ProblemArgument,
     log: Annotated[
         Path,
@@ -31,9 +32,10 @@ def fit(
     as_json: output.JsonOption = False,
 ) -> None:
     """Learn from a log, and write posterior.nc, the recommended policy.csv and report.html."""
-    output.check_folder(out, "run")
-    if log.resolve() == (out / "policy.csv").resolve():
-        raise InputError(f"{log} would be replaced by the policy: choose another --out")
+    from bayes_damdp.files.folders import OutputFolder
+
+    names = [*["report.html"] * report, "posterior.nc", "policy.csv"]
+    folder = OutputFolder(out, "fit", names, output.source_of(context, "target", "log"))
     headings: dict[Any, Any] = dict(map(_heading, column or ()))
     import bayes_damdp as bd
     from bayes_damdp.cli.policy import NO_TABLE, policy_table, write_policy
@@ -50,18 +52,17 @@ def fit(
         "planned_exactly": solution.exact,
     }
     facts |= appraise(posterior, solution.policy, parsed, draws)
-    table, files = policy_table(solution.policy, file.problem), []
+    table = policy_table(solution.policy, file.problem)
     if table is None:
         facts["note"] = NO_TABLE
-    if report:
-        from bayes_damdp.diagnostics.reports import report_on_fit
+    with folder.writing() as draft:
+        if report:
+            from bayes_damdp.diagnostics.reports import report_on_fit
 
-        files.append(report_on_fit(posterior, out, file.title, solution.policy, section(facts, table, draws)))
-    else:
-        (out / "report.html").unlink(missing_ok=True)  # an earlier fit's would pass for this one's
-    posterior.save(out / "posterior.nc")
-    files += [out / "posterior.nc", *write_policy(table, out)]
-    output.show(facts | ({"policy": table} if as_json else {}) | {"files": files}, as_json)
+            report_on_fit(posterior, draft, file.title, solution.policy, section(facts, table, draws))
+        posterior.save(draft / "posterior.nc")
+        write_policy(table, draft)
+    output.show(facts | ({"policy": table} if as_json else {}) | {"files": folder.written}, as_json)
 
 
 def _heading(option: str) -> tuple[str, str | None]:

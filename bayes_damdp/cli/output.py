@@ -8,8 +8,6 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bayes_damdp.errors import InputError
-
 if TYPE_CHECKING:
     from bayes_damdp.problems import ProblemFile
 
@@ -43,15 +41,6 @@ def source_of(context: typer.Context, *files: str) -> dict[str, object]:
     options = {name: value for name, value in context.params.items() if name not in ("out", "as_json")}
     found = (name for name in files if options.get(name) and os.path.isfile(options[name]))  # noqa: PTH113
     return options | {name: checksum(Path(options[name])) for name in found}
-
-
-def check_folder(out: Path, *others: str) -> None:
-    """Refuse, before any work, an ``--out`` that cannot be a folder or holds the files of other commands."""
-    for command in others:
-        if (out / {"fit": "posterior.nc", "run": "result.nc"}[command]).exists():
-            raise InputError(f"{out} holds a {command}, whose files this would replace: choose another --out")
-    if not next(path for path in (out, *out.absolute().parents) if path.exists()).is_dir():
-        raise InputError(f"--out {out} is not a folder")
 
 
 def show(facts: dict[str, Any], as_json: bool) -> None:

@@ -44,14 +44,10 @@ def policy_table(policy: Policy | FactoredPolicy, problem: Any) -> pd.DataFrame 
     return listed
 
 
-def write_policy(table: pd.DataFrame | None, folder: Path) -> list[Path]:
-    """Write policy.csv and return its path. With no table, remove an earlier one, which would pass for it."""
-    path = folder / "policy.csv"
-    if table is None:
-        path.unlink(missing_ok=True)
-        return []
-    write_table(table, path)
-    return [path]
+def write_policy(table: pd.DataFrame | None, folder: Path) -> None:
+    """Write policy.csv, if there is a table."""
+    if table is not None:
+        write_table(table, folder / "policy.csv")
 
 
 def _sent(children: tuple[Any, ...], action: Any) -> str:

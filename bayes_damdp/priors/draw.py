@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from bayes_damdp.priors.block import Block
 from bayes_damdp.structure.layout import Axis
@@ -78,3 +79,15 @@ def reward_distributions(block: Block, draw: Draw) -> dict[str, Any]:
         table.key: kind(**{name: tables[name][table.key] for name in names}, validate_args=False)
         for table in block.classes
     }
+
+
+def by_class(block: Block, **parameters: Any) -> dict[str, Labelled]:
+    """Return parameters whose last axis runs over a block's classes, with that axis labelled."""
+    axis = Axis(f"{block.classes[0].kind}_class", tuple(table.key for table in block.classes))
+    return {name: Labelled(values, (axis,)) for name, values in parameters.items()}
+
+
+def one_draw(prior: Any, key: jax.Array) -> Draw:
+    """Return a draw of a prior that samples in NumPy, seeded by a JAX key."""
+    many = prior.sample_many(np.random.default_rng(np.asarray(jax.random.key_data(key))), 1)
+    return Draw(many.cells[0], many.rewards and map_parameters(lambda part: part[0], many.rewards))

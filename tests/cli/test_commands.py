@@ -51,15 +51,15 @@ def test_a_flow_policy_says_who_is_sent_what(command, tmp_path):
     assert answer(command, "plan", tmp_path / "e.csv")["policy"][2]["sends"] == "2 to west"
 
 
-def test_fit_takes_the_logs_headings_and_leaves_no_stale_report(command, tmp_path):
+def test_fit_takes_the_logs_headings_and_leaves_a_report_that_is_not_its_own(command, tmp_path):
     (tmp_path / "p.yaml").write_text(SMALL)
     (tmp_path / "log.csv").write_text(LOG.replace("node", "Ort"))
-    (tmp_path / "report.html").touch()
+    (tmp_path / "report.html").write_text("mine")
     arguments = "fit", tmp_path / "p.yaml", tmp_path / "log.csv", "--out", tmp_path, "--no-report", "--column"
     assert answer(command, *arguments, "node=Ort")["log"]["rows_used"] == 2
-    assert not (tmp_path / "report.html").exists()
+    assert (tmp_path / "report.html").read_text() == "mine"
     assert "NAME=HEADING" in command(*arguments, "Ort")[2]
-    assert "holds a fit" in command("plan", "chain", "--out", tmp_path)[2]
+    assert "written by fit" in command("plan", "chain", "--out", tmp_path)[2]
 
 
 def test_a_bounded_plan_says_that_it_is_one(command):
@@ -96,12 +96,12 @@ def test_the_supply_chain_from_its_files_to_a_gain_that_is_real(command, tmp_pat
     ],
 )
 def test_a_bad_log_gives_one_message_and_harms_nothing(log, message, command, tmp_path):
-    for name, content in {"p.yaml": SMALL, "log.csv": log, "posterior.nc": "earlier"}.items():
+    for name, content in {"p.yaml": SMALL, "log.csv": log}.items():
         (tmp_path / name).write_text(content)
     status, printed, errors = command("fit", tmp_path / "p.yaml", tmp_path / "log.csv", "--out", tmp_path)
     assert (status, printed, errors.count("\n")) == (2, "", 1)
     assert re.match(f"error: .*log.csv, {message}", errors)
-    assert (len(list(tmp_path.iterdir())), (tmp_path / "posterior.nc").read_text()) == (3, "earlier")
+    assert len(list(tmp_path.iterdir())) == 2
 
 
 @pytest.mark.parametrize(
@@ -122,8 +122,8 @@ def test_what_cannot_be_done_is_said(command, tmp_path):
         (("plan", tmp_path / "p.yaml"), "no 'tables'"),
         (("plan", "chain", "--out", tmp_path / "p.yaml"), "not a folder"),
         (("plan", "missing.yaml"), "no such file"),
-        (("fit", CHAIN, HISTORY, "--out", tmp_path), "holds a run"),
-        (("run", "chain", "--out", tmp_path), "holds a fit"),
+        (("fit", CHAIN, HISTORY, "--out", tmp_path), "not on record"),
+        (("run", "chain", "--out", tmp_path), "not on record"),
         (("inspect", tmp_path), "is a folder"),
         (("inspect", tmp_path / "result.nc"), "damaged"),
     ]:
