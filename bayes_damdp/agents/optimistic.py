@@ -12,7 +12,7 @@ from bayes_damdp.agents.tally import Tally
 from bayes_damdp.errors import InputError
 from bayes_damdp.planning import Policy, kernels
 from bayes_damdp.planning.exact import planner
-from bayes_damdp.structure import Episode, Structure, arrays
+from bayes_damdp.structure import Episode, Layout, Structure, arrays
 
 
 class ConfidenceSets(NamedTuple):
@@ -32,15 +32,26 @@ class ConfidenceSets(NamedTuple):
 
     def _model(self) -> jax.Array:
         """Return the highest rewards, and the empirical rows with half their radius added to their sum."""
-        visits = self.tally.visits()
+        visits, layout = self.tally.visits(), self.tally.structure.layout
         known, arguments = visits > 0, (visits, self.episode, self.sizes, self.delta)
-        seen, ends = rewards_seen(self.tally.statistics, self.tally.structure.layout)
+        seen, ends = rewards_seen(self.tally.statistics, layout)
         sizes = Sizes(*(part[: len(seen.count)] for part in self.sizes))
         widths = reward_width(seen, ends, self.episode, sizes, self.delta)
         rewards = self.tally.raised_rewards(jnp.where(self.scale > 0, self.scale * widths, 0))
         movable = jnp.where(known, jnp.minimum(self.scale * transition_width(*arguments) / 2, 1), 1)
-        rows = jnp.where(known, self.tally.estimate(), 1 / self.sizes.outcomes) * (1 + movable)
+        rows = layout.completed(jnp.where(known, self.tally.estimate(), 1 / self.sizes.outcomes))
+        rows *= 1 + movable * _learned(layout)
         return jnp.concatenate([rewards, rows[len(rewards) :]])
+
+
+def _learned(layout: Layout) -> np.ndarray:
+    """Return, for each cell, whether its context is learned rather than fixed by a terminal state."""
+    return np.concatenate(
+        [
+            np.ones(c.size, bool) if c.fixed is None else np.repeat(~c.fixed, c.outcomes)
+            for c in layout.classes.values()
+        ]
+    )
 
 
 @dataclass(frozen=True)

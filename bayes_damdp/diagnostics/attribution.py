@@ -3,13 +3,16 @@
 import numpy as np
 import pandas as pd
 
-from bayes_damdp.diagnostics.classes import by_class, variance
+from bayes_damdp.diagnostics.classes import by_class, class_means, variance
 from bayes_damdp.diagnostics.draws import draw_models, graph_of, true_vector
-from bayes_damdp.diagnostics.paths import following, per_class, per_context, simulate, visits
+from bayes_damdp.diagnostics.paths import following, met, per_class, per_context, simulate, visits
 from bayes_damdp.planning import Problem, plan
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import generator
-from bayes_damdp.structure import DAMDP, Structure, arrays, observe
+from bayes_damdp.structure import DAMDP, Structure, arrays
+
+MAX_VISITS = 10_000_000
+"""The most episodes times nodes that are simulated of one policy."""
 
 
 def regret_by_class(
@@ -48,25 +51,30 @@ def regret_by_class(
         over the cells, weighted by how often the drawn policies meet them.
     """
     structure, rng = graph_of(posterior), generator(seed)
+    episodes = arrays.whole(episodes, "episodes", 2, MAX_VISITS // len(structure.nodes))
     vectors = draw_models(posterior, draws, rng).vectors
     mean = vectors[0] + (vectors - vectors[0]).mean(0)
     # Every policy meets the same noise, so two that agree have exactly the same derivative.
-    uniforms = rng.random((arrays.whole(episodes, "episodes", 2), len(structure.nodes)))
+    uniforms = rng.random((episodes, len(structure.nodes)))
     slopes, occupancy = np.zeros_like(vectors), np.zeros_like(mean)
     for slope, vector in zip(slopes, vectors, strict=True):
         policy = plan(DAMDP.from_vector(structure, vector), max_cells=max_cells).policy
         played = simulate(structure, mean, following(policy), uniforms)
-        cells = observe(structure, played).cell
-        met = visits(structure, cells)
+        cells = met(structure, played)
+        often = visits(structure, cells)
         slope[:] = _through_transitions(structure, mean, played.rewards, cells)
-        slope[: structure.layout.rewards] = met[: structure.layout.rewards]
-        occupancy += met / len(vectors)
+        slope[: structure.layout.rewards] = often[: structure.layout.rewards]
+        occupancy += often / len(vectors)
     slopes -= slopes[0].copy()
-    owed = per_class(structure, (slopes - slopes.mean(0)) * (vectors - mean)) * draws / (draws - 1)
+    slopes -= slopes.mean(0)
+    owed = np.array(
+        [per_class(structure, slope * (vector - mean)) for slope, vector in zip(slopes, vectors, strict=True)]
+    )
+    owed *= draws / (draws - 1)
     regret, weights = owed.mean(0), per_context(structure, occupancy)
 
     def weighted(squares: np.ndarray) -> np.ndarray:
-        return np.sqrt(per_class(structure, weights * squares) / per_class(structure, weights))
+        return np.sqrt(class_means(structure, squares, weights))
 
     table = by_class(
         structure,

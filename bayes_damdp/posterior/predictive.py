@@ -30,7 +30,8 @@ class Models:
         self.tables: dict[str, np.ndarray] = {}
         self.rewards: dict[str, Any] = {}
         for block, draw in zip(belief.scheme.blocks, drawn, strict=True):
-            self.tables |= block.split(draw.cells, 1)
+            tables = block.split(draw.cells, 1)
+            self.tables |= {table.key: table.completed(tables[table.key]) for table in block.classes}
             self.rewards |= reward_distributions(block, draw)
 
     @cached_property

@@ -8,6 +8,7 @@ from jax.scipy.special import log_ndtr
 
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY, namespaces
+from bayes_damdp.structure import TableClass
 
 
 class Bins(NamedTuple):
@@ -21,10 +22,11 @@ class Bins(NamedTuple):
     def of(cls, block: Block) -> "Bins":
         edges = {table.key: np.r_[-np.inf, table.bins, np.inf] for table in block.classes}
         low, high = (
-            np.concatenate([np.resize(edges[c.key][ends], c.size) for c in block.classes])[block.kept]
-            for ends in (slice(-1), slice(1, None))
+            np.concatenate([edges[c.key][shift + _bin_of_cell(c)] for c in block.classes])[block.kept]
+            for shift in (0, 1)
         )
-        return cls(np.cumsum(np.isinf(low), dtype=np.int32) - 1, low, high)
+        first = np.concatenate([np.arange(c.size) % c.outcomes == 0 for c in block.classes])[block.kept]
+        return cls(np.cumsum(first, dtype=np.int32) - 1, low, high)
 
     def probabilities(self, mean: Any, sd: Any) -> Any:
         """Return each bin's probability under a Normal per context, along the last axis."""
@@ -64,3 +66,8 @@ class Bins(NamedTuple):
         xp, _ = namespaces(self, mean)
         mean, sd = mean[..., self.context], sd[..., self.context]
         return [(xp.where(xp.isinf(edge), 0, edge) - mean) / sd for edge in (self.low, self.high)]
+
+
+def _bin_of_cell(table: TableClass) -> np.ndarray:
+    """The state "ended" borrows the top bin: it is never observed, and `Layout.completed` takes it out."""
+    return np.minimum(np.arange(table.size) % table.outcomes, table.declared_shape[-1] - 1)

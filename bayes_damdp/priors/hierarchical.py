@@ -18,6 +18,7 @@ from bayes_damdp.priors.chains import Chains, persevere
 from bayes_damdp.priors.dirichlet import Dirichlet, dirichlet_rows, observe_transitions
 from bayes_damdp.priors.draw import Draw, Labelled
 from bayes_damdp.priors.gamma import log_gamma
+from bayes_damdp.priors.limits import check_size
 from bayes_damdp.priors.normal import NormalInverseGamma
 from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY, dirichlet_log_density, namespaces
 from bayes_damdp.priors.pooling import Pooling, approximate_pooling
@@ -79,6 +80,8 @@ class Hierarchical(NamedTuple):
             raise InputError(f"{where} must be positive numbers")
         if nodes == 1:
             return base
+        what = f"the Hierarchical prior for class {shared.key!r}"
+        check_size(len(strengths) * block.size, what, "give it fewer strengths, or share the table")
         even = np.full(len(strengths), -np.log(len(strengths)))
         if kind == "reward":
             empty = np.zeros((nodes, first.size))

@@ -17,6 +17,7 @@ from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.categorical import reward_values
 from bayes_damdp.priors.chains import Chains, persevere
 from bayes_damdp.priors.draw import Draw, map_parameters
+from bayes_damdp.priors.limits import check_size
 from bayes_damdp.priors.program import Program
 from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.priors.support import Support
@@ -88,6 +89,8 @@ class NumPyro(NamedTuple):
 def _unobserved(program: Program) -> tuple[Chains, np.ndarray, np.ndarray]:
     cells = np.zeros(program.block.size)
     nothing = Statistics(cells, cells, cells, np.zeros((len(cells), len(program.values))))
+    shapes = compiled.from_prior.eval_shape(program, as_key(0), nothing).draws.values()
+    check_size(sum(site.size for site in shapes), "the NumPyro prior's draws", "ask for fewer")
     chains = jax.device_get(compiled.from_prior(program, as_key(0), nothing))
     for (key, name), share in jax.device_get(compiled.invalid_shares(program, chains)).items():
         if share:

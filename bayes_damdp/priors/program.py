@@ -19,7 +19,7 @@ from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.planning.keys import as_key
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.chains import CHAINS, Chains
-from bayes_damdp.priors.draw import Draw, broadcast
+from bayes_damdp.priors.draw import Draw, broadcast, map_parameters
 from bayes_damdp.priors.likelihood import reward_log_likelihood
 from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.priors.vetting import Vetting, check_distribution
@@ -72,7 +72,7 @@ class Program:
 
     def declare(self) -> Draw:
         """Run the user's function; return its cells and its rewards' distributions."""
-        classes = {table.key: table for table in self.block.classes}
+        classes = {table.key: table.declared() for table in self.block.classes}
         given = self.function(dict(classes))
         if not isinstance(given, Mapping):
             raise InputError(f"a NumPyro prior must return tables by class key, not {type(given).__name__}")
@@ -98,6 +98,9 @@ class Program:
             tables[key] = jnp.broadcast_to(
                 rewards[key].mean if random else jnp.asarray(given[key]), table.shape
             )
+        for table in self.block.classes:
+            if table.key in rewards and table.shape != table.declared_shape:  # the state "ended" pays 0
+                rewards[table.key] = map_parameters(lambda p: jnp.concat([p, p[-1:]]), rewards[table.key])
         return Draw(self.block.join(tables).astype(float), rewards)
 
     def conditioned(self, seen: Statistics) -> None:
@@ -212,7 +215,7 @@ def invalid_shares(program: Program, chains: Chains) -> dict[tuple[str, str], ja
 
     def invalid(position: jax.Array) -> dict[tuple[str, str], jax.Array]:
         draw = program.at({name: values[0, 0] for name, values in chains.at(position).draws.items()})
-        valid, start = {}, 0
+        valid, start = dict[tuple[str, str], jax.Array](), 0
         for table in program.block.classes:
             cells, start = draw.cells[start : start + table.size].reshape(table.shape), start + table.size
             if table.kind == "transition":

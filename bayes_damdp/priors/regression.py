@@ -9,7 +9,8 @@ import numpy as np
 from bayes_damdp.errors import InputError
 from bayes_damdp.priors.bins import Bins
 from bayes_damdp.priors.block import Block
-from bayes_damdp.priors.coefficients import Coefficients
+from bayes_damdp.priors.coefficients import NODES, Coefficients
+from bayes_damdp.priors.limits import check_size
 from bayes_damdp.priors.linear import Linear
 from bayes_damdp.priors.protocol import Prior
 from bayes_damdp.priors.regressed import LinearRewards, LinearStates
@@ -71,7 +72,8 @@ class Regression(NamedTuple):
 
     def plain(self, classes: Sequence[TableClass]) -> "Regression":
         """Return the same prior on these classes, with arrays in place of functions."""
-        contexts, names = Block(classes).contexts().classes if classes else (), self.names
+        contexts = Block([table.declared() for table in classes]).contexts().classes if classes else ()
+        names = self.names
 
         def tabulate(function: Any, what: str) -> Any:
             nonlocal names
@@ -110,6 +112,9 @@ class Regression(NamedTuple):
         size = arrays.numbers(block.entry(given.features, first, "features"), where).shape[-1:]
         if size in ((), (0,)):
             raise InputError(f"{where} must be a list of at least one number per context")
+        width = max(size[0], 1 if self.shape is None else NODES)
+        what = f"the Regression for class {first.key!r}"
+        check_size(max(block.size, size[0]) * width, what, "give it fewer features or contexts")
         features = contexts.spread(given.features, "features", last=size)
         usual = {table.key: _usual_noise(table) for table in block.classes} if given.noise is None else None
         noise = contexts.spread(usual or given.noise, "noise", positive=True)

@@ -1,3 +1,4 @@
+import arviz as az
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -6,6 +7,7 @@ from scipy.stats import dirichlet_multinomial, multinomial
 
 import bayes_damdp as bd
 from bayes_damdp.diagnostics import edges, rank_structures, sharing
+from bayes_damdp.diagnostics.sections import structure as sections
 from tests.diagnostics.logs import chain_episodes, odd_node_trial
 from tests.reference import chain, random_log, random_tables, uniform_graph
 
@@ -121,7 +123,9 @@ def test_an_edges_factor_is_a_ratio_of_dirichlet_multinomials(crossed):
         return dirichlet_multinomial.logpmf(row, np.full(3, 1 / 3), row.sum()) - orders
 
     expected = evidence(counts.sum((0, 1))) - sum(map(evidence, counts.reshape(-1, 3)))
-    assert edges(bd.fit(true, log)).loc[("drop", "a", "c"), "log_bayes_factor"] == pytest.approx(expected)
+    assert edges(bd.fit(true, log, bd.Priors(bd.priors.Dirichlet()))).loc[
+        ("drop", "a", "c"), "log_bayes_factor"
+    ] == pytest.approx(expected)
 
 
 def test_the_true_structure_ranks_first_on_the_same_observations(crossed):
@@ -148,3 +152,85 @@ def test_bad_input_is_named(crossed):
         rank_structures({"true": true, "chain": chain()}, log)
     with pytest.raises(bd.InputError, match="expected a Posterior"):
         sharing(true)
+
+
+@pytest.mark.parametrize("prior", [bd.priors.Dirichlet(7.0), bd.priors.Dirichlet([3, 1, 0.2])])
+def test_an_edges_factor_is_the_difference_in_evidence_under_the_posteriors_prior(crossed, prior):
+    (true, _, log), priors = crossed, bd.Priors(prior)
+
+    def evidence(*into_c):
+        graph = nx.DiGraph({"a": [], "b": ["d"], "c": []})
+        graph.add_edges_from((parent, "c") for parent in into_c)
+        return bd.fit(structure(graph, "none"), log, priors).log_evidence().sum()
+
+    factors = edges(bd.fit(true, log, priors))["log_bayes_factor"]
+    assert factors["add", "b", "c"] == pytest.approx(evidence("a", "b") - evidence("a"))
+    assert factors["drop", "a", "c"] == pytest.approx(evidence() - evidence("a"))
+
+
+def test_a_prior_that_cannot_weigh_a_change_gives_way_and_says_so(crossed):
+    true, _, log = crossed
+    table = edges(bd.fit(true, log, bd.Priors(by_class={"P@c": bd.priors.Dirichlet(np.ones((3, 2, 3)))})))
+    assert table["own_prior"].groupby("change").all().to_dict() == {"add": True, "drop": False}
+
+
+def test_candidates_inherit_each_nodes_prior(crossed):
+    true, _, log = crossed
+    key, reward = true.transition_class["c"], bd.priors.Normal(0.3)
+    posterior = bd.fit(true, log, bd.Priors(reward=reward, by_class={key: bd.priors.Dirichlet({key: 9.0})}))
+    apart = structure(true.to_graph(), "none")
+    expected = bd.fit(
+        apart, log, bd.Priors(reward=reward, by_class=dict.fromkeys("cd", bd.priors.Dirichlet(9.0)))
+    )
+    table = rank_structures({"true": true, "apart": apart}, posterior)["log_evidence"]
+    assert table["true"] == pytest.approx(posterior.log_evidence().sum())
+    assert table["apart"] == pytest.approx(expected.log_evidence().sum())
+
+
+def test_evidences_of_different_things_are_not_ranked(crossed):
+    true, _, log = crossed
+    priors = {"known": bd.Priors(reward=bd.priors.Known(np.zeros((3, 2)))), "learned": bd.Priors()}
+    with pytest.raises(bd.InputError, match="Known under only some"):
+        rank_structures(dict.fromkeys(priors, true), log, priors)
+    wide = bd.Structure(true.to_graph(), share="spaces", reward_range=(0, 9))
+    with pytest.raises(bd.InputError, match="different reward ranges"):
+        rank_structures({"true": true, "wide": wide}, log.round())
+
+
+def test_arviz_prefers_a_coin_to_a_narrow_normal_for_rare_clicks():
+    zeros = np.zeros((200, 1), int)
+    clicks = bd.Episode(zeros, zeros, 1.0 * (np.arange(200) % 50 == 0)[:, None])
+    priors = {"normal": bd.priors.Normal(0.14), "coin": bd.priors.Categorical([0, 1])}
+    posteriors = {
+        name: bd.Posterior(chain(1, 1, 1), bd.Priors(reward=one)).observe(clicks)
+        for name, one in priors.items()
+    }
+    loos = {
+        name: az.loo(one.to_arviz(groups="log_likelihood"), pointwise=True)
+        for name, one in posteriors.items()
+    }
+    assert az.compare(loos).index[0] == "coin"
+    exact = 4 * np.log(4 / 201) + 196 * np.log(196 / 201)
+    assert loos["coin"].elpd == pytest.approx(exact - 200 * np.log(1e-6), abs=0.5)
+
+
+def skipping(effect):
+    """A chain whose last state copies, with probability ``effect``, the action two layers before."""
+    rng = np.random.default_rng(0)
+    states, actions = rng.integers(2, size=(2, 300, 3))
+    states[:, 2] = np.where(rng.random(300) < effect, actions[:, 0], states[:, 2])
+    return bd.Posterior(chain(3, 2, 2)).observe(bd.Episode(states, actions, rng.random((300, 3))))
+
+
+def test_the_report_tries_edges_that_skip_a_layer_and_counts_those_that_it_did_not_try(monkeypatch):
+    assert "favours adding 0 → 2." in sections.edges(skipping(0.8)).finding
+    assert "no added edge, of 1 tried." in sections.edges(skipping(0)).finding
+    monkeypatch.setattr(sections, "EDGE_WORK", sections.CALL_WORK)
+    assert sections.edges(skipping(0.8)).finding.startswith("1 possible edge went untried")
+
+
+def test_an_edge_that_would_make_a_vast_table_is_not_tried():
+    zeros = np.zeros((5, 3), int)
+    table = edges(bd.Posterior(chain(3, 100, 10)).observe(bd.Episode(zeros, zeros, 1.0 * zeros)))
+    assert np.isnan(table.loc[("add", 0, 2), "log_bayes_factor"])
+    assert table.loc[("add", 0, 2), "observations"] == 0

@@ -43,7 +43,7 @@ def noise_levels(table: TableClass, seen: Observations) -> np.ndarray:
     return np.sqrt((squares + 2 * overall) / (freedom + 2)).reshape(table.shape)
 
 
-def with_noise(prior: NormalInverseGamma, table: TableClass, noise: np.ndarray) -> Normal:
+def with_noise(prior: Any, table: TableClass, noise: np.ndarray) -> Normal:
     """Return, for a prior that `has_default_noise`, one with this noise known and the means as uncertain.
 
     Only the means are then compared. The default would charge each further cell for learning that the noise

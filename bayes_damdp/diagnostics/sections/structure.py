@@ -82,7 +82,7 @@ def edges(posterior: Posterior) -> Content:
         finding = f"The log supports no added edge, of {tried:,} tried."
     if untried := len(missing) - tried:
         count = ("At least " if len(missing) == MAX_ADDED else "") + plural(untried, "possible edge")
-        finding += f" {count} went untried, being unobserved or too much work for a report."
+        finding += f" {count} went untried: unobserved, or too much work for a report."
     if changes["drop"]:
         finding += f" The log shows no effect of {some(changes['drop'])}: none, or too weak to see yet."
     if table.empty:
