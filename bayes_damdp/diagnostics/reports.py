@@ -124,6 +124,10 @@ def _posterior_plan(
     lead = f"A posterior on {plural(classes, 'class')}, from {plural(seen, 'observation')}."
     if posterior.log_counts:
         lead += f" In the log, {posterior.log_counts}."
+    if remarks := {getattr(prior, "approximation", None) for prior in posterior.prior().whole.priors} - {
+        None
+    }:
+        lead += f" It is approximate: {'; '.join(sorted(map(str, remarks)))}."
     plan: Plan = [("learned", partial(on_posterior.learned, posterior))]
     plan += _checks(posterior, policy, truth)
     if isinstance(posterior.structure, Structure):

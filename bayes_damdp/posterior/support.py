@@ -5,7 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from bayes_damdp.posterior.belief import Belief
+from bayes_damdp.priors import Block, Prior, Statistics
 from bayes_damdp.priors.inferred import Inferred
+from bayes_damdp.priors.likelihood import log_resolution
 from bayes_damdp.priors.support import Support
 
 
@@ -25,9 +27,22 @@ def check_statistics(belief: Belief) -> None:
         support.check(belief.scheme.divide(belief.statistics)[number], belief.scheme.blocks[number])
 
 
+def log_resolutions(prior: Prior, block: Block, seen: Statistics) -> float:
+    """Return what to subtract from a prior's log evidence, where it is of discrete rewards, for a density."""
+    count = seen.count[: len(seen.histogram)]
+    if not len(getattr(prior, "values", ())):
+        count = count * Support.of(prior, block).whole if _is_users(prior, block) else 0 * count
+    tables = [table for table in block.classes if table.kind == "reward"]
+    return float(count @ np.repeat(list(map(log_resolution, tables)), [table.size for table in tables]))
+
+
 def _by_block(belief: Belief) -> Iterator[tuple[int, Support]]:
     for number, (prior, block) in enumerate(zip(belief.priors, belief.scheme.blocks, strict=True)):
-        # The package's own likelihoods allow any number, or list their values.
-        own = isinstance(prior, Inferred) or not type(prior).__module__.startswith("bayes_damdp.")
-        if own and np.any(belief.scheme.cells[number] < belief.scheme.layout.rewards):
+        if _is_users(prior, block):
             yield number, Support.of(prior, block)
+
+
+def _is_users(prior: Prior, block: Block) -> bool:
+    """The package's own likelihoods of rewards allow any number, or list their values."""
+    own = isinstance(prior, Inferred) or not type(prior).__module__.startswith("bayes_damdp.")
+    return own and any(table.kind == "reward" for table in block.classes)

@@ -97,7 +97,7 @@ def edges(posterior: Posterior) -> Content:
 
 
 def _affordable(posterior: Posterior, missing: list[Edge]) -> list[Edge]:
-    """Return as many of the missing edges as a report can try, once it has tried dropping each present one."""
+    """Return as many of the missing edges as a report can try, beside dropping each present one."""
     structure, call = posterior.declared, CALL_WORK + len(episodes_of(posterior).states)
     present = sum(
         len(parents) * (call + CELL_WORK * structure.classes[structure.transition_class[child]].size)
