@@ -30,6 +30,13 @@ class Document:
         """Return the keys at the top, as a `Schema` reads them."""
         return set(map(folded, self.value)) if isinstance(self.value, dict) else set()
 
+    def is_generated(self) -> bool:
+        """Return whether the text is just what `write_document` makes of the value: nobody typed it."""
+        try:
+            return self.text.splitlines() == _written(self.value, self.source).splitlines()
+        except yaml.representer.RepresenterError:  # a `Numeral`, which only a person writes
+            return False
+
     def at(self, *path: str | int) -> AbstractContextManager[None]:
         """Put `where` before the message of an `InputError` raised inside."""
         return located(lambda: self.where(*path))
@@ -82,14 +89,16 @@ def read_document(path: PathLike) -> Document:
 
 def write_document(value: Any, path: PathLike) -> None:
     """Write plain values whole or not at all, as JSON if the name ends in ``.json`` and otherwise YAML."""
-    if Path(path).suffix.lower() == ".json":
-        text = json.dumps(value, ensure_ascii=False) + "\n"
-    else:
-        with located(path):
-            text = to_yaml(value)
-    if len(content := text.encode()) > MAX_BYTES:
+    if len(content := _written(value, path).encode()) > MAX_BYTES:
         raise InputError(f"{path} would pass the limit of {MAX_BYTES:,} bytes for a document")
     write_bytes(path, content)
+
+
+def _written(value: Any, path: PathLike) -> str:
+    if Path(path).suffix.lower() == ".json":
+        return json.dumps(value, ensure_ascii=False) + "\n"
+    with located(path):
+        return to_yaml(value)
 
 
 def _from_json(text: str) -> Any:

@@ -1,7 +1,8 @@
 """YAML text to plain values and back.
 
 Only what is plainly a number, ``true``, ``false`` or ``null`` is one. So ``no``, ``on``, ``NA`` and ``007``
-stay text, and so does every key. Tags are refused: loading runs no code.
+stay text, and so does every key. Only quotes keep the spaces around text. Tags are refused: loading
+runs no code.
 """
 
 import re
@@ -73,7 +74,13 @@ def line_of(text: str, path: Sequence[str | int]) -> int:
 class _Dumper(yaml.SafeDumper):
     """Also quotes text such as ``1e3``, which is a number here though not in YAML 1.1."""
 
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        # Double quotes escape what other styles would lose: outer spaces of any kind, and line breaks.
+        bare = data == data.strip() and data.isprintable()
+        return self.represent_scalar("tag:yaml.org,2002:str", data, None if bare else '"')
 
+
+_Dumper.add_representer(str, _Dumper.represent_str)
 _Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(_NUMBER.pattern + "$"), "+-.0123456789")
 
 
@@ -103,7 +110,7 @@ class _Builder:
         self.values += 1
         value: Any
         if isinstance(event, yaml.ScalarEvent):
-            value = _scalar(event.value) if event.implicit[0] else event.value
+            value = _scalar(event.value.strip()) if event.implicit[0] else event.value
         else:
             self._reach(event, depth + 1)
             is_list = isinstance(event, yaml.SequenceStartEvent)
@@ -119,11 +126,11 @@ class _Builder:
         for key in _inside(self.events):
             if not isinstance(key, yaml.ScalarEvent):
                 raise _refusal(key, "a key must be text")
-            if key.value in own:
-                raise _refusal(key, f"the key {key.value!r} is given twice")
+            if (name := key.value.strip() if key.implicit[0] else key.value) in own:
+                raise _refusal(key, f"the key {name!r} is given twice")
             value = self.build(next(self.events), depth + 1)
-            if key.value != "<<" or not key.implicit[0]:
-                own[key.value] = value
+            if name != "<<" or not key.implicit[0]:
+                own[name] = value
                 continue
             for part in value if isinstance(value, list) else [value]:
                 if not isinstance(part, dict):

@@ -15,6 +15,7 @@ from bayes_damdp.priors.block import family
 from bayes_damdp.structure import Episode, Layout, arrays
 from bayes_damdp.structure.labels import Space, declared, text
 from bayes_damdp.structure.layout import Axis
+from bayes_damdp.structure.nodes import MAX_AXES
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -75,7 +76,7 @@ class Names:
     """
 
     def __init__(self, layout: Layout) -> None:
-        self._variants: dict[str, dict[Space, str]] = {}
+        self._variants: dict[str, dict[tuple[str, ...], str]] = {}
         self.coordinates: dict[str, Any] = {}
         self.classes = {key: self.of(table.axes) for key, table in layout.classes.items()}
 
@@ -84,20 +85,26 @@ class Names:
         return tuple(self._dimension(*axis) for axis in axes)
 
     def _dimension(self, name: str, labels: Space) -> str:
-        known = self._variants.setdefault(name, {})
-        if labels not in known:
-            known[labels] = f"{name}_{len(known) + 1}" if known else name
-            self.coordinates[known[labels]] = coordinate(declared(labels))
-        return known[labels]
+        known, written = self._variants.setdefault(name, {}), tuple(map(text, declared(labels)))
+        if written not in known:
+            known[written] = f"{name}_{len(known) + 1}" if known else name
+            self.coordinates[known[written]] = coordinate(declared(labels))
+        return known[written]
 
     def dataset(self, variables: Variables, **leading: Any) -> "xr.Dataset":
-        """Return a dataset with the coordinates that its variables need, and no state for "ended"."""
+        """Return a dataset with the coordinates that its variables need, and no state for "ended".
+
+        A variable cannot have a dimension's name, so one called ``state`` becomes ``table(state)``.
+        """
         import xarray as xr
 
         used = {dimension for dimensions, _ in variables.values() for dimension in dimensions}
         coordinates = leading | {name: labels for name, labels in self.coordinates.items() if name in used}
         cut = {
-            name: (dimensions, np.asarray(array)[tuple(slice(len(coordinates[d])) for d in dimensions)])
+            f"table({name})" if name in coordinates else name: (
+                dimensions,
+                np.asarray(array)[tuple(slice(len(coordinates[d])) for d in dimensions)],
+            )
             for name, (dimensions, array) in variables.items()
         }
         return xr.Dataset(cut, coordinates, {"inference_library": "bayes_damdp"})
@@ -117,6 +124,8 @@ class Sample:
                 f"{self.chains * self.draws:,} draws of {belief.scheme.layout.size:,} cells are more than "
                 f"{MAX_VALUES:,} numbers: ask for fewer draws"
             )
+        for key in (key for key, dimensions in names.classes.items() if len(dimensions) + 2 > MAX_AXES):
+            raise InputError(f"with chains and draws, class {key!r} has more than {MAX_AXES} axes")
         self.models = Models(belief, draw_blocks(belief, self.chains * self.draws, rng, in_order=True))
 
     def dataset(self, variables: Variables) -> "xr.Dataset":

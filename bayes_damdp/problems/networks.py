@@ -3,7 +3,7 @@
 import difflib
 import re
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 from xml.parsers import expat
 
@@ -16,7 +16,7 @@ from bayes_damdp.files.tables import read_table
 from bayes_damdp.files.text import PathLike, existing, folded, read_text
 from bayes_damdp.files.yaml_text import MAX_DEPTH
 from bayes_damdp.structure import arrays
-from bayes_damdp.structure.labels import Label, loosely
+from bayes_damdp.structure.labels import Label, Names, loosely, text
 from bayes_damdp.structure.nodes import MAX_EDGES, MAX_NODES
 
 QUANTITIES = ("capacity", "failure")
@@ -47,7 +47,7 @@ def read_edge_table(path: PathLike) -> nx.DiGraph:
 def read_graphml(path: PathLike) -> nx.DiGraph:
     """Read a directed graph whose edges may have ``capacity`` and ``failure``, and itself a ``supply``."""
     content = read_text(path, MAX_BYTES).lstrip()
-    lines = _edge_lines(content, path)
+    nodes, lines = _lines(content, path)
     try:
         with warnings.catch_warnings(action="ignore"):
             stored = nx.parse_graphml(content, force_multigraph=True)
@@ -55,6 +55,12 @@ def read_graphml(path: PathLike) -> nx.DiGraph:
         raise InputError(f"{path} is not GraphML that can be read ({error})") from error
     if not stored.is_directed():
         raise InputError(f'{path}: the graph is undirected; it needs edgedefault="directed"')
+    lost = [line for name, line in nodes.items() if name not in stored]
+    if lost := lost + [line for ends, line in lines.items() if not stored.has_edge(*ends)]:
+        raise InputError(
+            f"{path}, line {min(lost)}: this is in a nested or a second graph, which is not read: "
+            "put all the nodes and edges in one <graph>"
+        )
     graph = nx.DiGraph(**_picked(stored.graph, ["supply"]))
     graph.add_nodes_from(map(_name, stored))
     for source, target, attributes in stored.edges(data=True):
@@ -79,6 +85,31 @@ def add_edge(graph: nx.DiGraph, ends: Iterable[Label], given: Mapping[str, Any])
     graph.add_edge(source, target, **checked)
 
 
+def sources(graph: nx.DiGraph) -> list[Label]:
+    """Return the nodes that send flow and receive none."""
+    return [name for name in graph if graph.succ[name] and not graph.pred[name]]
+
+
+def check_sources(graph: nx.DiGraph, declared: Sequence[Label] | None) -> None:
+    """Refuse several sources that are not the ``declared`` ones: a mistyped name would get a supply."""
+    found = {text(name): name for name in sources(graph)}
+    if declared is None:
+        if len(found) > 1:
+            listed = ", ".join(map(repr, list(found.values())[:8])) + (", ..." if len(found) > 8 else "")
+            raise InputError(
+                f"no edge leads to the nodes {listed}, so each would get the supply. Correct a mistyped "
+                "name or, if all are sources, list them in a problem file, as flow: {sources: [...]}"
+            )
+        return
+    names, known = list(found), Names(found)
+    for written in map(text, declared):
+        if (at := known.find(written)) is None:
+            raise unknown("source", written, names)
+        found.pop(names[at], None)
+    for name in found.values():
+        raise InputError(f"no edge leads to node {name!r}, but it is not one of the 'sources'")
+
+
 def _check_spelling(names: Iterable[object]) -> None:
     """Refuse what is nearly the name of an absent quantity, whose default would silently stand in for it."""
     written = {folded(name): name for name in names}
@@ -98,16 +129,18 @@ def _picked(attributes: Mapping[str, Any], names: Iterable[str]) -> dict[str, An
     return {loosely(str(key)): value for key, value in attributes.items() if loosely(str(key)) in names}
 
 
-def _edge_lines(content: str, path: PathLike) -> dict[tuple[str, str], int]:
-    """Return each edge's line. Refuse what networkx lets through: entities, and ends that are no node."""
-    parser, nodes, lines, open_tags = expat.ParserCreate(namespace_separator=" "), set(), {}, []
+def _lines(content: str, path: PathLike) -> tuple[dict[str, int], dict[tuple[str, str], int]]:
+    """Return each node's and edge's line. Refuse what networkx lets through: entities, and unknown ends."""
+    parser, nodes, lines, open_tags = expat.ParserCreate(namespace_separator=" "), {}, {}, []
 
     def start(tag: str, attributes: dict[str, str]) -> None:
         open_tags.append(tag := tag.rpartition(" ")[2])
         if len(open_tags) > MAX_DEPTH:
             raise InputError(f"it nests deeper than the limit of {MAX_DEPTH} levels")
+        if "data" in open_tags:  # any XML may stand there
+            return
         if tag == "node":
-            nodes.add(attributes.get("id", ""))
+            nodes[attributes.get("id", "")] = parser.CurrentLineNumber
         elif tag == "edge":
             lines[attributes.get("source", ""), attributes.get("target", "")] = parser.CurrentLineNumber
 
@@ -122,6 +155,6 @@ def _edge_lines(content: str, path: PathLike) -> dict[tuple[str, str], int]:
         except expat.ExpatError as error:
             raise InputError(f"this is not XML ({expat.ErrorString(error.code)})") from None
     for ends, line in lines.items():
-        for end in set(ends) - nodes:
+        for end in set(ends) - nodes.keys():
             raise unknown("node", end, nodes, f"{path}, line {line}")
-    return lines
+    return nodes, lines

@@ -80,6 +80,7 @@ def load(path: PathLike) -> ProblemFile:
         graph = NETWORKS[suffix](path)
         with located(path):
             flow = leaky_flow(graph, **graph.graph)
+            networks.check_sources(graph, None)
         return ProblemFile(flow.structure, Priors(), flow, name)
     if suffix not in DOCUMENTS:
         raise unknown("kind of problem file", suffix, [*DOCUMENTS, *NETWORKS], str(path))
@@ -196,12 +197,23 @@ def _flow(document: Document, stated: FlowBlock) -> LeakyFlow:
         with document.at("flow", "edges", number):
             for ends in product(edge.sources, edge.targets):
                 networks.add_edge(graph, map(from_json, ends), _given(edge, "sources", "targets"))
-    settings = graph.graph | _given(stated, "network", "edges", "nodes")
+    settings = graph.graph | _given(stated, "network", "edges", "nodes", "sources")
     for name in settings.keys() & networks.QUANTITIES:
         if own := nx.get_edge_attributes(graph, name):
             settings[name] = dict.fromkeys(graph.edges, settings[name]) | own
     with document.at("flow"):
-        return leaky_flow(graph, **settings)
+        flow = leaky_flow(graph, **settings)
+    with document.at("flow", "sources"):
+        if stated.sources is not None:
+            networks.check_sources(graph, list(map(from_json, stated.sources)))
+        elif len(networks.sources(graph)) > 1 and not _saved_by_version_1(document, stated):
+            networks.check_sources(graph, None)
+    return flow
+
+
+def _saved_by_version_1(document: Document, stated: FlowBlock) -> bool:
+    """`save` did not list sources then, and what it wrote has no typing mistakes."""
+    return stated.contexts is not None and stated.network is None and document.is_generated()
 
 
 def _given(entry: Schema, *apart: str) -> dict[str, Any]:

@@ -15,9 +15,7 @@ def _as_written(value: Any) -> Any:
         return [_as_written(item) for item in value]
     if isinstance(value, dict) or value is None:
         raise ValueError("a name or label must be text or a number; put quotes around it")
-    return (
-        value.spelling if isinstance(value, Numeral) else value.strip() if isinstance(value, str) else value
-    )
+    return value.spelling if isinstance(value, Numeral) else value
 
 
 def _listed(value: Any) -> list[Any]:
@@ -78,11 +76,15 @@ class TablesBlock(Schema):
 
 
 class FlowBlock(Schema):
-    """The arguments of `leaky_flow`. Its graph is the file ``network``, or else ``edges`` and ``nodes``."""
+    """The arguments of `leaky_flow`. Its graph is the file ``network``, or else ``edges`` and ``nodes``.
+
+    Where flow starts at several nodes, ``sources`` must list them.
+    """
 
     network: str | None = None
     edges: list[FlowEdgeEntry] = pydantic.Field(default_factory=list)
     nodes: OneOrMore = None
+    sources: OneOrMore = None
     supply: Any = None
     capacity: float | None = None
     failure: float | None = None

@@ -6,7 +6,7 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from bayes_damdp.errors import InputError
+from bayes_damdp.problems import layouts
 from bayes_damdp.structure import DAMDP, Structure, arrays
 from bayes_damdp.structure.nodes import MAX_NODES
 
@@ -21,6 +21,7 @@ def finite_mdp(
     reward_noise: float = 0.0,
     legal: Any = None,
     terminal: Mapping[int, float] | None = None,
+    pairs: tuple[Any, Any] | None = None,
 ) -> DAMDP:
     """Return an MDP as a DAMDP with the nodes 0 to ``horizon - 1``.
 
@@ -28,9 +29,12 @@ def finite_mdp(
     ----------
     transitions
         Probabilities with axes (state, action, next state), the same at every step; or with a leading
-        axis for the ``horizon - 1`` moves, and then each is learned separately.
+        axis for the ``horizon - 1`` moves, and then each is learned separately. Or, as in pymdptoolbox, a
+        list with a SciPy sparse (state, next state) matrix for each action.
     rewards
-        Means with axes (state, action), or with a leading axis for the ``horizon`` steps.
+        Means with axes (state, action), or with a leading axis for the ``horizon`` steps. Or one for each
+        transition, laid out as those are; the model then holds their expectation. Where both readings
+        fit, as when there are as many steps as states and actions, it is an error.
     horizon
         The number of actions in an episode.
     initial
@@ -39,17 +43,28 @@ def finite_mdp(
         As for `Structure` and `DAMDP`.
     terminal
         Each terminal state's payoff. The step that starts in such a state earns it, and is the last.
+    pairs
+        The state and the action of each row, as QuantEcon's ``s_indices`` and ``a_indices``, where
+        ``transitions`` is a dense or sparse matrix and ``rewards`` a vector. Other pairs are illegal.
+
+    Returns
+    -------
+    DAMDP
+        Its classes are ``"P"``, ``"R"`` and ``"initial@0"``; a table given per step is ``"P@1"`` and so on.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> wait_or_cash = [[[1, 0], [0, 1]], [[0, 0], [0, 0]]]
+    >>> mdp = finite_mdp(wait_or_cash, [[1, 0], [0, 0]], 3, 0, reward_range=(0, 1), terminal={1: 5})
+    >>> bd.plan(mdp).value
+    6.0
     """
     horizon = arrays.whole(horizon, "horizon", 1, MAX_NODES)
-    transitions, rewards = arrays.numbers(transitions, "transitions"), arrays.numbers(rewards, "rewards")
-    for name, table, axes, steps in (
-        ("transitions", transitions, 3, horizon - 1),
-        ("rewards", rewards, 2, horizon),
-    ):
-        if table.ndim < axes or table.shape[:-axes] not in ((), (steps,)):
-            raise InputError(
-                f"{name} must have {axes} axes, or one of length {steps} before them, not shape {table.shape}"
-            )
+    if pairs is not None:
+        transitions, rewards, listed = layouts.from_pairs(transitions, rewards, pairs)
+        legal = listed if legal is None else listed & arrays.mask(legal, "legal", listed.shape)
+    transitions, rewards = layouts.tables(transitions, rewards, horizon)
     states, actions = rewards.shape[-2:]
     graph, moves, pay = nx.path_graph(horizon, nx.DiGraph), {}, {}
     for step, attributes in graph.nodes.items():

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import networkx as nx
 import numpy as np
 
 from bayes_damdp.errors import unknown
@@ -13,6 +14,7 @@ from bayes_damdp.planning import Problem
 from bayes_damdp.planning.problem import model_of
 from bayes_damdp.priors import Priors
 from bayes_damdp.problems.flow import LeakyFlow
+from bayes_damdp.problems.networks import sources
 from bayes_damdp.problems.prior_blocks import state_distribution, state_priors
 from bayes_damdp.problems.reading import DOCUMENTS
 from bayes_damdp.structure import FactoredMDP, FactoredStructure, Structure
@@ -129,5 +131,7 @@ def _flow(flow: LeakyFlow) -> dict[str, Any]:
         for parent, children in flow.outgoing.items()
         for child in children
     )
+    if len(roots := sources(nx.DiGraph(dict(flow.outgoing)))) > 1:
+        stated["sources"] = [to_json(name) for name in roots]
     alone = [name for name, parents in flow.structure.parents.items() if not (parents or flow.outgoing[name])]
     return stated | ({"nodes": [to_json(name) for name in alone]} if alone else {})

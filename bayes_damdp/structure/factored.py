@@ -283,7 +283,10 @@ class FactoredStructure:
 
     def _declaration(self) -> dict[str, Any]:
         def short(group: Mapping[Label, Space]) -> dict[Label, Any]:
-            return {name: len(v) if v == counted(len(v)) else v for name, v in group.items()}
+            return {
+                name: len(v) if v == counted(len(v)) and spell(v) == str(len(v)) else v  # False equals 0
+                for name, v in group.items()
+            }
 
         names = list(self.variables)
         return {

@@ -3,8 +3,8 @@
 import hashlib
 import re
 import unicodedata
-from collections.abc import Collection, Hashable, Iterable, Mapping, Set
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Set
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -21,8 +21,7 @@ ENDED = "[ended]"
 
 def text(label: Label) -> str:
     """Return the text that identifies a label; ``1``, ``1.0`` and ``"1"`` have the same."""
-    if isinstance(label, np.generic):
-        label = label.item()
+    label = _plain(label)
     if isinstance(label, tuple):
         return f"({', '.join(map(text, label))})"
     if isinstance(label, float) and label.is_integer():
@@ -42,22 +41,31 @@ def loosely(written: str) -> str:
 
 
 class Names:
-    """Finds labels by their exact text or, where only one fits, by their text as `loosely` reads it."""
+    """Finds labels by their exact text or, where only one fits, as `loosely` reads it or float32 holds it."""
 
     def __init__(self, labels: Iterable[Label]) -> None:
         self.exact = {text(label): at for at, label in enumerate(labels)}
-
-    @cached_property
-    def _loose(self) -> dict[str, int | None]:
-        found: dict[str, int | None] = {}
-        for name, at in self.exact.items():
-            key = loosely(name)
-            found[key] = None if key in found else at
-        return found
+        self._by_reading: dict[Callable[[str], Hashable], dict[Hashable, int | None]] = {}
 
     def find(self, written: str) -> int | None:
         """Return a label's position, or None."""
-        return self.exact[written] if written in self.exact else self._loose.get(loosely(written))
+        if written in self.exact:
+            return self.exact[written]
+        for read in loosely, _narrowed:
+            if read not in self._by_reading:
+                found = self._by_reading[read] = {}
+                for name, at in self.exact.items():
+                    key = read(name)
+                    found[key] = None if key in found else at
+            if (key := read(written)) in self._by_reading[read]:
+                return self._by_reading[read][key]
+        return None
+
+
+def _narrowed(written: str) -> Hashable:
+    """Return a decimal fraction as float32 rounds it, and other text as it is."""
+    fraction = re.fullmatch(r"-?\d{1,6}(\.\d+|(\.\d+)?e-\d\d?)", spelt := loosely(written))
+    return np.float32(spelt) if fraction else spelt
 
 
 def by_name[Value](
@@ -145,8 +153,7 @@ def spell(labels: Space) -> str:
 
 def to_json(label: Label) -> Any:
     """Return a label in a form that JSON keeps; one of any other type is kept as its text."""
-    if isinstance(label, np.generic):
-        label = label.item()
+    label = _plain(label)
     if isinstance(label, tuple):
         return [to_json(part) for part in label]
     return label if isinstance(label, str | int | float) else text(label)
@@ -154,6 +161,11 @@ def to_json(label: Label) -> Any:
 
 def from_json(value: Any) -> Label:
     """Undo `to_json`."""
-    if isinstance(value, np.generic):
-        return value.item()
-    return tuple(map(from_json, value)) if isinstance(value, list | np.ndarray) else value
+    return tuple(map(from_json, value)) if isinstance(value, list | np.ndarray) else _plain(value)
+
+
+def _plain(label: Any) -> Any:
+    """Return a NumPy scalar as Python's. A float32 is the decimal that it prints as, so 0.1 stays 0.1."""
+    if not isinstance(label, np.generic):
+        return label
+    return float(str(label)) if isinstance(label, np.floating) and not label.is_integer() else label.item()

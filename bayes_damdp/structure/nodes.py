@@ -27,6 +27,8 @@ MAX_NODES = 1_000_000
 MAX_EDGES = 2_000_000
 """The most that a file may state."""
 MAX_TABLE_CELLS = 100_000_000
+MAX_AXES = 64
+"""The most that a NumPy array can have."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +51,8 @@ class Node:
     """One node's declaration. Its cell number is ``state * len(actions) + action``.
 
     ``terminal`` holds the payoff of each terminal state, by label. If the node or an ancestor has any,
-    ``states`` closes with `ENDED`. In all those states any action is legal, and none matters.
+    ``states`` are the ``declared`` ones and `ENDED`. Where a node has stopped, any action is legal and none
+    matters.
     """
 
     name: Label
@@ -63,6 +66,7 @@ class Node:
     layer: int
     links: tuple[Link, ...]
     terminal: Mapping[Label, float]
+    declared: Space
 
     @property
     def can_end(self) -> bool:
@@ -74,7 +78,7 @@ class Node:
         """What each state is known to pay: a terminal one its payoff, `ENDED` 0, and any other NaN."""
         if not self.can_end:
             return np.broadcast_to(np.nan, len(self.states))
-        return np.array([*(self.terminal.get(state, np.nan) for state in self.states[:-1]), 0])
+        return np.array([*(self.terminal.get(state, np.nan) for state in self.declared), 0])
 
     @cached_property
     def stops(self) -> np.ndarray:
@@ -145,6 +149,11 @@ def read_nodes(graph: nx.DiGraph) -> tuple[Node, ...]:
     for name in order:
         attributes = graph.nodes[name]
         links = _links(name, graph.pred[name], nodes)
+        if (axes := 1 + sum(1 if link.signal is not None else 2 for link in links)) > MAX_AXES:
+            raise InputError(
+                f"node {name!r} has too many parents: its table needs {axes} axes, and the limit is "
+                f"{MAX_AXES}. A parent takes two, or one if its edge has a 'signal'"
+            )
         earliest = max((nodes[link.parent].layer + 1 for link in links), default=0)
         layer = earliest
         if attributes.get("layer") is not None:
@@ -197,10 +206,13 @@ def _node(
             raise InputError(f"{where} must increase")
     transition, reward = (class_name(name, attributes.get(k)) for k in ("transition_class", "reward_class"))
     spelling = spell(states), spell(actions)
+    declared = states
     if terminal or follows_end:
         spelling = f"{spelling[0]}!{spell(tuple(terminal))}", spelling[1]
         states, legal = (*states, ENDED), np.pad(legal, ((0, 1), (0, 0)), constant_values=True)
-    return Node(name, states, actions, legal, bins, transition, reward, spelling, layer, links, terminal)
+    return Node(
+        name, states, actions, legal, bins, transition, reward, spelling, layer, links, terminal, declared
+    )
 
 
 def _terminal(name: Label, given: Any, states: Space) -> dict[Label, float]:
@@ -259,7 +271,7 @@ def _link(parent: Node, child: Label, attributes: Mapping[str, Any]) -> Link:
     if table is None or size is None:
         raise InputError(f"{where} needs both 'signal' (a table) and 'signals' (how many values it has)")
     size = arrays.whole(size, f"the signals of {where}", 1, MAX_TABLE_CELLS)
-    shape = len(parent.states) - parent.can_end, len(parent.actions)
+    shape = len(parent.declared), len(parent.actions)
     sends = parent.legal & ~parent.stops[:, None]
     signal = arrays.numbers(table, f"the signal of {where}", shape) * sends[: shape[0]]
     if ((signal < 0) | (signal >= size) | (signal % 1 != 0)).any():

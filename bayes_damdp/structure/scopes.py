@@ -12,7 +12,7 @@ from bayes_damdp.structure import arrays
 from bayes_damdp.structure.classes import own_key, reward_ranges
 from bayes_damdp.structure.labels import Label, Space, counted, from_json, spell, text
 from bayes_damdp.structure.layout import Axis, TableClass
-from bayes_damdp.structure.nodes import MAX_TABLE_CELLS
+from bayes_damdp.structure.nodes import MAX_AXES, MAX_TABLE_CELLS
 
 
 class Parent(NamedTuple):
@@ -50,9 +50,11 @@ def check_names(**groups: Mapping[Label, Any]) -> None:
     for what, group in groups.items():
         if not isinstance(group, Mapping) or not (group or what == "signals"):
             raise InputError(f"{what} must be a mapping by name with at least one entry, not {group!r}")
-    name, repeats = Counter(text(name) for group in groups.values() for name in group).most_common(1)[0]
-    if repeats > 1:
-        raise InputError(f"{name!r} names more than one variable, signal or reward term")
+    names = [name for group in groups.values() for name in group]
+    for spelt in map(text, names), names:  # True and 1 are written apart, but are one key of a dict
+        name, repeats = Counter(spelt).most_common(1)[0]
+        if repeats > 1:
+            raise InputError(f"{name!r} names more than one variable, signal or reward term")
 
 
 def read_signal(name: Label, signal: Any, variables: Mapping[str, Parent]) -> Parent:
@@ -73,6 +75,8 @@ def read_scope(name: Label, scope: Any, parents: Mapping[str, Parent]) -> tuple[
     where = f"the scope of {name!r}"
     if isinstance(scope, str) or not isinstance(scope, Sequence):
         raise InputError(f"{where} must be a list of names, not {scope!r}")
+    if len(scope) >= MAX_AXES:
+        raise InputError(f"{where} has {len(scope)} names, and the limit is {MAX_AXES - 1}")
     scope = tuple(map(from_json, scope))
     for parent, repeats in Counter(map(text, scope)).items():
         if parent not in parents:

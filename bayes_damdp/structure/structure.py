@@ -1,8 +1,7 @@
 """Who depends on whom, and which nodes share a table."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Mapping
 from functools import cached_property
-from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Literal
 
 import networkx as nx
@@ -11,10 +10,11 @@ import numpy as np
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.structure.classes import Range, find_classes, own_key, reward_key, transition_key
 from bayes_damdp.structure.endings import Endings
-from bayes_damdp.structure.labels import Label, Space, counted, declared, digest, from_json, text, to_json
+from bayes_damdp.structure.labels import Label, Space, counted, digest, from_json, text, to_json
 from bayes_damdp.structure.layout import Layout
 from bayes_damdp.structure.nodes import Node, read_nodes
-from bayes_damdp.structure.stages import Factor, Stage, factor
+from bayes_damdp.structure.stages import Stage
+from bayes_damdp.structure.staging import build_stages
 from bayes_damdp.structure.wiring import Addresses, Wiring
 
 if TYPE_CHECKING:
@@ -121,8 +121,6 @@ class Structure:
 
     def node(self, name: Label) -> Node:
         """Return the node with this name, or with a name that is written the same."""
-        if name in self.nodes:
-            return self.nodes[name]
         if text(name) not in self._by_text:
             raise unknown("node", name, self._by_text)
         return self._by_text[text(name)]
@@ -150,47 +148,7 @@ class Structure:
     @cached_property
     def stages(self) -> tuple[Stage, ...]:
         """A stage that draws the first layer's states, then one stage per layer."""
-        wiring, layers = self.wiring, [[], *self.wiring.layers, []]
-        distinct: dict[bytes, np.ndarray] = {}
-
-        def shared(own: Factor) -> Factor:
-            """Give nodes that read the same cells one array, which a planner then reads once."""
-            return Factor(own.scope, distinct.setdefault(own.values.tobytes(), own.values))
-
-        built: dict[Hashable, Factor] = {}
-
-        def transition(at: int) -> Factor:
-            """Build a factor once for all the nodes that read one table in the same way."""
-            reads = [wiring.inputs[link] for link in wiring.nodes[at].links]
-            variables = [*(variable for read in reads for variable in read.variables), wiring.state[at]]
-            ordered = sorted(variables)
-            ranks = tuple(map(ordered.index, variables))
-            key = self.row_addresses.offset[at], ranks, *((r.signal.shape, r.signal.tobytes()) for r in reads)
-            if key not in built:
-                built[key] = shared(factor(ranks, self._transition_cells(at)))
-            return Factor(tuple(ordered[rank] for rank in built[key].scope), built[key].values)
-
-        return tuple(
-            Stage(
-                tuple(wiring.decisions[at] for at in layer),
-                tuple(shared(self._reward_factor(at)) for at in layer),
-                {wiring.state[at]: transition(at) for at in following},
-            )
-            for layer, following in pairwise(layers)
-        )
-
-    def _reward_factor(self, at: int) -> Factor:
-        legal = self.wiring.nodes[at].legal
-        cells = self.reward_offsets[at] + np.arange(legal.size, dtype=np.int32).reshape(legal.shape)
-        return factor((self.wiring.state[at], self.wiring.decisions[at].action), cells)
-
-    def _transition_cells(self, at: int) -> np.ndarray:
-        node = self.wiring.nodes[at]
-        rows = np.zeros((), np.int32)
-        for link in node.links:
-            rows = np.add.outer(rows * link.signals, self.wiring.inputs[link].signal)
-        start = rows * len(node.states) + self.row_addresses.offset[at]
-        return np.add.outer(start, np.arange(len(node.states), dtype=np.int32))
+        return build_stages(self.wiring, self.reward_offsets, self.row_addresses.offset)
 
     def to_graph(self) -> nx.DiGraph:
         """Return a graph that declares this structure, to edit and build another from."""
@@ -198,9 +156,9 @@ class Structure:
         for name, node in self.nodes.items():
             earliest = max((self.nodes[parent].layer + 1 for parent in self.parents[name]), default=0)
             attributes = {
-                "states": _stated(declared(node.states)),
+                "states": _stated(node.declared),
                 "actions": _stated(node.actions),
-                "legal": None if node.legal.all() else node.legal[: len(declared(node.states))],
+                "legal": None if node.legal.all() else node.legal[: len(node.declared)],
                 "bins": node.bins,
                 "layer": None if node.layer == earliest else node.layer,
                 "transition_class": node.transition_class,
@@ -264,6 +222,5 @@ class Structure:
 
 
 def _stated(labels: Space) -> int | Space:
-    """Return the count that stands for these labels, if one does."""
-    numbered = labels == counted(len(labels)) and all(type(label) is int for label in labels)
-    return len(labels) if numbered else labels
+    """Return labels as they were given: a count, or a list."""
+    return len(labels) if labels is counted(len(labels)) else labels

@@ -67,12 +67,22 @@ def awkward():
     return bd.DAMDP.from_vector(structure, model.vector, model.distributions | {"R@no": coin})
 
 
+def ending():
+    graph = nx.path_graph(3, nx.DiGraph)
+    graph.add_nodes_from(graph, states=[1, "no"], actions=2, terminal={"no": -4})
+    graph.edges[0, 1].update(signal=np.eye(2), signals=2)
+    priors = bd.Priors(Dirichlet(), bd.priors.Normal(0.5))
+    return bd.problems.from_prior(bd.Structure(graph, share="spaces", reward_range=(0, 1)), priors, 0)
+
+
 @pytest.mark.parametrize("name", ["p.yaml", "p.json"])
 @pytest.mark.parametrize(
     "make",
     [
         awkward,
         bd.problems.river_swim,
+        ending,
+        lambda: bd.problems.leaky_flow(nx.DiGraph([(1, 3), (2, 3)])),
         lambda: bd.problems.named("diamond9", contexts="paper"),
         lambda: bd.problems.named("diamond9").model,
         lambda: bd.problems.leaky_flow(network(), supply=3),
@@ -116,6 +126,38 @@ def test_a_network_in_each_form(tmp_path):
     ):
         assert file.structure == expected.structure
         np.testing.assert_array_equal(file.problem.model.vector, expected.model.vector)
+
+
+def test_several_sources_must_be_declared(tmp_path):
+    with pytest.raises(bd.InputError, match="nodes 'well', 'sprnig', so each would get the supply"):
+        loaded(tmp_path, "from,to\nwell,spring\nsprnig,town", "e.csv")
+    for sources, message in (
+        ("", "each would get the supply"),
+        (", sources: well", "'sprnig', but it is not one of the 'sources'"),
+        (", sources: [well, spring]", "unknown source 'spring'"),
+    ):
+        with pytest.raises(bd.InputError, match=message):
+            loaded(tmp_path, f"flow: {{network: e.csv{sources}}}")
+    both = loaded(tmp_path, "flow: {network: e.csv, sources: [well, sprnig]}")
+    assert bd.plan(both.problem).value == pytest.approx(2 * 2 * 0.9)
+
+
+def test_a_network_saved_without_its_sources_opens(tmp_path):
+    saved = "flow:\n  supply: 2\n  capacity: 2\n  failure: 0.1\n  contexts: edge\n"
+    saved += "  edges:\n  - from: [1, 2]\n    to: 3\n"
+    assert loaded(tmp_path, saved).structure.parents[3] == (1, 2)
+
+
+@pytest.mark.parametrize(
+    "inside",
+    [
+        '<node id="site"><graph edgedefault="directed"><edge source="well" target="town"/></graph></node>',
+        '</graph><graph edgedefault="directed"><node id="mill"/>',
+    ],
+)
+def test_graphml_loses_nothing(inside, tmp_path):
+    with pytest.raises(bd.InputError, match="line 4: this is in a nested or a second graph"):
+        loaded(tmp_path, GRAPHML.format(inside), "p.graphml")
 
 
 GRAPHML = (

@@ -6,6 +6,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from quantecon.markov import DiscreteDP, backward_induction
+from scipy import sparse
 
 import bayes_damdp as bd
 from bayes_damdp.planning.keys import as_key
@@ -92,6 +93,51 @@ def test_an_ordinary_mdp_matches_quantecon():
         assert bd.plan(bd.problems.finite_mdp(moves, pay, 7, 2, reward_range=(0, 1))).value == pytest.approx(
             expected
         )
+
+
+@pytest.mark.filterwarnings("ignore:infinite horizon")
+def test_sparse_tables_match_quantecon():
+    rng = np.random.default_rng(0)
+    moves, by_move = rng.dirichlet(np.ones(4), (4, 4)), rng.random((4, 4, 4))
+    pay = (moves * by_move).sum(-1)
+
+    def value(*tables, **settings):
+        return bd.plan(bd.problems.finite_mdp(*tables, 5, 2, reward_range=(0, 1), **settings)).value
+
+    def per_action(table):
+        return [sparse.csr_matrix(table[:, action]) for action in range(4)]
+
+    expected = backward_induction(DiscreteDP(pay, moves, 1.0), 5)[0][0, 2]
+    for tables in (per_action(moves), pay), (per_action(moves), per_action(by_move)), (moves, by_move):
+        assert value(*tables) == pytest.approx(expected)
+    pairs = np.nonzero(np.tri(4))
+    rows = sparse.csr_array(moves[pairs])
+    expected = backward_induction(DiscreteDP(pay[pairs], rows, 1.0, *pairs), 5)[0][0, 2]
+    assert value(rows[::-1], pay[pairs][::-1], pairs=np.flip(pairs, 1)) == pytest.approx(expected)
+
+
+CUBE = np.full((3, 3, 3), 1 / 3)
+
+
+@pytest.mark.parametrize(
+    ("moves", "pay", "horizon", "settings", "message"),
+    [
+        (CUBE, CUBE, 3, {}, "more than one way"),
+        ([sparse.eye(3)] * 3, CUBE, 5, {}, "more than one way"),
+        (sparse.csr_array(CUBE.reshape(9, 3)), CUBE[0], 5, {}, "needs pairs="),
+        ([sparse.eye(2, 3)] * 3, CUBE[0], 5, {}, "for each action"),
+        ([sparse.eye(10**5)] * 2, CUBE[0], 5, {}, "more than 100,000,000 cells"),
+        (sparse.eye(2), [0, 0], 5, {"pairs": ([0, 0], [1, 1])}, "twice"),
+    ],
+)
+def test_an_unclear_layout_is_refused(moves, pay, horizon, settings, message):
+    with pytest.raises(bd.InputError, match=message):
+        bd.problems.finite_mdp(moves, pay, horizon, 0, reward_range=(0, 1), **settings)
+
+
+def test_a_last_axis_of_one_marks_rewards_by_step():
+    pay = np.arange(3).reshape(3, 1, 1, 1) * np.ones((3, 3, 1))
+    assert bd.plan(bd.problems.finite_mdp(CUBE, pay, 3, 0, reward_range=(0, 2))).value == pytest.approx(3)
 
 
 def test_a_drawn_problem_pays_what_its_prior_allows():

@@ -187,3 +187,29 @@ def test_a_table_may_be_given_by_any_node_of_its_class_but_only_one():
         bd.DAMDP(structure, moves, {0: [["20%"]]})
     with pytest.raises(bd.InputError, match="must be a number, not '5%'"):
         bd.DAMDP(structure, moves, {0: [[0.5]]}, reward_noise="5%")
+
+
+def test_more_parents_than_an_array_has_axes_are_refused():
+    graph = nx.DiGraph((parent, "hub") for parent in range(33))
+    graph.add_nodes_from(graph, states=1, actions=1)
+    with pytest.raises(bd.InputError, match="'hub' has too many parents"):
+        bd.Structure(graph, share="spaces", reward_range=(0, 1))
+    nx.set_edge_attributes(graph, {edge: {"signal": [[0]], "signals": 1} for edge in graph.edges})
+    structure = bd.Structure(graph, share="spaces", reward_range=(0, 1))
+    assert bd.plan(bd.DAMDP.from_vector(structure, np.ones(structure.layout.size))).value == 34
+    names = dict.fromkeys(range(70), 1)
+    with pytest.raises(bd.InputError, match="has 70 names"):
+        bd.FactoredStructure(
+            names, {"a": 1}, dict.fromkeys(names, ()), {"r": list(names)}, share="none", reward_range=(0, 1)
+        )
+
+
+def test_indexing_one_large_table_in_many_ways_is_refused_first():
+    graph, rng = nx.DiGraph(), np.random.default_rng(0)
+    graph.add_nodes_from(range(20), states=2, actions=1)
+    for hub in range(20, 220):
+        graph.add_node(hub, states=2, actions=1)
+        for parent, flipped in enumerate(rng.integers(2, size=20)):
+            graph.add_edge(parent, hub, signal=[[flipped], [1 - flipped]], signals=2)
+    with pytest.raises(bd.InputError, match="planning would index"):
+        _ = bd.Structure(graph, share="spaces", reward_range=(0, 1)).stages
