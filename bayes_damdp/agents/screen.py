@@ -11,7 +11,9 @@ import pandas as pd
 from bayes_damdp.errors import InputError
 from bayes_damdp.posterior import checks
 from bayes_damdp.posterior.logs import MAX_MAGNITUDE
-from bayes_damdp.structure import Structure, arrays
+from bayes_damdp.posterior.transfer import reads_alike
+from bayes_damdp.structure import Episode, Steps, Structure, arrays, observe
+from bayes_damdp.structure.kinds import AnyStructure
 from bayes_damdp.structure.labels import Label
 from bayes_damdp.structure.wiring import Addresses
 
@@ -68,6 +70,28 @@ class Screen:
             checks.check_reward_ranges(self.belief_in(state), repeated=True)
 
 
+class RewardScreen:
+    """Refuses the rewards that `fit` would, in an episode so far or in a step."""
+
+    def __init__(self, structure: AnyStructure, agent: Any, state: Any) -> None:
+        belief = jax.device_get(agent.belief(state)) if hasattr(agent, "belief") else None
+        self._structure, self._place, self._exempt = structure, None, False
+        if belief is not None and reads_alike(belief.structure, structure):
+            self._structure, self._place, layout = belief.structure, belief.scheme.place, belief.scheme.layout
+        else:  # a flat agent's likelihood is of sums of rewards
+            self._exempt = belief is not None and checks.own_likelihood(belief).any()
+            belief, layout = None, structure.layout
+        self._check = checks.RewardCheck(layout, belief, "give None")
+
+    def check(self, seen: Episode | Steps) -> None:
+        if self._exempt or not self._check.may_refuse(seen.rewards):
+            return
+        observations, names = observe(self._structure, seen), list(self._structure.reward_class)
+        what = "node" if isinstance(seen, Episode) else "reward term"
+        placed = self._place(observations) if self._place else observations
+        self._check.refuse(placed, lambda at: f"{what} {names[at]!r}")
+
+
 def bounded(value: Any, where: str) -> float:
     """Return a number that agents can hold, or NaN for one that is not known."""
     if value is None or value is pd.NA or (isinstance(value, float | np.floating) and math.isnan(value)):
@@ -79,8 +103,5 @@ def bounded(value: Any, where: str) -> float:
 
 
 def checked_reward(structure: Any, name: Label, value: Any, where: str) -> float:
-    """Return the reward of a node or a term as `bounded` does, unless it is a code for a missing one."""
-    reward = bounded(value, where)
-    low, high = structure.reward_range[structure.reward_class[name]]
-    checks.refuse_code(reward, low, high, where)
-    return reward
+    """Return the reward of a node or a term as `bounded` does."""
+    return bounded(value, where)

@@ -1,7 +1,6 @@
 """Observations that contradict what was declared."""
 
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,14 +9,13 @@ from scipy.special import ndtr, stdtrit
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.posterior.belief import Belief
-from bayes_damdp.posterior.logs import Log
+from bayes_damdp.posterior.support import reward_support
+from bayes_damdp.priors.inferred import Inferred
+from bayes_damdp.priors.support import Support
 from bayes_damdp.structure import Layout, Observations
 
 FAR = 10
-"""A reward is far from its range when it is this many of the range's widths outside."""
-
-CODES = frozenset(10**digits - 1 for digits in range(3, 10))
-"""What loggers write for a missing number, with either sign: 999, 9999 and so on."""
+"""A reward is refused when it is over this many of its range's widths outside."""
 
 
 class RuledOut(InputError):
@@ -36,13 +34,13 @@ class RuledOut(InputError):
 
 
 @contextmanager
-def blaming(log: Log, placed: Observations) -> Iterator[None]:
+def blaming(source: str, where: Callable[[int], str], placed: Observations) -> Iterator[None]:
     """Name the log in an error raised inside, and the line of an observation that is `RuledOut`."""
     try:
         yield
     except InputError as error:
         found = error.among(placed) if isinstance(error, RuledOut) else np.zeros(0, int)
-        raise InputError(f"{log.where(found[0]) if len(found) else log.table.source}: {error}") from error
+        raise InputError(f"{where(found[0]) if len(found) else source}: {error}") from error
 
 
 def check(belief: Belief) -> None:
@@ -74,38 +72,67 @@ def check_support(belief: Belief) -> None:
                 )
 
 
-def refuse_code(reward: float, low: float, high: float, where: str) -> None:
-    """Refuse one of the `CODES` that lies over a width outside the reward's range."""
-    if abs(reward) in CODES and _widths_outside(reward, low, high) > 1:
-        raise InputError(
-            f"{where} is {reward:.0f}, which is far outside reward_range and looks like a code for a missing "
-            "number: leave it out or, if it is real, widen the range"
-        )
+def own_likelihood(belief: Belief) -> np.ndarray:
+    """Return the reward cells whose likelihood is the user's: their code, or a list of values."""
+    scheme = belief.scheme
+    own = np.zeros(scheme.layout.size, bool)
+    for prior, cells, listed in zip(belief.priors, scheme.cells, scheme.columns, strict=True):
+        built_in = type(prior).__module__.startswith("bayes_damdp.") and not isinstance(prior, Inferred)
+        own[cells] = len(listed) > 0 or not built_in
+    return own[: scheme.layout.rewards]
 
 
-def _widths_outside(value: Any, low: Any, high: Any) -> Any:
-    return np.maximum(low - value, value - high) / (high - low)
+class RewardCheck:
+    """Refuses a reward over `FAR` widths outside its range or, under the user's own likelihood, outside that.
 
+    Parameters
+    ----------
+    layout
+        Where the rewards' cells lie.
+    belief
+        A belief on that layout, if there is one.
+    remedy
+        How to say that a reward is missing.
+    """
 
-def check_far_rewards(layout: Layout, log: Log, placed: Observations) -> None:
-    """Refuse codes for "missing", and point out a rare far reward: it may be a jackpot, or a slip."""
-    cell, value = (part.ravel() for part in placed)
-    low, high = np.array([table.reward_range for table in layout.classes.values() if table.reward_range]).T
-    outside = np.flatnonzero((value < (2 * low - high).max()) | (value > (2 * high - low).min()))
-    outside = outside[(cell[outside] >= 0) & (cell[outside] < layout.rewards)]
-    owner = layout.edges.searchsorted(cell[outside], side="right") - 1
-    widths = _widths_outside(value[outside], low[owner], high[owner])
-    for at in np.flatnonzero((widths > 1) & np.isin(np.abs(value[outside]), list(CODES))):
-        refuse_code(
-            value[outside[at]], low[owner[at]], high[owner[at]], f"{log.where(outside[at])}: the reward"
-        )
-    far = outside[widths > FAR]
-    if 0 < len(far) <= max(log.counts.rewards_used / 100, 2):
-        warnings.warn(
-            f"{log.where(far[0])}: the reward {value[far[0]]:g} is over {FAR} widths outside reward_range "
-            f"({len(far):,} such in all). It is counted, and may decide the policy: check that it is real",
-            stacklevel=4,
-        )
+    def __init__(self, layout: Layout, belief: Belief | None, remedy: str) -> None:
+        self._layout, self._remedy = layout, remedy
+        self._own = np.zeros(layout.rewards, bool) if belief is None else own_likelihood(belief)
+        self._support: Support | None = reward_support(belief) if belief and self._own.any() else None
+        low, high = np.array(
+            [table.reward_range for table in layout.classes.values() if table.reward_range]
+        ).T
+        self._low, self._high = low - FAR * (high - low), high + FAR * (high - low)
+        self._safe = self._low.max(), self._high.min()
+
+    def may_refuse(self, rewards: np.ndarray) -> bool:
+        """Return whether some rewards need their cells looked up."""
+        return self._support is not None or bool(self._suspect(rewards).any())
+
+    def _suspect(self, rewards: np.ndarray) -> np.ndarray:
+        return (rewards < self._safe[0]) | (rewards > self._safe[1])
+
+    def refuse(self, placed: Observations, where: Callable[[int], str]) -> None:
+        """Check observations. ``where`` names the one at a flat position."""
+        cell, value = (part.ravel() for part in placed)
+        if self._support is not None:
+            for at in np.flatnonzero(self._support.excludes(cell, value)).tolist():
+                raise InputError(
+                    f"{where(at)}: the reward is {value[at]:g}, but the prior's likelihood allows "
+                    f"{self._support.describe(cell[at])}"
+                )
+        found = np.flatnonzero(self._suspect(value))
+        found = found[(cell[found] >= 0) & (cell[found] < self._layout.rewards)]
+        owner = self._layout.edges.searchsorted(cell[found], side="right") - 1
+        far = (value[found] < self._low[owner]) | (value[found] > self._high[owner])
+        for at in (found := found[far & ~self._own[cell[found]]]).tolist():
+            low, high = self._layout.locate(cell[at])[0].reward_range or ()
+            others = f", as are {len(found) - 1:,} more" * (len(found) > 1)
+            raise InputError(
+                f"{where(at)}: the reward {value[at]:.10g} is over {FAR} widths outside its reward_range "
+                f"({low:g}, {high:g}){others}. If it is a mistake or stands for a missing number, "
+                f"{self._remedy}. If it is real, widen the range"
+            )
 
 
 def check_reward_ranges(belief: Any, repeated: bool = False) -> None:

@@ -18,12 +18,15 @@ from bayes_damdp.posterior.belief import Belief, Scheme
 from bayes_damdp.posterior.draws import draw_blocks, generator
 from bayes_damdp.posterior.evidence import log_evidence
 from bayes_damdp.posterior.export import to_arviz
-from bayes_damdp.posterior.history import History, joined
+from bayes_damdp.posterior.history import History
 from bayes_damdp.posterior.logs import Columns, LogCounts, LogSource, parse_log
-from bayes_damdp.posterior.transfer import NotSufficient, extended, moved
+from bayes_damdp.posterior.logs.records import Records, joined, listed
+from bayes_damdp.posterior.support import check_statistics
+from bayes_damdp.posterior.transfer import NotSufficient, extended, moved, reads_alike
 from bayes_damdp.priors import Draw, Known, Priors, Statistics
 from bayes_damdp.priors.draw import as_draw, reward_distributions
-from bayes_damdp.structure import Episode, FactoredStructure, Layout, Structure, TableClass
+from bayes_damdp.structure import Episode, FactoredStructure, Layout, Structure, TableClass, observe
+from bayes_damdp.structure.episodes import Rows
 from bayes_damdp.structure.kinds import AnyStructure, model_from_vector
 
 if TYPE_CHECKING:
@@ -70,10 +73,27 @@ class Posterior:
         """What was observed, per cell of ``layout``."""
         return self._counted.statistics
 
+    @cached_property
+    def episodes(self) -> Any:
+        """Everything that was observed: an `Episode` with one episode per row, or `Steps`.
+
+        It is None unless all of it was kept, and where such arrays would be large and mostly empty.
+        """
+        if isinstance(kept := self._kept, Rows):
+            return None if kept.sparse else kept.dense()
+        return kept
+
     @property
-    def episodes(self) -> Episode | None:
-        """The single observations made on this graph, one episode per row; None if they were not kept."""
-        return self._history.episodes
+    def rows(self) -> Records | None:
+        """The same as `episodes`, with episodes as a list of visits, however few each has."""
+        return None if self._kept is None else listed(self.structure, self._kept)
+
+    @cached_property
+    def _kept(self) -> Episode | Records | None:
+        if (seen := self._history.seen) is None or self._history.hidden:
+            return None
+        kept = np.count_nonzero(observe(self.structure, seen).cell >= 0)
+        return seen if kept == self.statistics.count.sum() else None
 
     @property
     def log_counts(self) -> LogCounts | None:
@@ -120,9 +140,8 @@ class Posterior:
     def _with(self, **attributes: Any) -> "Posterior":
         posterior = copy(self)
         vars(posterior).update(attributes)
-        if "_counted" in attributes:
-            for cached in "whole", "_refitted":
-                vars(posterior).pop(cached, None)
+        for cached in "episodes", "_kept", *("whole", "_refitted") * ("_counted" in attributes):
+            vars(posterior).pop(cached, None)
         return posterior
 
     def with_statistics(self, statistics: Statistics) -> "Posterior":
@@ -133,11 +152,17 @@ class Posterior:
         )
         counted = replace(self._counted, statistics=wide)
         checks.check_support(counted)
+        check_statistics(counted)
         return self._with(_counted=counted)
 
     def keeping(self, episodes: Episode | None) -> "Posterior":
-        """Return the posterior with the episodes that its statistics came from attached, not counted."""
-        return self._with(_history=self._history._replace(episodes=episodes and joined(episodes)))
+        """Return the posterior with the episodes that its statistics came from attached, not counted.
+
+        Their ids count from 0. None withholds the `episodes` that it has.
+        """
+        if episodes is None:
+            return self._with(_history=self._history._replace(hidden=True))
+        return self._with(_history=self._history._replace(seen=joined(episodes), ids=None, hidden=False))
 
     def prior(self) -> "Posterior":
         """Return what was believed before anything was observed."""
@@ -148,18 +173,22 @@ class Posterior:
         """Return the posterior after more episodes, given as arrays of positions that are not checked."""
         episodes = joined(episodes)
         posterior = self.with_statistics(self._counted.observe(episodes).statistics)
-        return posterior._with(_history=self._history.with_episodes(episodes))
+        return posterior._with(_history=self._history.with_episodes(self.structure, episodes))
 
     def update(
         self, log: LogSource, *, columns: Columns | None = None, missing: Iterable[float | str] | None = None
     ) -> "Posterior":
-        """Return the posterior after another log; see `fit`. One that was already counted is refused."""
+        """Return the posterior after another log; see `fit`.
+
+        Episodes or steps that were already counted are completed with what the log adds to them.
+        """
         classes = [table for table in self.structure.classes.values() if table.kind == "reward"]
         known = {name for one in classes if isinstance(self.priors.of(one), Known) for name in one.members}
-        parsed = parse_log(self.structure, log, columns, missing, known)
-        history, placed = self._history.with_log(parsed), self._counted.placed(parsed.rows)
-        checks.check_far_rewards(self.layout, parsed, placed)
-        with checks.blaming(parsed, placed):
+        parsed = parse_log(self.structure, log, columns, missing, known, alone=False)
+        history, (observations, where) = self._history.with_log(self.structure, parsed)
+        placed = self.scheme.place(observations)
+        checks.RewardCheck(self.layout, self._counted, "list it in missing=[...]").refuse(placed, where)
+        with checks.blaming(parsed.table.source, where, placed):
             posterior = self.with_statistics(self._counted.count(placed).statistics)
             checks.check_reward_ranges(posterior)
         return posterior._with(_history=history)
@@ -178,7 +207,8 @@ class Posterior:
         try:
             return self.with_statistics(moved(statistics, layout, values, self.scheme))
         except NotSufficient as error:
-            counted = None if self.episodes is None else self._counted.observe(self.episodes).statistics
+            seen = None if self._history.hidden else self._history.seen
+            counted = None if seen is None else self._counted.observe(seen).statistics
             if counted is None or counted.count.sum() != statistics.count.sum():
                 raise InputError(f"{error}, and not all the episodes were kept: fit the log again") from None
         return self.with_statistics(counted)
@@ -198,7 +228,10 @@ class Posterior:
         elsewhere = [
             replace(table, members=()) for key, table in self.layout.classes.items() if key not in here
         ]
-        fresh = Posterior(structure, priors, elsewhere)._with(_history=self._history._replace(episodes=None))
+        history = self._history
+        if here.keys() != self.structure.classes.keys() or not reads_alike(self.structure, structure):
+            history = history.without_values(self.structure)
+        fresh = Posterior(structure, priors, elsewhere)._with(_history=history)
         return fresh._filled(self.statistics, self.layout, self.scheme.values)
 
     def mean(self) -> Any:

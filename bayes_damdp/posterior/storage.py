@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from bayes_damdp.posterior.belief import Scheme
-from bayes_damdp.posterior.history import History
+from bayes_damdp.posterior.history import Hashed, History
 from bayes_damdp.posterior.logs import LogCounts
-from bayes_damdp.posterior.logs.repeats import Marks
+from bayes_damdp.posterior.logs.overlap import Ids
 from bayes_damdp.priors import Priors, Statistics
 from bayes_damdp.structure import Episode, Layout, Steps, Structure, TableClass
+from bayes_damdp.structure.episodes import Rows
 from bayes_damdp.structure.kinds import structure_from_text
 
 if TYPE_CHECKING:
@@ -56,16 +57,27 @@ def to_dataset(
 
 def with_history(dataset: "xr.Dataset", history: History) -> "xr.Dataset":
     """Return the dataset with whatever a history holds."""
+    seen, (marked, contents) = history.seen, history.hashed
     variables: dict[str, Any] = {}
-    for name, array in ({} if history.episodes is None else history.episodes._asdict()).items():
-        if isinstance(history.episodes, Steps):
-            variables[name] = ("logged_step", f"{name}_column"), array
-        elif array is not None:
-            variables[name] = ("logged_episode", "node"), array
-    if len(history.marks.ids):
-        variables["marks"] = ("mark_part", "marked"), np.stack(history.marks)
+    if isinstance(seen, Rows):
+        parts = {"row_episode": seen.episode, "row_node": seen.node, **seen.seen._asdict()}
+        variables = {name: ("logged_row", array) for name, array in parts.items() if array is not None}
+    elif isinstance(seen, Steps):
+        variables = {
+            name: (("logged_step", f"{name}_column"), array) for name, array in seen._asdict().items()
+        }
+    elif seen is not None:
+        parts = seen._asdict()
+        variables = {
+            name: (("logged_episode", "node"), one) for name, one in parts.items() if one is not None
+        }
+    if history.ids is not None:
+        variables |= {"id_hash": ("id", history.ids.hashes), "id_series": ("id", history.ids.series)}
+    if len(contents):
+        variables["marks"] = ("mark_part", "marked"), np.stack([marked.hashes, contents])
+        variables["mark_series"] = "marked", marked.series
     counts = {"log_counts": json.dumps(asdict(history.counts))} if history.counts else {}
-    return dataset.assign(variables).assign_attrs(counts)
+    return dataset.assign(variables).assign_attrs(counts | ({"episodes_hidden": 1} if history.hidden else {}))
 
 
 def read_priors(dataset: "xr.Dataset") -> Priors:
@@ -83,17 +95,34 @@ def read(dataset: "xr.Dataset") -> Stored:
         Layout([*(structure.unshare(per_node) if per_node else structure).classes.values(), *elsewhere]),
         dataset["reward_value"].to_numpy(),
         Statistics(*(dataset[name].to_numpy() for name in Statistics._fields)),
-        _history(dataset, Episode if isinstance(structure, Structure) else Steps),
+        _history(dataset, structure),
     )
 
 
-def _history(dataset: "xr.Dataset", kind: Any) -> History:
-    logged = [dataset[name].to_numpy() for name in kind._fields if name in dataset]
-    return History(
-        kind(*logged) if logged else None,
-        LogCounts(**json.loads(dataset.attrs["log_counts"])) if "log_counts" in dataset.attrs else None,
-        Marks(*dataset["marks"].to_numpy()) if "marks" in dataset else Marks(),
-    )
+def _history(dataset: "xr.Dataset", structure: Any) -> History:
+    def read(*names: str) -> list[np.ndarray]:
+        return [dataset[name].to_numpy() for name in names if name in dataset]
+
+    kind = Episode if isinstance(structure, Structure) else Steps
+    seen: Any = kind(*logged) if (logged := read(*kind._fields)) else None
+    if places := read("row_episode", "row_node"):
+        seen = Rows(structure, places[0], places[1], seen)
+    ids, hashed = Ids(*named) if (named := read("id_hash", "id_series")) else None, Hashed()
+    if "marks" in dataset:
+        hashes, contents = dataset["marks"].to_numpy()
+        if series := read("mark_series"):
+            hashed = Hashed(Ids(hashes, *series), contents)
+        else:
+            ids, hashed = _from_version_1(0 if seen is None else len(seen.states), hashes, contents)
+    counts = LogCounts(**json.loads(dataset.attrs["log_counts"])) if "log_counts" in dataset.attrs else None
+    return History(seen, ids, counts, hashed, "episodes_hidden" in dataset.attrs)
+
+
+def _from_version_1(kept: int, hashes: np.ndarray, contents: np.ndarray) -> tuple[Ids, Hashed]:
+    """Version 1 hashed every logged episode. If it kept as many, the ids are theirs, in the same order."""
+    if kept == len(hashes):
+        return Ids.of(hashes), Hashed()
+    return Ids().plus(np.zeros(kept, np.uint64), -1), Hashed(Ids.of(hashes), contents)
 
 
 def save(dataset: "xr.Dataset", path: str | os.PathLike[str]) -> None:

@@ -9,7 +9,7 @@ from bayes_damdp.posterior.belief import Scheme
 from bayes_damdp.priors import Priors, Statistics
 from bayes_damdp.priors.block import family
 from bayes_damdp.priors.statistics import pool
-from bayes_damdp.structure import Layout
+from bayes_damdp.structure import FactoredStructure, Layout, Structure
 from bayes_damdp.structure.kinds import AnyStructure
 
 
@@ -36,6 +36,19 @@ def extended(present: Priors, layout: Layout, structure: AnyStructure, offered: 
         if offered is not None and offered.of(table) is not own and (key in offered.by_class or not predicts):
             by_class[key] = offered.of(table)
     return replace(present, by_class=by_class)
+
+
+def reads_alike(one: AnyStructure, other: AnyStructure) -> bool:
+    """Return whether an episode or a step is the same observations on two structures, sharing apart."""
+    if isinstance(one, Structure) and isinstance(other, Structure):
+        return one.wiring.fingerprint == other.wiring.fingerprint
+    if isinstance(one, FactoredStructure) and isinstance(other, FactoredStructure):
+        declared, parts = (
+            (one.to_json(), other.to_json()),
+            ("states", "actions", "transitions", "rewards", "signals"),
+        )
+        return all(declared[0][part] == declared[1][part] for part in parts)
+    return False
 
 
 def moved(statistics: Statistics, layout: Layout, values: np.ndarray, scheme: Scheme) -> Statistics:

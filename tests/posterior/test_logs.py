@@ -107,7 +107,7 @@ def test_rows_in_any_order_give_what_whole_episodes_give(lonely):
     parsed = parse_log(
         structure, pd.concat([to_log(structure, episodes), blanks]).sample(frac=1, random_state=0)
     )
-    assert (parsed.episodes is None) == bool(lonely)
+    assert parsed.rows.sparse == bool(lonely)
 
     def listed(cell, value):
         return sorted(zip(cell[cell >= 0], np.nan_to_num(value[cell >= 0]), strict=True))

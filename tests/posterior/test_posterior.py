@@ -148,7 +148,7 @@ def test_a_saved_posterior_comes_back_whole(tmp_path):
         (lambda log: log.replace({"state": {2: 7}}), None, "unknown state"),
         (lambda log: log.assign(reward=np.inf), None, "not a finite number"),
         (lambda log: pd.concat([log, log[:1].assign(reward=9)]), None, "two rows"),
-        (lambda log: log.assign(reward=log["reward"] * 1000), None, "far outside its reward_range"),
+        (lambda log: log.assign(reward=log["reward"] + 5), None, "far outside its reward_range"),
         (lambda log: log, bd.Priors(reward=Categorical([0, 1])), "not one of the prior's values"),
         (lambda log: log, bd.Priors(Dirichlet(support=[1, 1, 0])), "rules out: class .* state=2"),
     ],

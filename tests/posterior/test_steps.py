@@ -11,6 +11,7 @@ PUMP = bd.FactoredStructure(
 RNG = np.random.default_rng(0)
 LOG = pd.DataFrame({"pump": RNG.integers(3, size=120), "service": 0, "output": RNG.random(120)})
 HOURS = pd.Series(pd.date_range("2026-01-11", periods=120, freq="h"))
+DAYS = pd.date_range("2026-01-01", periods=120)
 HOLES = RNG.random(120) < 0.5
 
 
@@ -39,6 +40,15 @@ def expected(missing=HOLES & False):
         {"time": HOURS.dt.strftime("%d/%m/%Y %H:%M")},
         {"time": HOURS.dt.strftime("%m/%d/%y %I:%M %p")},
         {"date": HOURS.dt.strftime("%d.%m.%Y"), "time": HOURS.dt.strftime("%H:%M")},
+        {"time": HOURS.dt.strftime("%Y%m%d%H%M").astype(int)},
+        {"step": HOURS.dt.strftime("%Y%m%d%H").astype(float)},
+        {"time": HOURS.dt.strftime("%Y%m%dT%H%M%S")},
+        {"step": DAYS.strftime("%Y%m%d").astype(int)},
+        {"time": DAYS.strftime("%d%m%Y").astype(int)},
+        {"time": DAYS.strftime("%y%m%d").astype(int)},
+        {"time": pd.date_range("2016-01-01", periods=120, freq="MS").strftime("%Y%m")},
+        {"step": range(20260101, 20260221)},
+        {"time": range(1_901_010_100, 1_901_010_220)},
     ],
 )
 def test_rows_are_put_in_order_and_no_transition_crosses_a_hole(clock, tmp_path):
@@ -64,6 +74,14 @@ def test_dates_under_another_heading_must_bear_out_the_order_of_the_rows():
         counted(log[::-1], columns={"date": "Zeit"})
     assert counted(log[~HOLES][::-1], columns={"time": "Zeit"}) == expected(HOLES)
     assert counted(log.assign(Zeit=HOURS[::-1].to_numpy()), columns={"time": None}) == expected()
+
+
+def test_compact_dates_are_held_to_the_same_checks():
+    dates = DAYS.strftime("%Y%m%d").astype(int)
+    with pytest.raises(bd.InputError, match="row 58: the time '20260230' is not a date"):
+        counted(LOG.assign(time=dates.where(dates != 20260228, 20260230)))
+    with pytest.raises(bd.InputError, match="column 'day' do not increase evenly"):
+        counted(LOG.assign(day=dates)[~HOLES])
 
 
 def test_steps_that_are_never_consecutive_are_times_only_if_you_say_so():

@@ -21,6 +21,14 @@ _DATE = (
 _SHORT = r"^(\d\d?){0}(\d\d?){0}(\d\d\d\d|\d\d)(\D|$)"
 _DAY_FIRST, _MONTH_FIRST, _YEAR_FIRST = r"\3-\2-\1\4", r"\3-\1-\2\4", r"\1-\2-\3\4"
 _ORDERS = {"[.]": [_DAY_FIRST], "/": [_DAY_FIRST, _MONTH_FIRST], "-": [_DAY_FIRST, _MONTH_FIRST, _YEAR_FIRST]}
+_COMPACT = {
+    6: ["%Y%m", "%y%m%d"],
+    8: ["%Y%m%d", "%d%m%Y", "%m%d%Y"],
+    10: ["%Y%m%d%H"],
+    12: ["%Y%m%d%H%M", "%d%m%Y%H%M", "%m%d%Y%H%M"],
+    14: ["%Y%m%d%H%M%S"],
+}
+"""The formats of dates without separators, by their number of digits."""
 
 
 def is_date(written: str) -> bool:
@@ -28,7 +36,10 @@ def is_date(written: str) -> bool:
 
 
 def readings(texts: pd.Index) -> list[np.ndarray]:
-    """Return the microseconds since 1970 under each order of day, month and year that fits every text."""
+    """Return the microseconds since 1970 under each order of day, month and year that fits every text.
+
+    The reading that spans least time comes first: 01/02 to 01/09 is likelier a week than eight months.
+    """
     if not len(texts) or not re.match(_DATE, texts[0]):
         return []
     if len(texts) > 1 and not is_date(texts[0]):  # spare the rest where the first only starts like a date
@@ -41,7 +52,21 @@ def readings(texts: pd.Index) -> list[np.ndarray]:
     for mark, orders in _ORDERS.items():
         if pc.any(pc.match_substring_regex(cells, short := _SHORT.format(mark))).as_py():
             spellings = [pc.replace_substring_regex(one, short, to) for one in spellings for to in orders]
-    return [times for times in map(_parsed, spellings) if times is not None]
+    return sorted((times for times in map(_parsed, spellings) if times is not None), key=np.ptp)
+
+
+def compact_readings(texts: pd.Index) -> list[np.ndarray]:
+    """Return dates such as 202601311200 under each format that fits any, with NaT where it does not."""
+    digits = texts.str.replace(r"[T_ :]|\.0$", "", regex=True)
+    width = digits.str.len().max() if len(texts) else 0
+    # As a number, a date loses the zero that it may start with.
+    digits = digits.where(digits.str.fullmatch(rf"\d{{{width - 1 + width % 2},}}") if width else [], "")
+    found = []
+    for form in _COMPACT.get(width := width + width % 2, ()):
+        times = pd.to_datetime(digits.str.zfill(width), format=form, errors="coerce").as_unit("us")
+        if (plausible := (times.year >= 1900) & (times.year < 2200)).any():
+            found.append(times.where(plausible).to_numpy())
+    return found
 
 
 def cast(cells: Any, kind: pa.DataType) -> np.ndarray | None:

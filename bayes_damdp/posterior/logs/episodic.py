@@ -14,10 +14,9 @@ from bayes_damdp.files.tables.cells import cell_text
 from bayes_damdp.posterior.logs import visits
 from bayes_damdp.posterior.logs.columns import Columns, Source, check_twins, read_columns, read_rewards
 from bayes_damdp.posterior.logs.ids import number_hashes, read_ids
-from bayes_damdp.posterior.logs.log import Log, LogCounts
-from bayes_damdp.posterior.logs.repeats import Marks, row_hashes
+from bayes_damdp.posterior.logs.log import Log
 from bayes_damdp.structure import Episode, Structure
-from bayes_damdp.structure.episodes import BLOCK, Rows
+from bayes_damdp.structure.episodes import Rows
 
 COLUMNS = ("episode", "node", "state", "action", "reward")
 ENOUGH_ROWS = 20
@@ -41,25 +40,22 @@ def parse_episodes(
         node, present = visits.read_nodes(table, structure)
         actions = pool.submit(visits.read_actions, table, node, present)
         states, readings = visits.read_states(table, node, present)
-        visits.fill_forced(node, present, states, actions.result())
-        visits.check_legal(table, node, present, states, actions.result())
-        position = np.array([structure.wiring.index[one.name] for one in present], int)
-        (episode, ids), seen = (
-            numbered.result(),
-            Episode(states, actions.result(), rewards.result(), readings),
-        )
-        rows, distinct = _distinct(table, Rows(structure, episode, position[node], seen))
-        contents = pool.submit(_contents, rows)
-        paid, moved = (rows.observe(structure).cell >= 0).reshape(2, -1, 1)
-    _check_joined(distinct, rows, moved[:, 0])
-    counts = LogCounts.of(rows.shape[0], paid[:, : "reward" in table], moved, len(table) - len(distinct))
-    return Log(rows, distinct, counts, Marks(ids, contents.result()))
+        position = np.array([structure.wiring.index[one.name] for one in present], np.int32)
+        episode, ids = numbered.result()
+        seen = Episode(states, actions.result(), rewards.result(), readings)
+    rows = Rows(structure, episode, position[node], seen)
+    visits.fill_forced(rows)
+    visits.check_legal(table, rows)
+    rows, distinct = _distinct(table, rows)
+    rows.check_endings(distinct.where)
+    _check_joined(distinct, rows, ((rows.observe(structure).cell >= 0) | rows.fixed())[len(distinct) :])
+    return Log(structure, rows, distinct, ids, ["reward" in table], len(table) - len(distinct))
 
 
-def _episodes(table: Table) -> tuple[np.ndarray, np.ndarray]:
+def _episodes(table: Table) -> tuple[np.ndarray, list[np.ndarray]]:
     if "episode" in table:
         return read_ids(table, "episode")
-    return np.arange(len(table)), number_hashes(np.arange(len(table)))
+    return np.arange(len(table)), [number_hashes(np.arange(len(table)))]
 
 
 def _distinct(table: Table, rows: Rows) -> tuple[Rows, Table]:
@@ -76,15 +72,6 @@ def _distinct(table: Table, rows: Rows) -> tuple[Rows, Table]:
     check_twins(table, twin, dict(zip((*COLUMNS[2:], "reading"), rows.seen, strict=True)), whose)
     seen = Episode(*(None if values is None else values[kept] for values in rows.seen))
     return Rows(rows.structure, rows.episode[kept], rows.node[kept], seen), table.take(kept)
-
-
-def _contents(rows: Rows) -> np.ndarray:
-    """Hash each episode's rows, whatever their order."""
-    totals = np.zeros(rows.shape[0], np.uint64)
-    for start in range(0, len(rows.node), BLOCK):
-        node, *seen = (values[start : start + BLOCK] for values in (rows.node, *rows.seen[:3]))
-        np.add.at(totals, rows.episode[start : start + BLOCK], row_hashes(node, *seen))
-    return totals
 
 
 def _check_joined(table: Table, rows: Rows, moved: np.ndarray) -> None:

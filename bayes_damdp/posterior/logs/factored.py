@@ -22,10 +22,9 @@ from bayes_damdp.posterior.logs.columns import (
     read_columns,
     read_rewards,
 )
-from bayes_damdp.posterior.logs.ids import number_hashes
-from bayes_damdp.posterior.logs.log import Log, LogCounts
-from bayes_damdp.posterior.logs.repeats import Marks, row_hashes
-from bayes_damdp.structure import FactoredStructure, Steps, observe
+from bayes_damdp.posterior.logs.ids import number_hashes, row_hashes
+from bayes_damdp.posterior.logs.log import Log
+from bayes_damdp.structure import FactoredStructure, Steps
 from bayes_damdp.structure.labels import Label, Names, Space, text
 
 CLOCKS = ("step", "time")
@@ -49,32 +48,37 @@ def parse_steps(
     unit, ids = units.read_units(table, reader.units)
     seen = {text(name): _positions(table, name, labels) for name, labels in structure.variables.items()}
     seen |= {name: read_rewards(table, name) for name in map(text, structure.rewards)}
-    line = reader.by_clock(unit, seen) if reader.clock else timing.consecutive(unit)
+    if reader.clock:
+        clock, line = reader.by_clock(unit, seen)
+        times, advice = (
+            [one[line.order] for one in (clock.times, *clock.others)],
+            timing.why_apart(clock, line),
+        )
+    else:
+        line = timing.consecutive(unit)
+        times, advice = [line.times], ""
     states, actions, rewards = (
         np.stack([seen[text(name)] for name in names], 1)[line.order]
         for names in (structure.states, structure.actions, structure.rewards)
     )
     following = np.full_like(states, -1)
     following[:-1][line.joined] = states[1:][line.joined]
-    steps = Steps(states, actions, rewards, following)
-    paid, moved = np.split(observe(structure, steps).cell >= 0, [len(structure.rewards)], axis=1)
-    if len(states) > 1 and not moved.any():
-        raise InputError(
-            f"{table.source} has no transition that can be used: each needs a variable's value in one step, "
-            "and those of its scope in the step before"
-            + "".join(
-                f" of the same {name} (to ignore that, pass {how(name, None)})" for name in reader.units
-            )
-        )
-    hashes = number_hashes(line.times)
+    hashes = [number_hashes(one) for one in times]
     if ids:
-        hashes = row_hashes(hashes, *(part[line.order] for part in ids))
-    offered = [text(name) in table for name in structure.rewards]
+        hashes = [row_hashes(one, *(part[line.order] for part in ids)) for one in hashes]
+    advice = advice or (
+        f"{table.source} has no transition that can be used: each needs a variable's value in one step, "
+        "and those of its scope in the step before"
+        + "".join(f" of the same {name} (to ignore that, pass {how(name, None)})" for name in reader.units)
+    )
     return Log(
-        steps,
+        structure,
+        Steps(states, actions, rewards, following),
         replace(table, frame=table.frame.iloc[line.order]),
-        LogCounts.of(0, paid[:, offered], moved, len(table) - len(states)),
-        Marks(hashes, row_hashes(*seen.values())[line.order]),
+        hashes,
+        [text(name) in table for name in structure.rewards],
+        len(table) - len(states),
+        advice,
     )
 
 
@@ -117,7 +121,7 @@ class _Reader:
             self.table = self._with_others()  # a row that has nothing but a date is a step too
             self._check_consecutive()
 
-    def by_clock(self, unit: np.ndarray, seen: dict[str, np.ndarray]) -> timing.Timeline:
+    def by_clock(self, unit: np.ndarray, seen: dict[str, np.ndarray]) -> tuple[timing.Clock, timing.Timeline]:
         """Order the rows by their clock."""
         table, column = self.table, self.clock
 
@@ -137,7 +141,7 @@ class _Reader:
             raise
         if line.in_bursts:
             self._check_one_unit(clock, int(line.joined.sum()))
-        return line
+        return clock, line
 
     def _check_consecutive(self) -> None:
         """Refuse to take each unit's rows as consecutive if another column speaks against that."""

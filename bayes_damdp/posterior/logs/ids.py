@@ -9,11 +9,15 @@ import pyarrow as pa
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.tables import Table
 from bayes_damdp.posterior.logs import dates
-from bayes_damdp.posterior.logs.repeats import row_hashes
+
+_ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
-def read_ids(table: Table, column: str) -> tuple[np.ndarray, np.ndarray]:
-    """Number each row's id, in order where the ids are numbers or dates, and hash the distinct ones."""
+def read_ids(table: Table, column: str) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Number each row's id, in order where the ids are numbers or dates, and hash the distinct ones.
+
+    Ids that can be read in several ways have hashes for each, the likeliest first.
+    """
     codes, ids = table.labels(column)
     if (ids == "").any():
         raise InputError(f"{table.where((ids == '')[codes].argmax())}: this row has no {column}")
@@ -22,12 +26,20 @@ def read_ids(table: Table, column: str) -> tuple[np.ndarray, np.ndarray]:
     merged, distinct = pd.factorize(ids)
     if (numbers := dates.cast(pa.array(distinct), pa.float64())) is not None:
         order = np.argsort(numbers, kind="stable")  # `007` and `7` stay apart
-        merged, hashes = np.argsort(order)[merged], number_hashes(numbers[order])
-    elif (times := _as_dates(distinct)) is not None:
-        times, rank = np.unique(times, return_inverse=True)
-        merged, hashes = rank[merged], row_hashes(times)
+        merged, hashes = np.argsort(order)[merged], [number_hashes(numbers := numbers[order])]
+        if not (np.diff(numbers) > 0).all() or np.abs(numbers).max(initial=0) >= 2**53:
+            hashes.insert(0, _text_hashes(distinct[order]))
+    elif options := dates.readings(distinct):
+        hashes = [*map(row_hashes, options), _text_hashes(distinct)]
+        with suppress(InputError):  # little depends on the order, so doubt is no error
+            times = dates.settled(options, np.argsort, lambda times: (np.diff(times) >= 0).all(), str)
+            _, first, rank = np.unique(times, return_index=True, return_inverse=True)
+            others = [row_hashes(other[first]) for other in options if other is not times]
+            merged, hashes = rank[merged], [row_hashes(times[first]), *others]
     else:
-        hashes = pd.util.hash_array(distinct.to_numpy(), categorize=False)
+        hashes = [_text_hashes(distinct)]
+    if len(hashes) > 1:
+        hashes = [option for option in hashes if pd.Index(option).is_unique]
     return codes if (np.diff(merged) == 1).all() else merged[codes], hashes
 
 
@@ -35,9 +47,16 @@ def number_hashes(numbers: np.ndarray) -> np.ndarray:
     return row_hashes(numbers.astype(float).view(np.int64))
 
 
-def _as_dates(ids: pd.Index) -> np.ndarray | None:
-    """Return the ids as times, if their order is clear. Little depends on it, so doubt is no error."""
-    with suppress(InputError):
-        if options := dates.readings(ids):
-            return dates.settled(options, np.argsort, lambda times: (np.diff(times) >= 0).all(), str)
-    return None
+def row_hashes(*columns: np.ndarray) -> np.ndarray:
+    """Hash each row of some columns. Floats are rounded, since formats keep different numbers of digits."""
+    hashes = np.zeros(len(columns[0]), np.uint64)
+    for values in columns:
+        bits = (values.astype(np.float32) + 0).view(np.uint32) if values.dtype.kind == "f" else values
+        np.add(hashes, bits, out=hashes, dtype=np.uint64, casting="unsafe")
+        hashes *= _ODD
+        hashes ^= hashes >> 32
+    return hashes
+
+
+def _text_hashes(ids: pd.Index) -> np.ndarray:
+    return pd.util.hash_array(ids.to_numpy(), categorize=False)

@@ -1,13 +1,19 @@
 """A log that has been read."""
 
-from dataclasses import astuple, dataclass
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property
+from operator import sub
 from typing import Any
 
 import numpy as np
 
+from bayes_damdp.errors import InputError
 from bayes_damdp.files.tables import Table
-from bayes_damdp.posterior.logs.repeats import Marks
-from bayes_damdp.structure import Episode, Steps
+from bayes_damdp.posterior.logs import records
+from bayes_damdp.posterior.logs.records import Records
+from bayes_damdp.structure import Steps, observe
+from bayes_damdp.structure.kinds import AnyStructure
 
 
 @dataclass(frozen=True)
@@ -15,7 +21,8 @@ class LogCounts:
     """How much of a log was used.
 
     A row offers rewards and transitions, and is dropped if it gives none of them. A row that repeats
-    another is counted in ``rows_repeated`` alone.
+    another, in its own log or an earlier one, is counted in ``rows_repeated``; what it fills in moves from
+    dropped to used.
     """
 
     episodes: int = 0
@@ -28,15 +35,15 @@ class LogCounts:
     rows_repeated: int = 0
 
     @classmethod
-    def of(cls, episodes: int, paid: np.ndarray, moved: np.ndarray, repeated: int) -> "LogCounts":
+    def of(cls, episodes: int, paid: np.ndarray, moved: np.ndarray) -> "LogCounts":
         """Count masks of the rewards and the transitions used, whose first axis runs over the rows."""
         masks = paid.any(1) | moved.any(1), paid, moved
         used = [(int(np.count_nonzero(mask)), mask.size) for mask in masks]
-        counts = [episodes, *(number for part, whole in used for number in (part, whole - part)), repeated]
-        return LogCounts(*counts)
+        return LogCounts(episodes, *(number for part, whole in used for number in (part, whole - part)))
 
     def __add__(self, other: "LogCounts") -> "LogCounts":
-        return LogCounts(*map(sum, zip(astuple(self), astuple(other), strict=True)))
+        # A log can fill the gaps of a run, which no log had dropped.
+        return LogCounts(*(max(sum(pair), 0) for pair in zip(astuple(self), astuple(other), strict=True)))
 
     def __str__(self) -> str:
         episodes = f"{self.episodes:,} episodes; " if self.episodes else ""
@@ -54,37 +61,67 @@ class Log:
 
     Attributes
     ----------
+    structure
+        What it was read for.
     rows
-        What `observe` takes: `Rows` of episodes, or `Steps` in order of time.
+        What `observe` takes: `Rows` of episodes, or `Steps` by unit and time.
     table
         The table that they came from, in the same order.
-    counts
-        How much of it can be used.
-    marks
-        Each episode or step, in a form that tells it if it comes again.
+    ids
+        Hashes of each episode's or step's id, under each way to read the ids, the likeliest first.
+    offered
+        Whether the table has each column of rewards.
+    repeated
+        How many of the file's rows were left out, since they repeat another.
+    no_transition
+        What to say if several steps give no transition.
     """
 
+    structure: AnyStructure
     rows: Any
     table: Table
-    counts: LogCounts
-    marks: Marks
+    ids: Sequence[np.ndarray]
+    offered: Sequence[bool]
+    repeated: int
+    no_transition: str = ""
+
+    @cached_property
+    def counts(self) -> LogCounts:
+        """How much of it can be used."""
+        return replace(self._counts_of(self.rows), rows_repeated=self.repeated)
 
     @property
-    def episodes(self) -> Episode | Steps | None:
-        """The single observations, for a posterior to keep; None if they would be large and mostly empty."""
-        if isinstance(self.rows, Steps):
-            return self.rows
-        return None if self.rows.sparse else self.rows.dense()
+    def unit(self) -> str:
+        return "step" if isinstance(self.rows, Steps) else "episode"
+
+    def check_usable(self) -> None:
+        """Refuse a log that teaches nothing by itself."""
+        if self.no_transition and len(self.table) > 1 and not self.counts.transitions_used:
+            raise InputError(self.no_transition)
+        if not self.counts.rows_used:
+            raise InputError(f"{self.table.source} has no row that can be used")
+
+    def gain(self, before: Records, after: Records) -> LogCounts:
+        """Return how the counts of some rows change when this log is merged into them."""
+        gain = LogCounts(*map(sub, astuple(self._counts_of(after)), astuple(self._counts_of(before))))
+        added = gain.rows_used + gain.rows_dropped
+        return replace(gain, rows_repeated=self.repeated + len(self.table) - added)
+
+    def _counts_of(self, rows: Records) -> LogCounts:
+        used = observe(self.structure, rows).cell >= 0
+        used = records.by_row(rows, used if isinstance(rows, Steps) else used | rows.fixed())
+        paid, moved = np.split(used, [len(self.offered)], axis=1)
+        return LogCounts.of(0 if isinstance(rows, Steps) else rows.shape[0], paid[:, self.offered], moved)
 
     def where(self, observation: int) -> str:
         """Return the file and line of an observation, given its flat position in what `observe` returns."""
+        return self.where_row(records.row_of(self.rows, observation))
+
+    def where_row(self, row: int) -> str:
         if isinstance(self.rows, Steps):
-            return self.table.where(observation // (self.rows.rewards.shape[1] + self.rows.states.shape[1]))
-        row = observation % len(self.table)
+            return self.table.where(row)
         return f"{self.table.where(row)}: node {self.rows.structure.wiring.nodes[self.rows.node[row]].name!r}"
 
     def start_of(self, episode: int) -> str:
         """Return the file and the first line of an episode or a step."""
-        return self.table.where(
-            episode if isinstance(self.rows, Steps) else (self.rows.episode == episode).argmax()
-        )
+        return self.table.where((records.places(self.rows)[0] == episode).argmax())

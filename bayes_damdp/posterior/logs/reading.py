@@ -23,10 +23,13 @@ def parse_log(
     columns: Columns | None = None,
     missing: Iterable[float | str] | None = None,
     known: Collection[Label] = (),
+    *,
+    alone: bool = True,
 ) -> Log:
     """Read and check a DataFrame, or a CSV, TSV, xlsx or Parquet file, in time linear in its rows.
 
     ``missing`` lists codes for a missing value. The ``known`` nodes or reward terms need no rewards.
+    A log that is to stand ``alone`` must hold an observation; another may only complete earlier ones.
     """
     if isinstance(log, Log):
         return log
@@ -37,8 +40,8 @@ def parse_log(
         parsed = parse_steps(structure, log, columns, codes, known)
     else:
         parsed = parse_episodes(structure, log, columns, codes, len(known) == len(structure.nodes))
-    if not parsed.counts.rows_used:
-        raise InputError(f"{parsed.table.source} has no row that can be used")
+    if alone:
+        parsed.check_usable()
     return parsed
 
 

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.numerals import MISSING
@@ -19,12 +20,16 @@ JITTER = 0.15
 
 
 class Clock(NamedTuple):
-    """Each row's time in a table's column. ``counts`` says that they are numbers of steps."""
+    """Each row's time in a table's column. ``counts`` says that they are numbers of steps.
+
+    ``others`` holds the times under each less likely way to read the column.
+    """
 
     table: Table
     column: str
     times: np.ndarray
     counts: bool
+    others: list[np.ndarray]
 
     def blame(self, row: Any) -> str:
         written = cell_text(self.table.frame[self.column].iloc[row])
@@ -58,9 +63,8 @@ class Timeline(NamedTuple):
 
 def read_clock(table: Table, column: str) -> Clock:
     """Read a column of dates or numbers. Numbers in a column ``step`` count steps."""
-    dated = _dates(table, column)
-    times = table.numbers(column) if dated is None else dated
-    clock = Clock(table, column, times, dated is None and column == "step")
+    times, *others = (dated := _dates(table, column)) or [table.numbers(column)]
+    clock = Clock(table, column, times, not dated and column == "step", others)
     for row in np.flatnonzero(clock.counts and times % 1 > 0):
         raise InputError(f"{clock.blame(row)} is not a whole number: if it is a time, pass {_how(column)}")
     for row in np.flatnonzero(np.isnan(times)):
@@ -78,11 +82,6 @@ def timeline(clock: Clock, unit: np.ndarray) -> Timeline:
     if not within.any():
         return Timeline(order, times, within, twin)
     gaps = np.diff(times)
-    if clock.counts and (closest := gaps[within].min()) > 1:
-        raise InputError(
-            f"{clock.table.source}: no two steps are consecutive (the closest are {closest:g} apart), so "
-            f"there is no transition to learn from: if the column holds times, pass {_how(clock.column)}"
-        )
     length = 1 if clock.counts else _step_length(gaps[within])
     for at in np.flatnonzero(within & (gaps < (1 - JITTER) * length)):
         raise InputError(
@@ -90,6 +89,17 @@ def timeline(clock: Clock, unit: np.ndarray) -> Timeline:
             "before: a step must always take about as long"
         )
     return Timeline(order, times, within & one_step(gaps, length), twin)
+
+
+def why_apart(clock: Clock, line: Timeline) -> str:
+    """Return what to say if steps that are counted are never consecutive; otherwise nothing."""
+    if not clock.counts or line.joined.any() or not (gaps := np.diff(line.times)).any():
+        return ""
+    closest = np.abs(gaps[gaps != 0]).min()
+    return (
+        f"{clock.table.source}: no two steps are consecutive (the closest are {closest:g} apart), so there "
+        f"is no transition to learn from: if the column holds times, pass {_how(clock.column)}"
+    )
 
 
 def consecutive(unit: np.ndarray) -> Timeline:
@@ -122,7 +132,7 @@ def unevenness(table: Table, others: list[str], unit: np.ndarray) -> dict[str, i
     for column in others:
         codes, texts = table.labels(column)
         known = ~texts.str.lower().isin(MISSING)
-        for times in dates.readings(texts[known]):
+        for times in dates.readings(texts[known]) or _compact(texts[known]):
             at = np.flatnonzero(known[codes[line.order]])
             rows = line.order[at]
             gaps = np.diff(times[(np.cumsum(known) - 1)[codes[rows]]]) / np.diff(at)
@@ -151,27 +161,46 @@ def _how(heading: str | None) -> str:
     return how("time", heading)
 
 
-def _dates(table: Table, column: str) -> np.ndarray | None:
-    """Return a column of dates as microseconds; None if it holds something else."""
+def _dates(table: Table, column: str) -> list[np.ndarray]:
+    """Return a column as microseconds under each way to read its dates, the likeliest first; or nothing."""
     cells = table.frame[column]
     if cells.dtype.kind in "mM" and cells.notna().all():
-        return pd.Index(cells).as_unit("us").asi8
-    if not any(dates.is_date(cell_text(cell).strip()) for cell in (*cells[:2], *cells[-2:])):
-        return None
+        return [pd.Index(cells).as_unit("us").asi8]
+    ends = pd.Index([cell_text(cell).strip() for cell in (*cells.iloc[:2], *cells.iloc[-2:])], dtype="str")
+    if not (spelt := any(map(dates.is_date, ends))) and not dates.compact_readings(ends):
+        return []
     codes, texts = table.labels(column)
 
     def blame(code: Any) -> str:
         return f"{table.where((codes == code).argmax())}: the {column} {texts[code]!r:.80}"
 
-    if not (options := dates.readings(texts)):
-        fit, unfit = 0, len(texts)  # the longest start that can be read ends just before the culprit
-        while unfit - fit > 1:
-            middle = (fit + unfit) // 2
-            fit, unfit = (middle, unfit) if dates.readings(texts[:middle]) else (fit, middle)
-        raise InputError(f"{blame(fit)} is not a date like the others")
-    return dates.settled(options, _successors, lambda times: (_successors(times) < 0).sum() == 1, blame)[
-        codes
-    ]
+    if not (options := dates.readings(texts) if spelt else _compact(texts)):
+        if (unfit := _first_unfit(texts, spelt)) is None:
+            return []
+        raise InputError(f"{blame(unfit)} is not a date like the others")
+    times = dates.settled(options, _successors, lambda times: (_successors(times) < 0).sum() == 1, blame)
+    others = [other for other in options if other is not times]
+    if not spelt and (numbers := dates.cast(pa.array(texts), pa.float64())) is not None:
+        others.append(numbers)
+    return [option[codes] for option in (times, *others)]
+
+
+def _compact(texts: pd.Index) -> list[np.ndarray]:
+    """Return the readings of dates without separators that fit every text."""
+    options = dates.compact_readings(texts) if dates.compact_readings(texts[:1]) else []
+    return sorted((times.view(np.int64) for times in options if not np.isnat(times).any()), key=np.ptp)
+
+
+def _first_unfit(texts: pd.Index, spelt: bool) -> int | None:
+    """Return the first text that is no date; None if they are digits, and over a tenth are none."""
+    if not spelt:
+        unfit = min(map(np.isnat, dates.compact_readings(texts)), key=np.sum, default=np.ones(1, bool))
+        return int(unfit.argmax()) if unfit.mean() <= 0.1 else None
+    fit, end = 0, len(texts)  # the longest start that can be read ends just before the culprit
+    while end - fit > 1:
+        middle = (fit + end) // 2
+        fit, end = (middle, end) if dates.readings(texts[:middle]) else (fit, middle)
+    return fit
 
 
 def _successors(times: np.ndarray) -> np.ndarray:

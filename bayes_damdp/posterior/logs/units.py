@@ -20,7 +20,7 @@ def read_units(table: Table, columns: Sequence[str]) -> tuple[np.ndarray, list[n
     """Number each row's trajectory, and hash each row's id in each of the columns."""
     unit, hashes = np.zeros(len(table), int), []
     for column in columns:
-        codes, ids = read_ids(table, column)
+        codes, (ids, *_) = read_ids(table, column)
         unit = unit * len(ids) + codes
         hashes.append(ids[codes])
     return unit, hashes

@@ -1,6 +1,7 @@
 """The node, state and action in each row of a log of episodes."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from bayes_damdp.errors import InputError, located, unknown
 from bayes_damdp.files.tables import Table
 from bayes_damdp.posterior.logs.columns import bounded, positions
 from bayes_damdp.structure import Structure
-from bayes_damdp.structure.labels import Names, is_number, text
+from bayes_damdp.structure.episodes import Rows
+from bayes_damdp.structure.labels import Names, declared, is_number, text
 from bayes_damdp.structure.nodes import Node
 
 
@@ -57,26 +59,30 @@ def read_states(
     return states, bounded(table, "reading", readings)
 
 
-def fill_forced(node: np.ndarray, present: Sequence[Node], states: np.ndarray, actions: np.ndarray) -> None:
+def fill_forced(rows: Rows) -> None:
     """Fill in each blank state or action that can have only one value."""
+    (states, actions, *_), node, present = rows.seen, rows.node, rows.structure.wiring.nodes
     if min(states.min(initial=0), actions.min(initial=0)) == 0:
         return
     sizes = np.array([len(one.states) for one in present])
-    states[(sizes == 1)[node]] = 0
+    blank = (states < 0) & np.array([len(declared(one.states)) == 1 for one in present])[node]
+    if blank.any():
+        states[blank & ~replace(rows).ended] = 0  # a copy, since what has ended is cached
     only = np.concatenate([np.where(one.legal.sum(1) == 1, one.legal.argmax(1), -1) for one in present])
-    rows = np.flatnonzero((actions < 0) & (states >= 0))
-    actions[rows] = only[(np.cumsum(sizes) - sizes)[node[rows]] + states[rows]]
+    at = np.flatnonzero((actions < 0) & (states >= 0))
+    actions[at] = only[(np.cumsum(sizes) - sizes)[node[at]] + states[at]]
 
 
-def check_legal(
-    table: Table, node: np.ndarray, present: Sequence[Node], states: np.ndarray, actions: np.ndarray
-) -> None:
+def check_legal(table: Table, rows: Rows) -> None:
+    (states, actions, *_), node, present = rows.seen, rows.node, rows.structure.wiring.nodes
     masks = [np.ones(1, bool) if one.legal.all() else one.legal.ravel() for one in present]
     sizes = np.array([len(mask) for mask in masks], int)
     if not (sizes > 1).any():
         return
     cells = states * np.array([len(one.actions) for one in present], np.int32)[node] + actions
     checked = (sizes > 1)[node] & (states >= 0) & (actions >= 0)
+    if endings := rows.structure.endings:
+        checked &= ~endings.stopped(states, node)
     legal = np.concatenate(masks).take((np.cumsum(sizes) - sizes)[node] + cells, mode="clip")
     for row in np.flatnonzero(checked & ~legal):
         with located(table.where(row)):

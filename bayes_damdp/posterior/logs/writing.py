@@ -11,7 +11,7 @@ from bayes_damdp.structure.labels import Space, text
 
 
 def to_log(structure: Any, seen: Episode | Steps) -> pd.DataFrame:
-    """Return the log of some episodes, or of consecutive steps."""
+    """Return the log of some episodes or steps."""
     columns = _of_steps(structure, seen) if isinstance(seen, Steps) else _of_episodes(structure, seen)
     return pd.DataFrame(columns).infer_objects()
 
@@ -29,18 +29,25 @@ def _of_episodes(structure: Structure, episodes: Episode) -> dict[str, np.ndarra
     if any(node.bins is not None for node in nodes):
         known = np.nan if episodes.readings is None else episodes.readings
         columns["reading"] = np.broadcast_to(known, (count, len(nodes))).ravel()
+    if structure.endings:
+        live = np.ravel(episodes.states != structure.endings.ended_state)
+        columns = {name: values[live] for name, values in columns.items()}
     return columns
 
 
 def _of_steps(structure: FactoredStructure, steps: Steps) -> dict[str, np.ndarray]:
-    """A last row holds the states that the steps ended in."""
-    columns = {"step": np.arange(len(steps.states) + 1)}
-    unknown_actions = np.full_like(steps.actions[-1:], -1)
-    positions = np.block([[steps.states, steps.actions], [steps.following[-1:], unknown_actions]])
+    """An added row holds the states that a run of steps ended in, and a step is skipped before the next."""
+    states, actions, rewards, following = map(np.asarray, steps)
+    ends = np.flatnonzero(np.append((following[:-1] != states[1:]).any(1), True)) + 1
+    skips = np.insert(np.zeros(len(states), int), ends, 1)
+    columns = {"step": np.arange(len(skips)) + np.cumsum(skips) - skips}
+    positions = np.hstack([np.insert(states, ends, following[ends - 1], 0), np.insert(actions, ends, -1, 0)])
     for (name, labels), at in zip(structure.variables.items(), positions.T, strict=True):
         columns[text(name)] = _labelled([labels], at[:, None])
-    for name, paid in zip(structure.rewards, np.asarray(steps.rewards, float).T, strict=True):
-        columns[text(name)] = np.append(paid, np.nan)
+    for name, paid in zip(
+        structure.rewards, np.insert(rewards.astype(float), ends, np.nan, 0).T, strict=True
+    ):
+        columns[text(name)] = paid
     return columns
 
 
