@@ -16,7 +16,7 @@ from bayes_damdp.planning.program import Program
 from bayes_damdp.planning.schedule import Schedule
 from bayes_damdp.planning.search import Search
 from bayes_damdp.structure import Structure
-from bayes_damdp.structure.stages import Factor, Scope, factor
+from bayes_damdp.structure.stages import Scope, factor
 
 MAX_CELLS = 400_000_000
 """The largest table that exact planning builds by default. With its neighbours it takes about 4 GB."""
@@ -70,8 +70,11 @@ def _unless_too_wide(structure: Structure, max_cells: int) -> tuple[Program, Rul
 
 
 @lru_cache(maxsize=16)
-def evaluator(structure: Structure, rules: Rules, max_cells: int = MAX_CELLS) -> Program:
-    """Return the program from ``model`` and a policy's vector, named ``rules.input``, to its value."""
+def evaluator(structure: Structure, rules: Rules, count: int = 1) -> Program:
+    """Return the program from ``model`` and a policy's vector, named ``rules.input``, to its value.
+
+    With a ``count`` of policies, the input has a column for each and is flattened, and so is the value.
+    """
     wiring = structure.wiring
     if wiring.fingerprint != rules.structure.wiring.fingerprint:
         raise InputError(
@@ -79,7 +82,8 @@ def evaluator(structure: Structure, rules: Rules, max_cells: int = MAX_CELLS) ->
         )
     if isinstance(rules, Search):
         raise TooWide("a bounded policy looks at whole layers, so its value can only be simulated")
-    algebra = Algebra(wiring.sizes, max_cells)
+    # Which policy is followed is one more variable, the fastest, so that they all read a table together.
+    algebra, which = Algebra([*wiring.sizes, count], MAX_CELLS), len(wiring.sizes)
     schedule = Schedule(algebra)
     value: list[Table] = []
     stochastic = isinstance(rules, StochasticRules)
@@ -87,14 +91,11 @@ def evaluator(structure: Structure, rules: Rules, max_cells: int = MAX_CELLS) ->
         tables = {}
         for decision in stage.decisions:
             at = wiring.owners[decision.action]
-            entries = rules.offsets[at] + np.arange(rules.sizes[at], dtype=np.int32)
-            tables[decision.action] = algebra.read(
-                rules.input,
-                factor((wiring.state[at], decision.action), entries.reshape(wiring.nodes[at].legal.shape))
-                if stochastic
-                else Factor(rules.scopes[at], entries),
-            )
-        with _naming(layer, max_cells, schedule):
+            scope = (*((wiring.state[at], decision.action) if stochastic else rules.scopes[at]), which)
+            entries = rules.offsets[at] * count + np.arange(rules.sizes[at] * count, dtype=np.int32)
+            shape = [algebra.sizes[variable] for variable in scope]
+            tables[decision.action] = algebra.read(rules.input, factor(scope, entries.reshape(shape)))
+        with _naming(layer, MAX_CELLS, schedule):
             value = (stochastic_backup if stochastic else policy_backup)(algebra, stage, tables, value)
             schedule.close_stage(value)
     return Program(schedule)

@@ -2,11 +2,9 @@
 
 from typing import Any, Protocol, runtime_checkable
 
-import numpy as np
-
 from bayes_damdp.errors import InputError
-from bayes_damdp.structure import DAMDP, FactoredMDP, Structure
-from bayes_damdp.structure.damdp import Tables
+from bayes_damdp.structure import DAMDP, FactoredMDP
+from bayes_damdp.structure.kinds import AnyStructure
 
 
 @runtime_checkable
@@ -22,9 +20,9 @@ class Uncertain(Protocol):
     """Anything that draws models, such as a posterior."""
 
     @property
-    def structure(self) -> Structure: ...
+    def structure(self) -> AnyStructure: ...
 
-    def draw_vectors(self, draws: int, seed: int) -> Any:
+    def draw_vectors(self, draws: int, seed: Any) -> Any:
         """Return model vectors on ``structure``, one per row."""
 
 
@@ -39,15 +37,3 @@ def model_of(problem: Problem) -> DAMDP:
             + (hint if isinstance(problem, Uncertain) else "")
         )
     return problem.model
-
-
-def centred(model: Tables) -> tuple[np.ndarray, float]:
-    """Return the model's vector with each class's rewards centred, and the value that this takes out.
-
-    Every node or term is paid once, so no policy's regret changes, and float32 keeps small differences.
-    """
-    layout, vector = model.structure.layout, model.vector.copy()
-    classes = [table for table in layout.classes.values() if table.kind == "reward"]
-    centres = np.array([model.rewards[table.key][table.possible].mean() for table in classes])
-    vector[: layout.rewards] -= np.repeat(centres, [table.size for table in classes])
-    return vector, float(centres @ [len(table.members) for table in classes])

@@ -9,12 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.planning.algebra import Algebra, Table
-from bayes_damdp.planning.kernels import Array
+from bayes_damdp.planning.kernels import Array, Contract
 from bayes_damdp.planning.schedule import Pick, Routine, Schedule, Segment
 from bayes_damdp.structure.stages import Factor
 
 # Compiling one batch takes about as long as NumPy needs for this many cells.
 CELLS_PER_COMPILED_BATCH = 1_000_000
+# Calling NumPy for a batch takes about as long as this many cells.
+CELLS_PER_STEP = 2000
+# Over a long axis NumPy's matrix product beats compiled code, by a cell's time in this many multiply-adds.
+PRODUCTS_PER_CELL = 16
 MAX_COMPILED_BATCHES = 1000
 MAX_HOST_CELLS = 300_000_000
 UNFUSED_CELLS = 200
@@ -23,7 +27,7 @@ UNFUSED_CELLS = 200
 class Program:
     """A function from input vectors to a value and a vector of outputs.
 
-    The value is the last stage's carry, a single number.
+    The value is the last stage's carry: a single number, or one for each of several policies.
     """
 
     def __init__(self, schedule: Schedule) -> None:
@@ -31,6 +35,13 @@ class Program:
         self.work, self.widest, self.output_size = schedule.work, schedule.widest, schedule.output_size
         self.largest = schedule.algebra.largest
         self.batches = sum(len(segment.routine.batches) for segment in self.segments)
+        run = [(batch, segment.repeats) for segment in self.segments for batch in segment.routine.batches]
+        self.steps = sum(repeats for _, repeats in run)
+        self.products = sum(
+            repeats * cells * kernel.shapes[0][kernel.axis]
+            for (kernel, _, _, cells), repeats in run
+            if isinstance(kernel, Contract)
+        )
         self.output_is_integer = schedule.output_is_integer
         self.pools = [(pool[0].name, np.stack([read.values for read in pool])) for pool in schedule.pools]
 
@@ -57,12 +68,18 @@ class Program:
         return jax.pure_callback(on_host, shapes, inputs, vmap_method="sequential")
 
     def once(self, **inputs: np.ndarray) -> tuple[float, np.ndarray]:
-        """Run from the host: in float64 NumPy, unless the work is enough to repay compiling."""
-        if self.work > CELLS_PER_COMPILED_BATCH * self.batches or self.widest > MAX_HOST_CELLS:
-            value, outputs = self.compiled(inputs)
+        """Run from the host, in float64: with NumPy, unless the work is enough to repay compiling."""
+        if self.repays_compiling(1):
+            with jax.enable_x64(True):
+                value, outputs = jax.device_get(self.compiled(inputs))
         else:
             value, outputs = self.run(np, inputs)
         return float(value), np.asarray(outputs)
+
+    def repays_compiling(self, runs: int) -> bool:
+        """Return whether so many runs are quicker compiled, or too large for NumPy's temporary tables."""
+        each = self.work + CELLS_PER_STEP * self.steps - self.products / PRODUCTS_PER_CELL
+        return runs * each > CELLS_PER_COMPILED_BATCH * self.batches or self.widest > MAX_HOST_CELLS
 
     @cached_property
     def compiled(self) -> Any:
@@ -76,7 +93,7 @@ class Program:
         for segment in self.segments:
             carry, emitted = _run_segment(xp, segment, pools, carry)
             outputs += emitted
-        return carry[0].reshape(()), _join(xp, outputs)
+        return carry[0].squeeze(), _join(xp, outputs)
 
 
 def fill(xp: Any, name: str | None, values: np.ndarray, inputs: Mapping[str, Array]) -> Array:

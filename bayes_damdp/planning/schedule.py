@@ -64,6 +64,7 @@ class Schedule:
         self.output_is_integer = True
         self._pool_numbers: dict[tuple[str | None, int, str], int] = {}
         self._reads: dict[tuple[int, bytes], int] = {}
+        self._pooled_reads: dict[int, Place] = {}
         self._stages: list[tuple[Routine, list[list[int]]]] = []
         self._carried: list[list[int]] = []
 
@@ -135,6 +136,11 @@ class Schedule:
         return reads
 
     def _pooled(self, read: Read) -> Place:
+        if (found := self._pooled_reads.get(id(read))) is None:
+            found = self._pooled_reads[id(read)] = self._pooled_by_content(read)
+        return found
+
+    def _pooled_by_content(self, read: Read) -> Place:
         pool = self._pool_numbers.setdefault(
             (read.name, read.values.size, read.values.dtype.str), len(self.pools)
         )

@@ -10,8 +10,9 @@ from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.planning import bounded, stationary
 from bayes_damdp.planning.evaluation import simulated_value
 from bayes_damdp.planning.exact import LOOP_CELLS, MAX_CELLS, MAX_WORK, fitting_planner, planner
+from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.policy import Policy
-from bayes_damdp.planning.problem import Problem, centred, model_of
+from bayes_damdp.planning.problem import Problem, model_of
 from bayes_damdp.planning.search import SearchPolicy
 from bayes_damdp.planning.solution import Solution
 from bayes_damdp.structure import DAMDP, FactoredMDP, Structure, arrays
@@ -75,31 +76,23 @@ def plan(
             else bounded.bounded_planner(structure, limit)
         )
         return _bounded(model, split, seed)
-    vector, shift = centred(model)
+    vector, shift = centred(structure, model.vector)
     value, choices = found[0].once(model=vector)
-    return Solution(Policy(choices, found[1]), value + shift, value + shift, exact=True, standard_error=0.0)
+    value += float(shift)
+    return Solution(Policy(choices, found[1]), value, value, exact=True, standard_error=0.0)
 
 
 def best_policy(structure: Structure, model: jax.Array) -> Policy:
     """Plan inside compiled code: exactly if that takes milliseconds, or else in one bounded pass."""
-    model = _near_zero(structure, model)
+    model = centred(structure, jnp.asarray(model)).vector
     if found := fitting_planner(structure, LOOP_CELLS):
         return Policy(found[0](model=model)[1], found[1])
     split = bounded.fast_planner(structure)
     return SearchPolicy(split.one_pass(model=model)[1], split.search)
 
 
-def _near_zero(structure: Structure, model: jax.Array) -> jax.Array:
-    """Move each reward range to touch zero. No decision changes, and float32 sums keep small differences."""
-    ranges = structure.reward_range
-    shifts = np.repeat(
-        [np.clip(0, *pair) for pair in ranges.values()], [structure.classes[key].size for key in ranges]
-    )
-    return jnp.asarray(model).at[: len(shifts)].subtract(shifts) if shifts.any() else model
-
-
 def _bounded(model: DAMDP, split: bounded.BoundedPlanner, seed: int) -> Solution:
-    vector, shift = centred(model)
+    vector, shift = centred(model.structure, model.vector, best=True)
     bounds, scores = zip(*split.solve(vector), strict=True)
     policies = [SearchPolicy(jax.device_put(own), split.search) for own in scores]
     # Fitting lowers the bound, but need not improve the policy. Fresh episodes then value the winner fairly.

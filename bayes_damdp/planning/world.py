@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 
 from bayes_damdp.planning.exact import LOOP_CELLS, evaluator, fitting_planner
+from bayes_damdp.planning.origin import centred_near
 from bayes_damdp.planning.policy import Policy
-from bayes_damdp.planning.problem import Problem, centred, model_of
+from bayes_damdp.planning.problem import Problem, model_of
 from bayes_damdp.planning.search import SearchPolicy
 from bayes_damdp.planning.simulation import Simulator, play, simulator_of
 from bayes_damdp.planning.solve import plan
@@ -31,7 +32,7 @@ class World:
     def of(cls, problem: Problem) -> tuple["World", float]:
         """Return a problem's world, and the value of its plan."""
         model, solution = model_of(problem), plan(problem)
-        vector, shift = centred(model)
+        vector, shift = centred_near(model, solution.value)
         reference = None if fitting_planner(model.structure, LOOP_CELLS) else solution.policy
         world = cls(model.structure, simulator_of(problem), vector, solution.value - shift, reference)
         return jax.device_put(world), solution.value

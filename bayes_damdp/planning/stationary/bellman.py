@@ -18,6 +18,8 @@ from bayes_damdp.structure.stages import Factor, Scope, factor
 
 MAX_CELLS = 50_000_000
 """The largest table that a backup builds by default."""
+AUTO_CELLS = 30_000_000
+"""The most cells in one backup for which ``method="auto"`` is exact."""
 INNER_CELLS = 200
 """Rows are repeated over this many of the fastest cells, which makes every inner loop a plain vector one."""
 

@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 import scipy
 
-from bayes_damdp.planning.problem import centred
+from bayes_damdp.planning.origin import centred
 from bayes_damdp.structure import FactoredMDP, FactoredStructure
 
 MAX_SHARES = 40_000
@@ -29,7 +29,7 @@ type Term = tuple[int, np.ndarray]
 
 def upper_bound(model: FactoredMDP, horizon: int | None) -> float:
     """Return a number that no policy's gain, or expected total over ``horizon`` steps, exceeds."""
-    structure, (vector, centre) = model.structure, centred(model)
+    structure, (vector, centre) = model.structure, centred(model.structure, model.vector, best=True)
     shares, cases = Shares(), _cases(structure)
     always = shares.add(np.zeros(1))
     shares.require([(always, np.ones((1, 1)))], 1)

@@ -6,7 +6,7 @@ import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.planning.keys import as_key
-from bayes_damdp.planning.problem import centred
+from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.planning.stationary.dynamics import advance
 from bayes_damdp.planning.stationary.policy import FactoredPolicy, check_policy
@@ -19,14 +19,16 @@ NEGLIGIBLE_DRIFT = 0.005
 """In standard deviations of a step's reward. A periodic path drifts a little, with no noise to hide it."""
 
 
-def simulate(model: FactoredMDP, policy: FactoredPolicy, seed: int = 0, effort: float = 1) -> Estimate:
+def simulate(
+    model: FactoredMDP, policy: FactoredPolicy, seed: int | jax.Array = 0, effort: float = 1
+) -> Estimate:
     """Estimate a policy's value, with its standard error.
 
     With a horizon, it is the mean total of 10,000 paths from the start. Without, it is the mean reward over
     the last three quarters of 200 paths, which are made longer for as long as that still drifts.
     """
     check_policy(model.structure, policy)
-    (vector, centre), key = centred(model), as_key(seed)
+    (vector, centre), key = centred(model.structure, model.vector, best=True), as_key(seed)
     states = np.tile(model.structure.start, (round(effort * (PATHS if policy.horizon else LONG_PATHS)), 1))
     if policy.horizon:
         rewards = _rollouts(model.structure, policy, vector, states, key, 0, policy.horizon)[1]

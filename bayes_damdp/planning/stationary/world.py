@@ -6,11 +6,11 @@ from typing import Any
 import jax
 
 from bayes_damdp.planning.rewards import RewardNoise
-from bayes_damdp.planning.stationary.bellman import bellman, fits
+from bayes_damdp.planning.stationary.bellman import AUTO_CELLS, bellman, fits
 from bayes_damdp.planning.stationary.dynamics import join
 from bayes_damdp.planning.stationary.iteration import solve_gain
 from bayes_damdp.planning.stationary.simulation import simulate
-from bayes_damdp.planning.stationary.solve import AUTO_CELLS, approximate_policy
+from bayes_damdp.planning.stationary.solve import approximate_policy
 from bayes_damdp.structure import FactoredMDP, FactoredStructure
 
 

@@ -1,0 +1,63 @@
+"""A policy's gain from its Markov chain, by eliminating states (Grassmann, Taksar and Heyman, 1985).
+
+Probabilities are only ever added, multiplied and divided. So the rarest transition keeps all its digits,
+and a reward that is never reached does not enter the result.
+"""
+
+import numpy as np
+
+from bayes_damdp.planning.stationary.dynamics import split
+from bayes_damdp.structure import FactoredStructure
+
+MAX_STATES = 512
+"""Past this many joint states, iteration is usually quicker."""
+BATCH_CELLS = 2**21
+STOPPING = 1e-100
+"""The gain is the limit of reward over time as a chance of stopping vanishes, whatever classes there are."""
+
+
+def gains(structure: FactoredStructure, vectors: np.ndarray, policy: np.ndarray) -> np.ndarray:
+    """Return the long-run reward per step from the start, in each of a batch of model vectors.
+
+    ``policy`` is the probability of each joint action in each joint state.
+    """
+    found, batch = [], max(BATCH_CELLS // len(policy) ** 2, 1)
+    for first in range(0, len(vectors), batch):
+        moves, rewards = _chain(structure, vectors[first : first + batch], policy)
+        paid = np.concatenate([rewards, np.ones_like(rewards)], -1)
+        reward, time = _totals(moves, np.full_like(rewards, STOPPING), paid)[:, structure.joint_start].T
+        found.append(reward / time)
+    return np.concatenate(found)
+
+
+def _chain(
+    structure: FactoredStructure, vectors: np.ndarray, policy: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return each model's transition matrix and its column of rewards."""
+    moves, rewards = (np.zeros((len(vectors), len(policy), width)) for width in (len(policy), 1))
+    for action in np.flatnonzero(policy.any(0)):
+        states = np.flatnonzero(policy[:, action])
+        actions = split(np.full_like(states, action), structure.action_shape)
+        paid, rows = structure.locate(split(states, structure.state_shape), actions)
+        joint = policy[None, states, action, None]
+        rewards[:, states] += joint * vectors[:, paid].sum(-1, keepdims=True)
+        for row, size in zip(rows.T, structure.state_shape, strict=True):
+            joint = joint[..., None] * vectors[:, row[:, None, None] + np.arange(size)]
+            joint = joint.reshape(len(vectors), len(states), -1)
+        moves[:, states] += joint
+    return moves, rewards
+
+
+def _totals(moves: np.ndarray, exits: np.ndarray, paid: np.ndarray) -> np.ndarray:
+    """Return the expected total of each column of ``paid`` from each state, until the chain exits.
+
+    The diagonal of ``moves`` is never read: a state stays where it is with whatever probability is left.
+    """
+    half = moves.shape[1] // 2
+    if not half:
+        return paid / exits
+    onward, rest = moves[:, :half, half:], moves.shape[1] - half
+    others = np.concatenate([moves[:, :, half:], exits, paid], -1)
+    first = _totals(moves[:, :half, :half], exits[:, :half] + onward.sum(-1, keepdims=True), others[:, :half])
+    second = _totals(*np.split(others[:, half:] + moves[:, half:, :half] @ first, [rest, rest + 1], -1))
+    return np.concatenate([first[..., rest + 1 :] + first[..., :rest] @ second, second], 1)

@@ -1,0 +1,82 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+
+import bayes_damdp as bd
+from bayes_damdp.planning import evaluation
+from bayes_damdp.planning.evaluation import drawn_blocks, evaluate_many
+from tests.factored.listed import TANGLED, linear_programme, listed, one_factor, random_model
+from tests.planning.test_stochastic import by_enumeration, random_chances
+from tests.reference import brute_force, chain, random_mdp
+
+PLAIN = bd.Priors(bd.priors.Dirichlet(1.0), bd.priors.NormalInverseGamma())
+
+
+@pytest.mark.parametrize("compiled", [False, True])
+def test_several_policies_are_valued_in_the_same_models_block_by_block(compiled, monkeypatch):
+    graph, mdp = random_mdp(5, 4)
+    structure, posterior = mdp.structure, bd.Posterior(mdp.structure, PLAIN)
+    monkeypatch.setattr(evaluation, "BLOCK_CELLS", 2 * structure.layout.size)
+    monkeypatch.setattr(evaluation.Program, "repays_compiling", lambda *_: compiled)
+    chances, best = [random_chances(structure, seed) for seed in (0, 1)], bd.plan(mdp).policy
+    first, second = (bd.Policy.from_probabilities(structure, tables) for tables in chances)
+    blocks = list(drawn_blocks(posterior, 5, 3))
+    assert list(map(len, blocks)) == [2, 2, 1]
+    models = [bd.DAMDP.from_vector(structure, vector) for vector in np.concatenate(blocks)]
+    expected = [
+        [
+            by_enumeration(graph, model, chances[0]),
+            brute_force(graph, model, best),
+            by_enumeration(graph, model, chances[1]),
+        ]
+        for model in models
+    ]
+    values = evaluate_many(posterior, [first, best, second], 5, 3)
+    np.testing.assert_allclose(np.transpose(values), expected, 1e-12)
+    np.testing.assert_allclose(bd.evaluate(posterior, second, draws=5, seed=3), values[2], 1e-12)
+    assert len(set(values[0])) == 5
+
+
+def test_exact_and_simulated_policies_share_their_models():
+    graph, mdp = random_mdp(4, 8)
+    policies = [bd.plan(mdp, method="bounded", max_cells=1).policy, bd.plan(mdp).policy]
+    posterior = bd.Posterior(mdp.structure, PLAIN)
+    simulated, exact = evaluate_many(posterior, policies, 3, 0)
+    models = [bd.DAMDP.from_vector(mdp.structure, vector) for vector in posterior.draw_vectors(3, 0)]
+    assert exact == pytest.approx([brute_force(graph, model, policies[1]) for model in models])
+    expected = [brute_force(graph, model, policies[0]) for model in models]
+    assert np.asarray(simulated) == pytest.approx(expected, abs=5 * simulated.standard_error)
+
+
+def test_memory_does_not_grow_with_the_draws(monkeypatch):
+    structure = chain(2, states=40, actions=4)
+    posterior, policy = bd.Posterior(structure, PLAIN), bd.Policy.local(structure, lambda node, state: 0)
+    monkeypatch.setattr(evaluation, "BLOCK_CELLS", 10 * structure.layout.size)
+    bd.evaluate(posterior, policy, draws=20)
+    tracemalloc.start()
+    bd.evaluate(posterior, policy, draws=500)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100 * 8 * structure.layout.size
+
+
+@pytest.mark.parametrize("most_states", [0, 512])
+def test_gains_in_drawn_factored_models_match_a_linear_programme(most_states, monkeypatch):
+    monkeypatch.setattr("bayes_damdp.planning.stationary.chain.MAX_STATES", most_states)
+    posterior, chances = bd.Posterior(TANGLED, PLAIN), np.random.default_rng(0).dirichlet(np.ones(6), 12)
+    best = bd.plan(random_model(TANGLED, 0)).policy
+    values = evaluate_many(posterior, [bd.FactoredPolicy.from_probabilities(TANGLED, chances), best], 3, 0)
+    for vector, found in zip(posterior.draw_vectors(3, 0), np.transpose(values), strict=True):
+        tables = listed(bd.FactoredMDP.from_vector(TANGLED, vector))
+        chains = (
+            [np.einsum("sa,sa...->s...", own, table)[:, None] for table in tables]
+            for own in (chances, np.eye(6)[best.choices[0]])
+        )
+        assert found == pytest.approx([linear_programme(*one) for one in chains])
+
+
+def test_a_policys_gain_weighs_the_traps_by_their_chances_however_rare():
+    model = one_factor([[[1, 1e-30, 3e-30]], [[0, 1, 0]], [[0, 0, 1]]], [[5], [0.2], [1]])
+    policy = bd.FactoredPolicy.from_function(model.structure, lambda states: {"a": 0})
+    assert bd.evaluate(model, policy) == pytest.approx(0.25 * 0.2 + 0.75, rel=1e-14)
