@@ -162,5 +162,11 @@ def _sum_of_products(xp: Any, left: Array, right: Array, summed: Shape) -> Array
     if xp is not np:
         # XLA fuses this, and vectorises it inside a loop, where it emits a naive matrix product.
         return (left * right).sum(summed)
-    axes = list(range(left.ndim))
-    return np.einsum(left, axes, right, axes, [a for a in axes if a not in summed], optimize=left.size > 1000)
+    # With axes of length one, einsum copies its operands before it multiplies them as matrices.
+    shape = np.broadcast_shapes(left.shape, right.shape)
+    lefts, rights, both = (np.flatnonzero(np.array(s) > 1).tolist() for s in (left.shape, right.shape, shape))
+    kept = [axis for axis in both if axis not in summed]
+    result = np.einsum(
+        left.squeeze(), lefts, right.squeeze(), rights, kept, optimize=left.size + right.size > 20_000
+    )
+    return result.reshape([size for axis, size in enumerate(shape) if axis not in summed])

@@ -25,8 +25,8 @@ class Centred(NamedTuple):
 class RewardCells(NamedTuple):
     """The reward classes of a structure, arranged so that few array operations serve any number of them.
 
-    ``groups`` are matrices with a row of possible cells per class. ``members`` counts the nodes or terms
-    of each row, and ``rows`` is the row of each reward cell.
+    ``groups`` are matrices with a row per class, of the cells that can be paid. ``members`` counts the
+    nodes or terms of each row, and ``rows`` is the row of each reward cell.
     """
 
     groups: list[np.ndarray]
@@ -66,7 +66,8 @@ def centred_near(model: Tables, value: float) -> Centred:
 def reward_cells(structure: AnyStructure) -> RewardCells:
     layout = structure.layout
     tables = [table for table in layout.classes.values() if table.kind == "reward"]
-    possible = [layout.offsets[table.key] + np.flatnonzero(table.possible) for table in tables]
+    paid = (table.possible if table.fixed is None else table.possible | table.fixed for table in tables)
+    possible = [layout.offsets[t.key] + np.flatnonzero(own) for t, own in zip(tables, paid, strict=True)]
     # Classes within a factor of eight in size share a group, since repeating cells changes no extreme.
     widths = np.array([(len(cells) - 1).bit_length() // 3 for cells in possible])
     order, groups = np.argsort(widths, kind="stable"), []

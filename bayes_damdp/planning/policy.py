@@ -108,7 +108,7 @@ class Policy:
             The graph.
         choose
             ``choose(node, state)`` gives an action, or a mapping from actions to their probabilities, all
-            as labels.
+            as labels. It is not asked about terminal states.
 
         Returns
         -------
@@ -124,7 +124,13 @@ class Policy:
         0.001
         """
         nodes = structure.wiring.nodes
-        chosen = [[choose(node.name, state) for state in node.states] for node in nodes]
+        chosen = [
+            [
+                node.actions[0] if stops else choose(node.name, state)
+                for state, stops in zip(node.states, node.stops, strict=True)
+            ]
+            for node in nodes
+        ]
         pairs = zip(nodes, chosen, strict=True)
         if not any(isinstance(choice, Mapping) for own in chosen for choice in own):
             choices = [node.action_index(*pair) for node, own in pairs for pair in enumerate(own)]
@@ -221,7 +227,10 @@ class Policy:
         return np.asarray(self.choices)[entries]
 
     def table(self, node: Label) -> pd.DataFrame:
-        """Return one node's rule: a column for each thing that it looks at, and the ``action`` taken."""
+        """Return one node's rule: a column for each thing that it looks at, and the ``action`` taken.
+
+        Its terminal states are left out, since no action matters there.
+        """
         wiring = self.rules.structure.wiring
         at = wiring.index[self.rules.structure.node(node).name]
         scope, start, size = self.rules.scopes[at], self.rules.offsets[at], self.rules.sizes[at]
@@ -231,9 +240,9 @@ class Policy:
             name, labels = wiring.describe(variable)
             columns[name] = [labels[value] for value in values]
         actions = wiring.nodes[at].actions
-        return pd.DataFrame(
-            columns | {"action": [actions[a] for a in np.asarray(self.choices)[start : start + size]]}
-        )
+        columns["action"] = [actions[a] for a in np.asarray(self.choices)[start : start + size]]
+        own = dict(zip(scope, grid, strict=True)).get(wiring.state[at], np.zeros(size, int))
+        return pd.DataFrame(columns)[~wiring.nodes[at].stops[own]].reset_index(drop=True)
 
 
 @jax.tree_util.register_dataclass
@@ -260,7 +269,8 @@ class StochasticPolicy(Policy):
     def table(self, node: Label) -> pd.DataFrame:
         """Return a row for each of a node's states and each ``action`` that has some ``probability``."""
         wiring, chances = self.rules.structure.wiring, self.probabilities(node)
-        at, (states, actions) = wiring.index[self.rules.structure.node(node).name], np.nonzero(chances)
+        at = wiring.index[self.rules.structure.node(node).name]
+        states, actions = np.nonzero(chances * ~wiring.nodes[at].stops[:, None])
         columns = {
             name: [labels[state] for state in states]
             for name, labels in map(wiring.describe, self.rules.scopes[at])

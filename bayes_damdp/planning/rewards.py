@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.planning.keys import fast
@@ -27,7 +28,8 @@ class RewardNoise:
         for key, distribution in model.distributions.items():
             from numpyro.distributions import Normal  # a model of arrays alone is spared this slow import
 
-            layout.table(scales, key)[...] = distribution.scale if type(distribution) is Normal else 0
+            given = layout.table(scales, key)[tuple(map(slice, distribution.batch_shape))]
+            given[...] = distribution.scale if type(distribution) is Normal else 0
             if type(distribution) is not Normal:
                 others[key] = distribution
         return cls(model.structure, scales if scales.any() else None, others)
@@ -43,4 +45,5 @@ class RewardNoise:
             cells = paid[members] - self.structure.layout.offsets[name]
             drawn = tables.reshape(len(members), -1)[np.arange(len(members)), cells]
             rewards = rewards.at[members].set(drawn.astype(rewards.dtype))
-        return rewards
+        payoffs = self.structure.layout.fixed[: self.structure.layout.rewards]
+        return jnp.where(jnp.asarray(payoffs)[paid], model[paid], rewards) if payoffs.any() else rewards

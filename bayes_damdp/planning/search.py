@@ -30,6 +30,8 @@ MAX_JOINT_ACTIONS = 100
 # One table can span more joint actions than that. Steps are padded to sizes this many times apart, so
 # that such a table does not slow down all the others.
 SIZES_APART = 8
+MAX_DIGITS = 200_000_000
+"""The most entries in the lists of joint actions: 800 MB."""
 
 
 class Term(NamedTuple):
@@ -174,7 +176,13 @@ def _padded_sizes(digits: Any) -> list[int]:
 
 def _patterns(radices: Sequence[tuple[int, ...]]) -> tuple[np.ndarray, np.ndarray]:
     """Return each joint action's digits, then a row of zeros; and those that each result cell compares."""
-    digits = np.zeros((len(radices), max(map(len, radices)) + 1, max(map(math.prod, radices))), np.int32)
+    shape = len(radices), max(map(len, radices)) + 1, max(map(math.prod, radices))
+    if math.prod(shape) > MAX_DIGITS:
+        raise InputError(
+            f"one table depends on the actions of {shape[1] - 1} nodes, whose {shape[2]:,} joint actions are "
+            "too many to search: give the child fewer parents, or gather them through nodes in between"
+        )
+    digits = np.zeros(shape, np.int32)
     rests = [math.prod(radix[1:]) for radix in radices]
     folds = np.zeros((len(radices), max(radix[0] for radix in radices), max(rests)), np.int32)
     for number, (radix, rest) in enumerate(zip(radices, rests, strict=True)):

@@ -93,6 +93,7 @@ def best_policy(structure: Structure, model: jax.Array) -> Policy:
 
 def _bounded(model: DAMDP, split: bounded.BoundedPlanner, seed: int) -> Solution:
     vector, shift = centred(model.structure, model.vector, best=True)
+    split.search.steps  # noqa: B018 (refuses a search that is too large, before the fitting)
     bounds, scores = zip(*split.solve(vector), strict=True)
     policies = [SearchPolicy(jax.device_put(own), split.search) for own in scores]
     # Fitting lowers the bound, but need not improve the policy. Fresh episodes then value the winner fairly.

@@ -9,7 +9,7 @@ from bayes_damdp.planning import search
 from bayes_damdp.planning.bounded import BoundedPlanner
 from bayes_damdp.planning.search import SearchPolicy
 from experiments.benchmarks.graphs import lattice, random_problem
-from tests.reference import brute_force, random_mdp
+from tests.reference import brute_force, random_mdp, random_tables, uniform_graph
 
 seeds, limits = st.integers(0, 10**6), st.sampled_from([1, 4, 12, 40, 10**6])
 
@@ -121,3 +121,12 @@ def test_a_wide_graph_is_learned_and_its_regret_says_what_it_is():
     assert float(late.sel(agent="random")) == pytest.approx(float(shortfall.mean()), rel=0.2)
     learner = bd.Learner(mdp.structure, bd.posterior_of(result, "psgrl"))
     assert set(learner.ask(dict.fromkeys(learner.nodes, 1))) == set(learner.nodes)
+
+
+def test_a_search_over_too_many_joint_actions_is_refused_before_they_are_listed():
+    graph = uniform_graph(nx.DiGraph((parent, "hub") for parent in range(18)), 3, 3)
+    nx.set_edge_attributes(graph, 2, "signals")
+    nx.set_edge_attributes(graph, dict.fromkeys(graph.edges, np.tri(3, dtype=int)), "signal")
+    mdp = random_tables(bd.Structure(graph, share="spaces", reward_range=(0, 1)), 0)
+    with pytest.raises(bd.InputError, match=r"18 nodes.* too many to search"):
+        bd.plan(mdp)

@@ -126,3 +126,12 @@ def test_a_rare_action_decides_the_gain():
     model = one_factor([np.eye(2), np.eye(2)[::-1]], [[0, 0], [1, 1]])
     policy = bd.FactoredPolicy.from_probabilities(model.structure, [[1 - 3e-6, 3e-6], [1 - 1e-6, 1e-6]])
     assert bd.evaluate(model, policy) == pytest.approx(0.75)
+
+
+@pytest.mark.parametrize(("choice", "value"), [(1, 0.75), ({0: 0.5, 1: 0.5}, 0.4375)])
+def test_no_action_is_asked_for_or_listed_in_a_terminal_state(choice, value):
+    moves = [[[1, 0], [0.5, 0.5]], [[0, 1], [0, 1]]]
+    mdp = bd.problems.finite_mdp(moves, np.zeros((2, 2)), 3, 0, reward_range=(0, 1), terminal={1: 1})
+    policy = bd.Policy.local(mdp.structure, lambda node, state: {0: choice}[state])
+    assert bd.evaluate(mdp, policy) == pytest.approx(value)
+    assert set(policy.table(1)["state of 1"]) == {0}
