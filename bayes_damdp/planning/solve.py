@@ -15,7 +15,8 @@ from bayes_damdp.planning.policy import Policy
 from bayes_damdp.planning.problem import Problem, model_of
 from bayes_damdp.planning.search import SearchPolicy
 from bayes_damdp.planning.solution import Solution
-from bayes_damdp.structure import DAMDP, FactoredMDP, Structure, arrays
+from bayes_damdp.planning.stationary import bellman
+from bayes_damdp.structure import DAMDP, FactoredMDP, FactoredStructure, Structure, arrays
 
 
 def plan(
@@ -80,6 +81,28 @@ def plan(
     value, choices = found[0].once(model=vector)
     value += float(shift)
     return Solution(Policy(choices, found[1]), value, value, exact=True, standard_error=0.0)
+
+
+def plans_exactly(structure: Structure | FactoredStructure) -> bool:
+    """Return whether a learning loop finds the best policy of each model that it plans in.
+
+    If not, it makes one bounded pass over a graph, or continues fitted value iteration in a factored MDP.
+
+    Parameters
+    ----------
+    structure
+        A graph's or a factored MDP's.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> [plans_exactly(bd.problems.named(name).structure) for name in ("chain", "ring7", "ring20")]
+    [True, True, False]
+    """
+    if isinstance(structure, FactoredStructure):
+        # With one state variable and one action variable, a fit would list the states as well.
+        return len(structure.variables) == 2 or bellman.fits(structure, bellman.LOOP_CELLS)
+    return fitting_planner(structure, LOOP_CELLS) is not None
 
 
 def best_policy(structure: Structure, model: jax.Array) -> Policy:

@@ -20,6 +20,8 @@ MAX_CELLS = 50_000_000
 """The largest table that a backup builds by default."""
 AUTO_CELLS = 30_000_000
 """The most cells in one backup for which ``method="auto"`` is exact."""
+LOOP_CELLS = 4_000_000
+"""The most for which a learning loop lists the states of each model that it draws: about 13 machines."""
 INNER_CELLS = 200
 """Rows are repeated over this many of the fastest cells, which makes every inner loop a plain vector one."""
 
