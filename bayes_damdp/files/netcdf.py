@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
+from io import BytesIO
 from typing import Any
 
 import jax
@@ -12,6 +13,7 @@ import numpy as np
 import xarray as xr
 
 from bayes_damdp.errors import InputError, located
+from bayes_damdp.files import seal
 from bayes_damdp.files.atomic import write_bytes
 from bayes_damdp.files.text import damaged, existing
 from bayes_damdp.planning.keys import is_key
@@ -44,22 +46,26 @@ def save(tree: xr.DataTree, path: str | os.PathLike[str]) -> None:
     tree = tree.copy()
     tree.attrs = tree.attrs | {"digest": _checksum(tree)}
     # HDF5 can crash the process when the disk fills under it, so it writes to memory.
-    write_bytes(path, tree.to_netcdf(engine="h5netcdf", encoding=encoding))
+    write_bytes(path, seal.sealed(tree.to_netcdf(engine="h5netcdf", encoding=encoding)))
 
 
 def load(path: str | os.PathLike[str], content: str | None = None) -> xr.DataTree:
     """Read a file that `save` wrote, which must hold ``content`` if that is given."""
     import h5py
 
-    file = existing(path, MAX_BYTES)
+    # Given the path, HDF5 would want a lock on it, and would remember a file that it failed to parse.
+    stored = existing(path, MAX_BYTES).read_bytes()
+    changed = InputError(f"{path} is damaged: its content differs from what was saved")
+    if seal.has_seal(stored) and not seal.is_intact(stored):  # some damage sends HDF5 into an endless loop
+        raise changed
     with damaged(path, "a netCDF file"):
-        with h5py.File(file) as raw:  # where this fails, h5netcdf would also print a traceback of its own
+        with h5py.File(BytesIO(stored)) as raw:  # where this fails, h5netcdf would also print a traceback
             dict(raw["/"].attrs)
-        with xr.open_datatree(file, engine="h5netcdf", create_default_indexes=False) as unread:
+        with xr.open_datatree(BytesIO(stored), engine="h5netcdf", create_default_indexes=False) as unread:
             _check_header(unread, path, content)
-        tree = xr.load_datatree(file, engine="h5netcdf")
+        tree = xr.load_datatree(BytesIO(stored), engine="h5netcdf")
     if tree.attrs.pop("digest", None) not in (None, _checksum(tree)):
-        raise InputError(f"{path} is damaged: its content differs from what was saved")
+        raise changed
     return tree
 
 
@@ -114,7 +120,7 @@ def _check_header(tree: xr.DataTree, path: str | os.PathLike[str], content: str 
 
 
 def _checksum(tree: xr.DataTree) -> str:
-    """Hash a tree's text and arrays. HDF5's own checksums miss damage to text and to its index of chunks."""
+    """Hash a tree's text and arrays, for a file without a seal: one of version 1, or one since rewritten."""
     parts: list[tuple[str, str, Any]] = []
     for node in tree.subtree:
         texts = (pair for pair in node.attrs.items() if isinstance(pair[1], str) and pair[0] != "digest")

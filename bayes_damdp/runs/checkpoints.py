@@ -18,7 +18,7 @@ import numpy as np
 import xarray as xr
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.files import netcdf
+from bayes_damdp.files import netcdf, seal
 from bayes_damdp.files.atomic import write_bytes
 from bayes_damdp.files.folders import OutputFolder
 from bayes_damdp.runs.trial import Trial
@@ -113,9 +113,7 @@ class Checkpoints:
             pieces = [_read(self._inside / f"{trial.name}.{number}") for number in range(count)]
             if sum(len(piece.get("reward", ())) for piece in pieces) != done:
                 raise ValueError("its pieces do not add up")
-        except (MemoryError, PermissionError):
-            raise
-        except Exception as error:  # a damaged archive makes its parser raise almost anything
+        except (FileNotFoundError, ValueError, KeyError) as error:
             warnings.warn(f"the checkpoint {path} is damaged ({error}): its trial starts again", stacklevel=2)
             path.unlink()
         else:
@@ -127,9 +125,11 @@ class Checkpoints:
 
 def _write(path: Path, *listed: Any, **named: Any) -> None:
     np.savez(content := io.BytesIO(), *listed, **named)
-    write_bytes(path, content.getbuffer())
+    write_bytes(path, seal.sealed(content.getbuffer()))
 
 
 def _read(path: Path) -> dict[str, np.ndarray]:
-    with np.lib.npyio.NpzFile(io.BytesIO(path.read_bytes())) as arrays:
+    if not seal.is_intact(content := path.read_bytes()):
+        raise ValueError(f"{path.name} differs from what was saved")
+    with np.lib.npyio.NpzFile(io.BytesIO(content)) as arrays:
         return dict(arrays)

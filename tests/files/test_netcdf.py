@@ -1,3 +1,5 @@
+import fcntl
+import re
 from pathlib import Path
 
 import numpy as np
@@ -5,7 +7,7 @@ import pytest
 import xarray as xr
 
 import bayes_damdp as bd
-from bayes_damdp.files import atomic, netcdf
+from bayes_damdp.files import atomic, netcdf, seal
 
 WHOLE = (Path(__file__).parent / "stored" / "learner_v1.nc").read_bytes()
 
@@ -29,16 +31,32 @@ def test_a_newer_or_damaged_file_gets_a_clear_error(content, message, tmp_path):
         bd.Learner.load(tmp_path / "file.nc")
 
 
-def test_a_changed_number_is_noticed(tmp_path):
-    numbers = np.random.default_rng(0).random(50_000)
-    netcdf.save(
-        xr.DataTree(xr.Dataset({"x": ("i", numbers)}, attrs=netcdf.header("result"))), tmp_path / "f.nc"
-    )
-    content = bytearray((tmp_path / "f.nc").read_bytes())
-    content[len(content) // 2] ^= 1
-    (tmp_path / "f.nc").write_bytes(content)
-    with pytest.raises(bd.InputError, match="damaged"):
-        netcdf.load(tmp_path / "f.nc")
+def test_any_flipped_bit_is_noticed_before_hdf5_meets_it(tmp_path, monkeypatch):
+    tree = xr.DataTree(xr.Dataset({"x": ("i", np.arange(9.0))}, attrs=netcdf.header("result")))
+    netcdf.save(tree, path := tmp_path / "f.nc")
+    whole = path.read_bytes()
+    xr.testing.assert_equal(xr.load_datatree(path), tree)
+    monkeypatch.setattr("h5py.File", lambda *_: pytest.fail("parsed"))
+    heap = whole.index(b"GCOL")
+    for at in [*range(0, len(whole) - seal.LENGTH, 61), *range(heap, heap + 128), len(whole) - 1]:
+        path.write_bytes(whole[:at] + bytes([whole[at] ^ 1 << at % 8]) + whole[at + 1 :])
+        with pytest.raises(bd.InputError, match="damaged"):
+            netcdf.load(path)
+
+
+def test_a_restored_backup_opens_and_so_does_a_locked_file(tmp_path):
+    path, errors = tmp_path / "f.nc", []
+    for at in (found.start() for found in re.finditer(b"OHDR", WHOLE[:20_000])):
+        path.write_bytes(WHOLE[:at] + b"X" + WHOLE[at + 1 :])
+        try:
+            netcdf.load(path)
+        except bd.InputError as error:
+            errors.append(error)  # as a notebook does, which keeps whatever the error refers to
+    path.write_bytes(WHOLE)
+    with path.open("rb") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert netcdf.load(path).attrs["content"] == "learner"
+    assert errors
 
 
 def test_a_small_file_that_unpacks_to_too_much_is_refused(tmp_path):

@@ -139,11 +139,19 @@ def test_a_result_from_elsewhere_is_never_overwritten(whole, tmp_path):
     assert contents(tmp_path) == before
 
 
-@pytest.mark.parametrize("pattern", ["*.state", "*.0"])
-def test_a_damaged_checkpoint_costs_only_its_own_trial(whole, assert_same, tmp_path, played, pattern):
+@pytest.mark.parametrize(
+    ("pattern", "damage"),
+    [
+        ("*.state", lambda content: content[:-40]),
+        ("*.state", lambda content: content.replace(b"arr_0", b"arr_1")),
+        ("*.0", lambda content: content.replace(b"regret", b"regres")),
+        ("*.0", lambda content: content.replace(b"PK\1\2-\3-\0\0", b"PK\1\2-\3-\0\1")),  # "encrypted"
+    ],
+)
+def test_a_damaged_checkpoint_costs_only_its_own_trial(whole, assert_same, tmp_path, played, pattern, damage):
     run(tmp_path)
     path = next(tmp_path.rglob(pattern))
-    path.write_bytes(path.read_bytes()[:-40])
+    path.write_bytes(damage(path.read_bytes()))
     played.clear()
     with pytest.warns(UserWarning, match="damaged"):
         assert_same(run(tmp_path), whole)
