@@ -8,9 +8,6 @@ from bayes_damdp.priors.numerics import namespaces
 from bayes_damdp.structure import Layout, Observations
 from bayes_damdp.structure.episodes import BLOCK
 
-GOLDEN = np.uint32(2654435769)
-"""2**32 over the golden ratio, whose multiples fill an interval evenly."""
-
 
 class Statistics(NamedTuple):
     """What has been observed, per cell.
@@ -40,13 +37,28 @@ class Statistics(NamedTuple):
 
 def accumulate(statistics: Statistics, observations: Observations, values: np.ndarray) -> Statistics:
     """Add observations, as NumPy or JAX arrays. ``values`` names the histogram's columns, in order."""
+    return accumulate_running(statistics, no_rounding(statistics), observations, values)[0]
+
+
+def no_rounding(statistics: Statistics) -> np.ndarray:
+    """Return the ``rounding`` that `accumulate_running` starts from."""
+    return np.zeros((2, len(statistics.mean)))
+
+
+def accumulate_running(
+    statistics: Statistics, rounding: Any, observations: Observations, values: np.ndarray
+) -> tuple[Statistics, Any]:
+    """Do as `accumulate`, and carry along what ``rounding`` has left out of the mean and the squares.
+
+    This is Kahan's summation. A loop needs it, since after many visits a step is below float32's last bit.
+    """
     cell, value = observations.cell.ravel(), observations.value.ravel()
     xp = cell.__array_namespace__()
     if xp is np and len(cell) > (block := max(BLOCK, len(statistics.count))):
         for start in range(0, len(cell), block):
             part = Observations(cell[start : start + block], value[start : start + block])
-            statistics = accumulate(statistics, part, values)
-        return statistics
+            statistics, rounding = accumulate_running(statistics, rounding, part, values)
+        return statistics, rounding
     count = _add(statistics.count, cell, 1)
     if xp is np:  # with shapes free to change, the rest need see only the observations that carry a number
         measured = np.flatnonzero((cell >= 0) & (cell < len(statistics.mean)))
@@ -57,27 +69,21 @@ def accumulate(statistics: Statistics, observations: Observations, values: np.nd
 
     # Chan's update for merging samples, written per observation. No term is negative, so nothing cancels.
     before, after = at(statistics.count), xp.maximum(at(count), 1)
-
-    def nudged(totals: Any, amount: Any) -> Any:
-        if xp is np:
-            return _add(totals, cell, amount)
-        # After a million visits a step is about float32's last bit, and would round one way each time.
-        # An even spread of offsets within that bit makes the rounding unbiased.
-        offset = (after.astype(np.uint32) * GOLDEN).astype(totals.dtype) / 2.0**32 - 0.5
-        return _add(totals, cell, amount + (amount != 0) * offset * xp.spacing(at(totals)))
-
     # A new cell starts from one of its own numbers, so that equal numbers add exactly nothing.
-    start = _set(statistics.mean, xp.where(before == 0, cell, -1), value)
-    mean = nudged(start, (value - at(start)) / after)
-    shift = before / xp.maximum(after - before, 1) * (at(mean) - at(start)) ** 2
-    squares = nudged(statistics.squares, (value - at(mean)) ** 2 + shift)
+    origin, (to_mean, to_squares) = _set(statistics.mean, xp.where(before == 0, cell, -1), value), rounding
+    distance = value - at(origin) - at(to_mean)
+    step = _add(xp.zeros_like(origin), cell, distance / after)
+    spread = (distance - at(step)) ** 2 + before / xp.maximum(after - before, 1) * at(step) ** 2
+    to_mean, to_squares = to_mean + step, to_squares + _add(xp.zeros_like(origin), cell, spread)
+    mean, squares = origin + to_mean, statistics.squares + to_squares
+    rounding = xp.stack([to_mean - (mean - origin), to_squares - (squares - statistics.squares)])
     histogram = statistics.histogram
     if len(values):
         column = xp.searchsorted(xp.asarray((values[1:] + values[:-1]) / 2), value)
         listed = xp.abs(xp.asarray(values)[column] - value) <= 1e-6 * np.abs(values).max()
         entry = xp.where(listed & (cell < len(histogram)), cell * len(values) + column, -1)
         histogram = _add(histogram.ravel(), entry, 1).reshape(histogram.shape)
-    return Statistics(count, mean, squares, histogram)
+    return Statistics(count, mean, squares, histogram), rounding
 
 
 def pool(statistics: Statistics, group: Any, groups: int) -> Statistics:
