@@ -10,6 +10,7 @@ from bayes_damdp.agents import saved
 from bayes_damdp.agents.factored import FactoredLearner
 from bayes_damdp.agents.protocol import Agent, check_agent, posterior_in
 from bayes_damdp.agents.psgrl import PSGRL
+from bayes_damdp.agents.refitting import after_pause, pause_times
 from bayes_damdp.agents.screen import Screen, bounded, checked_reward
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.text import PathLike
@@ -18,7 +19,8 @@ from bayes_damdp.planning.keys import agent_key, as_key, resume_key
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors import Priors
 from bayes_damdp.structure import Episode, FactoredStructure, Structure, arrays
-from bayes_damdp.structure.labels import Label
+from bayes_damdp.structure.episodes import completed
+from bayes_damdp.structure.labels import Label, declared
 from bayes_damdp.structure.nodes import Node
 
 
@@ -85,8 +87,9 @@ class Learner:
 
     @property
     def nodes(self) -> tuple[Label, ...]:
-        """The nodes of the layer that is to be asked or told next."""
-        return self.structure.layers[self.layer]
+        """The nodes of the layer that is to be asked or told next, but for those that have ended."""
+        _, acting = self.structure.playing(self.layer, self._seen.states)
+        return tuple(self.structure.wiring.nodes[at].name for at in acting)
 
     @property
     def posterior(self) -> Any:
@@ -95,6 +98,8 @@ class Learner:
 
     def ask(self, states: Mapping[Label, Any] | None = None, *, context: Any = None) -> dict[Label, Label]:
         """Return an action for each of `nodes`. Asking again before `tell` replaces what was given.
+
+        A node in a terminal state gets no action, and `tell` needs no reward for it.
 
         Parameters
         ----------
@@ -118,7 +123,8 @@ class Learner:
             self.policy, self._context = self._policy_in(given), given
         seen.actions[acting] = self.policy.choose(self.layer, cells)
         self._seen, self.asked = seen, True
-        return {wiring.nodes[at].name: wiring.nodes[at].actions[seen.actions[at]] for at in acting}
+        deciding = (at for at in acting if not wiring.nodes[at].stops[seen.states[at]])
+        return {wiring.nodes[at].name: wiring.nodes[at].actions[seen.actions[at]] for at in deciding}
 
     def tell(
         self,
@@ -144,15 +150,21 @@ class Learner:
         for at, node, action in self._by_node(actions, "action", every=False):
             seen.actions[at] = node.action_index(seen.states[at], action)
         for at, node, reward in self._by_node(rewards, "reward"):
-            seen.rewards[at] = checked_reward(
-                self.structure, node.name, reward, f"the reward of node {node.name!r}"
-            )
-        self._screen.rewards(self.structure.wiring.layers[self.layer], seen.rewards)
-        if (layer := self._next_layer(self.layer + 1)) < len(self.structure.layers):
+            where = f"the reward of node {node.name!r}"
+            if node.stops[seen.states[at]]:
+                node.check_payoff(seen.states[at], bounded(reward, where))
+            else:
+                seen.rewards[at] = checked_reward(self.structure, node.name, reward, where)
+        acted = self.structure.wiring.layers[self.layer]
+        self._screen.rewards(acted, seen.rewards)
+        if endings := self.structure.endings:
+            seen = seen._replace(states=endings.after(seen.states, acted))
+        if (layer := self.structure.playing(self.layer + 1, seen.states)[0]) < len(self.structure.layers):
             if context is not None:
                 raise InputError("the context can be corrected only when the last layer is told")
             self._seen, self.layer, self.asked = seen, layer, False
             return
+        seen = completed(self.structure, seen)
         update: Any = self.agent.update
         state = update(self.state, seen, told) if self._contextual else _update(update, self.state, seen)
         self._screen.averages(state)
@@ -198,11 +210,10 @@ class Learner:
         self._screen = Screen(structure, agent, self.state)
 
     def _resumed(self, state: Any, episode: int) -> Any:
-        """Return the state after any work that the agent does on the host at this point."""
-        agent: Any = self.agent
-        if not hasattr(agent, "pauses") or episode not in agent.pauses(state, episode):
+        """Return the state after any work on the host that is due at this point."""
+        if episode not in pause_times(self.agent, state, episode):
             return state
-        return agent.resume(state, episode, resume_key(self._key, episode))
+        return after_pause(self.agent, state, episode, resume_key(self._key, episode))
 
     def _begin(self, state: Any, episode: int) -> None:
         if not self._contextual:
@@ -233,14 +244,20 @@ class Learner:
         self, given: Mapping[Label, Any] | None, what: str, every: bool = True
     ) -> list[tuple[int, Node, Any]]:
         by_node = self.structure.by_node(given, what)
+        index, playing = self.structure.wiring.index, dict.fromkeys(self.nodes)
         for node in by_node:
             if node.layer != self.layer:
                 raise InputError(f"node {node.name!r} is in layer {node.layer}; layer {self.layer} is next")
-        for node in map(self.structure.nodes.__getitem__, self.nodes if every else ()):
-            if node not in by_node and not (what == "state" and len(node.states) == 1):
+            if node.name not in playing:
+                raise InputError(f"node {node.name!r} follows a terminal state, so it has no {what}")
+        for node in map(self.structure.nodes.__getitem__, playing if every else ()):
+            if node in by_node:
+                continue
+            state = self._seen.states[index[node.name]]
+            if not (len(declared(node.states)) == 1 if what == "state" else node.stops[state]):
                 hint = ": give None if it is not known" if what == "reward" else ""
                 raise InputError(f"the {what} of node {node.name!r} is missing{hint}")
-        return [(self.structure.wiring.index[node.name], node, value) for node, value in by_node.items()]
+        return [(index[node.name], node, value) for node, value in by_node.items()]
 
 
 @jax.jit(static_argnums=0)

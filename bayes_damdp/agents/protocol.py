@@ -15,7 +15,8 @@ class Agent(Protocol):
     """A learner, as pure functions of a state that is any JAX pytree.
 
     `policy` and `update` are compiled. Where they are static methods, agents whose states differ only
-    in numbers share one compilation. These are optional:
+    in numbers share one compilation. The loop refits every `Belief` in the state whose priors need
+    MCMC. These are optional:
 
     ``belief(state)`` with the attribute ``priors``
         The `Belief` in the state, and what it started from. `run` then records its concentration, and
@@ -24,13 +25,15 @@ class Agent(Protocol):
         `run` then calls ``init(structure, reachable)`` with the joint states that can occur in the true
         model. This is the only thing that an agent can be told of it.
     ``pauses(state, episodes)`` with ``resume(state, episode, key)``
-        The episode counts, up to ``episodes``, after which the agent needs the host, as for MCMC; and the
+        The episode counts, up to ``episodes``, after which the agent needs the host; and the
         state after that work, with the same pytree structure and shapes.
     ``contextual = True``
         `policy` and `update` run in Python, with one more argument: the numbers that `Learner.ask` was
         given as the episode's ``context``. Only a `Learner` can step such an agent.
     ``posterior(state)``
         What `Learner.posterior` gives, in place of a `Posterior` made from ``belief``.
+    ``approximation(state)``
+        Text that says how the agent departs from its algorithm, for a result's ``approximations``.
     ``fingerprint``
         Text that must be the same when a stored learner is given the agent again.
     """

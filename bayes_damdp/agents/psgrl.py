@@ -36,18 +36,11 @@ class Bayesian:
 
     @staticmethod
     def pauses(state: Belief, episodes: int) -> list[int]:
-        """Return the episode counts after which priors that need the host are refitted."""
-        growths = [float(prior.growth) for prior in state.priors if hasattr(prior, "growth")]
-        pauses, episode = [], 1
-        while growths and episode <= episodes:
-            pauses.append(episode)
-            episode = max(episode + 1, round(episode * min(growths)))
-        return pauses
+        return []
 
     @staticmethod
     def resume(state: Belief, episode: int, key: jax.Array) -> Belief:
-        """Return the state after a refit, which must have converged."""
-        return state.refit(key, in_loop=True).converged()
+        return state
 
 
 class PSGRL(Bayesian):

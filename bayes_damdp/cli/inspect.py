@@ -1,5 +1,6 @@
 """``bayes-damdp inspect``."""
 
+import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -54,6 +55,8 @@ def _result(tree: Any) -> dict[str, Any]:
     import bayes_damdp as bd
 
     facts = {"sizes": dict(tree.sizes), "regret_kind": tree.attrs["regret_kind"]}
+    if approximations := json.loads(tree.attrs.get("approximations", "{}")):
+        facts["approximations"] = approximations
     return facts | {"summary": bd.summary(tree).reset_index()}
 
 

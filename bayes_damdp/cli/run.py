@@ -67,9 +67,10 @@ def run(
     title, failures = json.loads(result.attrs["settings"])["title"], json.loads(result.attrs["failures"])
     page, table = bd.report(result, folder, title=title), bd.summary(result).reset_index()
     unit, kind = result.attrs["time"], result.attrs["regret_kind"]
+    approximations = json.loads(result.attrs["approximations"])
     if as_json:
         outcome = {"title": title, "regret_kind": kind, f"{unit}s": result.sizes[unit]}
-        outcome |= {"seeds": result.sizes["seed"], "summary": table}
+        outcome |= {"seeds": result.sizes["seed"], "summary": table, "approximations": approximations}
         outcome |= {"failures": failures, "result": str(folder / "result.nc"), "report": str(page)}
         show(outcome, as_json)
     else:
@@ -79,6 +80,8 @@ def run(
         size = f"{plural(result.sizes[unit], unit)}, {plural(result.sizes['seed'], 'seed')}"
         typer.echo(f"{title}: total regret ({kind}) over {size}")
         typer.echo(table.to_string(index=False, float_format=number, na_rep="-"))
+        for agent, remark in approximations.items():
+            typer.echo(f"{agent} is approximate: {remark}")
         typer.echo(f"Report: {page}")
     for failure in failures:
         where = "".join(f", {axis}={label}" for axis, label in failure["cell"].items())

@@ -26,7 +26,7 @@ class Arena(Protocol):
         The most units in one call of `play`.
     compiled
         Whether `play` is a JAX function, which threads can share and `jax.vmap` can batch. One that is
-        not sees to an agent's ``pauses`` itself.
+        not sees to `pauses` itself.
     structure
         The problem's structure.
     world
@@ -63,17 +63,20 @@ class Arena(Protocol):
     def regret_kind(self, agent: Any, state: Any) -> str:
         """Return what the agent's ``regret`` measures, or ``"none"``."""
 
+    def approximation(self, agent: Any, state: Any) -> str:
+        """Return how the agent's inference or planning is approximate; empty if neither is."""
+
     def belief(self, agent: Any, state: Any) -> Belief | None:
         """Return the belief in a state, or None if the agent keeps none."""
 
     def posterior(self, agent: Any, state: Any) -> Posterior:
         """Return the posterior in a state that has a belief."""
 
-    def pauses(self, agent: Any, state: Any, length: int) -> list[int]:
-        """Return the times at which an agent that has ``pauses`` needs the host."""
+    def pauses(self, agent: Any, state: Any, length: int) -> set[int]:
+        """Return the times at which the agent or its priors need the host."""
 
     def resume(self, agent: Any, state: Any, time: int, key: jax.Array) -> Any:
-        """Return the state after the agent's work on the host."""
+        """Return the state after the work on the host."""
 
     def on(self, structure: Any) -> tuple[Any, Reachable]:
         """Return the true vector and what is reachable, on the structure that an agent learns."""

@@ -58,6 +58,7 @@ def assemble(
         "grid": json.dumps(list(frame.axes)),
         "settings": json.dumps(settings),
         "versions": json.dumps(versions() | {"device": jax.default_backend()}),
+        "approximations": _approximations(finished),
         "failures": json.dumps([_describe(*failure) for failure in failures]),
     }
     groups = {"/": _traces(frame).assign_attrs(attrs), "concentration": _concentration(frame)}
@@ -68,6 +69,7 @@ def assemble(
             groups.setdefault(place, xr.Dataset()).attrs |= {
                 "structure": json.dumps(arenas[0].structure.to_json()),
                 "regret_kind": _in_words(kinds[number]),
+                "approximations": _approximations([rows]),
                 "fresh_truths": int(arenas[0] is not arenas[-1]),
             }
             groups |= {place + path: group for path, group in _cell_groups(frame, rows).items()}
@@ -233,6 +235,15 @@ def _describe(cell: Cell, agent: str, error: Exception) -> dict[str, Any]:
 
 def _regret_kind(trial: Trial) -> str:
     return trial.match.arena.regret_kind(trial.match.agent, trial.match.first)
+
+
+def _approximations(cells: Sequence[Rows]) -> str:
+    """Return, as JSON, what each agent that approximates anything does in any of the cells."""
+    remarks: dict[str, dict[str, None]] = {}
+    for rows in cells:
+        for name, row in rows.items():
+            remarks.setdefault(name, {}).update({trial.match.approximation: None for trial in row})
+    return json.dumps({name: "; ".join(filter(None, said)) for name, said in remarks.items() if any(said)})
 
 
 def _name(cell: Cell, agent: str) -> str:

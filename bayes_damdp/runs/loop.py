@@ -7,7 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bayes_damdp.agents.approximation import approximation_of
 from bayes_damdp.agents.protocol import check_agent, posterior_in
+from bayes_damdp.agents.refitting import after_pause, pause_times
 from bayes_damdp.planning import Policy, Problem
 from bayes_damdp.planning.keys import agent_key, as_key, world_key
 from bayes_damdp.planning.problem import model_of
@@ -36,17 +38,20 @@ class OverEpisodes:
         told = (self.on(self.structure)[1],) if getattr(agent, "needs_reachable", False) else ()
         return agent.init(self.structure, *told)
 
+    def approximation(self, agent: Any, state: Any) -> str:
+        return approximation_of(agent, state)
+
     def belief(self, agent: Any, state: Any) -> Belief | None:
         return agent.belief(state) if hasattr(agent, "belief") else None
 
     def posterior(self, agent: Any, state: Any) -> Posterior:
         return posterior_in(agent, state)
 
-    def pauses(self, agent: Any, state: Any, length: int) -> list[int]:
-        return agent.pauses(state, length)
+    def pauses(self, agent: Any, state: Any, length: int) -> set[int]:
+        return pause_times(agent, state, length)
 
     def resume(self, agent: Any, state: Any, time: int, key: jax.Array) -> Any:
-        return agent.resume(state, time, key)
+        return after_pause(agent, state, time, key)
 
     def on(self, structure: Structure) -> tuple[jax.Array, Reachable]:
         if structure not in self._restated:

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bayes_damdp.agents.approximation import approximation_of
 from bayes_damdp.agents.factored.protocol import (
     Course,
     Methods,
@@ -16,6 +17,7 @@ from bayes_damdp.agents.factored.protocol import (
     resumed,
 )
 from bayes_damdp.agents.protocol import posterior_in
+from bayes_damdp.agents.refitting import pause_times
 from bayes_damdp.planning.keys import fast, world_key
 from bayes_damdp.planning.stationary.dynamics import move
 from bayes_damdp.planning.stationary.world import FactoredWorld
@@ -75,14 +77,17 @@ class NonEpisodic:
     def regret_kind(self, agent: Any, state: Position) -> str:
         return self.world.regret_kind
 
+    def approximation(self, agent: Any, state: Position) -> str:
+        return approximation_of(agent, state.course.agent)
+
     def belief(self, agent: Any, state: Position) -> Belief | None:
         return agent.belief(self._learned(agent, state.course)) if hasattr(agent, "belief") else None
 
     def posterior(self, agent: Any, state: Position) -> Posterior:
         return posterior_in(agent, self._learned(agent, state.course))
 
-    def pauses(self, agent: Any, state: Position, length: int) -> list[int]:
-        return agent.pauses(state.course.agent, length)
+    def pauses(self, agent: Any, state: Position, length: int) -> set[int]:
+        return pause_times(agent, state.course.agent, length)
 
     def resume(self, agent: Any, state: Position, time: int, key: jax.Array) -> Position:
         return state._replace(course=resumed(agent, state.course, time, key))

@@ -123,8 +123,7 @@ class _Batch:
             self.rows.setdefault(name, []).append(self._by_seed(rows)[:, : stop - start].copy())
 
     def pauses(self, length: int) -> set[int]:
-        pausing = self.arena.compiled and hasattr(self.agent, "pauses")
-        return set(self.arena.pauses(self.agent, self.match.first, length) if pausing else ())
+        return self.arena.pauses(self.agent, self.match.first, length) if self.arena.compiled else set()
 
     def resume(self, time: int) -> None:
         """Let the agent work on the host, a seed at a time."""

@@ -53,6 +53,11 @@ class Match:
         return self.arena.posterior(self.agent, self.first) if keeps else None
 
     @cached_property
+    def approximation(self) -> str:
+        """How the agent's inference or planning is approximate; empty if neither is."""
+        return self.arena.approximation(self.agent, self.first)
+
+    @cached_property
     def record_form(self) -> Any:
         """The pytree structure of what is recorded of that posterior."""
         return jax.tree.structure((self.prior and self.prior.statistics, Concentration(0, 0, 0)))

@@ -10,6 +10,7 @@ from bayes_damdp.agents import saved
 from bayes_damdp.agents.factored.protocol import Course, FactoredAgent, Methods, check_factored_agent, resumed
 from bayes_damdp.agents.factored.psrl import FactoredPSRL
 from bayes_damdp.agents.protocol import posterior_in
+from bayes_damdp.agents.refitting import pause_times
 from bayes_damdp.agents.screen import checked_reward
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.text import PathLike
@@ -87,11 +88,10 @@ class FactoredLearner:
         told, seen = self._progress.told, self.structure.positions(states, self.structure.states)
         arrived = told if self._progress.gap else told._replace(step=told.step._replace(following=seen))
         self._check(arrived, self.step)
-        agent: Any = self.agent
         course = _recorded(arrived, self.step)
         key = jax.random.wrap_key_data(self._progress.key, impl="threefry2x32")
-        if hasattr(agent, "pauses") and self.step in agent.pauses(course.agent, self.step):
-            course = resumed(agent, course, self.step, resume_key(key, self.step))
+        if self.step in pause_times(self.agent, course.agent, self.step):
+            course = resumed(self.agent, course, self.step, resume_key(key, self.step))
         course, actions = _advance(self._methods, course, seen, key, self.step)
         step = Steps(
             seen, np.asarray(actions), np.full_like(told.step.rewards, np.nan), np.full_like(seen, -1)

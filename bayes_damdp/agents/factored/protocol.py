@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bayes_damdp.agents.refitting import after_pause
 from bayes_damdp.errors import InputError
 from bayes_damdp.planning.keys import agent_key
 from bayes_damdp.structure import FactoredStructure, Steps
@@ -20,7 +21,7 @@ class FactoredAgent(Protocol):
     """A learner that never resets, as pure functions of a state that is any JAX pytree.
 
     All but `init` are compiled. As for `Agent`, static methods share compilations, and ``belief``,
-    ``pauses`` and ``resume`` are optional; pauses are counted in steps.
+    ``approximation``, ``pauses`` and ``resume`` are optional; pauses are counted in steps.
     """
 
     def init(self, structure: FactoredStructure) -> Any:
@@ -120,9 +121,9 @@ def caught_up(methods: Methods, course: Course) -> Course:
 
 
 def resumed(agent: Any, course: Course, step: int, key: jax.Array) -> Course:
-    """Return the course after the agent has counted every step and done its work on the host."""
+    """Return the course after the agent has counted every step, and the work on the host is done."""
     course = caught_up(Methods.of(agent), course)
-    return course._replace(agent=agent.resume(course.agent, step, key))
+    return course._replace(agent=after_pause(agent, course.agent, step, key))
 
 
 def check_factored_agent(agent: object, name: str) -> None:
