@@ -9,6 +9,7 @@ import networkx as nx
 import numpy as np
 
 from bayes_damdp.errors import InputError
+from bayes_damdp.structure.classes import Range
 from bayes_damdp.structure.damdp import DAMDP
 from bayes_damdp.structure.labels import digest, text
 from bayes_damdp.structure.reachable import Frontier
@@ -31,7 +32,8 @@ class Numbering(NamedTuple):
 class FlatStructure(Structure):
     """A chain with one node per layer of ``source``, over its listed joint states and legal joint actions.
 
-    No table is shared, and a node's reward is its layer's sum.
+    No table is shared, and a node's reward is its layer's sum. A joint state is terminal if its nodes have
+    all stopped, and that ends every later node.
     """
 
     def __init__(self, source: Structure, frontiers: Sequence[Frontier] | None) -> None:
@@ -49,12 +51,11 @@ class FlatStructure(Structure):
             if cells > MAX_FLAT_CELLS:
                 raise _too_large(f"its tables pass {MAX_FLAT_CELLS:,} cells at layer {layer}")
             key = f"R@layer{layer}"
-            names = (source.wiring.nodes[at].name for at in self.groups[layer])
-            ranges[key] = np.sum(
-                [source.reward_range[source.reward_class[name]] for name in names], 0
-            ).tolist()
+            ranges[key] = self._reward_range(layer)
+            states = [self._label(frontier, row) for row in frontier.rows]
             graph.nodes[layer].update(
-                states=[self._label(frontier, row) for row in frontier.rows],
+                states=states,
+                terminal={states[row]: payoff for row, payoff in self._payoffs(layer).items()},
                 actions=int(counts.max()),
                 legal=np.arange(counts.max()) < counts[:, None],
                 transition_class=f"P@layer{layer}",
@@ -76,7 +77,7 @@ class FlatStructure(Structure):
         wiring, vector = self.source.wiring, np.zeros(self.layout.size)
         values: dict[int, np.ndarray] = {}
         for layer, (frontier, numbering) in enumerate(zip(self.frontiers, self.numberings, strict=True)):
-            table = self.layout.table(vector, self.transition_class[layer])
+            table = self._declared(vector, self.transition_class[layer])
             table[...] = 1
             following = dict(zip(frontier.scope, frontier.rows.T, strict=True))
             for variable in following.keys() & values.keys():
@@ -87,7 +88,7 @@ class FlatStructure(Structure):
                 rows = rows.reshape(*(link.signals for link in wiring.nodes[at].links), -1)
                 context = tuple(read.signal[tuple(values[v] for v in read.variables)] for read in reads)
                 table *= rows[context][..., following[wiring.state[at]]]
-            rewards = self.layout.table(vector, self.reward_class[layer])
+            rewards = self._declared(vector, self.reward_class[layer])
             values = {variable: column[:, None] for variable, column in following.items()}
             for at, state, choices, stride in zip(
                 self.groups[layer], *(a.T[..., None] for a in numbering), strict=True
@@ -97,7 +98,31 @@ class FlatStructure(Structure):
                 rewards += model.vector[model.structure.reward_offsets[at] + cell]
                 decision = wiring.decisions[at]
                 values |= {v: wiring.values(v)[cell] for v in (decision.action, *decision.signals)}
-        return vector
+        return self.layout.completed(vector)
+
+    def _declared(self, vector: np.ndarray, key: str) -> np.ndarray:
+        return self.layout.table(vector, key)[..., *map(slice, self.classes[key].declared_shape)]
+
+    def _reward_range(self, layer: int) -> Range:
+        """Return bounds on the layer's sum. A node may stop beside one that does not, so payoffs count."""
+        source, total = self.source, np.zeros(2)
+        for node in (source.wiring.nodes[at] for at in self.groups[layer]):
+            known = node.payoffs[node.stops] if len(self.groups[layer]) > 1 else ()
+            ends = [*source.reward_range[source.reward_class[node.name]], *known]
+            total += min(ends), max(ends)
+        return float(total[0]), float(total[1])
+
+    def _payoffs(self, layer: int) -> dict[int, float]:
+        """Return the payoff of each terminal joint state, by its row in the frontier."""
+        group, own = self.groups[layer], self.numberings[layer].state
+        if (endings := self.source.endings) is None:
+            return {}
+        stopped = np.full(len(self.source.nodes), -1)
+        stopped[group] = endings.ended_state[group]
+        if not endings.ended(stopped)[group[-1] + 1 :].all():
+            return {}
+        payoffs = endings.payoff(own, group).sum(1)
+        return {row: payoffs[row] for row in np.flatnonzero(~np.isnan(payoffs)).tolist()}
 
     def _number(self, layer: int) -> Numbering:
         wiring, frontier = self.source.wiring, self.frontiers[layer]
