@@ -10,7 +10,7 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.planning.problem import Problem, model_of
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import draw_blocks
-from bayes_damdp.priors import Discrete, Draw
+from bayes_damdp.priors import Discrete, Draw, Jackpot
 from bayes_damdp.priors.draw import reward_distributions
 from bayes_damdp.structure import Structure, arrays
 
@@ -31,6 +31,8 @@ class Draws(NamedTuple):
         Such a reward is taken to be Normal.
     blocks
         What each prior drew.
+    flips
+        The usual value, the prize and its chance, of each reward cell that is a coin flip; elsewhere 0.
     """
 
     vectors: np.ndarray
@@ -38,6 +40,7 @@ class Draws(NamedTuple):
     probabilities: np.ndarray
     values: np.ndarray
     blocks: list[Draw]
+    flips: np.ndarray
 
     def pay(self, draw: int, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Return a reward from each of the given cells of one model."""
@@ -46,7 +49,8 @@ class Draws(NamedTuple):
         listed = self.probabilities[draw].any(-1)[cells]
         if listed.any():
             rewards[listed] = rng.multinomial(1, self.probabilities[draw, cells[listed]]) @ self.values
-        return rewards
+        usual, prize, chance = self.flips[:, draw, cells]
+        return np.where(chance > 0, np.where(rng.random(cells.shape) < chance, prize, usual), rewards)
 
 
 def checked(posterior: Posterior) -> Posterior:
@@ -82,7 +86,7 @@ def fraction(value: float, name: str) -> float:
 
 def draw_width(posterior: Posterior) -> int:
     """Return how many numbers `Draws` holds for one model."""
-    return posterior.layout.size + posterior.layout.rewards * (1 + len(posterior.scheme.values))
+    return posterior.layout.size + posterior.layout.rewards * (4 + len(posterior.scheme.values))
 
 
 def draw_models(posterior: Posterior, draws: int, rng: np.random.Generator) -> Draws:
@@ -95,7 +99,7 @@ def draw_models(posterior: Posterior, draws: int, rng: np.random.Generator) -> D
         )
     vectors, noise = np.zeros((draws, layout.size)), np.full((draws, layout.rewards), np.nan)
     probabilities = np.zeros((draws, layout.rewards, len(scheme.values)))
-    blocks = draw_blocks(posterior.whole, draws, rng)
+    blocks, flips = draw_blocks(posterior.whole, draws, rng), np.zeros((3, *noise.shape))
     for block, drawn, cells, columns in zip(scheme.blocks, blocks, scheme.cells, scheme.columns, strict=True):
         vectors[:, cells] = drawn.cells
         parts = [(cells, drawn.rewards)] if drawn.rewards is not None else []
@@ -104,8 +108,20 @@ def draw_models(posterior: Posterior, draws: int, rng: np.random.Generator) -> D
         for paid, rewards in parts:
             spread = rewards.scale if type(rewards) is Normal else np.sqrt(rewards.variance)
             noise[:, paid] = np.reshape(spread, (draws, -1))
+            if isinstance(rewards, Jackpot):
+                flips[..., paid] = np.reshape([rewards.loc, rewards.prize, rewards.chance], (3, draws, -1))
             if isinstance(rewards, Discrete) and len(columns):
                 rows = np.asarray(rewards.probs, float).reshape(draws, len(paid), -1)
                 probabilities[:, paid[:, None], columns] = rows / rows.sum(-1, keepdims=True)
     own, paid = scheme.placement, scheme.placement[: posterior.structure.layout.rewards]
-    return Draws(vectors[:, own], noise[:, paid], probabilities[:, paid], scheme.values, blocks)
+    here = posterior.structure.layout
+    learned = ~here.fixed[: here.rewards]
+    noise, probabilities = np.where(learned, noise[:, paid], 0), probabilities[:, paid] * learned[:, None]
+    return Draws(
+        here.completed(vectors[:, own]),
+        noise,
+        probabilities,
+        scheme.values,
+        blocks,
+        flips[..., paid] * learned,
+    )

@@ -44,7 +44,7 @@ def predictive_checks(posterior: Posterior, *, draws: int = 400, seed: int = 0) 
         How far the later half of the episodes is from the earlier. It needs ``posterior.episodes``.
 
     A surprise under the prior means that the prior is at odds with the data; under the posterior, that
-    the model's form is. A reward with no listed values is replicated as Normal.
+    the model's form is. A reward that is neither listed nor a coin flip is replicated as Normal.
 
     Returns
     -------
@@ -129,6 +129,11 @@ def _replicate(
     noise = drawn.noise[:, span][:, contexts]
     mean = cells[..., 0] + noise / np.sqrt(np.maximum(count, 1)) * rng.standard_normal(noise.shape)
     squares = noise**2 * rng.gamma(np.maximum(count - 1, 0) / 2, 2, noise.shape)
+    usual, prize, chance = drawn.flips[..., span][..., contexts]
+    if chance.any():
+        share = rng.binomial(count, chance) / np.maximum(count, 1)
+        mean = np.where(chance > 0, usual + share * (prize - usual), mean)
+        squares = np.where(chance > 0, count * share * (1 - share) * (prize - usual) ** 2, squares)
     return Sample(count, mean[..., None], squares)
 
 

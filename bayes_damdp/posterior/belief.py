@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.errors import InputError
@@ -125,8 +126,8 @@ class Belief:
         priors: Priors,
         drawn: np.ndarray | None = None,
     ) -> "Belief":
-        """Bind the priors to the cells of ``layout`` that are ``drawn``, or to all."""
-        blocks, bound = [], []
+        """Bind the priors to the cells of ``layout`` that are ``drawn`` in a learning loop, or to all."""
+        blocks, bound, priors = [], list[Any](), priors if drawn is None else priors.exploring()
         for prior, classes in priors.groups(layout.classes.values()):
             whole = getattr(prior, "per_node", False) or hasattr(prior, "growth")
             block = Block(classes)
@@ -135,6 +136,8 @@ class Belief:
             if block.size:
                 blocks.append(block)
                 bound.append(prior.bind(block))
+                if drawn is not None and on_host(bound[-1]):
+                    bound[-1] = bound[-1].in_loop()
                 if not isinstance(bound[-1], Prior):
                     raise InputError(
                         f"{type(prior).__name__}.bind must return a prior with model, update, sample and mean"
@@ -156,12 +159,32 @@ class Belief:
 
     def count(self, placed: Observations) -> "Belief":
         """Return the belief after observations that were `placed`."""
-        return replace(self, statistics=accumulate(self.statistics, placed, self.scheme.values))
+        counted = replace(self, statistics=accumulate(self.statistics, placed, self.scheme.values))
+        if isinstance(counted.statistics.count, np.ndarray) or not any(
+            hasattr(p, "adapt") for p in self.priors
+        ):
+            return counted
+        after = counted.statistics.count.sum()
+        before = after - (placed.cell >= 0).sum(dtype=after.dtype)
+        # Unlike a conditional, a loop is still skipped when seeds are batched.
+        _, priors = jax.lax.while_loop(
+            lambda carry: carry[0],
+            lambda _: (jnp.array(False), counted.adapted().priors),
+            ((before ^ after) > before, self.priors),
+        )
+        return replace(counted, priors=priors)
+
+    def adapted(self) -> "Belief":
+        """Return the belief in which the priors that ``adapt`` have done so."""
+        pairs = zip(self.priors, self.scheme.divide(self.statistics), strict=True)
+        return replace(self, priors=tuple(p.adapt(seen) if hasattr(p, "adapt") else p for p, seen in pairs))
 
     def refit(self, key: jax.Array, *, in_loop: bool = False) -> "Belief":
         """Run on the host the inference of the priors that need it; ``in_loop``, of those with a growth."""
         priors: list[Any] = list(self.priors)
         for number, seen in enumerate(self.scheme.divide(jax.device_get(self.statistics))):
+            if in_loop and hasattr(priors[number], "adapt"):
+                priors[number] = jax.device_put(jax.device_get(priors[number]).adapt(seen))
             if hasattr(priors[number], "growth" if in_loop else "refit") and seen.count.any():
                 refitted = jax.device_get(priors[number]).refit(seen, jax.random.fold_in(key, number))
                 priors[number] = jax.device_put(refitted) if in_loop else refitted
@@ -185,6 +208,13 @@ class Belief:
 
     def posteriors(self) -> list[Prior]:
         """Return each block's posterior."""
+        return self._remembered if any(map(on_host, self.priors)) else self._updated()
+
+    @cached_property
+    def _remembered(self) -> list[Prior]:
+        return self._updated()
+
+    def _updated(self) -> list[Prior]:
         return [
             prior.update(part)
             for prior, part in zip(self.priors, self.scheme.divide(self.statistics), strict=True)
@@ -208,6 +238,11 @@ class Belief:
         return variance * ~self.structure.layout.fixed
 
 
+def on_host(prior: object) -> bool:
+    """Return whether a prior runs only in NumPy."""
+    return getattr(prior, "on_host", False)
+
+
 def cells_of(drawn: Any) -> Any:
     """Return the cells that a prior's draw stands for."""
     return as_draw(drawn).cells
@@ -216,6 +251,8 @@ def cells_of(drawn: Any) -> Any:
 def _variance(posterior: Any) -> Any:
     if hasattr(posterior, "variance"):
         return posterior.variance()
+    if on_host(posterior):
+        return posterior.sample_many(np.random.default_rng(0), VARIANCE_DRAWS).cells.var(0, ddof=1)
     keys, posterior = jax.random.split(jax.random.key(0), VARIANCE_DRAWS), jax.device_put(posterior)
     return jax.lax.map(lambda key: cells_of(posterior.sample(key)), keys).var(0, ddof=1)
 

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from bayes_damdp.planning.keys import as_key
-from bayes_damdp.posterior.belief import Belief
+from bayes_damdp.posterior.belief import Belief, on_host
 from bayes_damdp.priors import Chains, Draw
 from bayes_damdp.priors.draw import as_draw, map_parameters
 from bayes_damdp.structure import arrays
@@ -17,6 +17,24 @@ def generator(seed: Any) -> np.random.Generator:
     if isinstance(seed, jax.Array):
         return np.random.default_rng(np.asarray(jax.random.key_data(as_key(seed))))
     return np.random.default_rng(arrays.whole(seed, "the seed"))
+
+
+def draw_once(belief: Belief, key: jax.Array) -> list[Draw]:
+    """Return one draw of each block."""
+    parts = belief.posteriors()
+    drawn = jax.device_get(_sample([None if on_host(part) else part for part in parts], key))
+    return [
+        draw or part.sample(jax.random.fold_in(key, at))
+        for at, (part, draw) in enumerate(zip(parts, drawn, strict=True))
+    ]
+
+
+@jax.jit
+def _sample(parts: list[Any], key: jax.Array) -> list[Draw | None]:
+    return [
+        None if part is None else as_draw(part.sample(jax.random.fold_in(key, at)))
+        for at, part in enumerate(parts)
+    ]
 
 
 def draw_blocks(

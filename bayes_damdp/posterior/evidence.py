@@ -4,6 +4,7 @@ import pandas as pd
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.posterior.belief import Belief, Scheme
+from bayes_damdp.posterior.support import log_resolutions
 from bayes_damdp.priors import Block, Priors
 
 
@@ -22,5 +23,7 @@ def log_evidence(counted: Belief, priors: Priors) -> pd.Series:
                 f"{type(prior).__name__} has no closed-form evidence for class {block.classes[0].key!r}: "
                 "compare models with az.compare instead"
             )
-        evidence[" + ".join(table.key for table in block.classes)] = one.log_evidence(statistics)
+        evidence[" + ".join(table.key for table in block.classes)] = one.log_evidence(
+            statistics
+        ) - log_resolutions(one, block, statistics)
     return pd.Series(evidence, name="log_evidence").rename_axis("class")

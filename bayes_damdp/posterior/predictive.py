@@ -59,7 +59,10 @@ class Models:
             elif key in self.rewards:
                 with jax.enable_x64(True):
                     terms = reward_log_likelihood(map_parameters(_wide, self.rewards[key]), *self.seen[key])
-                total += np.asarray(terms).reshape(self.count, -1).sum(1)
+                terms = np.asarray(terms) - self.seen[key][0].count * is_discrete(
+                    self.rewards[key]
+                ) * log_resolution(table)
+                total += terms.reshape(self.count, -1).sum(1)
         return total
 
     def replicate(self, table: TableClass, rng: np.random.Generator) -> np.ndarray | None:

@@ -12,6 +12,7 @@ from bayes_damdp.priors.hierarchical import Hierarchical
 from bayes_damdp.priors.inferred import NumPyro
 from bayes_damdp.priors.known import Known
 from bayes_damdp.priors.normal import Normal, NormalInverseGamma
+from bayes_damdp.priors.pooled import Jackpot, PooledRewards, PooledRows
 from bayes_damdp.priors.protocol import Declaration, Prior
 from bayes_damdp.priors.regression import Regression
 from bayes_damdp.priors.statistics import Statistics
@@ -27,12 +28,15 @@ __all__ = [
     "Discrete",
     "Draw",
     "Hierarchical",
+    "Jackpot",
     "Known",
     "Labelled",
     "Normal",
     "NormalInverseGamma",
     "NotConverged",
     "NumPyro",
+    "PooledRewards",
+    "PooledRows",
     "Prior",
     "Priors",
     "Regression",

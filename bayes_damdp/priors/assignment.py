@@ -14,6 +14,7 @@ from bayes_damdp.priors.dirichlet import Dirichlet
 from bayes_damdp.priors.hierarchical import Hierarchical
 from bayes_damdp.priors.known import Known
 from bayes_damdp.priors.normal import Normal, NormalInverseGamma
+from bayes_damdp.priors.pooled import PooledRewards, PooledRows
 from bayes_damdp.priors.protocol import Declaration
 from bayes_damdp.priors.regression import Regression
 from bayes_damdp.structure import TableClass
@@ -30,9 +31,12 @@ BUILT_IN: dict[str, Any] = {
         Known,
         Normal,
         NormalInverseGamma,
+        PooledRewards,
+        PooledRows,
         Regression,
     )
 }
+_EXPLORING: dict[type, Declaration] = {PooledRows: PooledRows(True), PooledRewards: PooledRewards(True)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +46,9 @@ class Priors:
     Parameters
     ----------
     transition
-        For transitions and for the roots' initial states.
+        For transitions and for the roots' initial states. The default is `PooledRows`.
     reward
-        For rewards. The default is scaled to the structure's ``reward_range``.
+        For rewards. The default is `PooledRewards`.
     by_class
         Exceptions, by class key or by the name of any node in the class. Where the prior would suit both
         a node's transitions and its rewards, write ``"P@node"`` or ``"R@node"``.
@@ -66,6 +70,15 @@ class Priors:
                 raise InputError(
                     f"the prior for {name!r} must be one such as bd.priors.Dirichlet(), not {prior!r}"
                 )
+
+    def exploring(self) -> "Priors":
+        """Return the priors as an agent holds them: the pooled ones keep what was never tried uncertain."""
+
+        def held(prior: Declaration) -> Declaration:
+            return _EXPLORING.get(type(prior), prior)
+
+        by_class = {key: held(prior) for key, prior in self.by_class.items()}
+        return Priors(held(self.transition), held(self.reward), by_class)
 
     def keyed(self, structure: Any) -> "Priors":
         """Return the priors with each node's name in ``by_class`` replaced by the key of its class."""
@@ -120,6 +133,8 @@ class Priors:
                 alike = family(table), repr(table.definition)
             elif getattr(prior, "pooled", False) or getattr(prior, "shares", False):
                 alike = ()
+            elif isinstance(prior, PooledRows):
+                alike = (prior.batch(table),)
             groups.setdefault((id(prior), *alike), (prior, []))[1].append(table)
         return list(groups.values())
 
@@ -167,9 +182,9 @@ def _by_member(classes: Iterable[TableClass]) -> dict[str, list[TableClass]]:
 def _kind(prior: Any) -> str | None:
     """Return the one kind of table that a prior is for, if its type tells."""
     prior = prior.base if isinstance(prior, Hierarchical) else prior
-    if isinstance(prior, Categorical | Normal | NormalInverseGamma):
+    if isinstance(prior, Categorical | Normal | NormalInverseGamma | PooledRewards):
         return "reward"
-    return "transition" if isinstance(prior, Dirichlet) else None
+    return "transition" if isinstance(prior, Dirichlet | PooledRows) else None
 
 
 def _prior_to_json(prior: Any, classes: Sequence[TableClass]) -> dict[str, Any]:

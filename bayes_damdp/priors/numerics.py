@@ -63,17 +63,23 @@ def host_dirichlet(rng: np.random.Generator, concentration: np.ndarray, count: i
 
 
 def add_at(index: Any, values: Any, size: int) -> Any:
-    """Sum ``values`` into ``size`` places. Their last axes are those of ``index``, and the others are kept."""
+    """Sum ``values`` into ``size`` places. Their last axes are those of ``index``; the rest stay."""
     xp, leading = namespaces(index, values)[0], values.shape[: values.ndim - index.ndim]
     values = xp.broadcast_to(values, (*leading, *index.shape)).reshape(math.prod(leading), index.size)
     if xp is jnp:
         return jax.ops.segment_sum(values.T, index.ravel(), size).T.reshape(*leading, size)
     places = index.ravel() + size * np.arange(len(values))[:, None]
-    return np.bincount(places.ravel(), values.ravel(), size * len(values)).astype(float).reshape(*leading, size)
+    return (
+        np.bincount(places.ravel(), values.ravel(), size * len(values)).astype(float).reshape(*leading, size)
+    )
 
 
 def choose(rng: np.random.Generator, weights: np.ndarray, count: int) -> np.ndarray:
     """Return ``count`` draws of a position in each row of ``weights``, by draw and row."""
     rows, below = np.arange(len(weights)), weights.cumsum(1)
-    found = (below / below[:, -1:] + rows[:, None]).ravel().searchsorted(rng.random((count, len(rows))) + rows, "right")
+    found = (
+        (below / below[:, -1:] + rows[:, None])
+        .ravel()
+        .searchsorted(rng.random((count, len(rows))) + rows, "right")
+    )
     return np.minimum(found - rows * weights.shape[1], weights.shape[1] - 1)

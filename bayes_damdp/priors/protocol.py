@@ -34,6 +34,13 @@ class Prior(Protocol):
         shapes must not change.
     ``approximation``
         Text that says how the posterior is approximate, for the attributes of ArviZ's groups.
+    ``loop_approximation``
+        The same for what is approximate only in learning loops, for a result's ``approximations``.
+    ``adapt(statistics)``
+        The prior with its hyperparameters inferred afresh, as a pytree of the same shapes. It is compiled
+        into learning loops, which call it each time the number of observations doubles.
+    ``on_host = True``
+        Its methods need NumPy arrays. Learning loops then carry the prior that its ``in_loop()`` returns.
     """
 
     def model(self, observations: Observations) -> jax.Array:

@@ -7,15 +7,14 @@ import jax
 
 from bayes_damdp.agents.factored.replanning import Plan
 from bayes_damdp.agents.psgrl import Bayesian
+from bayes_damdp.planning import plans_exactly
 from bayes_damdp.planning.stationary import fitted
-from bayes_damdp.planning.stationary.bellman import bellman, fits
+from bayes_damdp.planning.stationary.bellman import bellman
 from bayes_damdp.planning.stationary.dynamics import random_values
 from bayes_damdp.posterior import Belief, Posterior, starting_from
 from bayes_damdp.priors import Priors
 from bayes_damdp.structure import FactoredStructure, Steps
 
-EXACT_CELLS = 4_000_000
-"""The most cells in one backup for which each drawn model is solved exactly: about 13 machines."""
 PARTICLES = 256
 
 
@@ -41,7 +40,7 @@ class FactoredPSRL:
 
     def init(self, structure: FactoredStructure) -> Sampling:
         belief = starting_from(structure, self.priors).belief()
-        if fits(structure, EXACT_CELLS) or len(structure.variables) == 2:
+        if plans_exactly(structure):
             return Sampling(belief, Plan.first(structure))
         return Sampling(belief, fitted.first_cloud(structure, jax.random.key(0), PARTICLES))
 
@@ -60,6 +59,10 @@ class FactoredPSRL:
     @staticmethod
     def update(state: Sampling, steps: Steps) -> Sampling:
         return state._replace(belief=state.belief.observe(steps))
+
+    @staticmethod
+    def approximation(state: Sampling) -> str | None:
+        return None if isinstance(state.plan, Plan) else "drawn models are planned by fitted value iteration"
 
     @staticmethod
     def belief(state: Sampling) -> Belief:

@@ -1,0 +1,286 @@
+"""Dirichlet rows around shared bases: the model, its variational posterior, and draws from that.
+
+For each class, an axis and a ``strength`` are drawn from lists. Each group of rows along that axis has a
+base, over next states or over steps (see `Groups`), and a strength of its own from a list::
+
+    base ~ Dirichlet(base_strength * prior)        row ~ Dirichlet(strength * base + floor / width)
+
+The rows are integrated out. Given the axis and the strength, a base's posterior is approximated by a
+Dirichlet that counts, in place of the observations, how many of them the rows are expected to have drawn
+from it: the tables of the Chinese restaurant process (MacKay and Peto, 1995; Teh and others, 2006). That is
+exact when the strength is very small or very large, and gives a lower bound on the evidence in between.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+
+from bayes_damdp.priors.numerics import add_at, choose, namespaces
+from bayes_damdp.priors.pooled.groups import Groups, from_tails, places, with_tails
+
+REFINEMENTS = 4
+"""Fixed-point steps on the host. Compiled code takes none, and so counts each entry seen as one table."""
+AT_ONCE = 4_000_000
+"""The most numbers in an array while several strengths are tried together."""
+NEGLIGIBLE = 1e-12
+TINY = 1e-30
+
+
+class Counts(NamedTuple):
+    """Observed entries: each line's ``row``, and along the last axis its outcomes and their counts."""
+
+    row: Any
+    outcome: Any
+    count: Any
+
+    @classmethod
+    def of(cls, matrix: Any) -> "Counts":
+        """Return a matrix's entries: all of them under JAX, and otherwise those that are not 0."""
+        if isinstance(matrix, jax.Array):
+            return cls(jnp.arange(len(matrix)), jnp.arange(matrix.shape[1])[None], 1.0 * matrix)
+        row, outcome = np.nonzero(matrix)
+        return cls(row, outcome[:, None], matrix[row, outcome, None].astype(float))
+
+
+class Fit(NamedTuple):
+    """The posterior of everything but the rows, and the evidence of each class.
+
+    Attributes
+    ----------
+    weights
+        By strength, class and axis, the probability of that strength and axis.
+    frame
+        By strength and group, the probability that its rows follow it rather than its twin.
+    tables
+        By strength, group and column, what the rows add to the concentration of the base.
+    evenness
+        By strength, base strength and group, the probability of that base strength.
+    """
+
+    weights: Any
+    frame: Any
+    tables: Any
+    evenness: Any
+    log_evidence: Any
+
+
+class Hierarchy(NamedTuple):
+    """The prior: ``log_prior`` is by strength, class and axis."""
+
+    groups: Groups
+    strengths: Any
+    base_strengths: Any
+    floor: Any
+    log_prior: Any
+
+    @classmethod
+    def of(
+        cls,
+        groups: Groups,
+        strengths: np.ndarray,
+        weights: np.ndarray,
+        base_strengths: np.ndarray,
+        floor: float = 0,
+    ) -> "Hierarchy":
+        """Return the prior with ``weights`` on the strengths. Axes and base strengths are equally likely."""
+        tried = np.zeros((groups.group_owner.max() + 1, groups.axis.max() + 2))
+        tried[groups.group_owner, groups.axis] = 1
+        prior = weights[:, None, None] * tried[:, :-1]
+        with np.errstate(divide="ignore"):
+            log_prior = np.log(prior / prior.sum((0, 2), keepdims=True))
+        return cls(groups, strengths, base_strengths, np.float64(floor), log_prior)
+
+    def model(self) -> jax.Array:
+        """Declare the NumPyro model of the rows, and return them padded to one width."""
+        groups, (_, classes, axes) = jax.tree.map(jnp.asarray, self.groups), self.log_prior.shape
+        logits = np.moveaxis(self.log_prior, 1, 0).reshape(classes, -1)
+        strength, axis = jnp.divmod(
+            numpyro.sample("strength_and_axis", dist.Categorical(logits=logits).to_event(1)), axes
+        )
+        numbers = jnp.arange(len(groups.twin))
+        heads = numpyro.sample("frame", dist.Bernoulli(jnp.full(len(numbers), 0.5)).to_event(1))
+        followed = numbers == jnp.where(
+            heads[jnp.minimum(numbers, groups.twin)], *_ends(numbers, groups.twin)
+        )
+        equal = jnp.zeros((len(numbers), len(self.base_strengths)))
+        evenness = jnp.asarray(self.base_strengths)[
+            numpyro.sample("base_strength", dist.Categorical(logits=equal).to_event(1))
+        ]
+        bases = numpyro.sample(
+            "bases", dist.Dirichlet(jnp.maximum(evenness[:, None] * groups.prior, TINY)).to_event(1)
+        )
+        bases = jnp.where(groups.axis[:, None] > 0, bases, groups.prior)
+        active = followed & (groups.axis == axis[groups.group_owner])
+        weights = active[groups.group] * jnp.asarray(self.strengths)[strength[groups.owner], None]
+        concentration = jnp.maximum(self._mixed(bases, weights, self.floor), TINY)
+        return numpyro.sample("probabilities", dist.Dirichlet(concentration).to_event(1))
+
+    def fit(self, counts: Counts) -> Fit:
+        """Return the posterior given counts, as NumPy or JAX arrays."""
+        (xp, special), groups = namespaces(self, counts), self.groups
+        size = max(counts.count.size * groups.group.shape[1], groups.prior.size)
+        batches = 1 if xp is jnp else min(-(-size * len(self.strengths) // AT_ONCE), len(self.strengths))
+        parts = [self._bound(counts, strengths) for strengths in xp.array_split(self.strengths, batches)]
+        tables, evenness, own = map(xp.concatenate, zip(*parts, strict=True))
+        other = own[:, groups.twin]
+        # A group and its twin each carry half of the evidence that they have between them.
+        shares = (xp.logaddexp(own, other) - np.log(2)) / (1 + (groups.twin != xp.arange(len(groups.twin))))
+        _, classes, axes = self.log_prior.shape
+        totals = add_at(
+            groups.group_owner * axes + xp.maximum(groups.axis, 0),
+            shares * (groups.axis >= 0),
+            classes * axes,
+        )
+        joint = self.log_prior + totals.reshape(-1, classes, axes)
+        evidence = special.logsumexp(joint, axis=(0, 2))
+        frame = xp.where(groups.twin == xp.arange(len(groups.twin)), 1, special.expit(own - other))
+        return Fit(xp.exp(joint - evidence[:, None]), frame, tables, evenness, evidence)
+
+    def _bound(self, counts: Counts, strengths: Any) -> tuple[Any, Any, Any]:
+        """Return, for each strength, the tables, the evenness, and each group's bound on its log evidence."""
+        (xp, special), groups, count = namespaces(self, counts), self.groups, counts.count
+        shape, steps, learned = groups.prior.shape, len(groups.steps), groups.axis[:, None] > 0
+        group, offset = groups.group[counts.row].T, groups.offset[counts.row].T
+        strength, width = strengths[:, None, None, None], groups.width[counts.row, None]
+        at = places(shape, steps, group[..., None], offset[..., None], width, counts.outcome)
+
+        def seated(bases: Any, per_mass: Any) -> Any:
+            masses = add_at(at, per_mass, (shape[0] + 2 * steps) * shape[1])
+            return learned * bases * from_tails(masses, shape, steps)
+
+        tables = seated(groups.prior, (count > 0) / with_tails(groups.prior, steps)[at][None])
+        for refinements in reversed(range(1 + REFINEMENTS * (xp is np))):
+            evenness, bases, of_bases = self._bases(tables)
+            pseudo = xp.maximum(strength * with_tails(bases, steps)[:, at] + self.floor / width, TINY)
+            if refinements:
+                tables = seated(bases, strength * (special.digamma(pseudo + count) - special.digamma(pseudo)))
+        entries = _log_rising(pseudo, count).sum(-1)
+        rows = _log_rising(
+            strengths[:, None] + self.floor, add_at(counts.row, count.sum(-1), len(groups.owner))
+        )
+        of_rows = add_at(group, entries, shape[0]) - add_at(
+            groups.group.T, xp.stack([rows] * len(group), 1), shape[0]
+        )
+        return tables, evenness, of_rows + of_bases
+
+    def _bases(self, tables: Any) -> tuple[Any, Any, Any]:
+        """Return the evenness, the bases' geometric means where they have tables, and their evidence."""
+        (xp, special), prior, count = namespaces(self, tables), self.groups.prior, len(self.groups.prior)
+        if xp is np:  # most columns have no table
+            group, column = np.nonzero(tables.any(0))
+            used, own = tables[:, group, column, None], prior[group, column, None]
+        else:
+            group, used, own = jnp.arange(count), tables, prior
+        totals, given = tables.sum(-1), self.base_strengths[:, None]
+        each = _log_rising(xp.maximum(given[..., None] * own, TINY), used[:, None]).sum(-1)
+        joint = add_at(group, each, count) - _log_rising(given, totals[:, None]) - np.log(len(given))
+        evidence = special.logsumexp(joint, axis=1)
+        evenness = xp.exp(joint - evidence[:, None])
+        usual = xp.exp((evenness * xp.log(given)).sum(1))
+        log_base = special.digamma(xp.maximum(usual[:, group, None] * own + used, TINY))
+        log_base -= special.digamma(usual + totals)[:, group, None]
+        if xp is np:
+            bases = np.tile(prior * (self.groups.axis[:, None] <= 0), (len(tables), 1, 1))
+            bases[:, group, column] = np.exp(log_base[..., 0])
+        else:
+            bases = jnp.where(self.groups.axis[:, None] > 0, jnp.exp(log_base), prior)
+        return evenness, bases, evidence - add_at(group, (used * log_base).sum(-1), count)
+
+    def concentration(self, fit: Fit, visits: Any = None) -> tuple[Any, Any]:
+        """Return the rows' expected prior concentration, and 1.
+
+        With each row's ``visits``, both are divided by the posterior's total concentration, so that the first
+        plus the second times the counts is the posterior mean.
+        """
+        (xp, _), groups = namespaces(self, fit), self.groups
+        chance = fit.weights[:, groups.group_owner, groups.axis] * fit.frame * (groups.axis >= 0)
+        share, totals = (chance + TINY) / (chance + TINY).sum(0), fit.tables.sum(-1)
+        per_table = (fit.evenness / (self.base_strengths[:, None] + totals[:, None])).sum(1)
+        bases = ((share * per_table)[..., None] * fit.tables).sum(0)
+        bases += (share * xp.maximum(1 - per_table * totals, 0)).sum(0)[:, None] * groups.prior
+        strength, links = self.strengths[:, None, None], chance[:, groups.group]
+        if visits is not None:
+            links = links / (strength + self.floor + visits[:, None])
+        scale = links.sum((0, 2))[:, None]
+        return self._mixed(bases, (strength * links).sum(0), self.floor * scale), scale
+
+    def _mixed(self, bases: Any, weights: Any, floor: Any) -> Any:
+        """Return for each row its bases summed with ``weights`` by link, and the floor spread evenly."""
+        (xp, _), groups = namespaces(bases, weights), self.groups
+        flat, width = with_tails(bases, len(groups.steps)), groups.width[:, None]
+        outcome, rows = np.arange(bases.shape[1] if xp is jnp else width.max(), dtype=np.int32), floor / width
+        for group, offset, weight in zip(groups.group.T, groups.offset.T, weights.T, strict=True):
+            if xp is jnp or weight.max() > NEGLIGIBLE:
+                at = places(bases.shape, len(groups.steps), group[:, None], offset[:, None], width, outcome)
+                rows = rows + weight[:, None] * flat[at]
+        return rows * (outcome < width)
+
+    def draw(self, fit: Fit, counts: Counts, rng: np.random.Generator, draws: int) -> "Drawn":
+        """Draw from the posterior, on the host."""
+        groups, (_, classes, axes) = self.groups, fit.weights.shape
+        level, axis = np.divmod(choose(rng, np.moveaxis(fit.weights, 1, 0).reshape(classes, -1), draws), axes)
+        numbers = np.arange(len(groups.twin))
+        first, second = _ends(numbers, groups.twin)
+        heads = rng.random((draws, len(numbers))) < fit.frame[level[:, groups.group_owner], numbers]
+        active = (numbers == np.where(heads[:, first], first, second)) & (
+            groups.axis == axis[:, groups.group_owner]
+        )
+        group, draw = np.nonzero(active.T)  # by group, so that those of steps still come first
+        bases, learned = groups.prior[group], groups.axis[group] > 0
+        own = level[draw, groups.group_owner[group]][learned], group[learned]
+        evenness = self.base_strengths[choose(rng, fit.evenness[own[0], :, own[1]], 1)[0]]
+        bases[learned] = _dirichlet(rng, evenness[:, None] * bases[learned] + fit.tables[own])
+        slots, steps = np.zeros(active.shape, np.intp), int((group < len(groups.steps)).sum())
+        slots[draw, group] = np.arange(len(group))
+        link = np.arange(len(groups.owner)), active[:, groups.group].argmax(-1)
+        slot, width = np.take_along_axis(slots, groups.group[link], 1), groups.width[:, None]
+        outcome, strength = np.arange(width.max()), self.strengths[level]
+        at = places(bases.shape, steps, slot[..., None], groups.offset[link][..., None], width, outcome)
+        rows = with_tails(bases * strength[draw, groups.group_owner[group], None], steps).take(at)
+        if self.floor:
+            rows += self.floor / width
+        rows *= (rows > NEGLIGIBLE) & (outcome < width)  # a Gamma draw is quick where its shape is 0
+        rows[:, counts.row[:, None], counts.outcome] += counts.count
+        by_step = add_at(groups.owner, 1.0 * (slot < steps), classes) / np.maximum(
+            np.bincount(groups.owner, None, classes), 1
+        )
+        return Drawn(_dirichlet(rng, rows), strength, axis, by_step)
+
+    def log_density(self, strength: np.ndarray, axis: np.ndarray | int) -> np.ndarray:
+        """Return the log prior probability of drawn strengths and axes, by draw and class."""
+        return self.log_prior[self.strengths.searchsorted(strength), np.arange(strength.shape[1]), axis]
+
+
+class Drawn(NamedTuple):
+    """By draw: the padded rows; and each class's strength, axis, and share of rows that follow steps."""
+
+    rows: np.ndarray
+    strength: np.ndarray
+    axis: np.ndarray
+    by_step: np.ndarray
+
+
+def _log_rising(start: Any, steps: Any) -> Any:
+    """Return the logarithm of start (start + 1) ... (start + steps - 1)."""
+    xp, special = namespaces(start, steps)
+    return xp.where(steps > 0, special.gammaln(start + steps) - special.gammaln(start), 0)
+
+
+def _ends(group: Any, twin: Any) -> tuple[Any, Any]:
+    xp, _ = namespaces(group, twin)
+    return xp.minimum(group, twin), xp.maximum(group, twin)
+
+
+def _dirichlet(rng: np.random.Generator, concentration: np.ndarray) -> np.ndarray:
+    """Draw along the last axis. Gammas' proportions do not depend on their sum, so underflows are redrawn."""
+    weights = rng.standard_gamma(concentration)
+    totals = np.einsum("...i->...", weights)
+    while (lost := totals < 1e-280).any():
+        weights[lost] = again = rng.standard_gamma(concentration[lost])
+        totals[lost] = again.sum(-1)
+    weights /= totals[..., None]
+    return weights

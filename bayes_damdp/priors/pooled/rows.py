@@ -1,0 +1,180 @@
+"""The default prior for transitions."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayes_damdp.priors.block import Block
+from bayes_damdp.priors.dirichlet import Dirichlet, observe_transitions
+from bayes_damdp.priors.draw import Draw, by_class, one_draw
+from bayes_damdp.priors.numerics import namespaces
+from bayes_damdp.priors.pooled.groups import Groups
+from bayes_damdp.priors.pooled.hierarchy import Counts, Fit, Hierarchy
+from bayes_damdp.priors.statistics import Statistics
+from bayes_damdp.structure import Observations, TableClass
+
+STRENGTHS = 3.0 ** np.arange(-4, 9)
+BASE_STRENGTHS = 4.0 ** np.arange(5)
+EXPLORING_STRENGTHS = 4.0 ** np.arange(-2, 2)
+EXPLORING_FLOOR = 0.01
+"""Pseudo-observations that an agent spreads evenly over each row, so that no next state is written off."""
+
+
+class PooledRows(NamedTuple):
+    """Transition rows that learn, class by class, what they resemble and how closely.
+
+    ``row ~ Dirichlet(strength * base)``. Rows that differ only along one axis of the table share a base:
+    the same state's other actions, say, or the same action in other states. Where that axis has the next
+    state's labels, the base may be over steps up and down the list of labels. Or rows resemble nothing, and
+    the base is even. A small strength makes rows sparse, and a large one makes them equal to their base.
+
+    ArviZ shows each class's ``transition_strength``; ``pooled_axis``, counted from 1, or 0 for none; and
+    ``pooled_by_step``, the share of rows whose base is over steps.
+
+    Parameters
+    ----------
+    explore
+        Whether to keep rows that were seldom tried uncertain, however alike the others are: a base is then
+        worth at most four observations. Agents always set this.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> bd.Priors().transition
+    PooledRows(explore=False)
+    """
+
+    explore: bool = False
+
+    @staticmethod
+    def batch(table: TableClass) -> int:
+        """Rows are padded to the widest in their block, so only those of like width share one."""
+        return (max(table.outcomes, 16) - 1).bit_length()
+
+    def bind(self, block: Block) -> "SharedRows":
+        block.require("transition", self)
+        strengths = EXPLORING_STRENGTHS if self.explore else STRENGTHS
+        weights = 1 / (1 + (np.log(strengths) / 4) ** 2)
+        hierarchy = Hierarchy.of(
+            Groups.of_rows(block), strengths, weights, BASE_STRENGTHS, EXPLORING_FLOOR * self.explore
+        )
+        return SharedRows(block, hierarchy, Counts.of(np.zeros((0, 1))), None)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class SharedRows:
+    """`PooledRows` on a block, with what it has observed. It runs on the host."""
+
+    block: Block = field(metadata={"static": True})
+    hierarchy: Hierarchy
+    counts: Counts
+    fitted: Fit | None
+
+    on_host = True
+    approximation = "the bases that transition rows share have a variational posterior"
+
+    def model(self, observations: Observations) -> jax.Array:
+        matrices = _unpadded(self.hierarchy.model(), self._shapes)
+        observe_transitions(matrices, observations)
+        return jnp.concatenate([rows.ravel() for rows in matrices])
+
+    def update(self, statistics: Statistics) -> "SharedRows":
+        counts = Counts.of(_padded(statistics.count, self._shapes))
+        return replace(self, counts=counts, fitted=self.hierarchy.fit(counts))
+
+    def sample(self, key: jax.Array) -> Draw:
+        return one_draw(self, key)
+
+    def mean(self) -> np.ndarray:
+        row, outcome, count = self.counts
+        visits = np.bincount(row, count[:, 0], len(self.hierarchy.groups.owner))
+        rows, weight = self.hierarchy.concentration(self._fit, visits)
+        rows[row[:, None], outcome] += weight[row] * count
+        return self._cells(rows)
+
+    def sample_many(self, rng: np.random.Generator, count: int) -> Draw:
+        drawn = self.hierarchy.draw(self._fit, self.counts, rng, count)
+        parameters = by_class(
+            self.block,
+            transition_strength=drawn.strength,
+            pooled_axis=drawn.axis,
+            pooled_by_step=drawn.by_step,
+        )
+        return Draw(self._cells(drawn.rows), None, parameters)
+
+    def log_evidence(self, statistics: Statistics) -> float:
+        return float(self.update(statistics)._fit.log_evidence.sum())
+
+    def log_prior(self, draw: Draw) -> np.ndarray:
+        drawn = (draw.parameters[name].values for name in ("transition_strength", "pooled_axis"))
+        return self.hierarchy.log_density(*drawn).sum(1)
+
+    def in_loop(self) -> "AdaptiveRows":
+        unobserved = Statistics(np.zeros(self.block.size), None, None, None)
+        return AdaptiveRows(self.hierarchy, Dirichlet(list(map(np.empty, self._shapes)))).adapt(unobserved)
+
+    @property
+    def _fit(self) -> Fit:
+        return self.hierarchy.fit(self.counts) if self.fitted is None else self.fitted
+
+    @property
+    def _shapes(self) -> list[tuple[int, ...]]:
+        return [rows.shape for rows in self.block.rows(self.block.kept)]
+
+    def _cells(self, padded: np.ndarray) -> np.ndarray:
+        parts = [rows.reshape(*rows.shape[:-2], -1) for rows in _unpadded(padded, self._shapes)]
+        return parts[0] if len(parts) == 1 else np.concatenate(parts, -1)
+
+
+class AdaptiveRows(NamedTuple):
+    """`PooledRows` in a compiled loop: Dirichlet rows with the concentration last expected of them."""
+
+    hierarchy: Hierarchy
+    rows: Dirichlet
+
+    approximation = "what transition rows share is estimated afresh each time the observations double"
+
+    def adapt(self, statistics: Statistics) -> "AdaptiveRows":
+        shapes = [rows.shape for rows in self.rows.concentration]
+        fit = self.hierarchy.fit(Counts.of(_padded(statistics.count, shapes)))
+        return self._replace(rows=Dirichlet(_unpadded(self.hierarchy.concentration(fit)[0], shapes)))
+
+    def model(self, observations: Observations) -> jax.Array:
+        return self.rows.model(observations)
+
+    def update(self, statistics: Statistics) -> "AdaptiveRows":
+        return self._replace(rows=self.rows.update(statistics))
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        return self.rows.sample(key)
+
+    def mean(self) -> jax.Array:
+        return self.rows.mean()
+
+    def variance(self) -> jax.Array:
+        return self.rows.variance()
+
+
+def _padded(cells: Any, shapes: list[tuple[int, ...]]) -> Any:
+    """Return a vector of matrices with these shapes as one matrix, with zeros after the shorter rows."""
+    xp, width = namespaces(cells)[0], max(shape[1] for shape in shapes)
+    parts = xp.split(cells, np.cumsum(np.prod(shapes, 1))[:-1])
+    return xp.concatenate(
+        [_fitted(part.reshape(shape), width) for part, shape in zip(parts, shapes, strict=True)]
+    )
+
+
+def _unpadded(padded: Any, shapes: list[tuple[int, ...]]) -> list[Any]:
+    parts = namespaces(padded)[0].split(padded, np.cumsum([shape[0] for shape in shapes])[:-1], -2)
+    return [_fitted(part, shape[1]) for part, shape in zip(parts, shapes, strict=True)]
+
+
+def _fitted(rows: Any, width: int) -> Any:
+    """Cut rows to a width, or fill them to it with zeros."""
+    if rows.shape[-1] >= width:
+        return rows[..., :width]
+    return namespaces(rows)[0].pad(rows, [(0, 0)] * (rows.ndim - 1) + [(0, width - rows.shape[-1])])
