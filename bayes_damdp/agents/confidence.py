@@ -1,6 +1,7 @@
 """The confidence sets of the graph paper's Appendix D.1, for NumPy or JAX arrays.
 
 The widths are equations 22 and 23. The paper's rewards lie in [0, 1]; `noise_width` is for those that stray.
+For all the sets to hold at once, divide ``delta`` among the classes, as equations 31 and 32 do.
 """
 
 from typing import Any, NamedTuple
@@ -27,25 +28,19 @@ class Sizes(NamedTuple):
         The number of a member's parents, d.
     members
         The number of nodes in the class, m.
-    classes
-        The number of classes, which share the probability of a miss as in equations 31 and 32.
     """
 
     outcomes: Any
     pairs: Any
     parents: Any
     members: Any
-    classes: Any = 1
 
 
 def class_sizes(structure: Structure) -> dict[str, Sizes]:
     """Return the sizes of every class, by key."""
     pairs = max(node.legal.size for node in structure.nodes.values())
-    classes = len(structure.classes)
     return {
-        key: Sizes(
-            table.outcomes, pairs, len(structure.parents[table.members[0]]), len(table.members), classes
-        )
+        key: Sizes(table.outcomes, pairs, len(structure.parents[table.members[0]]), len(table.members))
         for key, table in structure.classes.items()
     }
 
@@ -62,7 +57,7 @@ def transition_width(visits: Any, episode: Any, sizes: Sizes, delta: Any = 0.05)
     0.773
     """
     xp = _namespace(visits)
-    spread = sizes.outcomes * xp.log(2 / delta * sizes.classes)
+    spread = sizes.outcomes * xp.log(2 / delta)
     spread = spread + 2 * sizes.parents * _confidence(xp, episode, sizes, delta)
     return xp.sqrt(2 * spread / xp.maximum(visits, 1))
 
@@ -110,7 +105,7 @@ def rewards_seen(statistics: Statistics, layout: Layout) -> tuple[Statistics, tu
 
 
 def _confidence(xp: Any, episode: Any, sizes: Sizes, delta: Any) -> Any:
-    return xp.log(sizes.pairs / delta * sizes.members * sizes.classes * episode)
+    return xp.log(sizes.pairs / delta * sizes.members * episode)
 
 
 def _namespace(visits: Any) -> Any:

@@ -33,10 +33,11 @@ class ConfidenceSets(NamedTuple):
     def _model(self) -> jax.Array:
         """Return the highest rewards, and the empirical rows with half their radius added to their sum."""
         visits, layout = self.tally.visits(), self.tally.structure.layout
-        known, arguments = visits > 0, (visits, self.episode, self.sizes, self.delta)
+        delta = self.delta / len(layout.classes)
+        known, arguments = visits > 0, (visits, self.episode, self.sizes, delta)
         seen, ends = rewards_seen(self.tally.statistics, layout)
         sizes = Sizes(*(part[: len(seen.count)] for part in self.sizes))
-        widths = reward_width(seen, ends, self.episode, sizes, self.delta)
+        widths = reward_width(seen, ends, self.episode, sizes, delta)
         rewards = self.tally.raised_rewards(jnp.where(self.scale > 0, self.scale * widths, 0))
         movable = jnp.where(known, jnp.minimum(self.scale * transition_width(*arguments) / 2, 1), 1)
         rows = layout.completed(jnp.where(known, self.tally.estimate(), 1 / self.sizes.outcomes))

@@ -29,7 +29,7 @@ def intervals(
 ) -> xr.Dataset:
     """Return the widths of the confidence sets of Appendix D.1 and of equal-tailed credible intervals.
 
-    Both are taken over the contexts that were observed. The sets use ``delta = 1 - probability`` and
+    Both are taken over the contexts that were observed. The sets share ``delta = 1 - probability`` and
     promise to hold everywhere at once, for any truth whose rewards stay within ``reward_range`` or have
     Normal noise. A reward's set is cut off where it holds the whole range. The intervals promise
     ``probability`` cell by cell, on average over truths drawn from the prior.
@@ -49,6 +49,7 @@ def intervals(
     low, high = np.quantile(vectors, [tail, 1 - tail], axis=0, method="weibull")
     true = np.full(layout.size, np.nan) if truth is None else true_vector(structure, truth)
     episode = 1 + max(statistics.count[layout.span(key)].sum() // size.members for key, size in sizes.items())
+    delta = 2 * tail / len(sizes)
     values = np.zeros((3, len(REGIONS), len(sizes)))
     for at, (key, table) in enumerate(layout.classes.items()):
         cells = np.arange(layout.offsets[key], layout.span(key).stop).reshape(-1, table.outcomes)
@@ -56,11 +57,11 @@ def intervals(
         visits, exact = statistics.count[cells].sum(1), true[cells]
         if table.reward_range:
             seen, ends = Statistics(*(part[cells[:, 0]] for part in statistics)), np.array(table.reward_range)
-            radius = reward_width(seen, table.reward_range, episode, sizes[key], 2 * tail) * np.ptp(ends)
+            radius = reward_width(seen, table.reward_range, episode, sizes[key], delta) * np.ptp(ends)
             average, tested = statistics.mean[cells], ~np.isnan(exact)
             radius = np.minimum(radius, np.abs(average - ends).max(1))
         else:
-            radius = transition_width(visits, episode, sizes[key], 2 * tail)
+            radius = transition_width(visits, episode, sizes[key], delta)
             average, tested = statistics.count[cells] / visits[:, None], (exact > 0) & (exact < 1)
         distance, rounding = np.abs(average - exact).sum(1), 1e-6 * np.abs(exact)
         inside = tested & (low[cells] <= exact + rounding) & (exact - rounding <= high[cells])
