@@ -1,20 +1,23 @@
 """Learning in the user's own loop."""
 
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
 import numpy as np
 
 from bayes_damdp.agents import saved
+from bayes_damdp.agents.approximation import approximation_of
 from bayes_damdp.agents.factored import FactoredLearner
-from bayes_damdp.agents.protocol import Agent, check_agent, posterior_in
+from bayes_damdp.agents.precision import double_from, widened
+from bayes_damdp.agents.protocol import Agent, check_agent, posterior_in, with_planning
 from bayes_damdp.agents.psgrl import PSGRL
 from bayes_damdp.agents.refitting import after_pause, pause_times
-from bayes_damdp.agents.screen import Screen, bounded, checked_reward
+from bayes_damdp.agents.screen import RewardScreen, Screen, bounded
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.text import PathLike
-from bayes_damdp.planning import Policy
+from bayes_damdp.planning import Policy, StochasticPolicy
 from bayes_damdp.planning.keys import agent_key, as_key, resume_key
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors import Priors
@@ -79,7 +82,8 @@ class Learner:
         if agent is not None and priors is not None:
             raise InputError("give the priors to the agent, as in Learner(structure, agent=bd.PSGRL(priors))")
         self._start(structure, agent or PSGRL(priors), as_key(seed))
-        self._begin(self._resumed(self.state, 0), 0)
+        with self._precision(0):
+            self._begin(self._resumed(self.state, 0), 0)
 
     def __repr__(self) -> str:
         waiting = "tell" if self.asked else "ask"
@@ -95,6 +99,11 @@ class Learner:
     def posterior(self) -> Any:
         """The `Posterior` that the complete episodes give."""
         return posterior_in(self.agent, self.state)
+
+    @property
+    def approximation(self) -> str:
+        """How the agent's inference or planning is approximate; empty if neither is."""
+        return with_planning(approximation_of(self.agent, self.state), getattr(self, "policy", None))
 
     def ask(self, states: Mapping[Label, Any] | None = None, *, context: Any = None) -> dict[Label, Label]:
         """Return an action for each of `nodes`. Asking again before `tell` replaces what was given.
@@ -121,7 +130,8 @@ class Learner:
         self._screen.states(acting, seen.states, cells)
         if context is not None and given is not None:
             self.policy, self._context = self._policy_in(given), given
-        seen.actions[acting] = self.policy.choose(self.layer, cells)
+        with self._precision(self.episode):
+            seen.actions[acting] = self.policy.choose(self.layer, cells, self._generator())
         self._seen, self.asked = seen, True
         deciding = (at for at in acting if not wiring.nodes[at].stops[seen.states[at]])
         return {wiring.nodes[at].name: wiring.nodes[at].actions[seen.actions[at]] for at in deciding}
@@ -150,12 +160,13 @@ class Learner:
         for at, node, action in self._by_node(actions, "action", every=False):
             seen.actions[at] = node.action_index(seen.states[at], action)
         for at, node, reward in self._by_node(rewards, "reward"):
-            where = f"the reward of node {node.name!r}"
+            paid = bounded(reward, f"the reward of node {node.name!r}")
             if node.stops[seen.states[at]]:
-                node.check_payoff(seen.states[at], bounded(reward, where))
+                node.check_payoff(seen.states[at], paid)
             else:
-                seen.rewards[at] = checked_reward(self.structure, node.name, reward, where)
+                seen.rewards[at] = paid
         acted = self.structure.wiring.layers[self.layer]
+        self._reward_screen.check(seen)
         self._screen.rewards(acted, seen.rewards)
         if endings := self.structure.endings:
             seen = seen._replace(states=endings.after(seen.states, acted))
@@ -166,9 +177,13 @@ class Learner:
             return
         seen = completed(self.structure, seen)
         update: Any = self.agent.update
-        state = update(self.state, seen, told) if self._contextual else _update(update, self.state, seen)
-        self._screen.averages(state)
-        self._begin(self._resumed(state, self.episode + 1), self.episode + 1)
+        with self._precision(episode := self.episode + 1):
+            state = self.state
+            if episode == self._double_from and not self._contextual:
+                state = widened(state, self.agent.init(self.structure))
+            state = update(state, seen, told) if self._contextual else _update(update, state, seen)
+            self._screen.averages(state)
+            self._begin(self._resumed(state, episode), episode)
         self.last_episode = seen
 
     def discard(self) -> None:
@@ -181,33 +196,58 @@ class Learner:
     def continue_from(self, state: Any, episode: int, seed: int) -> None:
         """Begin the next episode from the agent's ``state`` after that many episodes with that seed."""
         self._key = as_key(seed)
-        self._begin(state, episode)
+        with self._precision(episode):
+            self._begin(state, episode)
 
     def save(self, path: PathLike) -> None:
         """Write a netCDF file from which `load` continues exactly, even in mid-episode."""
         progress = saved.Progress(self.episode, self.layer, self.asked, self._key, self._seen, self._context)
-        saved.save(path, self.structure, self.agent, self.state, self.state, progress)
+        saved.save(path, self.structure, self.agent, self._first, self.state, progress)
 
     @classmethod
     def load(cls, path: PathLike, *, agent: Any = None) -> Any:
-        """Read a learner that `save` wrote. An agent or a prior that is not built in needs ``agent``."""
+        """Read a learner that `save` wrote.
+
+        An agent or a prior that is not built in needs ``agent``, set up as it was. One without priors
+        gets those in the file.
+        """
         learner = cls.__new__(cls)
         with saved.opened(path) as stored:
             if isinstance(stored.structure, FactoredStructure):
                 return FactoredLearner.restored(stored, agent)
             progress = stored.progress()
-            learner._start(stored.structure, agent or stored.agent(), progress.key)
-            learner._begin(stored.state(learner.agent, learner.state), progress.episode)
+            learner._start(stored.structure, stored.agent(agent), progress.key, progress.episode)
+            with learner._precision(progress.episode):
+                learner._begin(stored.state(learner.agent, learner._first, learner._first), progress.episode)
         learner._seen, learner.layer, learner.asked = progress.seen, progress.layer, progress.asked
         if progress.context is not None:
             learner.policy, learner._context = learner._policy_in(progress.context), progress.context
         return learner
 
-    def _start(self, structure: Structure, agent: Agent, key: jax.Array) -> None:
+    def _start(self, structure: Structure, agent: Agent, key: jax.Array, episode: int = 0) -> None:
         check_agent(agent, "agent", contexts=True)
+        if not isinstance(structure, Structure):
+            raise InputError(
+                f"expected a Structure, such as problem.structure, not {type(structure).__name__}"
+            )
         self.structure, self.agent, self._key = structure, agent, key
-        self.state, self._contextual = agent.init(structure), getattr(agent, "contextual", False)
-        self._screen = Screen(structure, agent, self.state)
+        self._contextual, self._double_from = (
+            getattr(agent, "contextual", False),
+            double_from(structure, agent),
+        )
+        with self._precision(episode):
+            self.state = self._first = agent.init(structure)
+            self._screen = Screen(structure, agent, self.state)
+            self._reward_screen = RewardScreen(structure, agent, self.state)
+
+    def _precision(self, episode: int) -> AbstractContextManager[object]:
+        return jax.enable_x64(episode >= self._double_from)
+
+    def _generator(self) -> np.random.Generator | None:
+        """Return what a stochastic policy draws this layer's actions with."""
+        if not isinstance(self.policy, StochasticPolicy):
+            return None
+        return np.random.default_rng([*jax.random.key_data(self._key).tolist(), self.episode, self.layer])
 
     def _resumed(self, state: Any, episode: int) -> Any:
         """Return the state after any work on the host that is due at this point."""

@@ -6,6 +6,7 @@ import jax
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.planning import Policy
+from bayes_damdp.planning.search import SearchPolicy
 from bayes_damdp.posterior import starting_from
 from bayes_damdp.structure import Episode, Structure
 
@@ -56,6 +57,12 @@ def check_agent(agent: object, name: str, *, contexts: bool = False) -> None:
         raise InputError(
             f"{name} must be an agent such as bd.PSGRL(), with init, policy and update, not {agent!r}"
         )
+
+
+def with_planning(approximation: str, policy: object) -> str:
+    """Add to what an agent approximates, if its policy comes from the bounded planner."""
+    bounded = "the graph is too wide to plan exactly in each episode, so it makes one bounded pass"
+    return "; ".join(filter(None, [approximation, bounded * isinstance(policy, SearchPolicy)]))
 
 
 def posterior_in(agent: Any, state: Any) -> Any:

@@ -3,24 +3,35 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import fields
+from copy import copy
+from dataclasses import fields, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
 
 from bayes_damdp.agents.protocol import posterior_in
+from bayes_damdp.agents.refitting import is_belief, refitted
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.text import PathLike
+from bayes_damdp.planning.keys import as_key, is_key
 from bayes_damdp.posterior import Posterior, storage
 from bayes_damdp.posterior.posterior import from_dataset
 from bayes_damdp.priors import Dirichlet, NormalInverseGamma, Priors
 from bayes_damdp.structure import Episode
 from bayes_damdp.structure.kinds import structure_from_text
-from bayes_damdp.structure.labels import text
+from bayes_damdp.structure.labels import digest, text
 
 if TYPE_CHECKING:
     import xarray as xr
+
+FIRST_DEFAULTS = Priors(Dirichlet(), NormalInverseGamma())
+"""What an agent without priors had in format version 1, which did not name them."""
+OTHER_PRIORS = (
+    "it was saved with other priors than this agent's: load it with its own, and start a new Learner from "
+    "learner.posterior.with_priors(...)"
+)
 
 
 class Progress(NamedTuple):
@@ -35,16 +46,16 @@ class Progress(NamedTuple):
 
 
 def save(
-    path: PathLike, structure: Any, agent: Any, own: Any, state: Any, progress: Progress | None = None
+    path: PathLike, structure: Any, agent: Any, first: Any, state: Any, progress: Progress | None = None
 ) -> None:
-    """Write a learner's ``state``, of which ``own`` is the agent's part."""
+    """Write a learner's ``state``, given the agent's ``first`` one."""
     import xarray as xr
 
     from bayes_damdp.files import netcdf
 
     declared = {
         "structure": json.dumps(structure.to_json()),
-        "agent": json.dumps(_declaration(agent, own)),
+        "agent": json.dumps(_declaration(agent, first)),
     }
     root = xr.Dataset(attrs=netcdf.header("learner") | declared)
     if progress is not None:
@@ -67,6 +78,13 @@ class Stored:
         self.tree, self.declared = tree, json.loads(tree.attrs["agent"])
         self.structure = structure_from_text(tree.attrs["structure"])
 
+    @cached_property
+    def leaves(self) -> dict[str, np.ndarray]:
+        """The state's arrays, flat, by their path in it."""
+        from bayes_damdp.files import netcdf
+
+        return netcdf.leaves_in(self.tree.children["state"].to_dataset(inherit=False))
+
     def progress(self) -> Progress:
         episode, layer, asked = (self.tree[name].item() for name in ("episode", "layer", "asked"))
         key = jax.random.wrap_key_data(jax.numpy.asarray(self.tree["key"].values), impl="threefry2x32")
@@ -74,8 +92,17 @@ class Stored:
         context = self.tree.dataset["context"].values if "context" in self.tree else None
         return Progress(episode, layer, bool(asked), key, seen, context)
 
-    def agent(self) -> Any:
-        """Return the agent, if it and its priors are built in."""
+    def agent(self, given: Any) -> Any:
+        """Return the ``given`` agent, with the file's priors if it has none; or else the stored one."""
+        if given is None:
+            return self._built_in_agent()
+        if type(given).__name__ != self.declared["type"]:
+            raise InputError(f"it holds a {self.declared['type']}, not a {type(given).__name__}")
+        if hasattr(given, "belief") and getattr(given, "priors", False) is None:
+            object.__setattr__(given := copy(given), "priors", self.priors())
+        return given
+
+    def _built_in_agent(self) -> Any:
         name, settings = self.declared["type"], self.declared["settings"]
         hint = "pass the agent again, as in Learner.load(path, agent=...)"
         if settings is None:
@@ -93,20 +120,64 @@ class Stored:
         """Return what the agent's posterior started from."""
         if "start" in self.tree.children:
             return from_dataset(self.tree.children["start"].to_dataset(inherit=False))
-        if self.declared["priors"] is None:  # format version 1 did not name its defaults
-            return Priors(Dirichlet(), NormalInverseGamma())
-        return Priors.from_json(self.declared["priors"])
+        return Priors.from_json(self._stated_priors())
 
-    def state(self, agent: Any, like: Any) -> Any:
-        """Return the agent's state, which has the form of ``like``."""
-        from bayes_damdp.files import netcdf
+    def state(self, agent: Any, first: Any, like: Any) -> Any:
+        """Return the stored state in the form of ``like``, unless the agent differs from the stored one.
 
-        if type(agent).__name__ != self.declared["type"]:
-            raise InputError(f"it holds a {self.declared['type']}, not a {type(agent).__name__}")
-        if getattr(agent, "fingerprint", None) != self.declared.get("fingerprint"):
-            raise InputError(f"it holds a {self.declared['type']} that was set up otherwise than this one")
-        state = netcdf.leaves_from_dataset(self.tree.children["state"].to_dataset(inherit=False), like)
+        ``first`` is the agent's own first state, which is ``like`` or a part of it.
+        """
+        given = _declaration(agent, first)
+        for name in "fingerprint", "settings":
+            if not _agree(self.declared.get(name), given[name]):
+                raise InputError(f"it holds a {given['type']} that was set up otherwise than this one")
+        stated = self._stated_priors() if given["priors"] else None
+        if stated and not _agree(_by_role(stated), _by_role(given["priors"])):
+            raise InputError(OTHER_PRIORS)
+        # Priors that are built in are now known to agree. Of those that are code, only numbers can tell.
+        coded = not stated or '"custom":' in json.dumps(stated)
+        refit = coded and self.declared.get("first_fits", given["first_fits"]) != given["first_fits"]
+
+        def restored(path: Any, node: Any) -> Any:
+            where = jax.tree_util.keystr(path)
+            if not is_belief(node):
+                return self._restored(where, node)
+            priors = list(node.priors)
+            for number, prior in enumerate(priors):
+                if not hasattr(agent, "belief") or (_learns(prior) and not refit):
+                    priors[number] = self._restored(f"{where}.priors[{number}]", prior)
+                elif coded and not _learns(prior):
+                    self._check_same(f"{where}.priors[{number}]", prior)
+            belief = replace(self._restored(where, replace(node, priors=())), priors=tuple(priors))
+            return refitted(belief, as_key(0)) if refit else belief
+
+        state = jax.tree.map_with_path(restored, like, is_leaf=is_belief)
         return state if getattr(agent, "contextual", False) else jax.device_put(state)
+
+    def _stated_priors(self) -> dict[str, Any]:
+        if self.declared["priors"] is not None:
+            return self.declared["priors"]
+        start = self.tree.children.get("start")
+        return FIRST_DEFAULTS.to_json() if start is None else json.loads(start.attrs["priors"])
+
+    def _restored(self, where: str, like: Any) -> Any:
+        def restored(path: Any, leaf: Any) -> Any:
+            name, fresh = where + jax.tree_util.keystr(path), _array(leaf)
+            if name.endswith(".rounding") and name not in self.leaves:  # format version 1 carried none
+                return leaf
+            if name not in self.leaves or self.leaves[name].size != fresh.size:
+                raise InputError(
+                    "the stored state has another form than this agent's: are the priors the same?"
+                )
+            array = self.leaves[name].astype(fresh.dtype).reshape(fresh.shape)
+            return jax.random.wrap_key_data(array, impl=jax.random.key_impl(leaf)) if is_key(leaf) else array
+
+        return jax.tree.map_with_path(restored, like)
+
+    def _check_same(self, where: str, prior: Any) -> None:
+        pairs = zip(jax.tree.leaves(prior), jax.tree.leaves(self._restored(where, prior)), strict=True)
+        if not all(np.allclose(*map(_array, pair), rtol=1e-6, atol=0, equal_nan=True) for pair in pairs):
+            raise InputError(OTHER_PRIORS)
 
 
 @contextmanager
@@ -125,19 +196,49 @@ def _built_in() -> dict[str, Any]:
     return {agent.__name__: agent for agent in (*BY_NAME.values(), *factored.BY_NAME.values())}
 
 
-def _declaration(agent: Any, state: Any) -> dict[str, Any]:
+def _declaration(agent: Any, first: Any) -> dict[str, Any]:
     name, priors, settings = type(agent).__name__, None, None
-    if hasattr(agent, "belief") and hasattr(agent, "priors"):
-        posterior = posterior_in(agent, state)
-        priors = posterior.priors.to_json(posterior.layout.classes.values())
+    if hasattr(agent, "belief") and hasattr(agent, "priors") and not hasattr(agent, "posterior"):
+        posterior = posterior_in(agent, first)
+        priors = json.loads(json.dumps(posterior.priors.to_json(posterior.layout.classes.values())))
+    beliefs = filter(is_belief, jax.tree.leaves(first, is_leaf=is_belief))
+    fits = jax.tree.leaves([prior for belief in beliefs for prior in belief.priors if _learns(prior)])
     if _built_in().get(name) is type(agent):
         given = (field.name for field in fields(agent) if field.name != "priors")
         settings = {name: np.asarray(getattr(agent, name)).tolist() for name in given}
         if (assumed := settings.get("structure")) is not None:
-            settings["structure"] = assumed.to_json()
+            settings["structure"] = json.loads(json.dumps(assumed.to_json()))
     return {
         "type": name,
         "settings": settings,
         "fingerprint": getattr(agent, "fingerprint", None),
         "priors": priors,
+        "first_fits": digest(*map(_array, fits)),
     }
+
+
+def _learns(prior: Any) -> bool:
+    """Return whether a loop changes the prior itself, and not only the statistics beside it."""
+    return hasattr(prior, "growth") or hasattr(prior, "adapt")
+
+
+def _by_role(priors: dict[str, Any]) -> list[Any]:
+    roles = [
+        ("transition", priors["transition"]),
+        ("reward", priors["reward"]),
+        *sorted(priors["by_class"].items()),
+    ]
+    return [[role, priors["priors"][number]] for role, number in roles]
+
+
+def _agree(stored: Any, given: Any) -> bool:
+    """Compare declarations, but for the settings that were added since one was stored."""
+    if isinstance(stored, dict) and isinstance(given, dict):
+        return all(name in given and _agree(value, given[name]) for name, value in stored.items())
+    if isinstance(stored, list) and isinstance(given, list):
+        return len(stored) == len(given) and all(map(_agree, stored, given))
+    return bool(stored == given)
+
+
+def _array(leaf: Any) -> np.ndarray:
+    return np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf)

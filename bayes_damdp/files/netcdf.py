@@ -90,19 +90,9 @@ def leaves_to_dataset(pytree: Any) -> xr.Dataset:
     return xr.Dataset(variables)
 
 
-def leaves_from_dataset(dataset: xr.Dataset, like: Any) -> Any:
-    """Undo `leaves_to_dataset`, given a pytree of the same form."""
-    (leaves, form), expected = jax.tree.flatten(like), leaves_to_dataset(like)
-    if expected.sizes != dataset.sizes:
-        raise InputError("the stored state has another form than this agent's: are the priors the same?")
-
-    def restored(number: int, leaf: Any) -> Any:
-        array: Any = dataset[f"leaf{number}"].values.astype(expected[f"leaf{number}"].dtype)
-        if is_key(leaf):
-            return jax.random.wrap_key_data(array.reshape(*leaf.shape, -1), impl=jax.random.key_impl(leaf))
-        return array.reshape(np.shape(leaf))
-
-    return jax.tree.unflatten(form, [restored(*pair) for pair in enumerate(leaves)])
+def leaves_in(dataset: xr.Dataset) -> dict[str, np.ndarray]:
+    """Return the flat arrays that `leaves_to_dataset` stored, by where they belong."""
+    return {variable.attrs["leaf"]: variable.values for variable in dataset.data_vars.values()}
 
 
 def _check_header(tree: xr.DataTree, path: str | os.PathLike[str], content: str | None) -> None:

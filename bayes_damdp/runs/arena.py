@@ -30,7 +30,7 @@ class Arena(Protocol):
     structure
         The problem's structure.
     world
-        What `play` reads of the truth, as a pytree.
+        What `play` reads of the truth, as a pytree in JAX's present precision.
     vector, optimum
         The true model vector and the value that regret is measured against, or None where unknown.
     """

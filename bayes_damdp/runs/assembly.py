@@ -52,7 +52,7 @@ def assemble(
     if not any(finished):
         raise failures[0][2]
     frame = _Frame(cells, finished, seeds, length)
-    kinds = [{name: _regret_kind(row[0]) for name, row in rows.items()} for rows in finished]
+    kinds = [{name: row[0].match.regret_kind for name, row in rows.items()} for rows in finished]
     attrs = netcdf.header("result") | {
         "time": frame.unit,
         "grid": json.dumps(list(frame.axes)),
@@ -115,7 +115,7 @@ def _traces(frame: _Frame) -> xr.Dataset:
     def rows(name: str) -> xr.Variable:
         return frame.variable(
             {frame.unit: frame.length},
-            next(piece[name].dtype for t in frame.trials for piece in t.pieces if name in piece),
+            np.result_type(*{p[name].dtype for t in frame.trials for p in t.pieces if name in p}),
             lambda trial: trial.joined(name) if name in trial.pieces[0] else None,
         )
 
@@ -231,10 +231,6 @@ def _describe(cell: Cell, agent: str, error: Exception) -> dict[str, Any]:
     seeds = [] if isinstance(row, Exception) else [trial.seed for trial in row if trial.error is not None]
     message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
     return {"cell": cell.labels, "agent": agent, "seeds": seeds, "error": message}
-
-
-def _regret_kind(trial: Trial) -> str:
-    return trial.match.arena.regret_kind(trial.match.agent, trial.match.first)
 
 
 def _approximations(cells: Sequence[Rows]) -> str:

@@ -102,7 +102,7 @@ class Checkpoints:
             raise self._refusal("it has trials that this run lacks, such as more seeds or cells")
         changed = {name for name, fingerprint in fingerprints.items() if known.get(name) != fingerprint}
         if changed - failed:
-            raise self._refusal("the problem, an agent or its priors differ")
+            raise self._refusal("the problem, an agent or its priors differ, or the counts now need 64 bits")
         return changed
 
     def _load(self, trial: Trial) -> None:

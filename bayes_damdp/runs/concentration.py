@@ -33,7 +33,7 @@ def _cellwise(belief: Belief, truth: jax.Array) -> tuple[jax.Array, jax.Array]:
     return belief.variance(), jnp.square(belief.mean() - truth)
 
 
-def concentration(belief: Belief, truth: jax.Array, reachable: np.ndarray) -> Concentration:
+def concentration(belief: Belief, truth: np.ndarray, reachable: np.ndarray) -> Concentration:
     """Compare a belief with the true model vector on the same structure. All may have a leading axis."""
     starts = belief.structure.layout.edges[:-1]
     cells = np.add.reduceat(reachable, starts, -1, int)

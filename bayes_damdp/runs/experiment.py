@@ -12,6 +12,7 @@ import xarray as xr
 from rich.console import Console
 from rich.progress import Progress
 
+from bayes_damdp.agents.precision import double_from, kept_apart
 from bayes_damdp.errors import InputError
 from bayes_damdp.planning.keys import as_key, truth_key
 from bayes_damdp.problems import Simulator
@@ -94,10 +95,11 @@ def run(
             raise InputError(f"an agent's name must be text, not {name!r}")
     listed = list_seeds(seeds)
     arenas = arenas_of(problem, listed)
-    cell = Cell({}, {name: trials_of({}, name, agent, arenas, listed) for name, agent in agents.items()})
-    settings = {"agents": {name: type(agent).__qualname__ for name, agent in agents.items()}}
-    job = Job([cell], listed, {"episode": episodes, "step": steps}, keep_episodes, settings)
-    return job.run(out=out, client=client, batch=batch, progress=progress)
+    with kept_apart(any(double_from(structure) == 0 for structure in {arena.structure for arena in arenas})):
+        cell = Cell({}, {name: trials_of({}, name, agent, arenas, listed) for name, agent in agents.items()})
+        settings = {"agents": {name: type(agent).__qualname__ for name, agent in agents.items()}}
+        job = Job([cell], listed, {"episode": episodes, "step": steps}, keep_episodes, settings)
+        return job.run(out=out, client=client, batch=batch, progress=progress)
 
 
 def list_seeds(seeds: int | Iterable[int]) -> list[int]:
@@ -158,6 +160,8 @@ class Job:
             raise next(row for row in stated if isinstance(row, Exception))
         trials = list(dict.fromkeys(trial for row in rows for trial in row))  # cells may share them
         (unit, length), (workers, batch) = self._length(trials), _workers(trials, client, batch)
+        for trial in trials:
+            trial.match.allow_for(length)
         checkpoints = None if out is None else Checkpoints(out, self.settings)
         with checkpoints.locked() if checkpoints else nullcontext():
             if checkpoints:

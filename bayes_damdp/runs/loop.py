@@ -1,6 +1,7 @@
 """The compiled loop over episodes."""
 
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -8,7 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.agents.approximation import approximation_of
-from bayes_damdp.agents.protocol import check_agent, posterior_in
+from bayes_damdp.agents.precision import double_from
+from bayes_damdp.agents.protocol import check_agent, posterior_in, with_planning
 from bayes_damdp.agents.refitting import after_pause, pause_times
 from bayes_damdp.planning import Policy, Problem
 from bayes_damdp.planning.keys import agent_key, as_key, world_key
@@ -31,7 +33,7 @@ class OverEpisodes:
     def __init__(self, problem: Any, structure: Structure, model: DAMDP | None) -> None:
         self.problem, self.structure, self.model = problem, structure, model
         self.vector = None if model is None else model.vector
-        self._restated: dict[Structure, tuple[jax.Array, Reachable]] = {}
+        self._restated: dict[Structure, tuple[np.ndarray, Reachable]] = {}
 
     def start(self, agent: Any) -> Any:
         check_agent(agent, "each of the agents")
@@ -39,7 +41,8 @@ class OverEpisodes:
         return agent.init(self.structure, *told)
 
     def approximation(self, agent: Any, state: Any) -> str:
-        return approximation_of(agent, state)
+        policy = next_policy.eval_shape(agent.policy, state, as_key(0))
+        return with_planning(approximation_of(agent, state), policy)
 
     def belief(self, agent: Any, state: Any) -> Belief | None:
         return agent.belief(state) if hasattr(agent, "belief") else None
@@ -53,11 +56,11 @@ class OverEpisodes:
     def resume(self, agent: Any, state: Any, time: int, key: jax.Array) -> Any:
         return after_pause(agent, state, time, key)
 
-    def on(self, structure: Structure) -> tuple[jax.Array, Reachable]:
+    def on(self, structure: Structure) -> tuple[np.ndarray, Reachable]:
         if structure not in self._restated:
             vector = None if self.model is None else structure.restate(self.model)
             truth = np.full(structure.layout.size, np.nan) if vector is None else vector
-            self._restated[structure] = jax.device_put(truth), reachable(structure, vector)
+            self._restated[structure] = truth, reachable(structure, vector)
         return self._restated[structure]
 
 
@@ -65,12 +68,17 @@ class Episodic(OverEpisodes):
     """The arena of a problem with true tables."""
 
     compiled = True
-    optimum: float | None
 
     def __init__(self, problem: Problem) -> None:
         model = model_of(problem)
         super().__init__(problem, model.structure, model)
-        self.world, self.optimum = World.of(problem)
+        self._planned = per_precision(partial(World.of, problem))
+        with jax.enable_x64(double_from(self.structure) == 0):
+            self.optimum: float | None = self._planned()[1]
+
+    @property
+    def world(self) -> World:
+        return self._planned()[0]
 
     def play(
         self, agent: Any, state: Any, world: World, key: jax.Array, start: int, stop: int, keep: bool
@@ -85,6 +93,12 @@ class Episodic(OverEpisodes):
 @jax.jit(static_argnums=0, inline=True)
 def next_policy(policy_of: Callable[..., Policy], state: Any, key: jax.Array) -> Policy:
     return policy_of(state, key)
+
+
+def per_precision[Made](make: Callable[[], Made]) -> Callable[[], Made]:
+    """Return a function that calls ``make`` once in JAX's 32-bit mode, and once in its 64-bit mode."""
+    made = cache(lambda double: make())
+    return lambda: made(jax.config.jax_enable_x64)
 
 
 def fields_of(seen: Episode) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The compiled loop over the steps of a factored MDP."""
 
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -22,6 +22,7 @@ from bayes_damdp.planning.keys import fast, world_key
 from bayes_damdp.planning.stationary.dynamics import move
 from bayes_damdp.planning.stationary.world import FactoredWorld
 from bayes_damdp.posterior import Belief, Posterior
+from bayes_damdp.runs.loop import per_precision
 from bayes_damdp.structure import FactoredMDP, FactoredStructure, Steps
 from bayes_damdp.structure.reachable import Reachable
 
@@ -43,20 +44,15 @@ class NonEpisodic:
 
     def __init__(self, problem: FactoredMDP) -> None:
         self.problem, self.structure, self.vector = problem, problem.structure, problem.vector
-        self._restated: dict[FactoredStructure, tuple[jax.Array, Reachable]] = {}
-
-    @cached_property
-    def _planned(self) -> tuple[FactoredWorld, float | None]:
-        """Planning the truth can take seconds, so it waits until an agent has accepted the problem."""
-        return FactoredWorld.of(self.problem)
+        self._restated: dict[FactoredStructure, tuple[np.ndarray, Reachable]] = {}
+        # Planning the truth can take seconds, so it waits until an agent has accepted the problem.
+        self._planned = per_precision(partial(FactoredWorld.of, problem))
+        self.optimum: float | None = None
 
     @property
     def world(self) -> FactoredWorld:
-        return self._planned[0]
-
-    @property
-    def optimum(self) -> float | None:
-        return self._planned[1]
+        world, self.optimum = self._planned()
+        return world
 
     def start(self, agent: Any) -> Position:
         check_factored_agent(agent, "each of the agents")
@@ -92,7 +88,7 @@ class NonEpisodic:
     def resume(self, agent: Any, state: Position, time: int, key: jax.Array) -> Position:
         return state._replace(course=resumed(agent, state.course, time, key))
 
-    def on(self, structure: FactoredStructure) -> tuple[jax.Array, Reachable]:
+    def on(self, structure: FactoredStructure) -> tuple[np.ndarray, Reachable]:
         if structure not in self._restated:
             flat = (
                 structure.variables != self.structure.variables or structure.rewards != self.structure.rewards
@@ -101,7 +97,7 @@ class NonEpisodic:
             read = np.zeros(len(vector), bool)
             for factor in (*structure.stage.rewards, *structure.stage.transitions.values()):
                 read[factor.values] = True
-            self._restated[structure] = jax.device_put(vector), Reachable(read, exact=False)
+            self._restated[structure] = vector, Reachable(read, exact=False)
         return self._restated[structure]
 
     @staticmethod

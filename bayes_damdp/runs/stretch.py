@@ -30,7 +30,7 @@ class Order(NamedTuple):
     keep
         Whether to keep the episodes.
     double
-        Whether JAX is in 64-bit mode, a setting that neither threads nor workers inherit.
+        Whether the caller's JAX is in 64-bit mode, a setting that neither threads nor workers inherit.
     seconds
         About how long to play before handing back.
     """
@@ -54,7 +54,7 @@ class Stretch(NamedTuple):
 
 def advance(matches: Sequence[Match], order: Order, stopped: Callable[[], bool] = bool) -> Stretch:
     """Play each seed in its match until the end, the order's time is up, or ``stopped()``."""
-    with jax.enable_x64(order.double):
+    with jax.enable_x64(matches[0].double):
         batch = _Batch(matches, order)
         batch.compile()
         now, recorded = order.start, recorded_times(order.length)
@@ -92,7 +92,7 @@ class _Batch:
         self.recorded: list[int] = []
         self.seconds = 0.0
         self.state, self.key = self.match.first, as_key(order.seeds[0])
-        self.world = self.arena.world
+        self.world = self.match.world
         if self.many or order.states:
             firsts = {match: to_host(match.first) for match in dict.fromkeys(matches) if not order.states}
             self.state = self.match.restore(self._gather(order.states or [firsts[m] for m in matches]))
@@ -102,7 +102,7 @@ class _Batch:
             )
             shared = len(set(matches)) == 1
             if not shared:
-                self.world = jax.device_put(stack([match.arena.world for match in matches]))
+                self.world = jax.device_put(stack([match.world for match in matches]))
             self._axes = 0, None if shared else 0, 0
         if (belief := self.arena.belief(self.agent, self.match.first)) is not None:
             truths = (match.arena.on(belief.structure) for match in matches)

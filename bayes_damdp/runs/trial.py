@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from bayes_damdp.agents.precision import double_from
 from bayes_damdp.planning.keys import is_key
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.checks import check_reward_ranges
@@ -28,13 +29,29 @@ concentration at those times, as ``record0``, ``record1`` and so on.
 
 
 class Match:
-    """An agent in an arena, with the state that its trials start from."""
+    """An agent in an arena, with the state that its trials start from.
 
-    def __init__(self, arena: Arena, agent: Any) -> None:
-        self.arena, self.agent = arena, agent
-        self._leaves, self._tree = jax.tree.flatten(arena.start(agent))
-        # By way of the host, a first state has exactly the types of one that is restored.
-        self.first = self.restore(to_host(self._leaves))
+    Attributes
+    ----------
+    double
+        Whether it is played in JAX's 64-bit mode, in which all that touches its states must then run.
+    """
+
+    def __init__(self, arena: Arena, agent: Any, length: int = 0) -> None:
+        self.arena, self.agent, self._double_from = arena, agent, double_from(arena.structure, agent)
+        self._start(length >= self._double_from)
+
+    def allow_for(self, length: int) -> None:
+        """Take the precision that trials of this length need. Call it before anything else."""
+        if not self.double and length >= self._double_from:
+            self._start(True)
+
+    def _start(self, double: bool) -> None:
+        self.double = double
+        with jax.enable_x64(double):
+            self._leaves, self._tree = jax.tree.flatten(self.arena.start(self.agent))
+            # By way of the host, a first state has exactly the types of one that is restored.
+            self.first, self.world = self.restore(to_host(self._leaves)), self.arena.world
 
     def restore(self, leaves: Leaves) -> Any:
         """Undo `to_host` for a state, or for a batch of them."""
@@ -49,13 +66,21 @@ class Match:
     @cached_property
     def prior(self) -> Posterior | None:
         """The agent's posterior before it plays, or None if it keeps none."""
-        keeps = self.arena.belief(self.agent, self.first) is not None
-        return self.arena.posterior(self.agent, self.first) if keeps else None
+        with jax.enable_x64(self.double):
+            keeps = self.arena.belief(self.agent, self.first) is not None
+            return self.arena.posterior(self.agent, self.first) if keeps else None
+
+    @cached_property
+    def regret_kind(self) -> str:
+        """What the agent's regret measures."""
+        with jax.enable_x64(self.double):
+            return self.arena.regret_kind(self.agent, self.first)
 
     @cached_property
     def approximation(self) -> str:
         """How the agent's inference or planning is approximate; empty if neither is."""
-        return self.arena.approximation(self.agent, self.first)
+        with jax.enable_x64(self.double):
+            return self.arena.approximation(self.agent, self.first)
 
     @cached_property
     def record_form(self) -> Any:
@@ -65,15 +90,15 @@ class Match:
     @cached_property
     def form(self) -> Any:
         """What matches must have in common to be played as one batch."""
-        leaves, tree = jax.tree.flatten((self.first, self.arena.world))
-        return tree, tuple(map(np.shape, leaves))
+        leaves, tree = jax.tree.flatten((self.first, self.world))
+        return tree, self.double, tuple(map(np.shape, leaves))
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the problem, the agent and its first state."""
         arena = self.arena
         truth = (type(arena.problem).__qualname__, arena.optimum) if arena.vector is None else arena.vector
-        leaves = to_host((self.first, arena.world))
+        leaves = to_host((self.first, self.world))
         return digest(
             arena.structure.fingerprint, truth, *code_of(arena.problem), *settings_of(self.agent), *leaves
         )

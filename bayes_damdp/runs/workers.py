@@ -115,12 +115,14 @@ class Cluster(_Futures):
 def _advance_afar(parts: Sequence[Sequence[bytes]], pickled: bytes) -> Stretch:
     order: Order = pickle.loads(pickled)
     with jax.enable_x64(order.double):
-        return advance([_match(problem, agent, order.double) for problem, agent in parts], order)
+        return advance(
+            [_match(problem, agent, order.double, order.length) for problem, agent in parts], order
+        )
 
 
 @lru_cache(maxsize=16)
-def _match(problem: bytes, agent: bytes, double: bool) -> Match:
-    return Match(arena_of(pickle.loads(problem)), _agent(agent, double))
+def _match(problem: bytes, agent: bytes, double: bool, length: int) -> Match:
+    return Match(arena_of(pickle.loads(problem)), _agent(agent, double), length)
 
 
 @lru_cache(maxsize=64)

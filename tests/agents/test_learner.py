@@ -1,5 +1,6 @@
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import jax
 import networkx as nx
@@ -98,7 +99,7 @@ def test_a_rejected_call_changes_nothing():
 def test_rewards_in_the_wrong_unit_are_refused_and_the_episode_can_be_discarded():
     learner = bd.Learner(STRUCTURE)
     for method, argument in list(calls(2))[:-1]:
-        getattr(learner, method)({"pump": 500} if (method, *argument) == ("tell", "pump") else argument)
+        getattr(learner, method)({"pump": 5} if (method, *argument) == ("tell", "pump") else argument)
     before = snapshot(learner)
     with pytest.raises(bd.InputError, match="far outside its reward_range"):
         learner.tell({"tank": 0})
@@ -108,7 +109,7 @@ def test_rewards_in_the_wrong_unit_are_refused_and_the_episode_can_be_discarded(
 
 
 def test_two_noisy_rewards_raise_no_false_alarm():
-    learner, rewards = bd.Learner(STRUCTURE), iter([9, 10, -20])
+    learner, rewards = bd.Learner(STRUCTURE), iter([9, 10, -9])
     for method, argument in calls(3):
         getattr(learner, method)(
             {"tank": next(rewards)} if (method, *argument) == ("tell", "tank") else argument
@@ -183,3 +184,43 @@ def test_a_wrong_kind_of_argument_is_named(tmp_path):
     ]:
         with pytest.raises(bd.InputError, match=message):
             call()
+
+
+class Constant(NamedTuple):
+    """A prior that is code."""
+
+    level: Any
+
+    def bind(self, block):
+        return Constant(np.full(block.size, self.level))
+
+    def model(self, observations):
+        return self.level
+
+    def update(self, statistics):
+        return self
+
+    def sample(self, key):
+        return self.level
+
+    def mean(self):
+        return self.level
+
+
+@pytest.mark.parametrize("prior", [lambda level: bd.priors.Normal(0.1, loc=level), Constant])
+def test_a_learner_is_loaded_only_with_the_priors_that_it_had(prior, tmp_path):
+    def agent(level):
+        return bd.PSGRL(bd.Priors(Dirichlet(), prior(level)))
+
+    bd.Learner(STRUCTURE, agent=agent(0.9)).save(path := tmp_path / "learner.nc")
+    with pytest.raises(bd.InputError, match="other priors"):
+        bd.Learner.load(path, agent=agent(0.1))
+    learner = bd.Learner.load(path, agent=agent(0.9))
+    np.testing.assert_allclose(learner.state.mean()[:2], learner.posterior.mean().vector[:2])
+
+
+def test_a_given_agent_has_the_stored_settings_and_gets_the_stored_priors(tmp_path):
+    bd.Learner(STRUCTURE, agent=bd.Optimistic(scale=0.5)).save(path := tmp_path / "learner.nc")
+    with pytest.raises(bd.InputError, match="set up otherwise"):
+        bd.Learner.load(path, agent=bd.Optimistic())
+    assert bd.Learner.load(FIXTURE, agent=bd.PSGRL()).posterior.priors.transition == Dirichlet()

@@ -1,17 +1,20 @@
 """Learning a factored MDP in the user's own loop."""
 
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from bayes_damdp.agents import saved
+from bayes_damdp.agents.approximation import approximation_of
 from bayes_damdp.agents.factored.protocol import Course, FactoredAgent, Methods, check_factored_agent, resumed
 from bayes_damdp.agents.factored.psrl import FactoredPSRL
+from bayes_damdp.agents.precision import double_from, widened
 from bayes_damdp.agents.protocol import posterior_in
 from bayes_damdp.agents.refitting import pause_times
-from bayes_damdp.agents.screen import checked_reward
+from bayes_damdp.agents.screen import RewardScreen, bounded
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.text import PathLike
 from bayes_damdp.planning.keys import as_key, resume_key
@@ -61,9 +64,10 @@ class FactoredLearner:
             )
         self.structure, self.agent = structure, agent or FactoredPSRL(priors)
         check_factored_agent(self.agent, "agent")
-        self._methods, course = Methods.of(self.agent), Course.start(self.agent, structure)
-        zero, first = np.int32(0), Moment(course, Steps(*(np.asarray(rows)[0] for rows in course.batch)))
-        self._progress = Progress(first, first, zero, zero, zero, jax.random.key_data(as_key(seed)))
+        self._methods, self._double_from = Methods.of(self.agent), double_from(structure, self.agent)
+        with self._precision(0):
+            self._progress = self._start(jax.random.key_data(as_key(seed)))
+            self._reward_screen = RewardScreen(structure, self.agent, self._first)
 
     def __repr__(self) -> str:
         return f"Learner({self.step:,} steps complete, next: {'tell' if self.asked else 'ask'})"
@@ -81,18 +85,26 @@ class FactoredLearner:
     @property
     def posterior(self) -> Posterior:
         """What has been learned up to the last `tell`."""
-        return posterior_in(self.agent, _learned(self._methods, self._progress.told, self.step))
+        with self._precision(self.step):
+            state = _learned(self._methods, self._progress.told, self.step)
+        return posterior_in(self.agent, state)
+
+    @property
+    def approximation(self) -> str:
+        """How the agent's inference or planning is approximate; empty if neither is."""
+        return approximation_of(self.agent, self._first)
 
     def ask(self, states: Mapping[Label, Label]) -> dict[Label, Label]:
         """Return each action variable's label, given each state variable's. Asking again replaces them."""
         told, seen = self._progress.told, self.structure.positions(states, self.structure.states)
         arrived = told if self._progress.gap else told._replace(step=told.step._replace(following=seen))
-        self._check(arrived, self.step)
-        course = _recorded(arrived, self.step)
-        key = jax.random.wrap_key_data(self._progress.key, impl="threefry2x32")
-        if self.step in pause_times(self.agent, course.agent, self.step):
-            course = resumed(self.agent, course, self.step, resume_key(key, self.step))
-        course, actions = _advance(self._methods, course, seen, key, self.step)
+        with self._precision(self.step):
+            self._check(arrived, self.step)
+            course = _recorded(arrived, self.step)
+            key = jax.random.wrap_key_data(self._progress.key, impl="threefry2x32")
+            if self.step in pause_times(self.agent, course.agent, self.step):
+                course = resumed(self.agent, course, self.step, resume_key(key, self.step))
+            course, actions = _advance(self._methods, course, seen, key, self.step)
         step = Steps(
             seen, np.asarray(actions), np.full_like(told.step.rewards, np.nan), np.full_like(seen, -1)
         )
@@ -120,14 +132,19 @@ class FactoredLearner:
         taken = structure.positions(action_labels(structure, step.actions) | others, structure.actions)
         given = by_name(rewards, structure.rewards, "reward term", "the rewards")
         paid = np.array(
-            [checked_reward(structure, name, value, f"the reward {name!r}") for name, value in given.items()],
+            [bounded(value, f"the reward {name!r}") for name, value in given.items()],
             step.rewards.dtype,
         )
         told = Moment(course, step._replace(actions=taken, rewards=paid))
-        self._check(told, self.step + 1)
-        self._progress = self._progress._replace(
-            told=told, asked=np.int32(0), gap=np.int32(0), steps=np.int32(self.step + 1)
+        self._reward_screen.check(told.step)
+        progress = self._progress._replace(
+            told=told, asked=np.int32(0), gap=np.int32(0), steps=np.int32(steps := self.step + 1)
         )
+        with self._precision(steps):
+            if steps == self._double_from:
+                progress = widened(progress, self._start(progress.key))
+            self._check(progress.told, steps)
+        self._progress = progress
 
     def discard(self) -> None:
         """Note a gap: the next states asked about do not follow from the last step told."""
@@ -135,14 +152,28 @@ class FactoredLearner:
 
     def save(self, path: PathLike) -> None:
         """Write a netCDF file from which `Learner.load` continues exactly."""
-        saved.save(path, self.structure, self.agent, self._progress.told.course.agent, self._progress)
+        saved.save(path, self.structure, self.agent, self._first, self._progress)
 
     @classmethod
     def restored(cls, stored: saved.Stored, agent: FactoredAgent | None) -> "FactoredLearner":
         """Return the learner in an open file."""
-        learner = cls(stored.structure, agent=agent or stored.agent())
-        learner._progress = stored.state(learner.agent, learner._progress)
+        learner = cls(stored.structure, agent=stored.agent(agent))
+        with learner._precision(stored.leaves[".steps"].item()):
+            like = learner._start(learner._progress.key)
+            learner._progress = stored.state(learner.agent, learner._first, like)
         return learner
+
+    def _start(self, key: jax.Array) -> Progress:
+        """Return the progress before any step, in the present precision."""
+        course, zero = Course.start(self.agent, self.structure), np.int32(0)
+        first, self._first = (
+            Moment(course, Steps(*(np.asarray(rows)[0] for rows in course.batch))),
+            course.agent,
+        )
+        return Progress(first, first, zero, zero, zero, key)
+
+    def _precision(self, steps: int) -> AbstractContextManager[object]:
+        return jax.enable_x64(steps >= self._double_from)
 
     def _check(self, moment: Moment, steps: int) -> None:
         if hasattr(self.agent, "belief"):
