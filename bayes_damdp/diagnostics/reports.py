@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Callable, Mapping
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -189,12 +189,13 @@ def _checks(posterior: Posterior, policy: Any, truth: Problem | None) -> Plan:
 
 
 def _evidence(posterior: Posterior, candidates: Mapping[str, Structure] | None) -> Plan:
+    odd_nodes = cache(partial(on_structure.odd_nodes, posterior))
     plan: Plan = [
-        ("sharing", partial(on_structure.sharing, posterior)),
+        ("sharing", partial(on_structure.sharing, posterior, odd_nodes)),
         ("edges", partial(on_structure.edges, posterior)),
     ]
     if isinstance(posterior.structure, Structure):
-        plan.append(("ranking", partial(on_structure.ranking, posterior, candidates)))
+        plan.append(("ranking", partial(on_structure.ranking, posterior, candidates, odd_nodes)))
     # Without episodes, one section is enough to say how to keep them.
     return plan if posterior.episodes is not None else plan[:1]
 

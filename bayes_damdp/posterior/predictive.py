@@ -12,14 +12,15 @@ from scipy.special import xlogy
 from bayes_damdp.errors import InputError
 from bayes_damdp.planning.keys import as_key
 from bayes_damdp.posterior.belief import Belief
-from bayes_damdp.priors import Discrete, Draw, Statistics
+from bayes_damdp.priors import Discrete, Draw, Jackpot, Statistics
 from bayes_damdp.priors.draw import map_parameters, reward_distributions
-from bayes_damdp.priors.likelihood import is_discrete, log_resolution, reward_log_likelihood
+from bayes_damdp.priors.likelihood import log_resolution, reward_log_likelihood
 from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY
 from bayes_damdp.structure import Episode, Steps, TableClass, observe
 
 MAX_VALUES = 250_000_000
 """The most numbers, draws times observations, in one array."""
+BLOCK_VALUES = 2_000_000
 
 
 class Models:
@@ -57,10 +58,9 @@ class Models:
                     xlogy(self.seen[key][0].count, self._probabilities(key)).reshape(self.count, -1).sum(1)
                 )
             elif key in self.rewards:
-                with jax.enable_x64(True):
-                    terms = reward_log_likelihood(map_parameters(_wide, self.rewards[key]), *self.seen[key])
-                terms = np.asarray(terms) - self.seen[key][0].count * is_discrete(
-                    self.rewards[key]
+                rewards, (seen, values) = map_parameters(_wide, self.rewards[key]), self.seen[key]
+                terms = _of_statistics(rewards, seen, values) - seen.count * _is_mass(
+                    rewards
                 ) * log_resolution(table)
                 total += terms.reshape(self.count, -1).sum(1)
         return total
@@ -75,6 +75,9 @@ class Models:
             return None
         if isinstance(rewards, dist.Normal):
             average = rng.normal(rewards.loc, rewards.scale / np.sqrt(visits))
+        elif isinstance(rewards, Jackpot):
+            prizes = rng.binomial(visits, rewards.chance) / visits * (rewards.prize - rewards.loc)
+            average = rng.normal(rewards.loc + prizes, rewards.scale / np.sqrt(visits))
         elif isinstance(rewards, Discrete):
             average = (rng.multinomial(visits, _rows(rewards.probs)) * rewards.values).sum(-1) / visits
         else:
@@ -92,6 +95,11 @@ class Models:
     def rows(self, table: TableClass) -> np.ndarray:
         """Return a transition class's probabilities with axes (draw, context, next state)."""
         return self._probabilities(table.key).reshape(self.count, -1, table.outcomes)
+
+    def blocks(self, observations: int) -> Iterator[slice]:
+        """Cut observations into blocks whose distributions under every draw take little memory."""
+        step = max(BLOCK_VALUES // self.count, 1)
+        return (slice(start, start + step) for start in range(0, observations, step))
 
     def check_size(self, observations: int) -> None:
         if self.count * observations > MAX_VALUES:
@@ -143,11 +151,11 @@ class Visits:
             if table.kind == "transition":
                 terms[:, visits] += np.log(models.rows(table)).reshape(models.count, -1)[:, cells]
             elif table.key in models.rewards:
-                with jax.enable_x64(True):
-                    terms[:, visits] += np.asarray(
-                        models.rewards_at(table, cells).log_prob(self.reward[visits])
-                    )
-                terms[:, visits] -= is_discrete(models.rewards[table.key]) * log_resolution(table)
+                for part in models.blocks(len(visits)):
+                    rewards = models.rewards_at(table, cells[part])
+                    with jax.enable_x64(True):
+                        own = np.asarray(rewards.log_prob(self.reward[visits[part]]))
+                    terms[:, visits[part]] += own - _is_mass(rewards) * log_resolution(table)
         return terms
 
     def replicate(self, models: Models, rng: np.random.Generator) -> dict[str, np.ndarray]:
@@ -160,7 +168,8 @@ class Visits:
                 thresholds = np.moveaxis(models.rows(table).cumsum(-1), -1, 0)[:-1]
                 state[:, visits] = sum(below[:, cells // table.outcomes] <= uniform for below in thresholds)
             elif table.key in models.rewards:
-                reward[:, visits] = _sample(models.rewards_at(table, cells), rng)
+                for part in models.blocks(len(visits)):
+                    reward[:, visits[part]] = _sample(models.rewards_at(table, cells[part]), rng)
         return {"state_index": state, "reward": reward}
 
     def _by_class(self) -> Iterator[tuple[TableClass, np.ndarray, np.ndarray]]:
@@ -168,6 +177,26 @@ class Visits:
             cells = self._cells[table.kind] - self._layout.offsets[key]
             if len(visits := np.flatnonzero((cells >= 0) & (cells < table.size))):
                 yield table, visits, cells[visits]
+
+
+def _is_mass(rewards: Any) -> Any:
+    """Return where a distribution's ``log_prob`` is of a probability, rather than of a density."""
+    if isinstance(rewards, Jackpot):
+        return rewards.scale == 0
+    return isinstance(rewards, Discrete) or rewards.support.is_discrete
+
+
+def _of_statistics(rewards: Any, seen: Statistics, values: np.ndarray) -> np.ndarray:
+    """Return each cell's log likelihood. A `Jackpot` is Normal, or else its mean counts its prizes."""
+    if not isinstance(rewards, Jackpot):
+        with jax.enable_x64(True):
+            return np.asarray(reward_log_likelihood(rewards, seen, values))
+    noisy, gap = rewards.scale > 0, rewards.prize - rewards.loc
+    normal = dist.Normal(rewards.loc, np.where(noisy, rewards.scale, 1), validate_args=False)
+    prizes = np.round(seen.count * (seen.mean - rewards.loc) / np.where(gap != 0, gap, np.inf))
+    chances = np.maximum([rewards.chance, 1 - rewards.chance], SMALLEST_PROBABILITY)
+    flips = prizes * np.log(chances[0]) + (seen.count - prizes) * np.log(chances[1])
+    return np.where(noisy, _of_statistics(normal, seen, values), flips * (gap != 0))
 
 
 def _wide(array: Any) -> np.ndarray:
@@ -183,4 +212,7 @@ def _rows(probabilities: Any) -> np.ndarray:
 def _sample(distribution: Any, rng: np.random.Generator) -> np.ndarray:
     if isinstance(distribution, dist.Normal):
         return rng.normal(distribution.loc, distribution.scale)
+    if isinstance(distribution, Jackpot):
+        won = rng.random(distribution.batch_shape) < distribution.chance
+        return np.where(won, distribution.prize, rng.normal(distribution.loc, distribution.scale))
     return _wide(distribution.sample(as_key(rng.integers(2**31))))

@@ -44,7 +44,8 @@ class Hierarchical(NamedTuple):
     Parameters
     ----------
     base
-        A `Dirichlet`, a `NormalInverseGamma` or a `Centred`. The default is the default of its kind.
+        A `Dirichlet`, a `NormalInverseGamma` or a `Centred`. The default is ``Dirichlet()`` or
+        ``NormalInverseGamma()``.
     strengths
         The values that ``strength`` can take, all equally likely. The default has three a decade, from
         0.46 (unrelated nodes) to 10,000 (identical ones).

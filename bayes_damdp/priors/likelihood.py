@@ -7,7 +7,6 @@ import jax.numpy as jnp
 import numpyro.distributions as dist
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.priors.categorical import Discrete
 from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.structure import TableClass
 
@@ -29,11 +28,6 @@ def log_resolution(table: TableClass) -> float:
     """Return what to subtract from the log probability of one of a class's rewards to get its log density."""
     low, high = table.reward_range or (0, 1)
     return math.log(RESOLUTION * (high - low))
-
-
-def is_discrete(distribution: Any) -> bool:
-    """Return whether ``log_prob`` is of a probability, rather than of a density."""
-    return isinstance(distribution, Discrete) or distribution.support.is_discrete
 
 
 def reward_log_likelihood(distribution: Any, seen: Statistics, values: Any) -> Any:

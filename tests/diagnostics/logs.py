@@ -34,5 +34,6 @@ def odd_node_trial(structure, seed, odd, episodes=1000):
     shared = rng.dirichlet(np.ones(3), (3, 3))
     tables = [shifted(shared, 0.2, rng) if node in odd else shared for node in range(1, nodes)]
     seen = chain_episodes(tables, [rng.random((3, 3))] * nodes, episodes, rng)
-    table = bd.diagnostics.sharing(bd.Posterior(structure).observe(seen))
+    priors = bd.Priors(bd.priors.Dirichlet(), bd.priors.Normal(0.1))
+    table = bd.diagnostics.sharing(bd.Posterior(structure, priors).observe(seen))
     return set(table.index[table["odd"]].get_level_values("node"))

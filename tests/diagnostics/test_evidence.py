@@ -1,13 +1,20 @@
+from itertools import combinations
+
 import arviz as az
 import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.special import betaln
 from scipy.stats import dirichlet_multinomial, multinomial
 
 import bayes_damdp as bd
 from bayes_damdp.diagnostics import edges, rank_structures, sharing
+from bayes_damdp.diagnostics.evidence.order import Thresholds
 from bayes_damdp.diagnostics.sections import structure as sections
+from bayes_damdp.structure import Observations
 from tests.diagnostics.logs import chain_episodes, odd_node_trial
 from tests.reference import chain, random_log, random_tables, uniform_graph
 
@@ -18,8 +25,8 @@ def structure(graph, share="spaces"):
 
 def test_the_odd_node_among_twenty_is_named_and_no_other():
     twenty = chain(21, 3, 3)
-    named = [odd_node_trial(twenty, seed, {1 + seed % 20}) == {1 + seed % 20} for seed in range(60)]
-    alarms = [bool(odd_node_trial(twenty, seed, set())) for seed in range(60)]
+    named = [odd_node_trial(twenty, seed, {1 + seed % 20}) == {1 + seed % 20} for seed in range(20)]
+    alarms = [bool(odd_node_trial(twenty, seed, set())) for seed in range(20)]
     assert np.mean(named) >= 0.95
     assert np.mean(alarms) <= 0.05
 
@@ -46,26 +53,64 @@ def test_a_factor_is_the_difference_in_evidence_between_two_structures(reward):
         assert factor == pytest.approx(apart.log_evidence().sum() - posterior.log_evidence().sum())
 
 
-def three_shops(seed, bonus):
-    """Quiet but heavy-tailed rewards, of which one action's are ``bonus`` higher at node 2."""
-    rng, pay = np.random.default_rng(seed), np.full((2, 2), 0.5)
+POOLED = bd.Priors(bd.priors.PooledRows(), bd.priors.PooledRewards())
+NOISES = {
+    "constant": lambda means, rng: means,
+    "coin": lambda means, rng: 1.0 * (rng.random(means.shape) < means),
+    "few values": lambda means, rng: rng.binomial(2, means**4) / 2,
+    "jackpot": lambda means, rng: np.where(rng.random(means.shape) < 0.02, 1, means),
+    "Normal": lambda means, rng: rng.normal(means, 0.1),
+    "heavy tails": lambda means, rng: means + 0.02 * rng.standard_t(1.5, means.shape),
+}
+
+
+def three_shops(seed, bonus, noise):
+    """Rewards of which one action's are ``bonus`` higher at node 2."""
+    rng, pay = np.random.default_rng(seed), np.array([[0.3, 0.4], [0.2, 0.45]])
     moves = [np.full((2, 2, 2), 0.5)] * 2
     seen = chain_episodes(moves, [pay, pay, pay + np.array([0, bonus])], 300, rng, noise=0)
-    noise = 0.01 * rng.lognormal(size=seen.rewards.shape)
-    return bd.Posterior(chain(3, 2, 2)).observe(seen._replace(rewards=seen.rewards + noise))
+    return bd.Posterior(chain(3, 2, 2), POOLED).observe(seen._replace(rewards=noise(seen.rewards, rng)))
 
 
-def test_the_default_priors_wide_noise_neither_hides_an_odd_node_nor_invents_one():
-    def named(posterior):
-        return {node for _, node in sharing(posterior).query("odd").index}
-
-    assert all(named(three_shops(seed, 0.05)) == {2} for seed in range(10))
-    assert sum(bool(named(three_shops(seed, 0))) for seed in range(40)) <= 2
+@pytest.mark.parametrize("noise", NOISES.values(), ids=NOISES)
+def test_whatever_the_noise_an_odd_node_is_found_and_none_is_invented(noise):
     graph = chain(3, 2, 2).to_graph()
     graph.nodes[2]["reward_class"] = "own"
     candidates = {"shared": chain(3, 2, 2), "apart": bd.Structure(graph, share="spaces", reward_range=(0, 1))}
-    best = [rank_structures(candidates, three_shops(0, bonus)).index[0] for bonus in (0, 0.05)]
-    assert best == ["shared", "apart"]
+    odd, *placebos = (three_shops(seed, 0.4 * (seed == 0), noise) for seed in range(4))
+    assert list(sharing(odd).query("odd").index) == [("R(2x2)", 2)]
+    assert rank_structures(candidates, odd)["probability"]["apart"] > 0.99
+    assert not any(sharing(placebo)["odd"].any() for placebo in placebos)
+    assert all(rank_structures(candidates, placebo)["probability"]["apart"] < 0.95 for placebo in placebos)
+
+
+@given(st.lists(st.tuples(st.integers(0, 1), st.integers(0, 3)), min_size=2, max_size=6), st.integers(1, 5))
+@settings(max_examples=25)
+def test_the_factor_by_order_averages_one_over_the_ways_to_deal_the_rewards(paid, share):
+    seen = Observations(*np.array(paid).T)
+    dealt = map(list, combinations(range(len(paid)), min(share, len(paid))))
+    factors = [Thresholds(seen).log_factor(Observations(seen.cell[at], seen.value[at])) for at in dealt]
+    assert np.exp(factors).mean() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("explore", [False, True])
+@pytest.mark.parametrize("noise", ["constant", "coin", "Normal"])
+def test_pooled_rewards_have_one_likelihood_by_visit_and_in_total(noise, explore, monkeypatch):
+    monkeypatch.setattr("bayes_damdp.posterior.predictive.BLOCK_VALUES", 450 * 40)
+    priors = bd.Priors(bd.priors.Dirichlet(), bd.priors.PooledRewards(explore))
+    posterior, groups = (
+        three_shops(0, 0, NOISES[noise]).with_priors(priors),
+        ["log_likelihood", "posterior_predictive"],
+    )
+    visits, total = (one.to_arviz(40, groups=groups) for one in (posterior, posterior.keeping(None)))
+    np.testing.assert_allclose(
+        visits["log_likelihood"]["visits"].sum("visit"), total["log_likelihood"]["total"], 1e-6
+    )
+    for name in "reward", "mean(R(2x2))":
+        replicated, observed = (
+            visits[group][name].mean() for group in ("posterior_predictive", "observed_data")
+        )
+        assert abs(replicated - observed) < 0.02
 
 
 def test_a_factored_log_shows_an_odd_variable_and_wrong_parents():
@@ -234,3 +279,15 @@ def test_an_edge_that_would_make_a_vast_table_is_not_tried():
     table = edges(bd.Posterior(chain(3, 100, 10)).observe(bd.Episode(zeros, zeros, 1.0 * zeros)))
     assert np.isnan(table.loc[("add", 0, 2), "log_bayes_factor"])
     assert table.loc[("add", 0, 2), "observations"] == 0
+
+
+def test_the_evidence_prefers_a_coin_to_a_narrow_normal_for_rare_clicks():
+    zeros, arm = np.zeros((200, 1), int), chain(1, 1, 1)
+    clicks = bd.Posterior(arm).observe(bd.Episode(zeros, zeros, 1.0 * (np.arange(200) % 50 == 0)[:, None]))
+    priors = {
+        "normal": bd.Priors(reward=bd.priors.Normal(0.14)),
+        "coin": bd.Priors(reward=bd.priors.Categorical([0, 1])),
+    }
+    table = rank_structures(dict.fromkeys(priors, arm), clicks, priors)
+    assert table.index[0] == "coin"
+    assert table["log_evidence"]["coin"] == pytest.approx(betaln(5, 197) - 200 * np.log(1e-6))

@@ -44,6 +44,11 @@ def observed_by(structure: AnyStructure, episodes: Episode | Steps) -> dict[str,
     return seen
 
 
+def columns(seen: Observations, which: Any) -> Observations:
+    """Return the observations of some of a class's members."""
+    return Observations(seen.cell[:, which], seen.value[:, which])
+
+
 def bar_for(tests: int, false_alarms: float) -> float:
     """Return the log Bayes factor that a finding must pass."""
     return float(np.log(max(tests, 1) / fraction(false_alarms, "false_alarms")))
@@ -53,4 +58,9 @@ def ranked(rows: list, index: list[str], types: Mapping[str, type], bar: float) 
     """Return rows of labels and values as a table, with the largest factor first."""
     table = pd.DataFrame(rows, columns=[*index, *types], dtype=object).astype(types).set_index(index)
     table.attrs["bar"] = bar
-    return table.sort_values("log_bayes_factor", ascending=False, kind="stable")
+    return table.iloc[np.argsort(-weakest(table).to_numpy(), kind="stable")]
+
+
+def weakest(table: pd.DataFrame) -> pd.Series:
+    """Return the least of each row's log Bayes factors, which is what must pass the bar."""
+    return table.filter(["log_bayes_factor", "by_order"]).min(axis=1)

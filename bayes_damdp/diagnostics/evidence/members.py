@@ -5,13 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from bayes_damdp.diagnostics.evidence.factors import bar_for, episodes_of, observed_by, ranked
-from bayes_damdp.diagnostics.evidence.rewards import (
-    has_default_noise,
-    listing_values,
-    noise_levels,
-    with_noise,
-)
+from bayes_damdp.diagnostics.evidence.factors import bar_for, columns, episodes_of, observed_by, ranked
+from bayes_damdp.diagnostics.evidence.order import Thresholds
 from bayes_damdp.diagnostics.evidence.weighing import Evidence, under_one_prior
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors import Statistics
@@ -30,6 +25,9 @@ def sharing(posterior: Posterior, *, false_alarms: float = 0.05) -> pd.DataFrame
     One that is `Known` or has no closed-form evidence gives way to the default. In a factored MDP, the nodes
     are the state variables and reward terms.
 
+    A prior can be wrong about the noise, and then takes one outlier for a difference. So a node's rewards
+    must also pass the bar by their order alone, in a test that holds for any noise.
+
     Parameters
     ----------
     posterior
@@ -40,40 +38,49 @@ def sharing(posterior: Posterior, *, false_alarms: float = 0.05) -> pd.DataFrame
     Returns
     -------
     pandas.DataFrame
-        By class and node, largest first: the natural ``log_bayes_factor`` for a table of its own, the
-        node's ``observations``, whether it is ``odd``, and whether its ``own_prior`` was used.
-        ``attrs["bar"]`` is the least that is named.
+        By class and node, largest first: the natural ``log_bayes_factor`` for a table of its own, that
+        ``by_order`` (NaN for transitions), the node's ``observations``, whether it is ``odd``, and whether
+        its ``own_prior`` was used. ``attrs["bar"]`` is the least that is named.
     """
     episodes, structure = episodes_of(posterior), posterior.declared
     seen = observed_by(structure, episodes)
     shared = [table for table in structure.classes.values() if len(table.members) > 1]
     bar, rows = bar_for(sum(len(table.members) for table in shared), false_alarms), []
     for table in shared:
-        own, prior = seen[table.key], posterior.priors.of(table)
-        if table.kind == "reward":
-            prior = listing_values(prior, own.value[own.cell >= 0])
-        if has_default_noise(prior):
-            prior = with_noise(prior, table, noise_levels(table, own))
-        (evidence,), own_prior = under_one_prior(prior, [table])
-        factors, counts = _factors(evidence, own, bar), (own.cell >= 0).sum(0)
-        rows += [
-            (table.key, name, factor, count, factor > bar, own_prior)
-            for name, factor, count in zip(table.members, factors, counts, strict=True)
-        ]
-    types = {"log_bayes_factor": float, "observations": int, "odd": bool, "own_prior": bool}
+        own = seen[table.key]
+        (evidence,), own_prior = under_one_prior(posterior.priors.of(table), [table])
+        factors = _factors(evidence, own, bar, table.kind == "reward")
+        for name, (factor, order), count in zip(
+            table.members, factors.T, (own.cell >= 0).sum(0), strict=True
+        ):
+            rows.append((table.key, name, factor, order, count, np.fmin(factor, order) > bar, own_prior))
+    types = {
+        "log_bayes_factor": float,
+        "by_order": float,
+        "observations": int,
+        "odd": bool,
+        "own_prior": bool,
+    }
     return ranked(rows, ["class", "node"], types, bar)
 
 
-def _factors(evidence: Evidence, seen: Observations, bar: float) -> np.ndarray:
-    """Return each column's log Bayes factor for standing apart from those that were not named before it."""
+def _factors(evidence: Evidence, seen: Observations, bar: float, ordered: bool) -> np.ndarray:
+    """Return each column's log Bayes factors for standing apart from those that were not named before it.
+
+    The first row is the prior's, and the second that of the order of the values, if they are ``ordered``.
+    """
     rest = np.arange(seen.cell.shape[1])
-    alone, factors = np.array([evidence(_columns(seen, at)) for at in rest]), np.zeros(len(rest))
+    alone, factors = np.array([evidence(columns(seen, at)) for at in rest]), np.full((2, len(rest)), np.nan)
     for _ in range(MAX_ROUNDS):
-        others = _columns(seen, rest)
-        factors[rest] = alone[rest] + list(_leaving_each_out(evidence, others)) - evidence(others)
-        if len(rest) == 2 or factors[rest].max() <= bar:
+        others = columns(seen, rest)
+        factors[0, rest] = alone[rest] + list(_leaving_each_out(evidence, others)) - evidence(others)
+        if ordered:
+            thresholds = Thresholds(others)
+            factors[1, rest] = [thresholds.log_factor(columns(seen, at)) for at in rest]
+        least = np.fmin(*factors[:, rest])
+        if len(rest) == 2 or least.max() <= bar:
             break
-        rest = np.delete(rest, factors[rest].argmax())
+        rest = np.delete(rest, least.argmax())
     return factors
 
 
@@ -84,13 +91,9 @@ def _leaving_each_out(
 
     Halving holds few tables at a time, and subtracts no statistics, which would lose exact ties.
     """
-    if (columns := seen.cell.shape[1]) == 1 and outside is not None:
+    if (count := seen.cell.shape[1]) == 1 and outside is not None:
         yield evidence(outside)
         return
-    halves = [_columns(seen, half) for half in (slice(columns // 2), slice(columns // 2, None))]
+    halves = [columns(seen, half) for half in (slice(count // 2), slice(count // 2, None))]
     for half, other in zip(halves, halves[::-1], strict=True):
         yield from _leaving_each_out(evidence, half, evidence.count(other, outside))
-
-
-def _columns(seen: Observations, which: np.ndarray | slice) -> Observations:
-    return Observations(seen.cell[:, which], seen.value[:, which])

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,13 +9,8 @@ import pandas as pd
 from scipy.special import softmax
 
 from bayes_damdp.diagnostics.draws import graph_of
-from bayes_damdp.diagnostics.evidence.factors import episodes_of, observed_by
-from bayes_damdp.diagnostics.evidence.rewards import (
-    has_default_noise,
-    listing_values,
-    noise_levels,
-    with_noise,
-)
+from bayes_damdp.diagnostics.evidence.factors import columns, episodes_of, observed_by
+from bayes_damdp.diagnostics.evidence.order import log_factor_apart
 from bayes_damdp.errors import InputError
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.logs import read_log
@@ -45,8 +39,10 @@ def rank_structures(
     Returns
     -------
     pandas.DataFrame
-        By name, best first: the ``log_evidence``, its ``difference`` from the best, the ``probability``
-        if one of the candidates is right and all were equally likely, and the number of ``classes``.
+        By name, best first: the ``log_evidence``; how much of it is ``unconfirmed``; the ``difference`` of
+        the rest from the best; the ``probability`` if one of the candidates is right and all were equally
+        likely; and the number of ``classes``. A candidate with more reward classes than another gains no more
+        by them than the order of the rewards bears out (see `sharing`), unless priors are given by name.
         ``episodes`` counts those used: one with a gap that the candidates read differently is left out.
     """
     check_candidates(candidates)
@@ -65,32 +61,26 @@ def rank_structures(
     complete = np.all([(mask == used[0]).all(1) for mask in used], 0)
     if not complete.any():
         raise InputError("every episode has a gap that the candidates read differently, so none can be used")
-    # All get the noise of the one that shares most, lest a finer one gain from more fitted levels.
-    coarsest = min(candidates, key=lambda name: len(candidates[name].reward_range))
-    noise, empty = _noise_by_node(candidates[coarsest], _columns(episodes, orders[coarsest], complete)), {}
+    empty = {}
     for name, structure in candidates.items():
         given = priors[name] if isinstance(priors, Mapping) else priors
         if given is None and isinstance(log, Posterior):
             given = _carried_over(log, structure, name)
-        elif given is None:
-            given = Priors(reward=listing_values(Priors().reward, episodes.rewards))
-        empty[name] = Posterior(structure, _at_noise(Posterior(structure, given).priors, structure, noise))
+        empty[name] = Posterior(structure, given)
     _check_comparable(empty, source, episodes)
-    evidence = np.array(
-        [
-            empty[name].observe(_columns(episodes, order, complete)).log_evidence().sum()
-            for name, order in orders.items()
-        ]
-    )
-    columns = {
+    seen = {name: _columns(episodes, order, complete) for name, order in orders.items()}
+    evidence = np.array([empty[name].observe(seen[name]).log_evidence().sum() for name in candidates])
+    by_rewards = 0 if isinstance(priors, Mapping) else _unconfirmed(empty, seen)
+    found = {
         "log_evidence": evidence,
-        "difference": evidence - evidence.max(),
-        "probability": softmax(evidence),
+        "unconfirmed": by_rewards,
+        "difference": evidence - by_rewards - (evidence - by_rewards).max(),
+        "probability": softmax(evidence - by_rewards),
         "classes": [len(structure.classes) for structure in candidates.values()],
         "episodes": int(complete.sum()),
     }
-    table = pd.DataFrame(columns, pd.Index(list(candidates), name="structure"))
-    return table.sort_values("log_evidence", ascending=False, kind="stable")
+    table = pd.DataFrame(found, pd.Index(list(candidates), name="structure"))
+    return table.sort_values("difference", ascending=False, kind="stable")
 
 
 def check_candidates(candidates: Mapping[str, Structure]) -> None:
@@ -145,21 +135,35 @@ def _check_comparable(posteriors: Mapping[str, Posterior], source: Structure, ep
             )
 
 
-def _noise_by_node(structure: Structure, episodes: Episode) -> dict[Label, np.ndarray]:
-    """Return each node's noise: that of its reward class."""
-    seen = observed_by(structure, episodes)
-    levels = {key: noise_levels(structure.classes[key], seen[key]) for key in structure.reward_range}
-    return {name: levels[key] for name, key in structure.reward_class.items()}
+def _unconfirmed(empty: Mapping[str, Posterior], seen: Mapping[str, Episode]) -> np.ndarray:
+    """Return how much of each candidate's gain over those that share more the rewards' order denies."""
 
+    def of_rewards(name: str) -> float:
+        counted = empty[name].observe(seen[name])
+        count = counted.statistics.count * (np.arange(counted.layout.size) < counted.layout.rewards)
+        return counted.with_statistics(counted.statistics._replace(count=count)).log_evidence().sum()
 
-def _at_noise(priors: Priors, structure: Structure, noise: Mapping[Label, np.ndarray]) -> Priors:
-    by_class = dict(priors.by_class)
-    for table in map(structure.classes.__getitem__, structure.reward_range):
-        prior: Any = priors.of(table)
-        if has_default_noise(prior):
-            level = np.sqrt(np.mean([noise[name] ** 2 for name in table.members], axis=0))
-            by_class[table.key] = with_noise(prior, table, level)
-    return replace(priors, by_class=by_class)
+    def split(name: str, by: str) -> float:
+        """Return the order's log Bayes factor for dividing one candidate's reward classes as another does."""
+        structure, keys, total = empty[name].declared, empty[by].declared.reward_class, 0.0
+        for key, own in observed_by(structure, seen[name]).items():
+            if structure.classes[key].kind == "reward":
+                parts = pd.Series([keys[node] for node in structure.classes[key].members])
+                total += log_factor_apart([columns(own, at) for at in parts.groupby(parts).indices.values()])
+        return total
+
+    classes = {name: len(one.declared.reward_range) for name, one in empty.items()}
+    if len(set(classes.values())) == 1:
+        return np.zeros(len(empty))
+    evidence, confirmed = {name: of_rewards(name) for name in empty}, dict[str, float]()
+    for name in sorted(empty, key=classes.__getitem__):
+        bounds = [
+            confirmed[other] + min(evidence[name] - evidence[other], split(other, name) - split(name, other))
+            for other in confirmed
+            if classes[other] < classes[name]
+        ]
+        confirmed[name] = min(bounds, default=evidence[name])
+    return np.array([evidence[name] - confirmed[name] for name in empty])
 
 
 def _node_order(source: Structure, candidate: Structure, name: str) -> np.ndarray:

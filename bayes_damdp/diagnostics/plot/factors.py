@@ -5,6 +5,7 @@ from collections.abc import Callable
 import pandas as pd
 from matplotlib.figure import Figure
 
+from bayes_damdp.diagnostics.evidence.factors import weakest
 from bayes_damdp.diagnostics.plot.style import BARS, COLOURS, GREY, bars, panels
 from bayes_damdp.structure.labels import text
 
@@ -31,7 +32,7 @@ def rank_structures(table: pd.DataFrame) -> Figure:
 
 
 def _factors(table: pd.DataFrame, label: Callable[..., str], claim: str) -> Figure:
-    top, bar = table["log_bayes_factor"].head(BARS), table.attrs["bar"]
+    top, bar = weakest(table).dropna().head(BARS), table.attrs["bar"]
     figure, grid = panels(1, 1, 7.5, 3.6)
     colours = [COLOURS[int(factor > bar)] for factor in top]
     bars(grid[0, 0], [label(*row) for row in top.index], top, color=colours)

@@ -1,6 +1,6 @@
 """Sections on the structure, and on whether the log bears it out."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from itertools import islice
 
 import pandas as pd
@@ -17,8 +17,10 @@ from bayes_damdp.structure import FactoredStructure, Structure
 from bayes_damdp.structure.classes import own_key
 from bayes_damdp.structure.labels import text
 
-# The work of weighing an edge is counted in observations. A table's cell and a call cost this many.
-CELL_WORK, CALL_WORK, EDGE_WORK = 20, 100_000, 200_000_000
+# Work is counted in observations. A table's cell and one evaluation of the evidence cost this many.
+CELL_WORK, CALL_WORK = 20, 100_000
+# What a section spends on edges that might be added, and at most on what is declared.
+EDGE_WORK, MOST_WORK = 100_000_000, 1_000_000_000
 BAR = "The bar keeps the chance of any false alarm under 5%."
 
 
@@ -44,8 +46,17 @@ def graph(structure: Structure | FactoredStructure) -> Content:
     return Content(finding, method, plot.graph(structure), table)
 
 
-def sharing(posterior: Posterior) -> Content:
-    table = evidence.sharing(posterior)
+def odd_nodes(posterior: Posterior) -> pd.DataFrame:
+    """Return `evidence.sharing`, if a report can afford it."""
+    call = CALL_WORK + len(episodes_of(posterior).states)
+    shared = (table for table in posterior.declared.classes.values() if len(table.members) > 1)
+    if sum(2 * len(table.members) * (call + CELL_WORK * table.size) for table in shared) > MOST_WORK:
+        raise InputError("weighing every node is too much work for a report; call bd.diagnostics.sharing")
+    return evidence.sharing(posterior)
+
+
+def sharing(posterior: Posterior, weigh: Callable[[], pd.DataFrame]) -> Content:
+    table = weigh()
     if table.empty:
         return Content("No two nodes share a table, so there is nothing to test.")
     classes = posterior.declared.classes
@@ -60,7 +71,8 @@ def sharing(posterior: Posterior) -> Content:
         finding = f"The log sets {some(odd)} apart from the rest of the class."
     method = (
         "Each log Bayes factor weighs a table of the node's own against the table that it shares; a "
-        f"negative one favours sharing. {BAR} Give an odd node its own class, or use a "
+        f"negative one favours sharing. Rewards are also weighed by their order alone, which no outlier can "
+        f"sway, and the figure shows the lesser factor. {BAR} Give an odd node its own class, or use a "
         f"hierarchical prior.{_under(table)}"
     )
     return Content(finding, method, plot.sharing(table), table)
@@ -103,7 +115,7 @@ def _affordable(posterior: Posterior, missing: list[Edge]) -> list[Edge]:
         len(parents) * (call + CELL_WORK * structure.classes[structure.transition_class[child]].size)
         for child, parents in evidence.scopes(structure).items()
     )
-    if present > 5 * EDGE_WORK:
+    if present > MOST_WORK:
         raise InputError("weighing every edge is too much work for a report; call bd.diagnostics.edges")
     chosen, left = [], EDGE_WORK
     for edge in missing:
@@ -121,8 +133,13 @@ def _under(table: pd.DataFrame) -> str:
     return " Where own_prior is False, the posterior's prior gives no evidence, and the default stands in."
 
 
-def ranking(posterior: Posterior, candidates: Mapping[str, Structure] | None) -> Content:
-    structures = {"as declared": posterior.declared, **(candidates or _alternatives(posterior))}
+def ranking(
+    posterior: Posterior, candidates: Mapping[str, Structure] | None, weigh: Callable[[], pd.DataFrame]
+) -> Content:
+    structures = {
+        "as declared": posterior.declared,
+        **(candidates or _alternatives(posterior.declared, weigh())),
+    }
     if len(structures) == 1:
         return Content("There is no other structure to rank this one against: give the report candidates.")
     try:
@@ -136,14 +153,14 @@ def ranking(posterior: Posterior, candidates: Mapping[str, Structure] | None) ->
         f"{percent(min(table['probability'].iloc[0], 0.999))}.{under}"
     )
     method = (
-        "The evidence is the probability density of the log under the priors. The probabilities assume "
+        "The evidence is the probability density of the log under the priors. What a structure gains by "
+        "sharing fewer rewards counts only as far as their order confirms it. The probabilities assume "
         "that one of these structures is right, and that all were equally likely."
     )
     return Content(finding, method, plot.rank_structures(table), table)
 
 
-def _alternatives(posterior: Posterior) -> dict[str, Structure]:
-    structure, table = posterior.declared, evidence.sharing(posterior)
+def _alternatives(structure: Structure, table: pd.DataFrame) -> dict[str, Structure]:
     if table.empty:
         return {}
     alternatives = {"nothing shared": structure.unshare(table.index.unique("class"))}
