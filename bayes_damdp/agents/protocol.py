@@ -66,12 +66,11 @@ def with_planning(approximation: str, policy: object) -> str:
 
 
 def posterior_in(agent: Any, state: Any) -> Any:
-    """Return the posterior that an agent's state holds."""
+    """Return the posterior that an agent's state holds, under the priors that it acts on."""
     if hasattr(agent, "posterior"):
         return agent.posterior(state)
     if not hasattr(agent, "belief"):
         raise InputError(f"{type(agent).__name__} keeps no posterior")
     belief = agent.belief(state)
-    return (
-        starting_from(belief.scheme.declared, agent.priors).keeping(None).with_statistics(belief.statistics)
-    )
+    start = starting_from(belief.scheme.declared, agent.priors).keeping(None)
+    return start.with_priors(start.priors.exploring()).with_statistics(belief.statistics)

@@ -75,14 +75,6 @@ class FlatPSRL(Flat):
     def belief(state: Flattened) -> Belief:
         return FactoredPSRL.belief(state.inner)
 
-    @staticmethod
-    def pauses(state: Flattened, steps: int) -> list[int]:
-        return FactoredPSRL.pauses(state.inner, steps)
-
-    @staticmethod
-    def resume(state: Flattened, step: int, key: jax.Array) -> Flattened:
-        return replace(state, inner=FactoredPSRL.resume(state.inner, step, key))
-
 
 class UCRL2(Flat, Confident):
     """`DORL` on the flat MDP, with the same parameters.

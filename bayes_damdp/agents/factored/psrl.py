@@ -6,7 +6,6 @@ from typing import NamedTuple
 import jax
 
 from bayes_damdp.agents.factored.replanning import Plan
-from bayes_damdp.agents.psgrl import Bayesian
 from bayes_damdp.planning import plans_exactly
 from bayes_damdp.planning.stationary import fitted
 from bayes_damdp.planning.stationary.bellman import bellman
@@ -67,14 +66,6 @@ class FactoredPSRL:
     @staticmethod
     def belief(state: Sampling) -> Belief:
         return state.belief
-
-    @staticmethod
-    def pauses(state: Sampling, steps: int) -> list[int]:
-        return Bayesian.pauses(state.belief, steps)
-
-    @staticmethod
-    def resume(state: Sampling, step: int, key: jax.Array) -> Sampling:
-        return state._replace(belief=Bayesian.resume(state.belief, step, key))
 
 
 @jax.tree_util.register_dataclass
