@@ -70,6 +70,43 @@ def test_formulas_stay_text_and_come_back(suffix, tmp_path):
         assert path.read_text("utf-8-sig").startswith("name,size,'=h\n'=1+1,")
 
 
+@pytest.mark.parametrize(
+    ("stored", "flag", "size"),
+    [
+        ('"><f>1+1</f><v>2</v>', "1", 2),
+        ('"><f>1-1</f><v>0</v>', "0", 0),
+        ('" t="str"><f>""</f><v></v>', "0", np.nan),
+        ('"><f>1+1</f><v/>', "0", None),
+        ('"><f>1+1</f><v>0</v>', "1", None),
+    ],
+)
+def test_a_formula_counts_by_its_result_and_is_refused_without_one(stored, flag, size, tmp_path):
+    write_table(pd.DataFrame({"name": ["a", "b"], "size": [1, 77]}), tmp_path / "plain.xlsx")
+    with (
+        zipfile.ZipFile(tmp_path / "plain.xlsx") as plain,
+        zipfile.ZipFile(tmp_path / "t.xlsx", "w") as edited,
+    ):
+        for name in plain.namelist():
+            part = plain.read(name).decode().replace('" t="n"><v>77</v>', stored)
+            edited.writestr(name, part.replace('fullCalcOnLoad="1"', f'fullCalcOnLoad="{flag}"'))
+    if size is None:
+        with pytest.raises(InputError, match="cell B3: this formula has not been calculated"):
+            read(tmp_path / "t.xlsx")
+    else:
+        np.testing.assert_equal(read(tmp_path / "t.xlsx"), (["a", "b"], [1, size]))
+
+
+@pytest.mark.parametrize("kind", ["float32", "Float32", "float32[pyarrow]", "category", object])
+def test_float32_labels_are_read_as_they_were_written(kind, tmp_path):
+    names = pd.Series(list(np.float32([0.1, 2, np.nan])), dtype=kind)
+    frame = pd.DataFrame({"name": names, "size": 1})
+    frame.to_parquet(tmp_path / "t.parquet")
+    write_table(frame, tmp_path / "t.xlsx")
+    assert (
+        read(frame)[0] == read(tmp_path / "t.parquet")[0] == read(tmp_path / "t.xlsx")[0] == ["0.1", "2", ""]
+    )
+
+
 @pytest.mark.parametrize("name", ["浑辉绸堪浑辉绸堪浑", "\N{MINUS SIGN}4", "°°°§§", "naïve €5", "→", "ÄÖÜ"])
 def test_utf8_that_looks_like_no_language_is_still_utf8(name, tmp_path):
     (tmp_path / "t.csv").write_text("name,size\n" + f"{name},1\n" * 9, "utf-8")

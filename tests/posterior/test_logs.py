@@ -167,6 +167,12 @@ def visits(episodes, node, states, actions, rewards=0):
     return pd.DataFrame(dict(zip(COLUMNS, (episodes, node, states, actions, rewards), strict=True)))
 
 
+def test_float32_cells_mean_the_decimals_that_they_show():
+    structure = one_node("a", states=["low", "high"], actions=[0.1, 0.2], bins=[0.7])
+    episodes = read_log(structure, visits([0, 1], "a", np.float32([0.7, 0.6]), np.float32([0.2, 0.1])))
+    assert episodes.states.tolist() == episodes.actions.tolist() == [[1], [0]]
+
+
 def test_tuples_as_pandas_writes_them(tmp_path):
     structure = one_node(("ward", 1), states=1, actions=[("a",), ("a", "b")])
     visits([0, 1], [("ward", 1)] * 2, None, [("a", "b"), ("a",)]).to_csv(tmp_path / "log.csv")

@@ -25,6 +25,8 @@ def as_text(cells: pd.Series | pd.Index) -> pd.Index:
         return as_text(cells.dtype.categories).append(pd.Index([""])).take(cells.array.codes)
     if isinstance(cells.dtype, pd.StringDtype) or cells.dtype.kind in "iu":
         return pd.Index(cells.astype("str"))
+    if cells.dtype.kind == "f":  # pandas would widen float32, whose 0.1 is then 0.10000000149
+        cells = cells.to_numpy(f"f{cells.dtype.itemsize}", na_value=np.nan)
     return pd.Index([cell_text(cell) for cell in cells], dtype="str")
 
 

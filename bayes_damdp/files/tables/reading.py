@@ -1,11 +1,7 @@
 """The one reader of tables: DataFrames, delimited text, xlsx and Parquet."""
 
 import os
-import warnings
-import zipfile
 from collections.abc import Sequence
-from contextlib import closing
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -15,8 +11,9 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.files.tables import limits
 from bayes_damdp.files.tables.cells import is_blank
 from bayes_damdp.files.tables.delimited import from_text
-from bayes_damdp.files.tables.header import Wanted, pick
+from bayes_damdp.files.tables.header import Wanted
 from bayes_damdp.files.tables.table import Table
+from bayes_damdp.files.tables.workbook import from_workbook
 from bayes_damdp.files.text import PathLike, damaged, existing
 from bayes_damdp.structure.labels import text
 
@@ -56,32 +53,6 @@ def _from_frame(frame: pd.DataFrame, wanted: Wanted) -> Table:
     return Table("the DataFrame", chosen, lambda label: f"row {text(label)}", list(frame.columns))
 
 
-def _from_workbook(path: PathLike, wanted: Wanted) -> Table:
-    import openpyxl
-
-    file = existing(path, limits.MAX_SHEET_BYTES)
-    with damaged(path, "an xlsx workbook"), warnings.catch_warnings(action="ignore"):
-        with zipfile.ZipFile(file) as archive:
-            if sum(entry.file_size for entry in archive.infolist()) > limits.MAX_SHEET_BYTES:
-                raise InputError(f"{path} unpacks to more than the limit of {limits.MAX_SHEET_BYTES:,} bytes")
-        with closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
-            headers = {}
-            for sheet in book.worksheets:
-                sheet.reset_dimensions()  # the size that a sheet declares can be wrong
-                start = list(islice(sheet.values, limits.HEADER_ROWS)) or [()]
-                headers[sheet] = wanted.header(enumerate(start, 1))
-            sheet, *others = sorted(headers, key=lambda sheet: -wanted.score(headers[sheet][1]))
-            (above, header), source = headers[sheet], f"{path}, sheet {sheet.title!r}"
-            columns = wanted.positions(header, f"{source}, row {above}")
-            if others and wanted.score(headers[others[0]][1]) == len(wanted.required):
-                raise InputError(f"{source} and sheet {others[0].title!r} both have the columns: keep one")
-            records = sheet.iter_rows(above + 1, max_col=max(columns.values()) + 1, values_only=True)
-            rows = [pick(record, columns) for record in islice(records, limits.MAX_SHEET_ROWS + 1)]
-    limits.check_rows(path, len(rows), limits.MAX_SHEET_ROWS)
-    frame = pd.DataFrame(rows, columns=list(columns), dtype=object)
-    return Table(source, frame, lambda record: f"row {above + record + 1}", header)
-
-
 def _from_parquet(path: PathLike, wanted: Wanted) -> Table:
     import pyarrow.parquet
 
@@ -107,7 +78,7 @@ def _from_old_workbook(path: PathLike, wanted: Wanted) -> Table:
 
 
 _READERS = {
-    **dict.fromkeys([".xlsx", ".xlsm"], _from_workbook),
+    **dict.fromkeys([".xlsx", ".xlsm"], from_workbook),
     **dict.fromkeys([".parquet", ".pq"], _from_parquet),
     **dict.fromkeys([".xls", ".ods"], _from_old_workbook),
 }

@@ -8,7 +8,7 @@ import pandas as pd
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.files.atomic import write_bytes
 from bayes_damdp.files.tables import limits
-from bayes_damdp.files.tables.cells import cell_text, escaped
+from bayes_damdp.files.tables.cells import as_text, cell_text, escaped
 from bayes_damdp.files.text import PathLike
 
 
@@ -22,15 +22,22 @@ def write_table(frame: pd.DataFrame, path: PathLike) -> None:
     if suffix not in (known := (".csv", ".tsv", ".xlsx", ".parquet")):
         raise unknown("table format", suffix, known, str(path))
     plain = cell_text if suffix in (".xlsx", ".parquet") else lambda cell: escaped(cell_text(cell))
-    frame = frame.apply(lambda cells: cells if cells.dtype.kind in "fiubM" else cells.map(plain))
-    frame = frame.rename(columns=plain)
+
+    def written(cells: pd.Series) -> pd.Series:
+        if cells.dtype.kind not in "fiubM":
+            return pd.Series(as_text(cells).fillna("").map(plain), cells.index)
+        if cells.dtype.kind == "f" and cells.dtype.itemsize < 8 and suffix == ".xlsx":
+            return pd.Series(pd.to_numeric(as_text(cells)), cells.index)  # so that 0.1 stays 0.1
+        return cells
+
+    frame = frame.apply(written).rename(columns=plain)
     if suffix == ".parquet":
         frame.to_parquet(content, index=False)
     elif suffix == ".xlsx":
         _write_workbook(frame, content, path)
     else:
-        written = frame.to_csv(index=False, sep="," if suffix == ".csv" else "\t", lineterminator="\r\n")
-        content.write(written.encode("utf-8" if written.isascii() else "utf-8-sig"))  # Excel needs the mark
+        lines = frame.to_csv(index=False, sep="," if suffix == ".csv" else "\t", lineterminator="\r\n")
+        content.write(lines.encode("utf-8" if lines.isascii() else "utf-8-sig"))  # Excel needs the mark
     write_bytes(path, content.getbuffer())
 
 

@@ -51,8 +51,10 @@ def read_states(
     rows = np.flatnonzero(~np.isnan(readings))
     codes[rows] = len(labels)
     states = _positions(table, "state", node, present, codes, labels.append(pd.Index([""])))
+    # A float32 reading of 0.7 is just below the edge 0.7, unless that is rounded alike.
+    precision = "f4" if table.frame["reading" if "reading" in table else "state"].dtype == "f4" else float
     for at, group in pd.Series(rows).groupby(node[rows]).indices.items():
-        edges: Any = present[at].bins
+        edges = np.asarray(present[at].bins, precision)
         states[rows[group]] = np.searchsorted(edges, readings[rows[group]], side="right")
     if "reading" not in table:
         _check_not_labels(table, rows, node, present, states, readings)
