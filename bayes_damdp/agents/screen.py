@@ -79,7 +79,7 @@ class RewardScreen:
         if belief is not None and reads_alike(belief.structure, structure):
             self._structure, self._place, layout = belief.structure, belief.scheme.place, belief.scheme.layout
         else:  # a flat agent's likelihood is of sums of rewards
-            self._exempt = belief is not None and checks.own_likelihood(belief).any()
+            self._exempt = belief is not None and bool(checks.own_likelihood(belief).any())
             belief, layout = None, structure.layout
         self._check = checks.RewardCheck(layout, belief, "give None")
 

@@ -99,9 +99,8 @@ class RewardCheck:
         self._layout, self._remedy = layout, remedy
         self._own = np.zeros(layout.rewards, bool) if belief is None else own_likelihood(belief)
         self._support: Support | None = reward_support(belief) if belief and self._own.any() else None
-        low, high = np.array(
-            [table.reward_range for table in layout.classes.values() if table.reward_range]
-        ).T
+        self._ranges = {key: one.reward_range for key, one in layout.classes.items() if one.reward_range}
+        low, high = np.array(list(self._ranges.values())).T
         self._low, self._high = low - FAR * (high - low), high + FAR * (high - low)
         self._safe = self._low.max(), self._high.min()
 
@@ -112,8 +111,13 @@ class RewardCheck:
     def _suspect(self, rewards: np.ndarray) -> np.ndarray:
         return (rewards < self._safe[0]) | (rewards > self._safe[1])
 
-    def refuse(self, placed: Observations, where: Callable[[int], str]) -> None:
-        """Check observations. ``where`` names the one at a flat position."""
+    def refuse(
+        self,
+        placed: Observations,
+        where: Callable[[int], str],
+        vouched: tuple[float, float] = (np.inf, -np.inf),
+    ) -> None:
+        """Check observations. ``where`` names one by flat position. None between ``vouched`` is too far."""
         cell, value = (part.ravel() for part in placed)
         if self._support is not None:
             for at in np.flatnonzero(self._support.excludes(cell, value)).tolist():
@@ -123,10 +127,11 @@ class RewardCheck:
                 )
         found = np.flatnonzero(self._suspect(value))
         found = found[(cell[found] >= 0) & (cell[found] < self._layout.rewards)]
+        found = found[(value[found] < vouched[0]) | (value[found] > vouched[1])]
         owner = self._layout.edges.searchsorted(cell[found], side="right") - 1
         far = (value[found] < self._low[owner]) | (value[found] > self._high[owner])
         for at in (found := found[far & ~self._own[cell[found]]]).tolist():
-            low, high = self._layout.locate(cell[at])[0].reward_range or ()
+            low, high = self._ranges[self._layout.locate(cell[at])[0].key]
             others = f", as are {len(found) - 1:,} more" * (len(found) > 1)
             raise InputError(
                 f"{where(at)}: the reward {value[at]:.10g} is over {FAR} widths outside its reward_range "

@@ -92,7 +92,7 @@ class History(NamedTuple):
         hashes, partners = _recognise(earlier, ids, log)
         rows, origin = overlap.merged(earlier, log.rows, partners)
         if (partners >= 0).any():
-            series = np.bincount(ids.series[partners >= 0]).argmax()
+            series = int(np.bincount(ids.series[partners >= 0]).argmax())
             news, counts = (
                 _completion(structure, earlier, rows, origin, log),
                 counts + log.gain(earlier, rows),
@@ -102,7 +102,7 @@ class History(NamedTuple):
         else:
             log.check_usable()
             # Exports continue one another until some id has been used twice.
-            last = ids.series.max()
+            last = int(ids.series.max())
             series = last + 1 if last > 0 or (ids.partners(hashes) >= 0).any() else 0
             counts += log.counts
         ids = ids.plus(np.delete(hashes, partners[partners >= 0]), series)

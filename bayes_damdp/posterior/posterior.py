@@ -187,7 +187,8 @@ class Posterior:
         parsed = parse_log(self.structure, log, columns, missing, known, alone=False)
         history, (observations, where) = self._history.with_log(self.structure, parsed)
         placed = self.scheme.place(observations)
-        checks.RewardCheck(self.layout, self._counted, "list it in missing=[...]").refuse(placed, where)
+        check = checks.RewardCheck(self.layout, self._counted, "list it in missing=[...]")
+        check.refuse(placed, where, parsed.vouched)
         with checks.blaming(parsed.table.source, where, placed):
             posterior = self.with_statistics(self._counted.count(placed).statistics)
             checks.check_reward_ranges(posterior)

@@ -127,9 +127,18 @@ def test_true_tables_may_pay_anything():
     noisy = bd.DAMDP(SHOP, {"shop": [1.0]}, {"shop": [[0.5]]}, reward_noise=30)
     agent = bd.PSGRL(bd.Priors(bd.priors.Dirichlet(), bd.priors.Normal(30)))
     result = bd.run(noisy, {"a": agent}, episodes=50, seeds=1, keep_episodes=True)
-    posterior = bd.posterior_of(result, "a")
-    assert np.abs(posterior.episodes.rewards).max() > 11
-    assert total(posterior.update(bd.runs.log_of(result, "a"))) == 50
+    log = bd.runs.log_of(result, "a")
+    assert log["reward"].max() > 11
+    assert total(bd.fit(SHOP, log)) == 50
+    log.loc[3, "reward"] = -9999
+    with pytest.raises(bd.InputError, match=r"row 3: .*-9999 is over"):
+        bd.fit(SHOP, log)
+
+
+def test_changing_a_frame_changes_no_posterior():
+    posterior = bd.fit(SHOP, log := days(SALES))
+    log.loc[0, "reward"] = 7
+    assert posterior.episodes.rewards[0, 0] == SALES[0]
 
 
 def test_a_terminal_payoff_is_no_observation():

@@ -74,7 +74,9 @@ def positions(
 
 def read_rewards(table: Table, column: str) -> np.ndarray:
     """Return a column of rewards, which are all missing if the table lacks it."""
-    return bounded(table, column, table.numbers(column)) if column in table else np.full(len(table), np.nan)
+    if column not in table:
+        return np.full(len(table), np.nan)
+    return bounded(table, column, table.numbers(column).copy())  # a posterior keeps it, and frames change
 
 
 def bounded(table: Table, what: str, values: np.ndarray) -> np.ndarray:

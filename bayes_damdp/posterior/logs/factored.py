@@ -146,15 +146,17 @@ class _Reader:
     def _check_consecutive(self) -> None:
         """Refuse to take each unit's rows as consecutive if another column speaks against that."""
         table, unit = self.table, units.read_units(self.table, self.units)[0]
-        faults = {} if "time" in self._given else timing.unevenness(table, self._others, unit)
-        timed = any(row is None and table.frame[column].is_unique for column, row in faults.items())
+        others = {column: table.labels(column) for column in self._others}
+        faults = {} if "time" in self._given else timing.unevenness(others, unit)
+        timed = any(row is None and len(others[column][1]) == len(table) for column, row in faults.items())
         if self._one_unit and not timed:
-            units.check_rows_are_one_units(table, self._others)
+            units.check_rows_are_one_units(table, others)
         timing.check_consecutive(table, faults)
 
     def _check_one_unit(self, clock: timing.Clock, joined: int) -> None:
         if self._one_unit and self._others and len(table := self._with_others()) == len(self.table):
-            units.check_clock_is_one_units(table, self._others, clock, joined)
+            others = {column: table.labels(column) for column in self._others}
+            units.check_clock_is_one_units(table, others, clock, joined)
 
     def _with_others(self) -> Table:
         """Read again with the columns that are otherwise ignored."""

@@ -75,6 +75,8 @@ class Log:
         How many of the file's rows were left out, since they repeat another.
     no_transition
         What to say if several steps give no transition.
+    vouched
+        The least and the greatest reward that are known to be no mistake.
     """
 
     structure: AnyStructure
@@ -84,6 +86,7 @@ class Log:
     offered: Sequence[bool]
     repeated: int
     no_transition: str = ""
+    vouched: tuple[float, float] = np.inf, -np.inf
 
     @cached_property
     def counts(self) -> LogCounts:

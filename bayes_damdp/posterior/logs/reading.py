@@ -1,6 +1,7 @@
 """Reading a log of either kind."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 import pandas as pd
 
@@ -10,6 +11,7 @@ from bayes_damdp.posterior.logs.columns import Columns
 from bayes_damdp.posterior.logs.episodic import parse_episodes
 from bayes_damdp.posterior.logs.factored import parse_steps
 from bayes_damdp.posterior.logs.log import Log
+from bayes_damdp.posterior.logs.writing import VOUCHED
 from bayes_damdp.structure import Episode, FactoredStructure, Structure
 from bayes_damdp.structure.kinds import AnyStructure
 from bayes_damdp.structure.labels import Label, loosely, text
@@ -40,6 +42,8 @@ def parse_log(
         parsed = parse_steps(structure, log, columns, codes, known)
     else:
         parsed = parse_episodes(structure, log, columns, codes, len(known) == len(structure.nodes))
+    if isinstance(log, pd.DataFrame) and VOUCHED in log.attrs:
+        parsed = replace(parsed, vouched=log.attrs[VOUCHED])
     if alone:
         parsed.check_usable()
     return parsed

@@ -23,7 +23,8 @@ def listed(structure: Any, seen: Episode | Records) -> Records:
         recorded &= seen.states != structure.endings.ended_state
     recorded[:, 0] |= ~recorded.any(1)  # an episode exists only through its rows
     parts = (None if values is None else values[recorded] for values in seen)
-    return Rows(structure, *np.nonzero(recorded), Episode(*parts))
+    episode, node = np.nonzero(recorded)
+    return Rows(structure, episode, node, Episode(*parts))
 
 
 def length(seen: Episode | Records) -> int:

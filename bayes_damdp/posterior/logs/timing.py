@@ -1,6 +1,6 @@
 """When each row of a factored log happened, and which rows are one step apart."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
@@ -17,6 +17,9 @@ from bayes_damdp.posterior.logs.columns import how
 
 JITTER = 0.15
 """The share of a step by which a gap may be off: months differ in length, and loggers run late."""
+
+type Others = Mapping[str, tuple[np.ndarray, pd.Index]]
+"""The `Table.labels` of the columns that a log has besides those that are read."""
 
 
 class Clock(NamedTuple):
@@ -74,11 +77,16 @@ def read_clock(table: Table, column: str) -> Clock:
 
 def timeline(clock: Clock, unit: np.ndarray) -> Timeline:
     """Order the rows, and find which are one step apart. A step is as long in every unit."""
-    ranked, first = np.lexsort((clock.times, unit)), np.ones(len(unit), bool)
-    first[1:] = (np.diff(clock.times[ranked]) != 0) | (np.diff(unit[ranked]) != 0)
-    order, twin = ranked[first], np.empty_like(ranked)
-    twin[ranked] = order[np.cumsum(first) - 1]
-    times, within = clock.times[order], np.diff(unit[order]) == 0
+    ranked, first = (
+        np.lexsort((clock.times, unit) if unit.any() else (clock.times,)),
+        np.ones(len(unit), bool),
+    )
+    times, within = clock.times[ranked], np.diff(unit[ranked]) == 0
+    first[1:] = (times[1:] != times[:-1]) | ~within
+    order, twin = ranked, np.arange(len(unit))
+    if not first.all():
+        order, times, within = ranked[first], times[first], within[first[1:]]
+        twin[ranked] = order[np.cumsum(first) - 1]
     if not within.any():
         return Timeline(order, times, within, twin)
     gaps = np.diff(times)
@@ -105,8 +113,9 @@ def why_apart(clock: Clock, line: Timeline) -> str:
 def consecutive(unit: np.ndarray) -> Timeline:
     """Take each unit's rows as its steps 0, 1, 2 and so on."""
     order, rows = np.argsort(unit, kind="stable"), np.arange(len(unit))
-    ranked = unit[order]
-    return Timeline(order, rows - ranked.searchsorted(ranked), np.diff(ranked) == 0, rows)
+    joined = np.diff(unit[order]) == 0
+    starts = np.maximum.accumulate(np.append(0, rows[1:] * ~joined))
+    return Timeline(order, rows - starts, joined, rows)
 
 
 @contextmanager
@@ -126,15 +135,14 @@ def one_step(gaps: np.ndarray, length: float) -> np.ndarray:
     return np.abs(gaps - length) <= JITTER * length
 
 
-def unevenness(table: Table, others: list[str], unit: np.ndarray) -> dict[str, int | None]:
+def unevenness(others: Others, unit: np.ndarray) -> dict[str, int | None]:
     """Return for each column of dates the first row that breaks its even rise within a unit, or None."""
-    found, line = dict[str, int | None](), consecutive(unit)
-    for column in others:
-        codes, texts = table.labels(column)
+    found = dict[str, int | None]()
+    for column, (codes, texts) in others.items():
         known = ~texts.str.lower().isin(MISSING)
         for times in dates.readings(texts[known]) or _compact(texts[known]):
-            at = np.flatnonzero(known[codes[line.order]])
-            rows = line.order[at]
+            order = np.argsort(unit, kind="stable")
+            rows = order[at := np.flatnonzero(known[codes[order]])]
             gaps = np.diff(times[(np.cumsum(known) - 1)[codes[rows]]]) / np.diff(at)
             gaps[np.diff(unit[rows]) != 0] = 0
             forward = gaps[gaps > 0]

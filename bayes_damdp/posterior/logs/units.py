@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-import pandas as pd
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.tables import Table
@@ -26,7 +25,7 @@ def read_units(table: Table, columns: Sequence[str]) -> tuple[np.ndarray, list[n
     return unit, hashes
 
 
-def check_clock_is_one_units(table: Table, others: Sequence[str], clock: timing.Clock, joined: int) -> None:
+def check_clock_is_one_units(table: Table, others: timing.Others, clock: timing.Clock, joined: int) -> None:
     """Refuse a log that has more than ``joined`` transitions once another column splits it into units."""
     distinct = len(table) - table.frame.duplicated().sum()
     for column, codes in _candidates(table, others):
@@ -38,7 +37,7 @@ def check_clock_is_one_units(table: Table, others: Sequence[str], clock: timing.
             raise _several(table, column, f"each value of column {column!r} has its own {clock.column}s")
 
 
-def check_rows_are_one_units(table: Table, others: Sequence[str]) -> None:
+def check_rows_are_one_units(table: Table, others: timing.Others) -> None:
     """Refuse a log without a clock in which a column's values come one after another, or take turns."""
     for column, codes in _candidates(table, others):
         changes = np.diff(codes) != 0
@@ -48,15 +47,14 @@ def check_rows_are_one_units(table: Table, others: Sequence[str]) -> None:
             raise _several(table, column, f"column {column!r} goes through its values again and again")
 
 
-def _candidates(table: Table, others: Sequence[str]) -> Iterator[tuple[str, np.ndarray]]:
-    """Yield the columns that could name units, those with the fewest values first, as numbered values."""
+def _candidates(table: Table, others: timing.Others) -> Iterator[tuple[str, np.ndarray]]:
+    """Yield the columns that could name units, with their codes: those in stretches, then the simplest."""
     found = []
-    for column in others:
-        codes, texts = table.labels(column)
+    for column, (codes, texts) in others.items():
         if 1 < len(texts) <= len(table) / 2 and not dates.is_date(texts[0]):
             found.append((np.count_nonzero(np.diff(codes)) >= len(texts), len(texts), column, codes))
     for *_, column, codes in sorted(found, key=lambda one: one[:2]):
-        yield column, pd.factorize(codes)[0]
+        yield column, codes
 
 
 def _several(table: Table, column: str, sign: str) -> InputError:

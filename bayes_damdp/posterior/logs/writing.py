@@ -9,11 +9,19 @@ import pandas as pd
 from bayes_damdp.structure import Episode, FactoredStructure, Steps, Structure
 from bayes_damdp.structure.labels import Space, text
 
+VOUCHED = "bayes_damdp.reward_span"
+
 
 def to_log(structure: Any, seen: Episode | Steps) -> pd.DataFrame:
-    """Return the log of some episodes or steps."""
+    """Return the log of some episodes or steps.
+
+    Their rewards were simulated or already accepted, so the frame's ``attrs`` vouch for that span.
+    """
     columns = _of_steps(structure, seen) if isinstance(seen, Steps) else _of_episodes(structure, seen)
-    return pd.DataFrame(columns).infer_objects()
+    frame, rewards = pd.DataFrame(columns).infer_objects(), np.asarray(seen.rewards, float)
+    if len(rewards := rewards[~np.isnan(rewards)]):
+        frame.attrs[VOUCHED] = float(rewards.min()), float(rewards.max())
+    return frame
 
 
 def _of_episodes(structure: Structure, episodes: Episode) -> dict[str, np.ndarray]:
