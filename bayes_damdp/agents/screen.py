@@ -14,7 +14,6 @@ from bayes_damdp.posterior.logs import MAX_MAGNITUDE
 from bayes_damdp.posterior.transfer import reads_alike
 from bayes_damdp.structure import Episode, Steps, Structure, arrays, observe
 from bayes_damdp.structure.kinds import AnyStructure
-from bayes_damdp.structure.labels import Label
 from bayes_damdp.structure.wiring import Addresses
 
 
@@ -100,8 +99,3 @@ def bounded(value: Any, where: str) -> float:
     if abs(number) > MAX_MAGNITUDE:
         raise InputError(f"{where} is {number:g}, and the limit is {MAX_MAGNITUDE:g}: use a larger unit")
     return number
-
-
-def checked_reward(structure: Any, name: Label, value: Any, where: str) -> float:
-    """Return the reward of a node or a term as `bounded` does."""
-    return bounded(value, where)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.posterior.belief import Belief
+from bayes_damdp.posterior.belief import Belief, on_host
 from bayes_damdp.posterior.support import reward_support
 from bayes_damdp.priors.inferred import Inferred
 from bayes_damdp.priors.support import Support
@@ -64,7 +64,7 @@ def check_support(belief: Belief) -> None:
                     prior.values,
                 )
         moved = (cells >= layout.rewards) & (seen.count > 0)
-        if moved.any():
+        if moved.any() and not on_host(prior):  # those rule nothing out, and their update is a whole fit
             for cell in np.flatnonzero(moved & (np.asarray(prior.update(seen).mean()) == 0)).tolist():
                 raise RuledOut(
                     f"a transition was observed that the prior rules out: {block.describe(cell)}",

@@ -15,7 +15,7 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.planning.keys import as_key
 from bayes_damdp.posterior import checks, storage
 from bayes_damdp.posterior.belief import Belief, Scheme
-from bayes_damdp.posterior.draws import draw_blocks, generator
+from bayes_damdp.posterior.draws import draw_blocks, draw_once, generator
 from bayes_damdp.posterior.evidence import log_evidence
 from bayes_damdp.posterior.export import to_arviz
 from bayes_damdp.posterior.history import History
@@ -23,8 +23,8 @@ from bayes_damdp.posterior.logs import Columns, LogCounts, LogSource, parse_log
 from bayes_damdp.posterior.logs.records import Records, joined, listed
 from bayes_damdp.posterior.support import check_statistics
 from bayes_damdp.posterior.transfer import NotSufficient, extended, moved, reads_alike
-from bayes_damdp.priors import Draw, Known, Priors, Statistics
-from bayes_damdp.priors.draw import as_draw, reward_distributions
+from bayes_damdp.priors import Known, Priors, Statistics
+from bayes_damdp.priors.draw import reward_distributions
 from bayes_damdp.structure import Episode, FactoredStructure, Layout, Structure, TableClass, observe
 from bayes_damdp.structure.episodes import Rows
 from bayes_damdp.structure.kinds import AnyStructure, model_from_vector
@@ -203,6 +203,12 @@ class Posterior:
         fresh = Posterior(self.declared, priors, self.elsewhere)._with(_history=self._history)
         return fresh._filled(self.statistics, self.layout, self.scheme.values)
 
+    def exploring(self) -> "Posterior":
+        """Return the posterior under the priors as an agent holds them; see `Priors.exploring`."""
+        held = self.priors.exploring()
+        same = all(held.of(table) is self.priors.of(table) for table in self.layout.classes.values())
+        return self if same else self.with_priors(held)
+
     def _filled(self, statistics: Statistics, layout: Layout, values: np.ndarray) -> "Posterior":
         """Return this unobserved posterior with statistics that were laid out for another."""
         try:
@@ -241,7 +247,7 @@ class Posterior:
 
     def sample(self, key: jax.Array | int) -> Any:
         """Draw a model, with its rewards' noise, using a JAX key or a whole number as the seed."""
-        parts, distributions = jax.device_get(_draw(self.whole, as_key(key))), dict[str, Any]()
+        parts, distributions = draw_once(self.whole, as_key(key)), dict[str, Any]()
         for block, draw in zip(self.scheme.blocks, parts, strict=True):
             distributions |= reward_distributions(block, draw)
         here = {name: one for name, one in distributions.items() if name in self.structure.classes}
@@ -350,8 +356,3 @@ def _check_kinds(structure: object, priors: object) -> None:
         raise InputError(f"expected a Structure, such as problem.structure, not {type(structure).__name__}")
     if not isinstance(priors, Priors | None):
         raise InputError(f"expected bd.Priors(transition=..., reward=...), not {type(priors).__name__}")
-
-
-@jax.jit
-def _draw(belief: Belief, key: jax.Array) -> list[Draw]:
-    return [as_draw(drawn) for drawn in belief.draw(key)]

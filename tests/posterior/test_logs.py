@@ -173,6 +173,17 @@ def test_float32_cells_mean_the_decimals_that_they_show():
     assert episodes.states.tolist() == episodes.actions.tolist() == [[1], [0]]
 
 
+def test_labels_that_python_or_a_spreadsheet_would_merge():
+    graph = nx.DiGraph()
+    graph.add_node("a", states=2, actions=1)
+    graph.add_node("b", states=[False, True], actions=1)
+    structure = bd.Structure(graph, share="none", reward_range=(0, 1))
+    log = visits([0, 0, 1, 1], list("abab"), [1, True, 0, False], 0)
+    assert read_log(structure, log).states.tolist() == [[1, 1], [0, 0]]
+    with pytest.raises(bd.InputError, match="differ from 'x' only in outer spaces"):
+        read_log(one_node("a", states=["x", "x "], actions=1), visits([0], "a", "x ", 0))
+
+
 def test_tuples_as_pandas_writes_them(tmp_path):
     structure = one_node(("ward", 1), states=1, actions=[("a",), ("a", "b")])
     visits([0, 1], [("ward", 1)] * 2, None, [("a", "b"), ("a",)]).to_csv(tmp_path / "log.csv")

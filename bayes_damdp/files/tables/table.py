@@ -81,6 +81,8 @@ class Table:
     def labels(self, column: str) -> tuple[np.ndarray, pd.Index]:
         """Return each row's position among some texts, and those texts. A blank cell's text is empty."""
         cells = self.frame[column]
+        if cells.dtype == object and {bool, np.bool} & set(map(type, cells)):  # True equals 1, another label
+            cells = cells.map(cell_text)
         try:
             codes, values = pd.factorize(cells, use_na_sentinel=False)
         except (TypeError, pa.ArrowException):  # lists, which stand for tuples

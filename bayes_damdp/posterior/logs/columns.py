@@ -1,5 +1,6 @@
 """A log's columns: finding them under the user's headings, and reading labels and numbers from them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -54,6 +55,17 @@ def read_columns(
 def how(name: str, heading: str | None) -> str:
     """Return how to say where a column is, or that there is none."""
     return f"columns={{{name!r}: {heading!r}}} (--column {name}={heading or ''} on the command line)"
+
+
+def names_in_log(labels: Iterable[Label]) -> Names:
+    """Return what finds labels in a log, whose cells lose their outer spaces."""
+    names = Names(labels)
+    for written, uses in Counter(map(str.strip, names.exact)).most_common(1):
+        if uses > 1:
+            raise InputError(
+                f"a log cannot tell apart labels that differ from {written!r} only in outer spaces"
+            )
+    return names
 
 
 def positions(

@@ -18,6 +18,7 @@ from bayes_damdp.posterior.logs.columns import (
     Source,
     check_twins,
     how,
+    names_in_log,
     positions,
     read_columns,
     read_rewards,
@@ -25,7 +26,7 @@ from bayes_damdp.posterior.logs.columns import (
 from bayes_damdp.posterior.logs.ids import number_hashes, row_hashes
 from bayes_damdp.posterior.logs.log import Log
 from bayes_damdp.structure import FactoredStructure, Steps
-from bayes_damdp.structure.labels import Label, Names, Space, text
+from bayes_damdp.structure.labels import Label, Space, text
 
 CLOCKS = ("step", "time")
 """The columns that can order the rows. The first that a log has is used."""
@@ -187,7 +188,7 @@ def _with_index(frame: pd.DataFrame, roles: Sequence[str]) -> pd.DataFrame:
 
 
 def _positions(table: Table, variable: Label, labels: Space) -> np.ndarray:
-    (codes, written), known = table.labels(text(variable)), Names(labels)
+    (codes, written), known = table.labels(text(variable)), names_in_log(labels)
     pairs = ((label, known) for label in written.tolist())
     found = positions(table, codes, pairs, "value", lambda row: f"{table.where(row)}: variable {variable!r}")
     return found if len(labels) > 1 else np.zeros_like(found)  # an only value may be left out

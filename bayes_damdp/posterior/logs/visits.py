@@ -9,10 +9,10 @@ import pandas as pd
 
 from bayes_damdp.errors import InputError, located, unknown
 from bayes_damdp.files.tables import Table
-from bayes_damdp.posterior.logs.columns import bounded, positions
+from bayes_damdp.posterior.logs.columns import bounded, names_in_log, positions
 from bayes_damdp.structure import Structure
 from bayes_damdp.structure.episodes import Rows
-from bayes_damdp.structure.labels import Names, declared, is_number, text
+from bayes_damdp.structure.labels import declared, is_number, text
 from bayes_damdp.structure.nodes import Node
 
 
@@ -20,7 +20,7 @@ def read_nodes(table: Table, structure: Structure) -> tuple[np.ndarray, list[Nod
     """Return each row's position in a list of nodes, and that list."""
     if "node" not in table:
         return np.zeros(len(table), int), [*structure.wiring.nodes]
-    (codes, written), names, present = table.labels("node"), Names(structure.nodes), []
+    (codes, written), names, present = table.labels("node"), names_in_log(structure.nodes), []
     for code, name in enumerate(written.tolist()):
         if (at := names.find(name)) is None:
             where = table.where((codes == code).argmax())
@@ -97,7 +97,7 @@ def _positions(
     """Return each row's position of its state or action, or -1. Each label is looked up once per space."""
     space, _ = pd.factorize(np.array([one.spelling[role == "action"] for one in present], object))
     owners = [present[at] for at in np.unique(space, return_index=True)[1]]
-    names = [Names(getattr(one, f"{role}s")) for one in owners]
+    names = [names_in_log(getattr(one, f"{role}s")) for one in owners]
     codes, pairs = _numbered((space * len(labels)).take(node) + codes, len(owners) * len(labels))
     spaces, written = np.divmod(pairs, max(len(labels), 1))
     return positions(
