@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import bayes_damdp as bd
+from bayes_damdp.agents import saved
 from bayes_damdp.priors import Dirichlet, NormalInverseGamma
 from tests.files.stored import store
 
@@ -34,3 +35,10 @@ def test_a_learner_of_version_1_without_priors_has_that_versions_defaults(kind, 
     bd.Learner.load(STORED / "v1" / f"learner_{kind}.nc").save(tmp_path / "again.nc")
     priors = bd.Learner.load(tmp_path / "again.nc").agent.priors
     assert (priors.transition, priors.reward) == (Dirichlet(), NormalInverseGamma())
+
+
+@pytest.mark.parametrize("kind", ["graph", "factored"])
+def test_a_learner_without_a_posterior_keeps_every_array_of_its_state(kind, tmp_path):
+    bd.Learner.load(path := STORED / "v1" / f"learner_{kind}_optimistic.nc").save(tmp_path / "again.nc")
+    with saved.opened(path) as old, saved.opened(tmp_path / "again.nc") as new:
+        np.testing.assert_equal({name: new.leaves[name] for name in old.leaves}, old.leaves)

@@ -72,10 +72,12 @@ def of_posterior(posterior):
     return {name: np.asarray(values).tolist() for name, values in numbers.items()}
 
 
-def of_learner(learner):
-    """Return what a learner knows, and then what it goes on to advise."""
+def of_learner(learner, path):
+    """Return what a learner knows and, for one of each kind, what it goes on to advise."""
     numbers = of_posterior(learner.posterior) if hasattr(learner.agent, "belief") else {}
-    return numbers | {"where": repr(learner), "advice": play(learner, 8, seed=3)}
+    numbers["where"] = repr(learner)
+    followed = path.stem in ("learner_graph_midway", "learner_factored_default")
+    return numbers | ({"advice": play(learner, 8, seed=3)} if followed else {})
 
 
 def of_result(result):
@@ -89,7 +91,9 @@ def numbers_in(path):
     if "posterior" in path.name:
         posterior = bd.load_posterior(path)
         return of_posterior(posterior) | {"rows": len(posterior.episodes.states)}
-    return of_learner(bd.Learner.load(path)) if "learner" in path.name else of_result(bd.load_result(path))
+    return (
+        of_learner(bd.Learner.load(path), path) if "learner" in path.name else of_result(bd.load_result(path))
+    )
 
 
 def store():
