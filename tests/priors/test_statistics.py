@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from bayes_damdp.priors.statistics import Statistics, accumulate, pool
+from bayes_damdp.priors.statistics import Statistics, accumulate, accumulate_running, no_rounding, pool
 from bayes_damdp.structure import Observations
 
 CELLS, GROUPS = 6, np.array([0, 0, 0, 1, 1, 2])
@@ -51,3 +51,21 @@ def test_batches_and_groups_have_the_moments_of_all_their_numbers(routine, offse
         np.testing.assert_array_equal(count, [len(numbers) for numbers in own])
         np.testing.assert_allclose(mean / scale, [numbers.mean() for numbers in own], atol=1e-5)
         np.testing.assert_allclose(squares / scale**2, [len(v) * v.var() for v in own], rtol=1e-4)
+
+
+@jax.jit
+def one_at_a_time(paid):
+    def step(carry, value):
+        return accumulate_running(*carry, Observations(jax.numpy.zeros(1, int), value), np.zeros(0)), None
+
+    empty = Statistics(np.zeros(1, int), np.zeros(1), np.zeros(1), np.zeros((1, 0), int))
+    return jax.lax.scan(step, (empty, no_rounding(empty)), paid)[0][0]
+
+
+@settings(max_examples=5)
+@given(offset=st.sampled_from([0.0, -90.0, 1000.7]), seed=st.integers(0, 99))
+def test_a_long_run_in_float32_is_right_to_its_last_bit(offset, seed):
+    paid = np.random.default_rng(seed).normal(offset + 0.7, 0.1, (300_000, 1)).astype(np.float32)
+    _, mean, squares, _ = one_at_a_time(paid)
+    assert mean.item() == pytest.approx(paid.mean(dtype=float), rel=2e-7)
+    assert squares.item() == pytest.approx(len(paid) * paid.var(dtype=float), rel=1e-5)
