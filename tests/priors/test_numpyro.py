@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bayes_damdp as bd
+from bayes_damdp.agents.refitting import after_pause, pause_times
 from bayes_damdp.posterior.support import reward_support
 from bayes_damdp.priors import Block, Chains, NotConverged, NumPyro, Statistics
 from bayes_damdp.priors.likelihood import reward_log_likelihood
@@ -60,11 +61,11 @@ def test_one_failure_probability_has_its_beta_posterior(method, tolerance):
 def test_refits_follow_a_growing_schedule_and_compile_nothing():
     agent = bd.PSGRL(flow_priors(FLOW.structure))
     state, posterior = agent.init(FLOW.structure), bd.fit(FLOW.structure, flow_log(5), agent.priors)
-    assert agent.pauses(state, 40) == [1, 2, 3, 4, 6, 9, 14, 21, 32]
-    assert bd.PSGRL.pauses(bd.PSGRL().init(FLOW.structure), 40) == []
+    assert pause_times(agent, state, 40) == {1, 2, 3, 4, 6, 9, 14, 21, 32}
+    assert not pause_times(bd.PSGRL(), bd.PSGRL().init(FLOW.structure), 40)
     posterior.mean()
     compiled, later = by_nuts._cache_size(), state.observe(jax.device_put(posterior.episodes))
-    refitted = agent.resume(later, 5, jax.random.key(1))
+    refitted = after_pause(agent, later, 6, jax.random.key(1))
     assert by_nuts._cache_size() == compiled
     assert [jax.typeof(x) for x in jax.tree.leaves(refitted)] == [
         jax.typeof(x) for x in jax.tree.leaves(state)

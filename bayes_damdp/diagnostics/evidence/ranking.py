@@ -69,8 +69,9 @@ def rank_structures(
         empty[name] = Posterior(structure, given)
     _check_comparable(empty, source, episodes)
     seen = {name: _columns(episodes, order, complete) for name, order in orders.items()}
-    evidence = np.array([empty[name].observe(seen[name]).log_evidence().sum() for name in candidates])
-    by_rewards = 0 if isinstance(priors, Mapping) else _unconfirmed(empty, seen)
+    fitted = {name: empty[name].observe(seen[name]) for name in candidates}
+    evidence = np.array([one.log_evidence().sum() for one in fitted.values()])
+    by_rewards = 0 if isinstance(priors, Mapping) else _unconfirmed(fitted)
     found = {
         "log_evidence": evidence,
         "unconfirmed": by_rewards,
@@ -135,35 +136,35 @@ def _check_comparable(posteriors: Mapping[str, Posterior], source: Structure, ep
             )
 
 
-def _unconfirmed(empty: Mapping[str, Posterior], seen: Mapping[str, Episode]) -> np.ndarray:
+def _unconfirmed(fitted: Mapping[str, Posterior]) -> np.ndarray:
     """Return how much of each candidate's gain over those that share more the rewards' order denies."""
 
     def of_rewards(name: str) -> float:
-        counted = empty[name].observe(seen[name])
+        counted = fitted[name]
         count = counted.statistics.count * (np.arange(counted.layout.size) < counted.layout.rewards)
         return counted.with_statistics(counted.statistics._replace(count=count)).log_evidence().sum()
 
     def split(name: str, by: str) -> float:
         """Return the order's log Bayes factor for dividing one candidate's reward classes as another does."""
-        structure, keys, total = empty[name].declared, empty[by].declared.reward_class, 0.0
-        for key, own in observed_by(structure, seen[name]).items():
+        structure, keys, total = fitted[name].declared, fitted[by].declared.reward_class, 0.0
+        for key, own in observed_by(structure, episodes_of(fitted[name])).items():
             if structure.classes[key].kind == "reward":
                 parts = pd.Series([keys[node] for node in structure.classes[key].members])
                 total += log_factor_apart([columns(own, at) for at in parts.groupby(parts).indices.values()])
         return total
 
-    classes = {name: len(one.declared.reward_range) for name, one in empty.items()}
+    classes = {name: len(one.declared.reward_range) for name, one in fitted.items()}
     if len(set(classes.values())) == 1:
-        return np.zeros(len(empty))
-    evidence, confirmed = {name: of_rewards(name) for name in empty}, dict[str, float]()
-    for name in sorted(empty, key=classes.__getitem__):
+        return np.zeros(len(fitted))
+    evidence, confirmed = {name: of_rewards(name) for name in fitted}, dict[str, float]()
+    for name in sorted(fitted, key=classes.__getitem__):
         bounds = [
             confirmed[other] + min(evidence[name] - evidence[other], split(other, name) - split(name, other))
             for other in confirmed
             if classes[other] < classes[name]
         ]
         confirmed[name] = min(bounds, default=evidence[name])
-    return np.array([evidence[name] - confirmed[name] for name in empty])
+    return np.array([evidence[name] - confirmed[name] for name in fitted])
 
 
 def _node_order(source: Structure, candidate: Structure, name: str) -> np.ndarray:
