@@ -1,4 +1,5 @@
 from . import agents, diagnostics, priors, problems, runs, wind
+from .advice import Recommendation, logged_policy, recommend
 from .agents import PSGRL, PSRL, Agent, Learner, Optimistic, PosteriorMean, Random
 from .agents.factored import DORL, UCRL2, FactoredPSRL, FactoredRmax, FactoredSCAL, FlatPSRL
 from .diagnostics import plot, report, summary
@@ -6,7 +7,6 @@ from .errors import InputError
 from .planning import Policy, Solution, evaluate, plan
 from .planning.stationary import FactoredPolicy, bias_span, diameter, factored_span
 from .posterior import Belief, Posterior, fit, load_posterior
-from .posterior.practice import logged_policy
 from .priors import Priors
 from .runs import load_result, posterior_of, run, save_result
 from .structure import DAMDP, Episode, FactoredMDP, FactoredStructure, Structure
@@ -35,6 +35,7 @@ __all__ = [
     "PosteriorMean",
     "Priors",
     "Random",
+    "Recommendation",
     "Solution",
     "Structure",
     "agents",
@@ -52,6 +53,7 @@ __all__ = [
     "posterior_of",
     "priors",
     "problems",
+    "recommend",
     "report",
     "run",
     "runs",

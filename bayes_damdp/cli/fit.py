@@ -27,7 +27,13 @@ def fit(
             metavar="NAME=HEADING", help="The log's own heading for a column, as in node=Site. Repeatable."
         ),
     ] = None,
-    draws: Annotated[int, typer.Option(min=2, max=100_000, help="Models drawn for the intervals.")] = 500,
+    missing: Annotated[
+        list[str] | None,
+        typer.Option(metavar="CODE", help="A code that the log has for a missing value. Repeatable."),
+    ] = None,
+    draws: Annotated[
+        int | None, typer.Option(min=2, max=100_000, help="Models drawn.", show_default="500, fewer if large")
+    ] = None,
     report: Annotated[bool, typer.Option(help="Whether to write report.html and its figures.")] = True,
     as_json: output.JsonOption = False,
 ) -> None:
@@ -39,30 +45,27 @@ def fit(
     headings: dict[Any, Any] = dict(map(_heading, column or ()))
     import bayes_damdp as bd
     from bayes_damdp.cli.policy import NO_TABLE, policy_table, write_policy
-    from bayes_damdp.cli.recommendation import appraise, section
-    from bayes_damdp.posterior.logs import parse_log
+    from bayes_damdp.cli.recommendation import figures
+    from bayes_damdp.posterior.logs import LogCounts
 
     file = output.find_problem(target)
-    parsed = parse_log(file.structure, log, headings)
-    posterior = bd.fit(file.structure, parsed, file.priors)
-    solution = bd.plan(posterior.mean())
-    facts: dict[str, Any] = {
-        "problem": file.title,
-        "log": asdict(parsed.counts) if as_json else str(parsed.counts),
-        "planned_exactly": solution.exact,
-    }
-    facts |= appraise(posterior, solution.policy, parsed, draws)
-    table = policy_table(solution.policy, file.problem)
-    if table is None:
-        facts["note"] = NO_TABLE
+    posterior = bd.fit(file.structure, log, file.priors, columns=headings, missing=missing)
+    advice, counts = bd.recommend(posterior, draws=draws), posterior.log_counts or LogCounts()
+    table = policy_table(advice.policy, file.problem)
     with folder.writing() as draft:
         if report:
             from bayes_damdp.diagnostics.reports import report_on_fit
 
-            report_on_fit(posterior, draft, file.title, solution.policy, section(facts, table, draws))
+            report_on_fit(posterior, draft, file.title, advice, table)
         posterior.save(draft / "posterior.nc")
         write_policy(table, draft)
-    output.show(facts | ({"policy": table} if as_json else {}) | {"files": folder.written}, as_json)
+    facts: dict[str, Any]
+    if as_json:
+        facts = {"problem": file.title, "log": asdict(counts), **figures(advice), "policy": table}
+    else:
+        typer.echo(f"{advice}\n")
+        facts = {"problem": file.title, "log": str(counts)}
+    output.show(facts | ({"note": NO_TABLE} if table is None else {}) | {"files": folder.written}, as_json)
 
 
 def _heading(option: str) -> tuple[str, str | None]:

@@ -13,7 +13,7 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.priors import Block, Chains, NotConverged, Prior, Priors, Statistics
 from bayes_damdp.priors.block import concatenate
 from bayes_damdp.priors.draw import as_draw
-from bayes_damdp.priors.statistics import accumulate
+from bayes_damdp.priors.statistics import accumulate_running, no_rounding
 from bayes_damdp.structure import Episode, Layout, Observations, Steps, Structure, observe
 from bayes_damdp.structure.episodes import Rows
 from bayes_damdp.structure.labels import digest
@@ -116,6 +116,7 @@ class Belief:
     scheme: Scheme = field(metadata={"static": True})
     priors: tuple[Prior, ...]
     statistics: Statistics
+    rounding: Any
 
     @classmethod
     def unobserved(
@@ -143,7 +144,8 @@ class Belief:
                         f"{type(prior).__name__}.bind must return a prior with model, update, sample and mean"
                     )
         scheme = Scheme(structure, declared, layout, blocks, bound)
-        return cls(scheme, tuple(bound), Statistics.empty(layout, len(scheme.values)))
+        statistics = Statistics.empty(layout, len(scheme.values))
+        return cls(scheme, tuple(bound), statistics, no_rounding(statistics))
 
     @property
     def structure(self) -> Structure:
@@ -159,7 +161,8 @@ class Belief:
 
     def count(self, placed: Observations) -> "Belief":
         """Return the belief after observations that were `placed`."""
-        counted = replace(self, statistics=accumulate(self.statistics, placed, self.scheme.values))
+        statistics, rounding = accumulate_running(self.statistics, self.rounding, placed, self.scheme.values)
+        counted = replace(self, statistics=statistics, rounding=rounding)
         if isinstance(counted.statistics.count, np.ndarray) or not any(
             hasattr(p, "adapt") for p in self.priors
         ):

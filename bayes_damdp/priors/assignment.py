@@ -36,7 +36,6 @@ BUILT_IN: dict[str, Any] = {
         Regression,
     )
 }
-_EXPLORING: dict[type, Declaration] = {PooledRows: PooledRows(True), PooledRewards: PooledRewards(True)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,8 +59,8 @@ class Priors:
     >>> priors = Priors(transition=Dirichlet(1.0), reward=Categorical([0, 1, 2]))
     """
 
-    transition: Declaration = field(default_factory=Dirichlet)
-    reward: Declaration = field(default_factory=NormalInverseGamma)
+    transition: Declaration = field(default_factory=PooledRows)
+    reward: Declaration = field(default_factory=PooledRewards)
     by_class: Mapping[Any, Declaration] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -71,11 +70,12 @@ class Priors:
                     f"the prior for {name!r} must be one such as bd.priors.Dirichlet(), not {prior!r}"
                 )
 
-    def exploring(self) -> "Priors":
-        """Return the priors as an agent holds them: the pooled ones keep what was never tried uncertain."""
+    def exploring(self, explore: bool = True) -> "Priors":
+        """Return the priors with ``explore`` set in the pooled ones, as it is in an agent's hands."""
+        pooled = {kind: kind(explore) for kind in (PooledRows, PooledRewards)}
 
         def held(prior: Declaration) -> Declaration:
-            return _EXPLORING.get(type(prior), prior)
+            return pooled.get(type(prior), prior)
 
         by_class = {key: held(prior) for key, prior in self.by_class.items()}
         return Priors(held(self.transition), held(self.reward), by_class)

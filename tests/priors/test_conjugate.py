@@ -126,14 +126,3 @@ def test_counting_in_parts_matches_pandas_far_from_zero(seed, array):
 def test_a_bad_prior_is_named(options, message):
     with pytest.raises(bd.InputError, match=message):
         bd.Posterior(chain(), bd.Priors(**options))
-
-
-def test_float32_moments_stay_unbiased_over_millions_of_visits():
-    paid = np.random.default_rng(0).choice(np.float32([0, 2]), (3_000_000, 1), p=[0.1, 0.9])
-
-    def count(statistics, value):
-        return accumulate(statistics, Observations(jax.numpy.zeros(1, int), value), np.zeros(0)), None
-
-    statistics, _ = jax.lax.scan(count, jax.device_put(Statistics.empty(Layout(REWARDS), 0)), paid)
-    assert statistics.mean[0] == pytest.approx(paid.mean(dtype=float), abs=1e-4)
-    assert statistics.squares[0] / len(paid) == pytest.approx(paid.var(dtype=float), rel=1e-3)

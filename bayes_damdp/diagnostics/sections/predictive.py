@@ -2,10 +2,8 @@
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
 from bayes_damdp.diagnostics import plot, predictive
-from bayes_damdp.diagnostics.evidence.rewards import default_noise, has_default_noise
 from bayes_damdp.diagnostics.page import Content
 from bayes_damdp.diagnostics.sections.effort import model_draws
 from bayes_damdp.diagnostics.words import class_name, plural, some
@@ -23,11 +21,7 @@ def predictive_checks(posterior: Posterior) -> Content:
     table = table.assign(low=low, high=high)[["observed", "low", "high", "p_value"]]
     least = max(0.01, 2 / (draws + 1))
     surprising = table[table["p_value"] <= least]
-    higher = surprising["observed"] > (surprising["low"] + surprising["high"]) / 2
-    cautious = np.array(
-        [_is_caution(posterior, key, what, up) for (_, key, what), up in higher.items()], np.bool_
-    )
-    failed = higher[~cautious]
+    failed = surprising["observed"] > (surprising["low"] + surprising["high"]) / 2
     finding = f"None of {plural(len(table), 'check')} finds the data surprising (p ≤ {least:.2g})."
     if len(failed):
         source, key, statistic = failed.index[0]
@@ -37,10 +31,6 @@ def predictive_checks(posterior: Posterior) -> Content:
             f"{_names(posterior, [key])}, which is {'higher' if failed.iloc[0] else 'lower'} than the "
             f"{source} expects{_misjudged_noise(posterior, failed)}."
         )
-    elif cautious.any():
-        finding = "The model fits the data."
-    if cautious.any():
-        finding += _on_caution(posterior, list(higher[cautious].index.unique("class")), checks["observed"])
     method = (
         f"Each histogram is a statistic of {draws} replicated logs, and the dot is the real log's; low and "
         "high bound 90% of the replicates. Level is a class's mean, noise its spread within contexts, "
@@ -49,22 +39,6 @@ def predictive_checks(posterior: Posterior) -> Content:
         "model."
     )
     return Content(finding, method, plot.predictive_checks(checks), table)
-
-
-def _is_caution(posterior: Posterior, key: str, statistic: str, higher: bool) -> bool:
-    """Return whether a surprise is only that rewards vary less than the default prior allows on purpose."""
-    prior = posterior.priors.of(posterior.structure.classes[key])
-    return has_default_noise(prior) and statistic in ("noise", "contrast") and not higher
-
-
-def _on_caution(posterior: Posterior, keys: list[str], observed: xr.DataArray) -> str:
-    allowed = default_noise(posterior.structure.classes[keys[0]])
-    noise = np.fmax(float(observed.loc[keys[0], "noise"]), allowed / 100)
-    return (
-        f" Rewards vary less than the default prior allows for in {_names(posterior, keys)}, so the "
-        f"intervals there are on the safe side; {'for the first, ' if keys[1:] else ''}the data "
-        f"suggest NormalInverseGamma(scale={noise:.2g}, strength={(noise / allowed) ** 2:.2g})."
-    )
 
 
 def _misjudged_noise(posterior: Posterior, higher: pd.Series) -> str:

@@ -2,13 +2,14 @@
 
     noise from a list,  constant ~ Uniform(0, 1)                       for each class
     with probability `constant`, an entry repeats one value:
-        value ~ Normal(0, 1 / 3),  hazard ~ Gamma(min(1 / 2, 4 (1 - constant)), 1)
+        value ~ Normal(0, 1 / 3),  hazard ~ Gamma(min(1, 8 (1 - constant)), 4)
         it pays the top of the range instead with probability 1 - exp(-hazard)
     and otherwise it is Normal, with the class's noise or now and then a loud one:
         factor ~ InverseGamma(2, 1),  mean ~ Normal(0, factor / 9),  reward ~ Normal(mean, factor * noise**2)
 
 A Normal density alone would take two equal rewards for proof that a third must be equal too, and give up on
-an arm for ever. The posterior is approximate: an entry whose rewards have varied is taken to be Normal.
+an arm for ever. The posterior is approximate: an entry that has varied is taken to be Normal, unless a few
+jackpots explain it.
 """
 
 from collections.abc import Callable
@@ -33,12 +34,13 @@ from bayes_damdp.priors.pooled.jackpot import Jackpot, observe_rewards
 from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.structure import Observations
 
-MEAN_SD, FACTOR_SHAPE, JACKPOT_SHAPE = 1 / 3, 2.0, 0.5
+MEAN_SD, FACTOR_SHAPE, HAZARD_RATE = 1 / 3, 2.0, 4.0
 LOUD, LOUD_SHARE = 1 / 3, 0.05
 """A few entries have this noise, however quiet their class: one risky arm among safe ones."""
-NOISES = 2.0 ** np.arange(-40, 5)
+# Compiled code of either precision reads these, which JAX allows only of 32-bit arrays.
+NOISES = 2 ** np.arange(-40, 5, dtype=np.float32)
 LOG_PRIOR = log_softmax(np.log(NOISES) / 4 - 2 * np.log1p(NOISES))
-QUANTILES = (np.arange(16) + 0.5) / 16
+QUANTILES = (np.arange(16, dtype=np.float32) + 0.5) / 16
 """A class's noise is kept as these quantiles of its posterior."""
 
 
@@ -65,7 +67,7 @@ class ExploringRewards:
     kinds: Any = None
     seen: Any = None
 
-    approximation = "rewards that have varied are taken to be Normal"
+    approximation = "each reward is assigned to one kind, Normal or constant with jackpots"
 
     @classmethod
     def of(cls, block: Block) -> "ExploringRewards":
@@ -79,7 +81,10 @@ class ExploringRewards:
         with numpyro.plate("entries", self.block.size):
             repeats = numpyro.sample("repeats", dist.Bernoulli(constant[self.owner]))
             noise = jnp.where(numpyro.sample("loud", dist.Bernoulli(LOUD_SHARE)), LOUD, noise[self.owner])
-            chance = -jnp.expm1(-numpyro.sample("hazard", dist.Gamma(self._hazard_shape(constant)))) * repeats
+            chance = (
+                -jnp.expm1(-numpyro.sample("hazard", dist.Gamma(self._hazard_shape(constant), HAZARD_RATE)))
+                * repeats
+            )
             factor = numpyro.sample("factor", dist.InverseGamma(FACTOR_SHAPE, FACTOR_SHAPE - 1))
             scale = (self.high - self.low) * jnp.where(repeats, 1, jnp.sqrt(factor))
             loc = numpyro.sample("loc", dist.Normal((self.low + self.high) / 2, MEAN_SD * scale))
@@ -95,7 +100,7 @@ class ExploringRewards:
         likelihood = xp.where(varies, xp.logaddexp(*self._usual_or_loud(NOISES[:, None], statistics[:3])), 0)
         joint = LOG_PRIOR[:, None] + add_at(self.owner, likelihood, classes)
         below = special.softmax(joint, axis=0).cumsum(0)[:-1, :, None] < QUANTILES
-        return replace(self, noise=xp.asarray(NOISES)[below.sum(0)], kinds=kinds)
+        return replace(self, noise=xp.asarray(NOISES, float)[below.sum(0)], kinds=kinds)
 
     def update(self, statistics: Statistics) -> "ExploringRewards":
         """Compiled code keeps the hyperparameters that `adapt` last gave."""
@@ -135,7 +140,7 @@ class ExploringRewards:
         normal += FACTOR_SHAPE * np.log(FACTOR_SHAPE - 1) - gammaln(FACTOR_SHAPE)
         first = -(((statistics.mean - self.low - width / 2) / (MEAN_SD * width)) ** 2) / 2
         first -= np.log(MEAN_SD * width * np.sqrt(2 * np.pi))
-        again = -prior._hazard_shape(prior._constant) * np.log1p(count) - (count - 1) * np.log(
+        again = -prior._hazard_shape(prior._constant) * np.log1p(count / HAZARD_RATE) - (count - 1) * np.log(
             RESOLUTION * width
         )
         entries = np.where((count > 1) & (statistics.squares == 0), first + again, normal)
@@ -160,7 +165,7 @@ class ExploringRewards:
 
     def _hazard_shape(self, constant: Any) -> Any:
         """Jackpots are unlikely in a class of which hardly any entry has been seen to vary."""
-        return namespaces(self, constant)[0].minimum(JACKPOT_SHAPE, 4 * (1 - constant[..., self.owner]))
+        return namespaces(self, constant)[0].minimum(1, 8 * (1 - constant[..., self.owner]))
 
     def _prize(self, value: Any) -> Any:
         return namespaces(self, value)[0].where(value < self.high, self.high, self.low)
@@ -183,12 +188,26 @@ class ExploringRewards:
             terms.append(np.log(share) + xp.log(shrinkage) / 2 - misfit)
         return terms
 
+    def _jackpots(self) -> tuple[Any, Any]:
+        """Return each entry's usual value and its number of jackpots, if a few explain all its variance."""
+        xp, (count, mean, squares) = namespaces(self)[0], self._seen
+        variance, short = squares / xp.maximum(count, 1), xp.where(mean < self.high, self.high - mean, xp.inf)
+        exact = squares / (variance + short**2 + 1e-30)
+        won = xp.round(exact)
+        won *= (xp.abs(exact - won) < 1e-3 * won) & (4 * won <= count)
+        return mean - (won > 0) * variance / short, won
+
     def _chances(self, noise: Any, constant: Any) -> tuple[Any, Any]:
         """Return the probability that each entry repeats one value, and that it is loud."""
         (xp, special), (count, _, squares) = namespaces(self, noise), self._seen
-        repeats = xp.where(count > 1, squares == 0, constant[..., self.owner])
+        repeats = xp.where(count > 1, (squares == 0) | (self._jackpots()[1] > 0), constant[..., self.owner])
         usual, loud = self._usual_or_loud(noise, self._seen)
         return repeats, (1 - repeats) * special.expit(loud - usual)
+
+    def _hazard(self, constant: Any) -> tuple[Any, Any]:
+        """Return the shape and the rate of each entry's hazard."""
+        won = self._jackpots()[1]
+        return self._hazard_shape(constant) + won, HAZARD_RATE + self._seen[0] - won / 2
 
     def _draw(
         self, noise: Any, constant: Any, uniform: Any, normal: Any, log_gamma: Callable[[Any], Any]
@@ -196,12 +215,17 @@ class ExploringRewards:
         xp, (count, mean, _), width = namespaces(self, noise)[0], self._seen, self.high - self.low
         of_repeats, of_loud = self._chances(noise[..., self.owner], constant)
         repeats, noise = uniform < of_repeats, xp.where(uniform > 1 - of_loud, LOUD, noise[..., self.owner])
-        shrinkage, shift, rate = self._normal(noise, self._seen)
-        gamma = xp.exp(log_gamma(xp.where(repeats, self._hazard_shape(constant), FACTOR_SHAPE + count / 2)))
+        (shrinkage, shift, rate), (hazard_shape, hazard_rate) = (
+            self._normal(noise, self._seen),
+            self._hazard(constant),
+        )
+        gamma = xp.exp(log_gamma(xp.where(repeats, hazard_shape, FACTOR_SHAPE + count / 2)))
         scale = width * xp.where(repeats, 1, xp.sqrt(rate / xp.maximum(gamma, 1e-30)))
-        loc = mean + xp.where(repeats & (count > 0), 0, shift + MEAN_SD * scale * xp.sqrt(shrinkage) * normal)
-        chance = -xp.expm1(-gamma / (1 + count)) * repeats
-        return Jackpot(loc, ~repeats * scale * noise, self._prize(loc), chance)
+        loc = mean + (shift + MEAN_SD * scale * xp.sqrt(shrinkage) * normal)
+        loc = xp.where(repeats & (count > 0), self._jackpots()[0], loc)
+        return Jackpot(
+            loc, ~repeats * scale * noise, self._prize(loc), -xp.expm1(-gamma / hazard_rate) * repeats
+        )
 
     def _mixture(self) -> list[Any]:
         """Return by component and entry: its probability, its mean less the average, and its variance."""
@@ -212,14 +236,13 @@ class ExploringRewards:
             xp.concatenate([noise, xp.full_like(noise[:1], LOUD)]), self._seen
         )
         within = (MEAN_SD * width) ** 2 * shrinkage * rate / (FACTOR_SHAPE - 1 + count / 2)
-        once, twice = (
-            xp.exp(-self._hazard_shape(self._constant) * xp.log1p(k / (1 + count))) for k in (1, 2)
-        )
-        unseen = count == 0
-        gap = self._prize(mean + unseen * shift[0]) - mean - unseen * shift[0]
-        of_repeats = xp.maximum(twice - once**2, 0) * gap**2 + twice * unseen * (MEAN_SD * width) ** 2
+        shape, rate = self._hazard(self._constant)
+        missed = xp.exp(-shape * xp.log1p(1 / rate))
+        of_chance = missed**2 * xp.expm1(shape * xp.log1p(1 / (rate * (rate + 2))))
+        usual = xp.where(count > 0, self._jackpots()[0], self.low + width / 2)
+        gap, unknown = self._prize(usual) - usual, (count == 0) * (MEAN_SD * width) ** 2
         return [
             xp.vstack([(1 - repeats - loud) / len(noise), loud.mean(0), repeats]),
-            xp.vstack([shift, unseen * shift[0] + (1 - once) * gap]),
-            xp.vstack([within, of_repeats]),
+            xp.vstack([shift, usual - mean + (1 - missed) * gap]),
+            xp.vstack([within, of_chance * gap**2 + (of_chance + missed**2) * unknown]),
         ]

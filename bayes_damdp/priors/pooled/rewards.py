@@ -92,7 +92,7 @@ class SharedRewards:
     learned: Learned | None
 
     on_host = True
-    approximation = "what a class's rewards share is inferred as if their noise were equal, or variationally"
+    approximation = "how much rewards pool is inferred approximately"
 
     def model(self, observations: Observations) -> jax.Array:
         """Declare the model. A coin's two values are here the ends of the range."""

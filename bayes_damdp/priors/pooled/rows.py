@@ -75,7 +75,7 @@ class SharedRows:
     fitted: Fit | None
 
     on_host = True
-    approximation = "the bases that transition rows share have a variational posterior"
+    approximation = "how much transitions pool is inferred variationally"
 
     def model(self, observations: Observations) -> jax.Array:
         matrices = _unpadded(self.hierarchy.model(), self._shapes)
@@ -136,7 +136,7 @@ class AdaptiveRows(NamedTuple):
     hierarchy: Hierarchy
     rows: Dirichlet
 
-    approximation = "what transition rows share is estimated afresh each time the observations double"
+    approximation = "how much transitions pool is re-estimated each time the observations double"
 
     def adapt(self, statistics: Statistics) -> "AdaptiveRows":
         shapes = [rows.shape for rows in self.rows.concentration]

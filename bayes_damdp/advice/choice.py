@@ -1,0 +1,158 @@
+"""`recommend`: choosing among cautious policies, and checking the choice against the log."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayes_damdp.advice.caution import FEW_PRICES, PRICES, Caution
+from bayes_damdp.advice.held_out import HeldOut, hold_out
+from bayes_damdp.advice.logged import Logged
+from bayes_damdp.advice.recommendation import LOW, Recommendation
+from bayes_damdp.errors import InputError
+from bayes_damdp.planning import Solution, plans_exactly
+from bayes_damdp.planning.evaluation import evaluate_many
+from bayes_damdp.planning.solution import Estimate
+from bayes_damdp.posterior import Posterior
+from bayes_damdp.posterior.draws import generator
+from bayes_damdp.priors import Known
+from bayes_damdp.structure import arrays
+
+MOST_DRAWS, FEWEST_DRAWS, DRAWN_ENTRIES = 500, 40, 200_000_000
+CHECK_SHARE = 0.25
+"""The held-out check needs only a spread, so it makes this share of the draws."""
+FEWEST_CHECKS = 16
+ERRORS = 2
+"""An estimate contradicts the posterior if it is over this many standard errors outside its 90% interval."""
+
+
+def recommend(posterior: Posterior, *, draws: int | None = None, seed: int = 0) -> Recommendation:
+    """Return a policy that departs from the logged behaviour only as far as the posterior supports.
+
+    The candidates run from the best policy of the mean model to the log's commonest actions, by charging more
+    and more for actions that were seldom tried. The one chosen has the highest 5% quantile of gain, and the
+    logged behaviour itself competes, with a gain of 0. Without a log, it has the highest 5% quantile of
+    value.
+
+    The posterior is then checked twice: against what the log earned, and by choosing a policy on half of the
+    log and valuing it on the other half. If either contradicts it, no gain is claimed.
+
+    Parameters
+    ----------
+    posterior
+        From `fit`, a run or a `Learner`. An agent's default priors, which are hopeful so that it explores,
+        are replaced by those of `fit`.
+    draws
+        How many models to draw. By default 500, or as few as 40 where they have millions of entries.
+    seed
+        For the draws and for the split of the log.
+
+    Returns
+    -------
+    Recommendation
+        The ``policy``, with draws of its ``value`` and ``gain``. It prints as a few sentences.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> import bayes_damdp as bd
+    >>> structure = bd.problems.river_swim(2, horizon=1).structure
+    >>> log = pd.DataFrame({"state": 0, "action": [0, 1] * 60, "reward": [0, 1, 0, 1, 1, 0] * 20})
+    >>> advice = bd.recommend(bd.fit(structure, log))
+    >>> advice.policy.act(0, {0: 0}), advice.improves
+    ({0: 1}, True)
+    """
+    if not isinstance(posterior, Posterior):
+        raise InputError(f"expected a Posterior, as from bd.fit, not {type(posterior).__name__}")
+    structure, rows = posterior.structure, posterior.rows
+    if draws is None:
+        draws = int(np.clip(DRAWN_ENTRIES // structure.layout.size, FEWEST_DRAWS, MOST_DRAWS))
+    draws = arrays.whole(draws, "draws", 2)
+    if any(getattr(posterior.priors.of(table), "explore", False) for table in structure.classes.values()):
+        posterior = posterior.with_priors(posterior.priors.exploring(False))
+    log = None if rows is None else Logged(structure, rows)
+    paid = posterior.statistics.count[posterior.scheme.placement[: structure.layout.rewards]]
+    caution = Caution(posterior, paid if log is None else log.visits())
+    plans = _distinct(
+        {price: caution.plan(price) for price in (PRICES if plans_exactly(structure) else FEW_PRICES)}
+    )
+    behaviour = log and log.behaviour()
+    policies = [*(solution.policy for solution in plans.values()), *([behaviour] if behaviour else [])]
+    values = evaluate_many(posterior, policies, draws, seed)
+    exact = all(solution.exact for solution in plans.values())
+    if log is None:
+        best = _safest(values)
+        return Recommendation(policies[best], values[best], exact=exact)
+    earned, usual = log.earned(_known_rewards(posterior, caution)), values[-1] if behaviour else None
+    baseline = _baseline(usual, earned, draws, seed)
+    gains = values if baseline is None else [value - baseline for value in values]
+    boldest = _safest(gains[: len(plans)])
+    held_out = hold_out(
+        posterior, log, list(plans)[boldest], max(round(CHECK_SHARE * draws), FEWEST_CHECKS), seed
+    )
+    contradiction = _contradiction(values, usual, earned, held_out)
+    best = (
+        len(policies) - 1
+        if contradiction or (behaviour and np.quantile(gains[boldest], LOW) <= _tie(values))
+        else boldest
+    )
+    advice = Recommendation(policies[best], values[best], None, usual, earned, held_out, contradiction, exact)
+    return replace(advice, gain=None if baseline is None else gains[best], keeps=policies[best] is behaviour)
+
+
+def _distinct(plans: dict[float, Solution]) -> dict[float, Solution]:
+    """Drop each plan whose policy is the same as that of a higher price."""
+    listed = {
+        np.asarray(getattr(one.policy, "choices", price)).tobytes(): price for price, one in plans.items()
+    }
+    return {price: plans[price] for price in sorted(listed.values())}
+
+
+def _safest(draws: list[np.ndarray]) -> int:
+    """Return the position of the highest low quantile; among equals, that of the most cautious."""
+    return len(draws) - 1 - int(np.argmax(np.quantile(np.asarray(draws), LOW, 1)[::-1]))
+
+
+def _tie(values: list[np.ndarray]) -> float:
+    """Return the difference between two values that may be only rounding."""
+    return 1e-9 * float(np.abs(np.median(np.asarray(values), 1)).min())
+
+
+def _known_rewards(posterior: Posterior, caution: Caution) -> np.ndarray:
+    """Return each reward entry's value where its prior is `Known`, and otherwise NaN."""
+    layout = posterior.structure.layout
+    known = [isinstance(posterior.priors.of(table), Known) for table in layout.classes.values()]
+    return np.where(
+        np.repeat(known, np.diff(layout.edges))[: layout.rewards],
+        caution.model.vector[: layout.rewards],
+        np.nan,
+    )
+
+
+def _baseline(usual: np.ndarray | None, earned: Estimate | None, draws: int, seed: int) -> np.ndarray | None:
+    """Return draws of what the logged behaviour is worth.
+
+    They are the posterior's, unless the log earned more than its frequencies explain: its actions then
+    depended on more than each node's state, and it is the log's own return that must be beaten.
+    """
+    if earned is None or (usual is not None and _side(earned, earned.standard_error, usual) <= 0):
+        return usual
+    return generator(seed).normal(earned, earned.standard_error, draws)
+
+
+def _contradiction(
+    values: list[Any], usual: Any, earned: Estimate | None, held_out: HeldOut | None
+) -> str | None:
+    """Return which check contradicts the posterior, if one does."""
+    if earned is not None:
+        sides = [_side(earned, earned.standard_error, value) for value in values]
+        if min(sides) > 0 or (usual is not None and sides[-1] < 0):
+            return "logged"
+    return "held out" if held_out is not None and _side(*held_out) < 0 else None
+
+
+def _side(estimate: float, standard_error: float, draws: np.ndarray) -> int:
+    """Return 1 if an estimate lies clearly above some draws, -1 if clearly below, and otherwise 0."""
+    low, high = np.quantile(np.asarray(draws), [LOW, 1 - LOW])
+    margin = ERRORS * standard_error + _tie([draws])
+    return int(estimate > high + margin) - int(estimate < low - margin)

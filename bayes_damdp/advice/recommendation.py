@@ -1,0 +1,107 @@
+"""What `recommend` returns, and how it is put in words."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from bayes_damdp.advice.held_out import HeldOut
+from bayes_damdp.advice.words import between, percent, rounded
+from bayes_damdp.planning import Policy
+from bayes_damdp.planning.solution import Estimate
+from bayes_damdp.planning.stationary import FactoredPolicy
+
+LOW = 0.05
+"""The quantile at which a gain must still be positive; intervals run from it to its complement."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Recommendation:
+    """A policy, what it is worth, and whether the log bears that out.
+
+    Attributes
+    ----------
+    policy
+        What to do.
+    value
+        Posterior draws of its return in an episode or, in a factored MDP, of its long-run reward per step.
+    gain
+        The same draws less those of the logged behaviour. None without a log.
+    behaviour
+        The same draws for the policy that takes each action as often as the log did. None without a log, or
+        if that policy is too large to list.
+    logged
+        What the log itself earned on average, with a ``standard_error``. None if it has too few rewards.
+    held_out
+        The check on half of the log. None with fewer than eight episodes, units or batches of steps.
+    contradiction
+        ``"logged"`` or ``"held out"`` if that contradicts the posterior, and otherwise None.
+    exact
+        Whether the candidates were planned exactly.
+    keeps
+        Whether ``policy`` is the logged behaviour itself.
+    """
+
+    policy: Policy | FactoredPolicy
+    value: np.ndarray
+    gain: np.ndarray | None = None
+    behaviour: np.ndarray | None = None
+    logged: Estimate | None = None
+    held_out: HeldOut | None = None
+    contradiction: str | None = None
+    exact: bool = True
+    keeps: bool = False
+
+    @property
+    def improves(self) -> bool:
+        """Whether it beats the logged behaviour with probability 95%, and no check contradicts that."""
+        claimed = self.gain is not None and not self.contradiction and not self.keeps
+        return bool(claimed and np.quantile(np.asarray(self.gain), LOW) > 0)
+
+    def __repr__(self) -> str:
+        return "\n".join(self.sentences())
+
+    def sentences(self) -> list[str]:
+        """Return the verdict, and then the figures and checks behind it."""
+        unit = "a step" if isinstance(self.policy, FactoredPolicy) else "an episode"
+        subject = "The logged behaviour" if self.keeps else "The recommended policy"
+        claim = "The posterior says that " + subject.lower() if self.contradiction else subject
+        found = [self._verdict(unit), f"{claim} is worth {_interval(self.value)} {unit} (90% interval)."]
+        if self.logged is not None:
+            found.append(f"The log earned {_estimate(self.logged, self.logged.standard_error)} {unit}.")
+        if (check := self.held_out) is not None:
+            found.append(
+                f"A policy chosen on half of the log earns {_estimate(*check[:2])} in the other half, "
+                f"where the first half's posterior expects {_interval(check.expected)}."
+            )
+        if not self.exact:
+            found.append("The problem is too large to plan exactly, so a better policy may exist.")
+        if hasattr(self.value, "standard_error"):
+            found.append(
+                f"Values are simulated, each with an error of about {self.value.standard_error:.2g}."
+            )
+        return found
+
+    def _verdict(self, unit: str) -> str:
+        if self.contradiction:
+            witness = (
+                "What the log earned" if self.contradiction == "logged" else "The held-out half of the log"
+            )
+            return f"{witness} contradicts the posterior, so no gain is claimed: check priors and structure."
+        if self.gain is None:
+            return "There is no log to compare with, so this is the policy that is best in an unlucky case."
+        if not self.improves:
+            return "The log cannot tell that any policy is better than what was done: carry on, or try more."
+        least = 1 / len(self.gain)
+        chance = percent(float(np.clip(np.mean(np.asarray(self.gain) > 0), least, 1 - least)))
+        return (
+            f"The recommended policy gains {_interval(self.gain)} {unit} over the logged behaviour, "
+            f"and is better with probability {chance}."
+        )
+
+
+def _interval(draws: np.ndarray) -> str:
+    return between(*np.quantile(np.asarray(draws), [LOW, 1 - LOW]))
+
+
+def _estimate(value: float, standard_error: float) -> str:
+    return f"{rounded(float(value), standard_error)} ± {rounded(standard_error, standard_error)}"
