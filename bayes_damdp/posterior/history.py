@@ -82,6 +82,8 @@ class History(NamedTuple):
 
     def with_log(self, structure: AnyStructure, log: Log) -> tuple["History", News]:
         """Return the history after a log, and the observations that are new in it."""
+        if not len(log.table):
+            log.check_usable()
         self._refuse_hashed(log)
         ids, counts = self.named, self.counts or LogCounts()
         news = News(observe(structure, log.rows), log.where)
@@ -122,24 +124,23 @@ class History(NamedTuple):
 
 
 def _recognise(earlier: Records, ids: Ids, log: Log) -> tuple[np.ndarray, np.ndarray]:
-    """Return the log's ids, and for each earlier episode the one of the log that it is, or -1."""
-    found = np.full(len(ids.hashes), -1)
+    """Return the log's ids, as read to repeat most, and each earlier episode's place in the log, or -1."""
+    readings = []
     for hashes in log.ids:
         partners = ids.partners(hashes)
         differ = overlap.differing(earlier, log.rows, partners)
-        same, nearly = overlap.judge(ids.series, partners, differ)
-        if len(changed := np.setdiff1d(partners[nearly[differ[nearly]]], partners[same])):
-            raise InputError(
-                f"{log.start_of(changed[0])}: this {log.unit} differs from the one with its id that the "
-                f"posterior has counted, and is the first of {len(changed):,} such among {len(nearly):,} "
-                "that are otherwise repeated. What was counted cannot be corrected: leave them out, or fit "
-                f"afresh on the corrected logs. {_RENAME}"
-            )
-        if len(same):
-            same = same[np.unique(partners[same], return_index=True)[1]]
-            found[same] = partners[same]
-            return hashes, found
-    return log.ids[0], found
+        readings.append((hashes, partners, differ, *overlap.judge(ids.series, partners, differ)))
+    hashes, partners, differ, same, nearly = max(readings, key=lambda reading: sum(map(len, reading[3:])))
+    if len(changed := np.setdiff1d(partners[nearly[differ[nearly]]], partners[same])):
+        raise InputError(
+            f"{log.start_of(changed[0])}: this {log.unit} differs from the one with its id that the "
+            f"posterior has counted, and is the first of {len(changed):,} such among {len(nearly):,} that "
+            "are otherwise repeated. What was counted cannot be corrected: leave them out, or fit afresh "
+            f"on the corrected logs. {_RENAME}"
+        )
+    found, same = np.full(len(partners), -1), same[np.unique(partners[same], return_index=True)[1]]
+    found[same] = partners[same]
+    return hashes, found
 
 
 def _refuse_if_chance(log: Log, hashes: np.ndarray) -> None:

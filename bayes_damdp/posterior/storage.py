@@ -120,7 +120,8 @@ def _history(dataset: "xr.Dataset", structure: Any) -> History:
 
 def _from_version_1(kept: int, hashes: np.ndarray, contents: np.ndarray) -> tuple[Ids, Hashed]:
     """Version 1 hashed every logged episode. If it kept as many, the ids are theirs, in the same order."""
-    if kept == len(hashes):
+    # Ids of over 15 digits could share a hash, and then do not tell episodes apart.
+    if kept == len(hashes) and (hashes[1:] != hashes[:-1]).all():
         return Ids.of(hashes), Hashed()
     return Ids().plus(np.zeros(kept, np.uint64), -1), Hashed(Ids.of(hashes), contents)
 

@@ -95,6 +95,11 @@ def test_an_overlap_of_any_length_counts_once(first, second, again):
     assert (total(posterior), posterior.log_counts.rows_repeated) == (20, 8 - again)
 
 
+def test_months_that_looked_like_days_are_recognised_when_more_follow():
+    log = days(SALES[:20]).assign(episode=pd.date_range("2026", periods=20, freq="MS").strftime("%d/%m/%Y"))
+    assert total(bd.fit(SHOP, log[:10], PRIORS).update(log)) == 20
+
+
 def test_ids_too_long_for_a_float_are_told_apart():
     log = days(SALES).assign(episode=10**18 + np.arange(40))
     assert total(bd.fit(SHOP, log[:30], PRIORS).update(log[20:])) == 40

@@ -58,6 +58,22 @@ def test_units_are_found_under_their_usual_headings():
     assert bd.fit(PUMP, both).log_counts.transitions_used == 116
 
 
+def test_frames_that_pandas_joined_are_noticed():
+    parts = [part.drop(columns=["site", "step"]).reset_index(drop=True) for _, part in FLEET.groupby("site")]
+    with pytest.raises(bd.InputError, match="column 'index' goes through its values again"):
+        bd.fit(PUMP, pd.concat(parts))
+    keyed = pd.concat(parts, keys=list("abcd"))
+    with pytest.raises(bd.InputError, match="column 'level_0' has one stretch"):
+        bd.fit(PUMP, keyed)
+    assert bd.fit(PUMP, keyed, columns={"unit": "level_0"}).log_counts.transitions_used == 116
+
+
+@pytest.mark.parametrize("log", [FLEET[:0], FLEET[:0].drop(columns="step"), FLEET.assign(step=None)])
+def test_a_log_without_rows_or_steps_is_refused(log):
+    with pytest.raises(bd.InputError, match=r"no row that can be used|this row has no step"):
+        bd.fit(PUMP, FLEET, columns={"unit": "site"}).update(log, columns={"unit": "site"})
+
+
 def test_one_trajectory_may_have_columns_that_resemble_units():
     log = FLEET.drop(columns="step")
     hours = pd.date_range("2026-01-13", periods=120, freq="h")

@@ -58,11 +58,12 @@ def readings(texts: pd.Index) -> list[np.ndarray]:
 def compact_readings(texts: pd.Index) -> list[np.ndarray]:
     """Return dates such as 202601311200 under each format that fits any, with NaT where it does not."""
     digits = texts.str.replace(r"[T_ :]|\.0$", "", regex=True)
-    width = digits.str.len().max() if len(texts) else 0
+    width = int(np.max(digits.str.len().to_numpy(), initial=0) + 1) // 2 * 2
+    if width not in _COMPACT:
+        return []
     # As a number, a date loses the zero that it may start with.
-    digits = digits.where(digits.str.fullmatch(rf"\d{{{width - 1 + width % 2},}}") if width else [], "")
-    found = []
-    for form in _COMPACT.get(width := width + width % 2, ()):
+    digits, found = digits.where(digits.str.fullmatch(rf"\d{{{width - 1},}}"), ""), []
+    for form in _COMPACT[width]:
         times = pd.to_datetime(digits.str.zfill(width), format=form, errors="coerce").as_unit("us")
         if (plausible := (times.year >= 1900) & (times.year < 2200)).any():
             found.append(times.where(plausible).to_numpy())

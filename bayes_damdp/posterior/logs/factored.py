@@ -175,13 +175,15 @@ def _with_dates(table: Table) -> Table:
 
 
 def _with_index(frame: pd.DataFrame, roles: Sequence[str]) -> pd.DataFrame:
-    """Return a frame with its index as columns: the levels of several, or one that is a clock or a unit."""
+    """Return a frame with the levels of its index as columns, where they may be a clock or tell of units."""
     for at, name in enumerate(frame.index.names):
         level = frame.index.get_level_values(at)
         if folded(name) not in roles and isinstance(level, pd.DatetimeIndex):
             name = "time"
         elif name is None and at < frame.index.nlevels - 1:
             name = f"level_{at}"  # as pd.concat leaves its keys
+        elif name is None and level.has_duplicates:
+            name = "index"  # and as it leaves its parts' row numbers
         if name is not None and folded(name) not in map(folded, frame):
             frame = frame.assign(**{text(name): level})
     return frame

@@ -39,7 +39,7 @@ def read_ids(table: Table, column: str) -> tuple[np.ndarray, list[np.ndarray]]:
     else:
         hashes = [_text_hashes(distinct)]
     if len(hashes) > 1:
-        hashes = [option for option in hashes if pd.Index(option).is_unique]
+        hashes.sort(key=lambda option: pd.Index(option).has_duplicates)
     return codes if (np.diff(merged) == 1).all() else merged[codes], hashes
 
 

@@ -35,7 +35,9 @@ class Ids(NamedTuple):
         """Return for each earlier episode the position of its id among a log's, or -1."""
         if not len(self.hashes):
             return np.zeros(0, int)
-        return np.where(self.series < 0, -1, pd.Index(hashes).get_indexer(pd.Index(self.hashes)))
+        first = np.flatnonzero(~pd.Index(hashes).duplicated())
+        found = np.append(first, -1)[pd.Index(hashes[first]).get_indexer(pd.Index(self.hashes))]
+        return np.where(self.series < 0, -1, found)
 
 
 def judge(series: np.ndarray, partners: np.ndarray, differ: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -62,5 +62,6 @@ def _several(table: Table, column: str, sign: str) -> InputError:
     return InputError(
         f"{table.source} looks like several units or runs joined: {sign} "
         f"({', '.join(f'{cell_text(cell):.40}' for cell in first)}, ...). If it names them, pass "
-        f"{how('unit', column)}. If the log is one trajectory, pass {how('unit', None)}"
+        f"{how('unit', column)}; if it counts their steps, add a column 'unit'. "
+        f"If the log is one trajectory, pass {how('unit', None)}"
     )
