@@ -57,7 +57,7 @@ def test_a_transition_that_the_prior_rules_out_is_refused_by_line(log):
 
 
 def test_a_posterior_is_stored_continued_and_exported(log, tmp_path):
-    bd.fit(PUMP, log).save(tmp_path / "posterior.nc")
+    bd.fit(PUMP, log, bd.Priors(bd.priors.Dirichlet())).save(tmp_path / "posterior.nc")
     later = pd.read_csv(log).eval("Step = Step + 10")
     posterior = bd.load_posterior(tmp_path / "posterior.nc").update(later)
     np.testing.assert_allclose(posterior.mean().transitions["P@pump"][1, 0], [2.5 / 3, 0.5 / 3])
@@ -72,7 +72,12 @@ def test_a_posterior_is_stored_continued_and_exported(log, tmp_path):
 def test_what_is_learned_moves_to_another_network():
     small, large = (bd.problems.named(name).structure for name in ("ring3", "ring9"))
     log = pd.DataFrame(1, range(50), [*small.states, *small.rewards]).assign(reboot="wait", cost=0)
-    stays = bd.fit(small, log).on(large).mean().transitions["P(2|2,2,s2)"][1, 1, 0, 1]
+    stays = (
+        bd.fit(small, log, bd.Priors(bd.priors.Dirichlet()))
+        .on(large)
+        .mean()
+        .transitions["P(2|2,2,s2)"][1, 1, 0, 1]
+    )
     assert stays == pytest.approx((3 * 49 + 0.5) / (3 * 49 + 1))
 
 

@@ -113,7 +113,9 @@ def test_arviz_reads_the_export_with_the_users_labels():
     structure = bd.Structure(graph, share="spaces", reward_range=(0, 1))
     rows = [(e, *row) for e in range(9) for row in (("a", "low", (1, 0), 0.5), ("b", "high", -30, 1.0))]
     tree = bd.fit(
-        structure, pd.DataFrame(rows, columns=["episode", "node", "state", "action", "reward"])
+        structure,
+        pd.DataFrame(rows, columns=["episode", "node", "state", "action", "reward"]),
+        bd.Priors(Dirichlet()),
     ).to_arviz(draws=2000)
     table = az.summary(tree, var_names=["flow"], kind="stats", round_to="none")
     assert table.loc["flow[low, (1, 0), high]", "mean"] == pytest.approx(9.5 / 10, abs=0.01)

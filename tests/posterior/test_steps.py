@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import bayes_damdp as bd
-from bayes_damdp.posterior.practice import logged_reward
+from bayes_damdp.advice.logged import Logged
 
 PUMP = bd.FactoredStructure(
     {"pump": 3}, {"service": 2}, {"pump": ["pump"]}, {"output": ["pump"]}, share="none", reward_range=(0, 1)
@@ -122,6 +122,11 @@ def test_a_row_of_units_and_a_log_without_transitions_are_named():
 def test_what_was_done_and_earned():
     log = pd.DataFrame({"pump": [0, 0, 0, 1, 1], "service": [0, 1, 0, 1, 1], "output": [0, 1, 1, 0, 0.5]})
     assert bd.logged_policy(PUMP, log).table()["service"].tolist() == [0, 1, 1]
-    assert logged_reward(PUMP, log) == pytest.approx(0.5)
+
+    def earned(log):
+        return Logged(PUMP, bd.fit(PUMP, log).rows).earned(np.full(3, np.nan))
+
+    assert earned(log) == pytest.approx(0.5)
     batches = LOG["output"].to_numpy().reshape(12, 10).mean(1)
-    assert logged_reward(PUMP, LOG).standard_error == pytest.approx(batches.std(ddof=1) / 12**0.5)
+    drift = (batches[6:].mean() - batches[:6].mean()) / 2
+    assert earned(LOG).standard_error == pytest.approx(np.hypot(batches.std(ddof=1) / 12**0.5, drift))
