@@ -12,12 +12,12 @@ from bayes_damdp.planning.backup import action_values, maximise
 from bayes_damdp.planning.program import Program
 from bayes_damdp.planning.relaxation import Relaxation
 from bayes_damdp.planning.schedule import Schedule
-from bayes_damdp.planning.search import Search, Term
+from bayes_damdp.planning.search import Search, SearchPolicy, Term
 from bayes_damdp.planning.smooth import Smooth
 from bayes_damdp.planning.tighten import tighten
 from bayes_damdp.structure import Structure
 
-# The most cells in one bounded plan, which keeps them all while it fits its shifts: about 6 GB.
+# The most cells in one bounded plan, which keeps them all while it fits its shifts: about 6 GB in float32.
 MAX_WORK = 600_000_000
 # Defaults climb from the smallest table size in steps of this factor, as far as their budgets of cells allow.
 SMALLEST, STEP = 800, 9
@@ -85,23 +85,21 @@ class BoundedPlanner:
         layers = [[Term(t.scope, at) for t, at in zip(b.scores, own, strict=True)] for b, own in pairs]
         return Search(self._structure, layers[-2::-1], [backup.order for backup in self.backups[-2::-1]])
 
-    def solve(self, model: np.ndarray) -> list[tuple[float, np.ndarray]]:
-        """Return a float64 bound and a policy's scores: from one pass, and after fitting the shifts."""
+    def start(self, model: np.ndarray) -> tuple[float, SearchPolicy]:
+        """Return a float64 bound and a policy, from one pass."""
+        return self._finished(self.one_pass, model=model)
 
-        def finished(program: Program, **inputs: np.ndarray) -> tuple[float, np.ndarray]:
-            bound, scores = program.run(np, {"model": model, **inputs})
-            return float(bound), scores.astype(np.float32)
+    def tightened(self, model: np.ndarray, gap: float) -> tuple[float, SearchPolicy]:
+        """Return the same after fitting the shifts, given the ``gap`` that `start` left."""
+        start, smooth, finish = self.tightening
+        shifts, layout = start.run(np, {"model": model})[1], self._structure.layout
+        shifts = tighten(smooth, model, layout.rewards, shifts, gap / len(self._structure.nodes))
+        return self._finished(finish, model=model, shifts=shifts)
 
-        found = [finished(self.one_pass)]
-        spread = np.mean(
-            [np.ptp(model[factor.values]) for stage in self._structure.stages for factor in stage.rewards]
-        )
-        if spread and self.has_shifts:
-            start, smooth, finish = self.tightening
-            shifts = start.run(np, {"model": model})[1]
-            shifts = tighten(smooth, model, self._structure.layout.rewards, shifts, float(spread))
-            found.append(finished(finish, shifts=shifts))
-        return found
+    def _finished(self, program: Program, **inputs: np.ndarray) -> tuple[float, SearchPolicy]:
+        search = self.search  # refuses what is too large to act on, before any table is computed
+        bound, scores = program.run(np, inputs)
+        return float(bound), SearchPolicy.of(scores, search)
 
     @cached_property
     def tightening(self) -> tuple[Program, Smooth, Program]:

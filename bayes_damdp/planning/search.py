@@ -75,6 +75,7 @@ class Search(Rules):
         self, structure: Structure, terms: Sequence[Sequence[Term]], orders: Sequence[Sequence[int]]
     ) -> None:
         self.structure, self.terms, self.orders = structure, terms, orders
+        self.steps = self._steps()
 
     @cached_property
     def fingerprint(self) -> str:
@@ -83,8 +84,7 @@ class Search(Rules):
     def looks_at(self, layer: int) -> set[int]:
         return {variable for term in self.terms[layer] for variable in term.scope}
 
-    @cached_property
-    def steps(self) -> SearchSteps:
+    def _steps(self) -> SearchSteps:
         wiring = self.structure.wiring
         turns = [turn for layer in range(len(wiring.layers)) for turn in self._turns(layer)]
         steps = [step for _, own in turns for step in own]
@@ -247,6 +247,21 @@ class SearchPolicy(Policy):
     """A policy that searches for each layer's joint action. Its ``choices`` are the tables' scores."""
 
     rules: Search = field(metadata={"static": True}, repr=False)
+
+    @classmethod
+    def of(cls, scores: np.ndarray, search: Search) -> "SearchPolicy":
+        """Return the policy with these float64 scores, each table's measured from its best choice.
+
+        That changes no decision, and keeps the differences that decide when the scores are rounded.
+        """
+        wiring, scores = search.structure.wiring, scores.astype(float)
+        for terms, order in zip(search.terms, search.orders, strict=True):
+            chosen = {v for at in order for v in (wiring.decisions[at].action, *wiring.decisions[at].signals)}
+            for scope, offset, _ in terms:
+                shape = [wiring.sizes[variable] for variable in scope]
+                table = scores[offset : offset + math.prod(shape)].reshape(shape)
+                table -= table.max(tuple(at for at, v in enumerate(scope) if v in chosen), keepdims=True)
+        return cls(jnp.asarray(scores, jnp.float32), search)
 
     def choose(self, layer: int, cells: np.ndarray, seed: Seed = None) -> np.ndarray:
         acting = self.rules.structure.wiring.layers[layer]

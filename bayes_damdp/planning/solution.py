@@ -1,5 +1,6 @@
 """What planning and evaluation return."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -36,10 +37,26 @@ class Solution:
     standard_error: float
     bias: np.ndarray | None = field(default=None, repr=False)
 
+    @classmethod
+    def simulated(cls, policy: Any, value: "Estimate", bound: float, origin: float) -> "Solution":
+        """Return an approximate solution. ``origin`` is what its rewards' sum was measured from."""
+        # A bound that a policy attains can fall short of its value by rounding alone.
+        rounding = 1e-6 * abs(value - origin) + 1e-14 * abs(origin)
+        bound = max(bound, value) if value <= bound + rounding else bound
+        return cls(policy, float(value), float(bound), False, value.standard_error)
+
     @property
     def gap(self) -> float:
-        """How much better than ``policy`` the optimum could be."""
-        return max(self.upper_bound - self.value, 0.0)
+        """How much better than ``policy`` the optimum could be.
+
+        A simulated ``value`` above the bound was lucky, so the gap is then measured from four standard errors
+        below it. If that is above the bound too, the simulation missed a rare loss, and the gap is infinite.
+        """
+        gap = self.upper_bound - self.value
+        if gap >= 0:
+            return gap
+        gap += 4 * self.standard_error
+        return gap if gap > 0 else math.inf
 
 
 class Estimate(float):

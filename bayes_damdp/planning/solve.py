@@ -4,7 +4,6 @@ from typing import Literal
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.planning import bounded, stationary
@@ -115,14 +114,12 @@ def best_policy(structure: Structure, model: jax.Array) -> Policy:
 
 
 def _bounded(model: DAMDP, split: bounded.BoundedPlanner, seed: int) -> Solution:
-    vector, shift = centred(model.structure, model.vector, best=True)
-    split.search.steps  # noqa: B018 (refuses a search that is too large, before the fitting)
-    bounds, scores = zip(*split.solve(vector), strict=True)
-    policies = [SearchPolicy(jax.device_put(own), split.search) for own in scores]
-    # Fitting lowers the bound, but need not improve the policy. Fresh episodes then value the winner fairly.
-    trials = [simulated_value(model, policy, seed, stream=1, effort=0.2) for policy in policies]
-    policy = policies[int(np.argmax(trials))]
-    value = simulated_value(model, policy, seed)
-    return Solution(
-        policy, float(value), min(bounds) + shift, exact=False, standard_error=value.standard_error
-    )
+    vector, shift = centred(model.structure, model.vector)
+    bound, policy = split.start(vector)
+    trial = simulated_value(model, policy, seed, stream=1, effort=0.2)
+    if split.has_shifts and (gap := bound + shift - trial + trial.standard_error) > 0:
+        tighter, other = split.tightened(vector, gap)
+        # Fitting lowers the bound but need not improve the policy. Fresh episodes value the winner fairly.
+        better = simulated_value(model, other, seed, stream=1, effort=0.2) > trial
+        bound, policy = min(bound, tighter), other if better else policy
+    return Solution.simulated(policy, simulated_value(model, policy, seed), bound + shift, shift)

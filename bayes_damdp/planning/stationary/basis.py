@@ -16,6 +16,8 @@ from bayes_damdp.structure.labels import Label
 from bayes_damdp.structure.stages import Scope
 
 MAX_FEATURES = 2048
+MAX_PRODUCTS = 100_000
+"""The most numbers kept for each simulated state: 4 GB for 10,000 paths."""
 MAX_ACTIONS = 1024
 """The most joint actions in one table."""
 LINKED_ACTIONS = 2048
@@ -74,7 +76,10 @@ class Basis:
             acting = tuple(variable for cell in summand[1:] if cell for variable in scopes[cell.table])
             by_table[self.tables.spanning(acting)].append(summand)
         reads: dict[Cell, int] = {}
-        found = [_products(structure, self.tables.actions(at), own, reads) for at, own in enumerate(by_table)]
+        found, room = [], MAX_PRODUCTS
+        for at, own in enumerate(by_table):
+            found.append(_products(structure, self.tables.actions(at), own, reads, room))
+            room -= len(found[-1][0])
         self._weight, self._left, self._right = np.concatenate([products for products, _ in found]).T
         self._having = [np.stack(list(run)) for _, run in groupby((having for _, having in found), np.shape)]
         self._reads = np.array(list(reads)).T
@@ -109,7 +114,11 @@ def basis(structure: FactoredStructure) -> Basis:
 
 
 def _products(
-    structure: FactoredStructure, actions: np.ndarray, summands: list[Summand], reads: dict[Cell, int]
+    structure: FactoredStructure,
+    actions: np.ndarray,
+    summands: list[Summand],
+    reads: dict[Cell, int],
+    room: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the summands' distinct products, as a weight and two ``reads``; and which each action has."""
     states = np.zeros((len(actions), len(structure.states)), int)
@@ -125,6 +134,11 @@ def _products(
     for weight, left, right in summands:
         distinct, which = np.unique(np.array([read(left), read(right)]).T, axis=0, return_inverse=True)
         products += [(weight, *pair) for pair in distinct]
+        if len(products) > room:
+            raise InputError(
+                "the actions change so many probabilities that approximate planning would keep over "
+                f"{MAX_PRODUCTS:,} numbers for each simulated state: use fewer values, or signals of actions"
+            )
         having.append(which[:, None] == np.arange(len(distinct)))
     return np.array(products), np.concatenate(having, axis=1)
 

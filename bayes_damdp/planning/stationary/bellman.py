@@ -24,6 +24,8 @@ LOOP_CELLS = 4_000_000
 """The most for which a learning loop lists the states of each model that it draws: about 13 machines."""
 INNER_CELLS = 200
 """Rows are repeated over this many of the fastest cells, which makes every inner loop a plain vector one."""
+REPEATED_CELLS = 1_000_000
+"""A table is repeated only while it stays within this."""
 
 type Targets = Literal["none", "joint", "nested"]
 
@@ -80,6 +82,8 @@ class Bellman:
         for child in order:
             scope, cells = moves[child]
             repeated = [v for v in inner if number[v] in table.scope and v not in scope]
+            while repeated and len(cells) * math.prod(sizes[v] for v in repeated) > REPEATED_CELLS:
+                repeated.pop()
             cells = np.broadcast_to(cells, (*(sizes[v] for v in repeated), len(cells)))
             variables = [*repeated, *scope]
             widened = factor([number[v] for v in variables], cells.reshape([sizes[v] for v in variables]))

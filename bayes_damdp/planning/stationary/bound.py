@@ -18,10 +18,15 @@ import numpy as np
 import scipy
 
 from bayes_damdp.planning.origin import centred
+from bayes_damdp.planning.penalties import floored
 from bayes_damdp.structure import FactoredMDP, FactoredStructure
 
 MAX_SHARES = 40_000
 """Cases are told apart while the programme has about this many unknowns, which takes a second or two."""
+BREAKING_PRICE = 1e6
+"""In units of the largest reward. HiGHS rounds tiny probabilities, after which the flows may not balance."""
+UNPAID = -1
+"""The cell of a share that earns nothing: a 0 after the model's last."""
 
 type Term = tuple[int, np.ndarray]
 """The first of some consecutive shares, and their coefficients in some constraints."""
@@ -29,58 +34,83 @@ type Term = tuple[int, np.ndarray]
 
 def upper_bound(model: FactoredMDP, horizon: int | None) -> float:
     """Return a number that no policy's gain, or expected total over ``horizon`` steps, exceeds."""
-    structure, (vector, centre) = model.structure, centred(model.structure, model.vector, best=True)
-    shares, cases = Shares(), _cases(structure)
-    always = shares.add(np.zeros(1))
+    structure, shares = model.structure, Shares()
+    always, cases = shares.add(np.full(1, UNPAID)), _cases(structure)
     shares.require([(always, np.ones((1, 1)))], 1)
-    first = shares.split(always, np.zeros(len(cases)))
-    flows = [_case(shares, structure, vector, values, first + at) for at, values in enumerate(cases)]
+    first = shares.split(always, len(cases))
+    flows = [_case(shares, structure, model.vector, values, first + at) for at, values in enumerate(cases)]
     for variable, size in enumerate(structure.state_shape):
         # Over a horizon, nothing moves to the start, and the last move leads to a state that is not counted.
         ends = np.eye(size)[1:] / (horizon or np.inf)
-        terms = [term for flow in flows for term in flow[variable]]
-        last = shares.split(always, np.zeros(size))
-        shares.require([*terms, (last, ends)], ends[:, structure.start[variable]])
-    return float((shares.most() + centre) * (horizon or 1))
+        terms = [*(term for flow in flows for term in flow[variable]), (shares.split(always, size), ends)]
+        shares.require(terms, ends[:, structure.start[variable]], elastic=True)
+    least = np.inf
+    for vector, raised in floored(structure, model.vector):
+        bound, used = shares.most(np.append(vector, 0))
+        least = min(least, bound)
+        if not np.append(raised, False)[used].any():
+            break
+    return float((least + centred(structure, model.vector, best=True).shift) * (horizon or 1))
 
 
 class Shares:
-    """A linear programme whose unknowns all lie between 0 and 1."""
+    """A linear programme whose unknowns all lie between 0 and 1, and each earn a cell of the model."""
 
     def __init__(self) -> None:
-        self._rewards: list[float] = []
+        self._cells: list[int] = []
         self._totals: list[float] = []
+        self._elastic: list[int] = []
         self._entries: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
 
-    def add(self, rewards: np.ndarray) -> int:
-        """Add a share for each of the rewards, and return the number of the first."""
-        self._rewards += rewards.tolist()
-        return len(self._rewards) - len(rewards)
+    def add(self, cells: np.ndarray) -> int:
+        """Add a share for each of the cells, and return the number of the first."""
+        self._cells += cells.tolist()
+        return len(self._cells) - len(cells)
 
-    def split(self, whole: int, rewards: np.ndarray) -> int:
-        """`add` shares that sum to the share ``whole``. Constraints on them can then leave out the first."""
-        first = self.add(rewards)
-        self.require([(first, np.ones((1, len(rewards)))), (whole, -np.ones((1, 1)))])
+    def split(self, whole: int, cells: np.ndarray | int) -> int:
+        """`add` shares that sum to the share ``whole``. Constraints on them can then leave out the first.
+
+        A number of ``cells`` stands for so many that earn nothing.
+        """
+        cells = np.full(cells, UNPAID) if isinstance(cells, int) else cells
+        first = self.add(cells)
+        self.require([(first, np.ones((1, len(cells)))), (whole, -np.ones((1, 1)))])
         return first
 
-    def require(self, terms: Sequence[Term], totals: Any = 0) -> None:
-        """Add the constraints that the terms sum to ``totals``."""
+    def require(self, terms: Sequence[Term], totals: Any = 0, *, elastic: bool = False) -> None:
+        """Add the constraints that the terms sum to ``totals``; ``elastic`` ones can be broken at a price."""
+        count = len(terms[0][1])
         for first, block in terms:
             rows, columns = np.nonzero(block)
             self._entries.append((block[rows, columns], len(self._totals) + rows, first + columns))
-        self._totals += np.broadcast_to(totals, len(terms[0][1])).tolist()
+        self._elastic += range(len(self._totals), len(self._totals) + count * elastic)
+        self._totals += np.broadcast_to(totals, count).tolist()
 
-    def most(self) -> float:
-        """Return a bound on the total reward."""
+    def most(self, model: np.ndarray) -> tuple[float, np.ndarray]:
+        """Return a bound on the total reward, and the cells that the best shares earn."""
         values, rows, columns = map(np.concatenate, zip(*self._entries, strict=True))
-        matrix, unit = scipy.sparse.csr_array((values, (rows, columns))), np.abs(self._rewards).max() or 1
-        rewards = np.array(self._rewards) / unit
-        result = scipy.optimize.linprog(-rewards, A_eq=matrix, b_eq=self._totals, method="highs-ipm")
+        # Each row gets a largest coefficient of 1, so that a variable that rarely moves is like any other.
+        scales = np.full(len(self._totals), np.finfo(float).tiny)
+        np.maximum.at(scales, rows, np.abs(values))
+        shape, totals = (len(scales), len(self._cells)), self._totals / scales
+        matrix = scipy.sparse.csr_array((values / scales[rows], (rows, columns)), shape)
+        unit = np.abs(model[self._cells]).max() or 1
+        rewards, slack = (
+            model[self._cells] / unit,
+            scipy.sparse.eye_array(len(scales), format="csc")[:, self._elastic],
+        )
+        result = scipy.optimize.linprog(
+            np.concatenate([-rewards, np.full(2 * len(self._elastic), BREAKING_PRICE)]),
+            A_eq=scipy.sparse.hstack([matrix, slack, -slack]),
+            b_eq=totals,
+            method="highs-ipm",
+        )
         if not result.success:
             raise RuntimeError(f"HiGHS failed on a programme that is feasible and bounded: {result.message}")
         # Any prices give a bound, since no share exceeds 1: the solver's tolerance cannot spoil it.
         prices = -result.eqlin.marginals
-        return unit * (prices @ self._totals + np.maximum(rewards - matrix.T @ prices, 0).sum())
+        bound = unit * (prices @ totals + np.maximum(rewards - matrix.T @ prices, 0).sum())
+        return bound, np.array(self._cells)[result.x[: len(rewards)] > 0]
 
 
 def _cases(structure: FactoredStructure) -> list[list[np.ndarray]]:
@@ -96,7 +126,7 @@ def _case(
     shares: Shares, structure: FactoredStructure, model: np.ndarray, values: list[np.ndarray], whole: int
 ) -> list[list[Term]]:
     """Add a case whose share is ``whole``. Return how much more often each value occurs than follows."""
-    marginals, flows = [shares.split(whole, np.zeros(len(own))) for own in values], []
+    marginals, flows = [shares.split(whole, len(own)) for own in values], []
     for table, (offset, *axes) in enumerate(zip(*structure.addresses, strict=True)):
         shifts: dict[int, Any] = defaultdict(int)
         for variable, base, stride in zip(*axes, strict=True):
@@ -106,13 +136,20 @@ def _case(
         distinct = {variable: np.unique(own, return_inverse=True) for variable, own in shifts.items()}
         grid = np.asarray(reduce(np.add.outer, (own for own, _ in distinct.values()), offset))
         cells, child = grid.ravel(), table - len(structure.rewards)
-        contexts = shares.split(whole, model[cells] * (child < 0))
+        contexts = shares.split(whole, cells if child < 0 else len(cells))
         for (variable, (own, group)), axis in zip(distinct.items(), np.indices(grid.shape), strict=True):
             rest = np.arange(1, len(own))[:, None]
             shares.require(
                 [(contexts, 1.0 * (axis.ravel() == rest)), (marginals[variable], -1.0 * (group == rest))]
             )
         if child >= 0:
-            following = model[cells + values[child][1:, None]]
-            flows.append([(marginals[child], np.eye(len(values[child]))[1:]), (contexts, -following)])
+            following = model[cells + values[child][:, None]]
+            if child in distinct and len(distinct[child][0]) == len(following):
+                # The chance of leaving is summed from its parts: 1 less that of staying would round it away.
+                axis = np.indices(grid.shape)[list(distinct).index(child)].ravel()
+                here = distinct[child][1][:, None] == axis
+                arriving = following * ~here
+                flows.append([(contexts, (here * arriving.sum(0) - arriving)[1:])])
+            else:
+                flows.append([(marginals[child], np.eye(len(following))[1:]), (contexts, -following[1:])])
     return flows

@@ -10,7 +10,12 @@ from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.stationary import chain
 from bayes_damdp.planning.stationary.bellman import AUTO_CELLS, Bellman, bellman, fits
 from bayes_damdp.planning.stationary.iteration import solve_gain
-from bayes_damdp.planning.stationary.policy import FactoredPolicy, StochasticTablePolicy, tabulate
+from bayes_damdp.planning.stationary.policy import (
+    FactoredPolicy,
+    StochasticTablePolicy,
+    TablePolicy,
+    tabulate,
+)
 from bayes_damdp.structure import FactoredStructure
 
 
@@ -20,12 +25,7 @@ class ExactValues:
     def __init__(self, structure: FactoredStructure, policies: Sequence[FactoredPolicy]) -> None:
         self.structure, self.backup = structure, bellman(structure)
         self.horizons = [policy.horizon for policy in policies]
-        self.tables = [
-            np.asarray(
-                policy.probabilities if isinstance(policy, StochasticTablePolicy) else tabulate(policy)
-            )
-            for policy in policies
-        ]
+        self.tables = list(map(_table, policies))
 
     @staticmethod
     def within_reach(structure: FactoredStructure, policy: FactoredPolicy) -> bool:
@@ -46,6 +46,13 @@ class ExactValues:
         if backup.shape[0] <= chain.MAX_STATES:
             return chain.gains(self.structure, vectors, chances)
         return np.array([solve_gain(backup, vector, start, chances).low for vector in vectors])
+
+
+def _table(policy: FactoredPolicy) -> np.ndarray:
+    if isinstance(policy, StochasticTablePolicy):
+        return np.asarray(policy.probabilities)
+    choices = policy.choices if isinstance(policy, TablePolicy) else tabulate(policy)
+    return np.asarray(choices).reshape(policy.horizon or 1, -1)
 
 
 @jax.jit(static_argnums=(0, 1))

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.errors import InputError
+from bayes_damdp.planning.kernels import Array
 from bayes_damdp.planning.keys import as_key
 from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.solution import Estimate
@@ -31,8 +32,7 @@ def simulate(
     (vector, centre), key = centred(model.structure, model.vector, best=True), as_key(seed)
     states = np.tile(model.structure.start, (round(effort * (PATHS if policy.horizon else LONG_PATHS)), 1))
     if policy.horizon:
-        rewards = _rollouts(model.structure, policy, vector, states, key, 0, policy.horizon)[1]
-        return Estimate.of((np.asarray(rewards, float) + centre).sum(0))
+        return Estimate.of(_totals(model.structure, policy, vector, states, key) + centre * policy.horizon)
     eighths: list[np.ndarray] = []
     for done in range(MAX_STRETCHES):
         states, paid = _rollouts(model.structure, policy, vector, states, key, done * STRETCH, STRETCH)
@@ -47,6 +47,30 @@ def simulate(
         f"the long-run reward per step settles too slowly to find: in {MAX_STRETCHES * STRETCH:,} simulated "
         f"steps it was still moving, from {early.mean():.6g} to {late.mean():.6g}. Use a finite horizon"
     )
+
+
+def can_pay(model: FactoredMDP, policy: FactoredPolicy, rewards: np.ndarray, key: jax.Array) -> bool:
+    """Return whether simulation finds a way for the policy to be paid one of the cells marked in ``rewards``.
+
+    Every move that is possible is made likely, so that a rare way is found too.
+    """
+    structure = model.structure
+    vector = np.where(
+        np.arange(len(rewards)) < structure.layout.rewards, rewards, model.vector + (model.vector > 0)
+    )
+    states = np.tile(structure.start, (PATHS if policy.horizon else LONG_PATHS, 1))
+    return bool(_totals(structure, policy, vector, states, key).any())
+
+
+def _totals(
+    structure: FactoredStructure, policy: FactoredPolicy, model: np.ndarray, states: Array, key: jax.Array
+) -> np.ndarray:
+    """Return each path's total over the policy's horizon, or else over one stretch."""
+    totals, steps = np.zeros(len(states)), policy.horizon or STRETCH
+    for first in range(0, steps, STRETCH):
+        states, paid = _rollouts(structure, policy, model, states, key, first, min(STRETCH, steps - first))
+        totals += np.asarray(paid).sum(0, dtype=float)
+    return totals
 
 
 @jax.jit(static_argnums=(0, 6))

@@ -6,13 +6,15 @@ import numpy as np
 
 from bayes_damdp.planning.keys import as_key
 from bayes_damdp.planning.origin import centred
+from bayes_damdp.planning.penalties import floored
 from bayes_damdp.planning.solution import Solution
-from bayes_damdp.planning.stationary import fitted
+from bayes_damdp.planning.stationary import chain, fitted
 from bayes_damdp.planning.stationary.bellman import AUTO_CELLS, MAX_CELLS, Bellman, bellman, fits
 from bayes_damdp.planning.stationary.bound import upper_bound
+from bayes_damdp.planning.stationary.evaluation import ExactValues
 from bayes_damdp.planning.stationary.iteration import solve_gain
 from bayes_damdp.planning.stationary.policy import MAX_HORIZON, FactoredPolicy, TablePolicy, check_length
-from bayes_damdp.planning.stationary.simulation import PATHS, simulate
+from bayes_damdp.planning.stationary.simulation import PATHS, can_pay, simulate
 from bayes_damdp.structure import FactoredMDP, arrays
 
 
@@ -23,14 +25,18 @@ def plan(model: FactoredMDP, horizon: int | None, method: str, max_cells: int | 
     if method == "bounded" or (method == "auto" and not fits(structure, max_cells or AUTO_CELLS)):
         # JAX fits the policy in the background while HiGHS works on the bound.
         found, bound = approximate_policy(model, horizon, seed), upper_bound(model, horizon)
-        simulated = simulate(model, found, seed)
-        return Solution(found, float(simulated), bound, False, simulated.standard_error)
+        origin = centred(structure, model.vector, best=True).shift * (horizon or 1)
+        return Solution.simulated(found, simulate(model, found, seed), bound, origin)
     backup = bellman(structure, max_cells=max_cells or MAX_CELLS)
     start = structure.joint_start
     if horizon is None:
         bias, values, low, high = solve_gain(backup, model.vector, start)
         policy = TablePolicy(structure, None, values.argmax(1)[None].astype(np.int32))
-        return Solution(policy, float(low), float(high), True, 0.0, bias.reshape(structure.state_shape))
+        if len(bias) <= chain.MAX_STATES:  # elimination keeps the digits that slow mixing costs the bracket
+            low = ExactValues(structure, [policy])(model.vector[None])[0, 0]
+        return Solution(
+            policy, float(low), float(max(low, high)), True, 0.0, bias.reshape(structure.state_shape)
+        )
     check_length(horizon, backup.shape[0])
     vector, shift = centred(structure, model.vector)
     with jax.enable_x64(True):
@@ -42,14 +48,17 @@ def plan(model: FactoredMDP, horizon: int | None, method: str, max_cells: int | 
 def approximate_policy(model: FactoredMDP, horizon: int | None, seed: int) -> FactoredPolicy:
     """Return the policy that fitted value iteration finds."""
     # The fit and `simulate` draw from different keys, so the value is not flattered.
-    vector, key = (
-        centred(model.structure, model.vector, best=True).vector,
-        jax.random.fold_in(as_key(seed), 2**31 - 1),
-    )
-    if horizon is None:
-        return fitted.stationary_policy(model.structure, vector, key)
-    check_length(horizon, fitted.PARTICLES * len(model.structure.start) + PATHS)
-    return fitted.finite_policy(model.structure, horizon, vector, model.structure.start, key)
+    structure, key = model.structure, jax.random.fold_in(as_key(seed), 2**31 - 1)
+    if horizon is not None:
+        check_length(horizon, fitted.PARTICLES * len(structure.start) + PATHS)
+    for vector, raised in floored(structure, model.vector):
+        if horizon is None:
+            policy = fitted.stationary_policy(structure, vector, key)
+        else:
+            policy = fitted.finite_policy(structure, horizon, vector, structure.start, key)
+        if not (raised.any() and can_pay(model, policy, raised, jax.random.fold_in(key, 2**31 - 1))):
+            break
+    return policy
 
 
 @jax.jit(static_argnums=(0, 1))

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 
+from bayes_damdp.planning.origin import centred_near
 from bayes_damdp.planning.rewards import RewardNoise
 from bayes_damdp.planning.stationary.bellman import AUTO_CELLS, bellman, fits
 from bayes_damdp.planning.stationary.dynamics import join
@@ -21,29 +22,31 @@ class FactoredWorld:
 
     Attributes
     ----------
-    gain
-        The optimal gain or, with too many states to list, the simulated gain of the approximate planner.
     gaps
         By joint state and action, the optimal action value less this action's; None if there are too many.
+    shortfalls
+        In that case, how far each reward cell falls short of its share of the approximate planner's gain.
     """
 
     structure: FactoredStructure = field(metadata={"static": True})
     model: Any
     start: Any
     noise: RewardNoise
-    gain: Any
     gaps: Any
+    shortfalls: Any
 
     @classmethod
     def of(cls, model: FactoredMDP) -> tuple["FactoredWorld", float]:
-        """Return a model's world and its ``gain`` in float64."""
-        structure, gaps = model.structure, None
+        """Return a model's world and its optimal gain, or else the approximate planner's, in float64."""
+        structure, gaps, shortfalls = model.structure, None, None
         if fits(structure, AUTO_CELLS):
             _, values, gain, _ = solve_gain(bellman(structure), model.vector, structure.joint_start)
             gaps = values.max(1, keepdims=True) - values
         else:
             gain = simulate(model, approximate_policy(model, None, 0))
-        world = cls(structure, model.vector, structure.start, RewardNoise.of(model), float(gain), gaps)
+            vector, shift = centred_near(model, gain)
+            shortfalls = (gain - shift) / len(structure.rewards) - vector[: structure.layout.rewards]
+        world = cls(structure, model.vector, structure.start, RewardNoise.of(model), gaps, shortfalls)
         return jax.device_put(world), float(gain)
 
     @property
@@ -60,7 +63,7 @@ class FactoredWorld:
         the bias span, and far less variance.
         """
         if self.gaps is None:
-            return self.gain - self.model[paid].sum(-1)
+            return self.shortfalls[paid].sum(-1)
         return self.gaps[join(states, self.structure.state_shape), join(actions, self.structure.action_shape)]
 
     def rewards(self, paid: jax.Array, key: jax.Array) -> jax.Array:
