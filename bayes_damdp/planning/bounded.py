@@ -17,7 +17,8 @@ from bayes_damdp.planning.smooth import Smooth
 from bayes_damdp.planning.tighten import tighten
 from bayes_damdp.structure import Structure
 
-# The most cells in one bounded plan, which keeps them all while it fits its shifts: about 6 GB in float32.
+# The most cells in one bounded plan, which keeps them all while it fits its shifts: about 6 GB, or
+# twice that where a huge penalty calls for float64.
 MAX_WORK = 600_000_000
 # Defaults climb from the smallest table size in steps of this factor, as far as their budgets of cells allow.
 SMALLEST, STEP = 800, 9

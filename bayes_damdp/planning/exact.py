@@ -19,7 +19,7 @@ from bayes_damdp.structure import Structure
 from bayes_damdp.structure.stages import Scope, factor
 
 MAX_CELLS = 400_000_000
-"""The largest table that exact planning builds by default. With its neighbours it takes about 4 GB."""
+"""The largest table that exact planning builds by default. With its neighbours it takes about 8 GB."""
 TABLES_AT_ONCE = 4
 LOOP_CELLS = 2_000_000
 """The largest table for which a learning loop, with milliseconds an episode, plans exactly."""

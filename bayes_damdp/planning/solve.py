@@ -43,11 +43,16 @@ def plan(
         ``"auto"`` is exact where that takes seconds, judged by the tables' sizes.
     max_cells
         The largest table to build. More takes longer and usually narrows the gap; enough makes the
-        result exact. By default it is 400 million for exact planning (about 4 GB), and follows the
+        result exact. By default it is 400 million for exact planning (about 8 GB), and follows the
         graph's size for bounded planning. For a factored MDP it only limits exact planning, and is
         50 million by default.
     seed
-        For the episodes that estimate a bounded policy's value.
+        For the simulation that bounded planning uses.
+
+    Returns
+    -------
+    Solution
+        The policy, its value, and a bound on the best value.
 
     Examples
     --------

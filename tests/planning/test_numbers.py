@@ -12,6 +12,10 @@ from hypothesis import strategies as st
 
 import bayes_damdp as bd
 from bayes_damdp.planning import program
+from bayes_damdp.planning.bounded import BoundedPlanner
+from bayes_damdp.planning.keys import as_key
+from bayes_damdp.planning.search import SearchPolicy
+from bayes_damdp.planning.simulation import TableSimulator, play
 from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.planning.solve import best_policy
 from bayes_damdp.planning.stationary import chain
@@ -20,7 +24,7 @@ from bayes_damdp.planning.stationary.world import FactoredWorld
 from bayes_damdp.planning.world import World
 from experiments.benchmarks.graphs import lattice
 from tests.factored.listed import TANGLED, induction, listed, one_factor, random_model
-from tests.reference import brute_force, random_tables, uniform_graph
+from tests.reference import brute_force, random_mdp, random_tables, uniform_graph
 
 seeds = st.integers(0, 10**6)
 offsets, scales = st.sampled_from([0, 1e6, -1e6]), st.sampled_from([1, 1e-9, 1e9])
@@ -224,3 +228,22 @@ def test_a_fitted_policy_shuns_a_penalty_too_rare_to_simulate():
 )
 def test_a_simulated_value_above_its_bound_is_no_proof_of_optimality(draws, gap):
     assert bd.Solution.simulated(None, Estimate.of(np.array(draws)), 1, 0).gap == pytest.approx(gap)
+
+
+def test_one_structure_is_planned_and_played_in_either_precision():
+    graph, mdp = random_mdp(4, 8)
+    split, simulator = BoundedPlanner(mdp.structure, 1), TableSimulator.of(mdp)
+
+    @jax.jit
+    def played(simulator, vector):
+        policies = (
+            best_policy(mdp.structure, vector),
+            SearchPolicy(split.one_pass(model=vector)[1], split.search),
+        )
+        return policies[0], [play(simulator, policy, as_key(0)).states for policy in policies]
+
+    for double in False, True:
+        with jax.enable_x64(double):
+            policy, states = played(simulator, mdp.vector)
+        assert brute_force(graph, mdp, policy) == pytest.approx(brute_force(graph, mdp))
+        assert states[0][0] == states[1][0]
