@@ -26,6 +26,8 @@ _NEARLY_REACHABLE = {
     "episode": "reachable if each node's parents were independent",
     "step": "read in some state, reachable or not",
 }
+DECISIVE = "bayes-damdp", "jax", "jaxlib", "numpyro"
+"""What must have one version in all of a run, wherever and whenever its parts are played."""
 _COLUMNS = {"episode": "node", "step": "{}_column"}
 
 

@@ -21,6 +21,7 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.files import netcdf, seal
 from bayes_damdp.files.atomic import write_bytes
 from bayes_damdp.files.folders import OutputFolder
+from bayes_damdp.runs.host_loop import Simulated
 from bayes_damdp.runs.trial import Trial
 
 RESULT = "result.nc"
@@ -77,7 +78,10 @@ class Checkpoints:
         """Store a trial's newest piece and its state."""
         _write(self._inside / f"{trial.name}.{len(trial.pieces) - 1}", **trial.pieces[-1])
         progress = np.array([trial.done, len(trial.pieces)])
-        _write(self._inside / f"{trial.name}.state", *trial.state or (), progress=progress)
+        arena, memory = trial.match.arena, ""
+        if isinstance(arena, Simulated) and trial.simulator is not None:
+            memory = arena.memory_of(trial.simulator)
+        _write(self._inside / f"{trial.name}.state", *trial.state or (), progress=progress, memory=memory)
 
     def finish(self, result: xr.DataTree) -> None:
         """Store the result."""
@@ -102,14 +106,14 @@ class Checkpoints:
             raise self._refusal("it has trials that this run lacks, such as more seeds or cells")
         changed = {name for name, fingerprint in fingerprints.items() if known.get(name) != fingerprint}
         if changed - failed:
-            raise self._refusal("the problem, an agent or its priors differ, or the counts now need 64 bits")
+            raise self._refusal("the problem or simulator, an agent, its priors or the precision differ")
         return changed
 
     def _load(self, trial: Trial) -> None:
         path = self._inside / f"{trial.name}.state"
         try:
             state = _read(path)
-            done, count = state.pop("progress").tolist()
+            (done, count), memory = state.pop("progress").tolist(), state.pop("memory").item()
             pieces = [_read(self._inside / f"{trial.name}.{number}") for number in range(count)]
             if sum(len(piece.get("reward", ())) for piece in pieces) != done:
                 raise ValueError("its pieces do not add up")
@@ -117,7 +121,7 @@ class Checkpoints:
             warnings.warn(f"the checkpoint {path} is damaged ({error}): its trial starts again", stacklevel=2)
             path.unlink()
         else:
-            trial.done, trial.state, trial.pieces = done, list(state.values()), pieces
+            trial.done, trial.state, trial.pieces, trial.memory = done, list(state.values()), pieces, memory
 
     def _refusal(self, reason: str) -> InputError:
         return InputError(f"{self.folder} holds a run with other settings ({reason}): choose another folder")

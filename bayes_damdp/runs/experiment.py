@@ -17,8 +17,9 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.planning.keys import as_key, truth_key
 from bayes_damdp.problems import Simulator
 from bayes_damdp.runs.arena import Arena, arena_of
-from bayes_damdp.runs.assembly import assemble, versions
+from bayes_damdp.runs.assembly import DECISIVE, assemble, versions
 from bayes_damdp.runs.checkpoints import Checkpoints
+from bayes_damdp.runs.identity import has_own_code
 from bayes_damdp.runs.schedule import play_out
 from bayes_damdp.runs.trial import Cell, Match, Trial
 from bayes_damdp.runs.workers import Cluster, InTurn, Threads, Workers
@@ -53,7 +54,7 @@ def run(
     ----------
     problem
         A `DAMDP`, any of `bd.problems` or a Python `Simulator`; or a function from a JAX key to one, for
-        a fresh truth per seed.
+        a fresh truth per seed. Each trial steps its own deep copy of a simulator.
     agents
         The agents, by name.
     episodes, steps
@@ -95,7 +96,8 @@ def run(
             raise InputError(f"an agent's name must be text, not {name!r}")
     listed = list_seeds(seeds)
     arenas = arenas_of(problem, listed)
-    with kept_apart(any(double_from(structure) == 0 for structure in {arena.structure for arena in arenas})):
+    double = any(double_from(structure) == 0 for structure in {arena.structure for arena in arenas})
+    with kept_apart(double and any(map(has_own_code, agents.values()))):
         cell = Cell({}, {name: trials_of({}, name, agent, arenas, listed) for name, agent in agents.items()})
         settings = {"agents": {name: type(agent).__qualname__ for name, agent in agents.items()}}
         job = Job([cell], listed, {"episode": episodes, "step": steps}, keep_episodes, settings)
@@ -210,7 +212,7 @@ class Job:
             "grid": list(self.cells[0].labels),
             "keep_episodes": bool(self.keep),
             "64-bit mode": bool(jax.config.jax_enable_x64),
-            **{f"version of {name}": versions()[name] for name in ("bayes-damdp", "jax", "jaxlib")},
+            **{f"version of {name}": versions()[name] for name in DECISIVE},
         }
 
 

@@ -51,7 +51,8 @@ def play_out(
         nonlocal pending
         states = None if group[0].state is None else [trial.state or [] for trial in group]
         seeds = [trial.seed for trial in group]
-        workers.submit(group, Order(seeds, states, group[0].done, length, keep, double, seconds))
+        own = group[0].simulator, group[0].memory
+        workers.submit(group, Order(seeds, states, group[0].done, length, keep, double, seconds, *own))
         pending += 1
 
     def unfinished(group: Sequence[Trial]) -> list[Trial]:
@@ -60,7 +61,7 @@ def play_out(
     def absorb(group: Sequence[Trial], stretch: Stretch) -> None:
         played((stretch.stop - group[0].done) * len(group))
         for trial, state, piece in zip(group, stretch.states, stretch.pieces, strict=True):
-            trial.done, trial.state = stretch.stop, state
+            trial.done, trial.state, trial.simulator = stretch.stop, state, stretch.simulator
             trial.pieces.append(piece)
             save(trial)
 

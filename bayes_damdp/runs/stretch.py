@@ -12,7 +12,9 @@ import jax
 import numpy as np
 
 from bayes_damdp.planning.keys import as_key, resume_key
+from bayes_damdp.problems import Simulator
 from bayes_damdp.runs.concentration import concentration
+from bayes_damdp.runs.host_loop import Simulated
 from bayes_damdp.runs.trial import Leaves, Match, Piece, recorded_times, stack, to_host
 
 _COMPILING = threading.Lock()
@@ -33,6 +35,8 @@ class Order(NamedTuple):
         Whether the caller's JAX is in 64-bit mode, a setting that neither threads nor workers inherit.
     seconds
         About how long to play before handing back.
+    simulator, memory
+        Those of the one trial, if it plays against a `Simulator`.
     """
 
     seeds: list[int]
@@ -42,14 +46,17 @@ class Order(NamedTuple):
     keep: bool
     double: bool
     seconds: float
+    simulator: Simulator | None
+    memory: str | None
 
 
 class Stretch(NamedTuple):
-    """How far the seeds of an order got, with each one's state and piece."""
+    """How far the seeds of an order got, with each one's state and piece, and any simulator."""
 
     stop: int
     states: list[Leaves]
     pieces: list[Piece]
+    simulator: Simulator | None
 
 
 def advance(matches: Sequence[Match], order: Order, stopped: Callable[[], bool] = bool) -> Stretch:
@@ -92,7 +99,11 @@ class _Batch:
         self.recorded: list[int] = []
         self.seconds = 0.0
         self.state, self.key = self.match.first, as_key(order.seeds[0])
-        self.world = self.match.world
+        self.world, self.simulator = self.match.world, order.simulator
+        if isinstance(self.arena, Simulated):
+            if self.simulator is None:
+                self.simulator = self.arena.simulator_after(order.start, self.agent, self.key, order.memory)
+            self.world = self.simulator
         if self.many or order.states:
             firsts = {match: to_host(match.first) for match in dict.fromkeys(matches) if not order.states}
             self.state = self.match.restore(self._gather(order.states or [firsts[m] for m in matches]))
@@ -145,7 +156,7 @@ class _Batch:
         common = {"recorded": np.array(self.recorded, int), "seconds": np.array([self.seconds / count])}
         joined = {name: np.concatenate(parts, 1) for name, parts in self.rows.items()}
         pieces = [common | {name: rows[at] for name, rows in joined.items()} for at in range(count)]
-        return Stretch(stop, self._states(), pieces)
+        return Stretch(stop, self._states(), pieces, self.simulator)
 
     def _call(self, start: int, stop: int) -> tuple[Any, dict[str, Any]]:
         def play(state: Any, world: Any, key: jax.Array) -> tuple[Any, dict[str, Any]]:

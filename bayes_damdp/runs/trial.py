@@ -12,8 +12,10 @@ from bayes_damdp.planning.keys import is_key
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.checks import check_reward_ranges
 from bayes_damdp.priors import Statistics
+from bayes_damdp.problems import Simulator
 from bayes_damdp.runs.arena import Arena
 from bayes_damdp.runs.concentration import Concentration
+from bayes_damdp.runs.host_loop import Simulated
 from bayes_damdp.runs.identity import code_of, settings_of
 from bayes_damdp.structure.damdp import Tables
 from bayes_damdp.structure.labels import digest
@@ -97,16 +99,21 @@ class Match:
     def fingerprint(self) -> str:
         """A hash of the problem, the agent and its first state."""
         arena = self.arena
-        truth = (type(arena.problem).__qualname__, arena.optimum) if arena.vector is None else arena.vector
-        leaves = to_host((self.first, self.world))
-        return digest(
-            arena.structure.fingerprint, truth, *code_of(arena.problem), *settings_of(self.agent), *leaves
+        truth: list[Any] = (
+            [arena.fingerprint, arena.optimum]
+            if isinstance(arena, Simulated)
+            else [arena.vector, *code_of(arena.problem)]
         )
+        leaves = to_host((self.first, self.world))
+        return digest(arena.structure.fingerprint, *truth, *settings_of(self.agent), *leaves)
 
 
 @dataclass(eq=False)
 class Trial:
-    """A match with a seed: its ``state`` and ``pieces`` after ``done`` episodes or steps."""
+    """A match with a seed: its ``state`` and ``pieces`` after ``done`` episodes or steps.
+
+    Against a `Simulator` it also has its own ``simulator`` or, from a checkpoint, only that one's ``memory``.
+    """
 
     name: str
     match: Match
@@ -114,6 +121,8 @@ class Trial:
     done: int = 0
     state: Leaves | None = None
     pieces: list[Piece] = field(default_factory=list)
+    simulator: Simulator | None = None
+    memory: str | None = None
     finished: bool = False
     error: Exception | None = None
 
@@ -135,7 +144,7 @@ class Trial:
                 # A truth drawn from a prior's tail is no mistake in the range.
                 if not (isinstance(problem := self.match.arena.problem, Tables) and problem.drawn):
                     check_reward_ranges(learned)
-            self.finished = True
+            self.finished, self.simulator = True, None
         return self.finished
 
 

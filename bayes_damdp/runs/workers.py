@@ -4,7 +4,7 @@ import os
 import pickle
 import threading
 import warnings
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache, partial
@@ -15,8 +15,12 @@ import jax
 
 from bayes_damdp.errors import InputError, require
 from bayes_damdp.runs.arena import arena_of
+from bayes_damdp.runs.assembly import DECISIVE, versions
 from bayes_damdp.runs.stretch import Order, Stretch, advance
 from bayes_damdp.runs.trial import Match, Trial
+
+MAX_LOSSES = 3
+"""How often Dask may give up on a stretch, while no other ends, before it is taken to kill its workers."""
 
 type Outcome = tuple[Sequence[Trial], Callable[[], Stretch]]
 """A batch of trials, and the function that returns its stretch or raises its error."""
@@ -40,7 +44,9 @@ class InTurn:
         self._waiting: deque[Outcome] = deque()
 
     def submit(self, batch: Sequence[Trial], order: Order) -> None:
-        self._waiting.append((batch, partial(advance, [trial.match for trial in batch], order)))
+        # A trial that has begun goes first, so that few copies of a simulator exist at once.
+        add = self._waiting.append if order.simulator is None else self._waiting.appendleft
+        add((batch, partial(advance, [trial.match for trial in batch], order)))
 
     def next(self) -> Outcome:
         return self._waiting.popleft()
@@ -94,10 +100,32 @@ class Cluster(_Futures):
         if not client.nthreads():
             warnings.warn("the cluster has no workers yet: waiting for one", stacklevel=2)
         self._client, self._sent = client, dict[int, Any]()
+        self._orders, self._losses = dict[Trial, Order](), Counter[Trial]()
+        self._task = _checking({name: versions()[name] for name in DECISIVE})
 
     def submit(self, batch: Sequence[Trial], order: Order) -> None:
         parts = [[self._send(trial.match.arena.problem), self._send(trial.match.agent)] for trial in batch]
-        self.watch(self._client.submit(_advance_afar, parts, pickle.dumps(order), pure=False), batch)
+        self._orders[batch[0]], pickled = order, require("cloudpickle", "cluster").dumps(order)
+        self.watch(self._client.submit(self._task, parts, pickled, pure=False), batch)
+
+    def next(self) -> Outcome:
+        """Dask gives up on a task after four of its workers die, even one that only waited on them."""
+        while True:
+            batch, result = super().next()
+            try:
+                stretch = result()
+            except require("distributed", "cluster").KilledWorker:
+                self._losses[batch[0]] += 1
+                if self._losses[batch[0]] == MAX_LOSSES:
+                    return batch, result
+                self._sent = {key: sent for key, sent in self._sent.items() if sent.status != "error"}
+                self.submit(batch, self._orders[batch[0]])
+            except Exception:
+                return batch, result
+            else:
+                self._losses.clear()
+                del self._orders[batch[0]]
+                return batch, lambda: stretch  # noqa: B023
 
     def stop(self) -> Iterator[tuple[Sequence[Trial], Stretch]]:
         if self._client.status == "running":
@@ -110,6 +138,20 @@ class Cluster(_Futures):
             pickled = require("cloudpickle", "cluster").dumps(value)
             self._sent[id(value)] = self._client.submit(bytes, pickled, pure=False)
         return self._sent[id(value)]
+
+
+def _checking(expected: dict[str, str]) -> Callable[..., Stretch]:
+    """Return the workers' task. A local function travels whole, so it runs whatever version they have."""
+
+    def advance_afar(parts: Sequence[Sequence[bytes]], pickled: bytes) -> Stretch:
+        from bayes_damdp.runs import assembly, workers
+
+        for name, wanted in expected.items():
+            if (found := assembly.versions()[name]) != wanted:
+                raise InputError(f"a worker has {name} {found}, and this process {wanted}: install the same")
+        return workers._advance_afar(parts, pickled)
+
+    return advance_afar
 
 
 def _advance_afar(parts: Sequence[Sequence[bytes]], pickled: bytes) -> Stretch:

@@ -84,3 +84,13 @@ def test_counts_never_wrap(unit, room, tmp_path):
     result = bd.run(problem(unit), {"a": agent(unit, start)}, seeds=1, **{unit: 100})
     each = 2 if unit == "steps" else 4
     assert bd.posterior_of(result, "a").statistics.count.sum() == 2**31 - room + 100 * each
+
+
+def test_the_default_priors_run_in_both_precisions():
+    for offset in 0.0, 1e6:
+        learner = bd.Learner(problem("episodes", offset).structure)
+        play(learner, 200, offset)
+        seen = learner.posterior.statistics.count[:6] > 20
+        np.testing.assert_allclose(
+            learner.posterior.mean().vector[:6][seen] - offset, MEANS.ravel()[seen], atol=0.05
+        )

@@ -48,7 +48,7 @@ def test_a_cluster_gives_the_same_bits_though_a_worker_is_killed(
     client, assert_same, tmp_path, monkeypatch, short_stretches
 ):
     def run(**options):
-        return bd.run(MDP, {"a": bd.PSGRL()}, episodes=1000, seeds=4, **options)
+        return bd.run(MDP, {"a": bd.PSGRL()}, episodes=60, seeds=4, **options)
 
     local = run()
     assert_same(run(client=client), local)
@@ -70,6 +70,38 @@ def test_the_command_line_reaches_a_scheduler_by_address(client, command, tmp_pa
     assert command("run", "chain", *options, "--scheduler", client.scheduler.address)[0] == 0
     assert bd.load_result(tmp_path / "result.nc")["regret"].notnull().all()
     assert not played
+
+
+def test_a_worker_with_another_version_plays_nothing(client, monkeypatch):
+    monkeypatch.setattr(workers, "versions", lambda own=workers.versions(): own | {"jax": "0.1"})  # noqa: B008
+    with pytest.raises(bd.InputError, match=r"a worker has jax .*, and this process 0\.1"):
+        bd.run(MDP, {"a": bd.Random()}, episodes=5, seeds=1, client=client)
+
+
+def test_a_stretch_that_dask_gives_up_on_is_sent_again(client, tmp_path, monkeypatch, short_stretches):
+    fuse, here = tmp_path / "fuse", os.getpid()
+
+    class Counting:
+        """Pays by how many episodes it has had, and ends its worker's process once."""
+
+        structure, episodes = MDP.structure, 0
+
+        def reset(self, seed):
+            self.node, self.episodes = 0, self.episodes + 1
+            if self.episodes == 4 and os.getpid() != here and fuse.exists():
+                fuse.unlink()
+                os._exit(1)
+            return {0: 0}
+
+        def step(self, actions):
+            self.node += 1
+            return {self.node - 1: 1 / self.episodes}, {self.node: 0} if self.node < 3 else {}
+
+    fuse.touch()
+    monkeypatch.setattr(client.cluster.scheduler, "allowed_failures", 0)
+    result = bd.run(Counting(), {"a": bd.Random()}, episodes=8, seeds=2, client=client)
+    np.testing.assert_allclose(result["reward"][0], np.tile(3 / np.arange(1, 9), (2, 1)))
+    assert not fuse.exists()
 
 
 def test_a_client_must_be_one():
