@@ -187,7 +187,7 @@ class Posterior:
         parsed = parse_log(self.structure, log, columns, missing, known, alone=False)
         history, (observations, where) = self._history.with_log(self.structure, parsed)
         placed = self.scheme.place(observations)
-        check = checks.RewardCheck(self.layout, self._counted, "list it in missing=[...]")
+        check = checks.RewardCheck(self.layout, self._counted, "list it in missing=[...] (--missing)")
         check.refuse(placed, where, parsed.vouched)
         with checks.blaming(parsed.table.source, where, placed):
             posterior = self.with_statistics(self._counted.count(placed).statistics)
