@@ -34,8 +34,6 @@ class PSRL:
 
     priors: Priors | Posterior | None = None
     needs_reachable: ClassVar = True
-    pauses = staticmethod(PSGRL.pauses)
-    resume = staticmethod(PSGRL.resume)
 
     def init(self, structure: Structure, reachable: reach.Reachable | None = None) -> Belief:
         return PSGRL(self.priors).init(

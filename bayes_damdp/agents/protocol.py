@@ -73,4 +73,4 @@ def posterior_in(agent: Any, state: Any) -> Any:
         raise InputError(f"{type(agent).__name__} keeps no posterior")
     belief = agent.belief(state)
     start = starting_from(belief.scheme.declared, agent.priors).keeping(None)
-    return start.with_priors(start.priors.exploring()).with_statistics(belief.statistics)
+    return start.exploring().with_statistics(belief.statistics)

@@ -34,14 +34,6 @@ class Bayesian:
     def belief(state: Belief) -> Belief:
         return state
 
-    @staticmethod
-    def pauses(state: Belief, episodes: int) -> list[int]:
-        return []
-
-    @staticmethod
-    def resume(state: Belief, episode: int, key: jax.Array) -> Belief:
-        return state
-
 
 class PSGRL(Bayesian):
     """Each episode, draw a model from the posterior and play its optimal policy.

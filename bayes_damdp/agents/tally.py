@@ -1,6 +1,6 @@
 """Empirical tables, for the agents that keep no prior."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import jax
@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.priors import Block, Statistics
-from bayes_damdp.priors.statistics import accumulate
+from bayes_damdp.priors.statistics import accumulate_running, no_rounding
 from bayes_damdp.structure import Episode, Layout, Steps, observe
 from bayes_damdp.structure.kinds import AnyStructure
 
@@ -20,14 +20,17 @@ class Tally:
 
     structure: Any = field(metadata={"static": True})
     statistics: Statistics
+    rounding: Any = 0.0, 0.0
 
     @classmethod
     def empty(cls, structure: AnyStructure) -> "Tally":
-        return cls(structure, Statistics.empty(structure.layout, 0))
+        statistics = Statistics.empty(structure.layout, 0)
+        return cls(structure, statistics, no_rounding(statistics))
 
     def observe(self, seen: Episode | Steps) -> "Tally":
-        return replace(
-            self, statistics=accumulate(self.statistics, observe(self.structure, seen), np.zeros(0))
+        observations = observe(self.structure, seen)
+        return Tally(
+            self.structure, *accumulate_running(self.statistics, self.rounding, observations, np.zeros(0))
         )
 
     def visits(self) -> jax.Array:

@@ -6,6 +6,7 @@ from typing import Any, Protocol, runtime_checkable
 import jax
 import numpy as np
 
+from bayes_damdp.agents.precision import double_from
 from bayes_damdp.errors import InputError
 from bayes_damdp.planning import Problem
 from bayes_damdp.planning.problem import model_of
@@ -20,7 +21,8 @@ class Simulator(Protocol):
 
     An episode is one `reset`, then one `step` for each layer that has nodes. A node with ``bins`` may
     report a number as its state. An optional attribute ``reference_value`` is the expected total reward
-    that regret is measured against, such as the best known.
+    that regret is measured against, such as the best known. Another, ``fingerprint``, is text that tells
+    a run's folder which simulator this is, in place of its attributes.
 
     A node in a terminal state gets no action, and needs no reward. Its descendants are left out from then
     on, and so is a layer that has no other nodes.
@@ -41,7 +43,10 @@ class ProblemSimulator:
     """A problem with true tables as a `Simulator`. It draws as `run` does, a layer at a time."""
 
     def __init__(self, problem: Problem) -> None:
-        self.structure, self._compiled = model_of(problem).structure, jax.device_put(simulator_of(problem))
+        self.structure = model_of(problem).structure
+        self._double = double_from(self.structure) == 0
+        with jax.enable_x64(self._double):
+            self._compiled = jax.device_put(simulator_of(problem))
         self._layer, self._acting = 0, list[int]()
 
     def reset(self, seed: int) -> dict[Label, Label]:
@@ -67,7 +72,8 @@ class ProblemSimulator:
         """Return every node's reward so far, and the states of the first layer from ``start`` to act."""
         self._layer, self._acting = self.structure.playing(start, self._states)
         cells = self._states * self.structure.wiring.action_counts + self._actions
-        (states, rewards), shown = map(np.asarray, _outcomes(self._compiled, self._seed, cells)), {}
+        with jax.enable_x64(self._double):
+            (states, rewards), shown = map(np.asarray, _outcomes(self._compiled, self._seed, cells)), {}
         for at in self._acting:
             node = self.structure.wiring.nodes[at]
             self._states[at], label = states[at], node.states[states[at]]

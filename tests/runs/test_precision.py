@@ -94,3 +94,12 @@ def test_the_default_priors_run_in_both_precisions():
         np.testing.assert_allclose(
             learner.posterior.mean().vector[:6][seen] - offset, MEANS.ravel()[seen], atol=0.05
         )
+
+
+def test_a_simulator_far_from_zero_pays_and_is_learned_in_full():
+    simulator = bd.problems.as_simulator(problem("episodes", 1e9))
+    result = bd.run(simulator, {"a": agent("episodes")}, episodes=100, seeds=1)
+    count, mean, *_ = bd.posterior_of(result, "a").statistics
+    often = count[:6] > 20
+    np.testing.assert_allclose(mean[often] - 1e9, MEANS.ravel()[often], atol=0.04)
+    assert often.any()

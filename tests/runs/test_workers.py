@@ -12,6 +12,7 @@ from bayes_damdp.runs import workers
 from tests.reference import chain, random_tables
 
 MDP = random_tables(chain(), 1)
+AGENT = bd.PSGRL(bd.Priors(bd.priors.Dirichlet(), bd.priors.NormalInverseGamma()))
 
 
 @pytest.mark.parametrize("fresh", [False, True])
@@ -20,7 +21,7 @@ def test_a_batch_of_seeds_plays_as_they_do_alone(tmp_path, played, fresh):
 
     def run(episodes, **options):
         problem = (lambda key, each=iter(truths): next(each)) if fresh else MDP  # noqa: B008
-        return bd.run(problem, {"a": bd.PSGRL()}, episodes=episodes, seeds=[5, 1, 8], **options)
+        return bd.run(problem, {"a": AGENT}, episodes=episodes, seeds=[5, 1, 8], **options)
 
     run(13, batch=3, out=tmp_path)
     batched = run(40, batch=3, out=tmp_path)
@@ -48,7 +49,7 @@ def test_a_cluster_gives_the_same_bits_though_a_worker_is_killed(
     client, assert_same, tmp_path, monkeypatch, short_stretches
 ):
     def run(**options):
-        return bd.run(MDP, {"a": bd.PSGRL()}, episodes=60, seeds=4, **options)
+        return bd.run(MDP, {"a": AGENT}, episodes=60, seeds=4, **options)
 
     local = run()
     assert_same(run(client=client), local)
