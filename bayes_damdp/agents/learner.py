@@ -57,12 +57,15 @@ class Learner:
         The agent's state after the complete episodes.
     last_episode
         What was observed in the episode that `tell` last completed, or None.
+    refuses_far_rewards
+        Whether `tell` screens rewards as `fit` does. Those that true tables simulate need no screening.
     """
 
     policy: Policy
     layer: int
     asked: bool
     last_episode: Episode | None = None
+    refuses_far_rewards = True
     _seen: Episode
     _context: np.ndarray | None
 
@@ -166,7 +169,8 @@ class Learner:
             else:
                 seen.rewards[at] = paid
         acted = self.structure.wiring.layers[self.layer]
-        self._reward_screen.check(seen)
+        if self.refuses_far_rewards:
+            self._reward_screen.check(seen)
         self._screen.rewards(acted, seen.rewards)
         if endings := self.structure.endings:
             seen = seen._replace(states=endings.after(seen.states, acted))

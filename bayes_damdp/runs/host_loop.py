@@ -14,6 +14,7 @@ from bayes_damdp.agents import Learner
 from bayes_damdp.errors import InputError, located
 from bayes_damdp.planning.keys import world_key
 from bayes_damdp.problems import Simulator
+from bayes_damdp.problems.simulator import ProblemSimulator
 from bayes_damdp.runs.identity import content_of
 from bayes_damdp.runs.loop import CHUNK, OverEpisodes, fields_of
 from bayes_damdp.structure import Episode, Structure, arrays
@@ -74,6 +75,7 @@ class Simulated(OverEpisodes):
             learner.continue_from(state, start, key)
         else:
             learner = Learner(self.structure, seed=key, agent=agent)
+        learner.refuses_far_rewards = not isinstance(world, ProblemSimulator)
         episodes = [self._episode(world, learner, key) for _ in range(start, stop)]
         seen = jax.tree.map(lambda *rows: np.stack(rows), *episodes)
         trace = {"reward": seen.rewards.sum(-1)}

@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import bayes_damdp as bd
-from bayes_damdp.posterior.practice import logged_policy, logged_reward
 
 MODELS = Path(__file__).parents[2] / "models"
 CHAIN, HISTORY = MODELS / "supply_chain.yaml", MODELS / "supply_chain_history.csv"
@@ -72,10 +71,11 @@ def test_a_bounded_plan_says_that_it_is_one(command):
 def test_the_supply_chain_from_its_files_to_a_gain_that_is_real(command, tmp_path):
     facts = answer(command, "fit", CHAIN, HISTORY, "--out", tmp_path, "--no-report")
     file, posterior = bd.problems.load(CHAIN), bd.load_posterior(tmp_path / "posterior.nc")
-    habit = logged_policy(file.structure, HISTORY)
+    habit = bd.logged_policy(file.structure, HISTORY)
     assert habit.table("warehouse1")["action"].tolist() == ["express", "truck", "truck"]
-    gain = bd.evaluate(file.problem, bd.plan(posterior.mean()).policy) - bd.evaluate(file.problem, habit)
-    assert 0 < facts["gain"]["5%"] < gain < facts["gain"]["95%"]
+    value = bd.evaluate(file.problem, bd.recommend(posterior).policy)
+    assert facts["improves"]
+    assert facts["logged_reward_per_episode"] < facts["value"]["5%"] < value < facts["value"]["95%"]
     assert facts["log"]["rewards_dropped"] == pd.read_csv(HISTORY)["reward"].isna().sum()
     earned = pd.read_csv(HISTORY).groupby("node")["reward"].mean().sum()
     assert facts["logged_reward_per_episode"] == pytest.approx(earned)
@@ -133,8 +133,6 @@ def test_what_cannot_be_done_is_said(command, tmp_path):
 
 def test_the_logged_reward_has_the_standard_error_of_whole_episodes():
     log = pd.read_csv(HISTORY).fillna({"reward": 0})
-    earned, totals = (
-        logged_reward(bd.problems.load(CHAIN).structure, log),
-        log.groupby("episode")["reward"].sum(),
-    )
+    earned = bd.recommend(bd.fit(bd.problems.load(CHAIN).structure, log), draws=10).logged
+    totals = log.groupby("episode")["reward"].sum()
     assert (earned, earned.standard_error) == pytest.approx((totals.mean(), totals.sem()))

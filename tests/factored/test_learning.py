@@ -157,9 +157,10 @@ def test_agents_and_lengths_of_the_other_kind_are_refused():
 
 
 def test_psrl_also_learns_by_fitted_value_iteration(monkeypatch):
-    monkeypatch.setattr(factored.psrl, "EXACT_CELLS", 0)
+    monkeypatch.setattr(factored.psrl, "plans_exactly", lambda structure: False)
     fitted = bd.run(RING, {"psrl": factored.FactoredPSRL()}, steps=3000, seeds=1)
     assert fitted["regret"][..., 1000:].mean() < 0.02 * fitted["optimal_value"].item()
+    assert "fitted value iteration" in fitted.attrs["approximations"]
 
 
 def test_a_prior_that_is_refitted_on_the_host_acts_alike_in_a_run_and_a_learner():

@@ -166,3 +166,9 @@ def test_a_simulator_that_cannot_be_copied_is_refused_unless_it_asks_to_be_share
     for episodes in 2, 3:
         result = bd.run(Connected(), {"a": bd.Random()}, episodes=episodes, seeds=1, out=tmp_path)
     assert result["reward"].notnull().sum() == 3
+
+
+def test_what_true_tables_simulate_is_never_taken_for_a_slip():
+    noisy = bd.DAMDP(MDP.structure, MDP.transitions, MDP.rewards, reward_noise=100)
+    result = bd.run(bd.problems.as_simulator(noisy), {"a": bd.Random()}, episodes=5, seeds=1)
+    assert abs(result["reward"]).max() > 50
