@@ -1,7 +1,7 @@
 """Where a policy goes in a model, simulated on the host."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -39,10 +39,10 @@ def random_steps(
     return Steps(states, actions, vector[paid], moved)
 
 
-def following(policy: Policy) -> Chooser:
+def following(policy: Policy, rng: np.random.Generator | None = None) -> Chooser:
     """Return a policy's chooser. A bounded policy searches for its actions in one episode at a time."""
     if not isinstance(policy, SearchPolicy):
-        return policy.choose
+        return partial(policy.choose, seed=rng)
     return lambda layer, cells: np.array([policy.choose(layer, row) for row in cells])
 
 

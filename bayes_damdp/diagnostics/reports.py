@@ -5,10 +5,12 @@ import os
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import pandas as pd
 import xarray as xr
 
+from bayes_damdp.advice import Recommendation, recommend
 from bayes_damdp.diagnostics.draws import true_vector
 from bayes_damdp.diagnostics.evidence import check_candidates
 from bayes_damdp.diagnostics.page import Content, Section, write_page
@@ -16,12 +18,15 @@ from bayes_damdp.diagnostics.regret import mean_concentration, measure
 from bayes_damdp.diagnostics.sections import posterior as on_posterior
 from bayes_damdp.diagnostics.sections import run as on_run
 from bayes_damdp.diagnostics.sections import structure as on_structure
+from bayes_damdp.diagnostics.sections.advice import recommendation
+from bayes_damdp.diagnostics.sections.effort import planned_draws
 from bayes_damdp.diagnostics.sections.predictive import predictive_checks
 from bayes_damdp.diagnostics.words import plural
 from bayes_damdp.errors import InputError
 from bayes_damdp.planning import Policy, Problem
 from bayes_damdp.planning.stationary import FactoredPolicy
 from bayes_damdp.posterior import Posterior
+from bayes_damdp.problems.policy_table import policy_table
 from bayes_damdp.runs import cell_of, posterior_of, structure_of, truth_of
 from bayes_damdp.structure import Structure
 
@@ -70,7 +75,8 @@ def report(
     folder, title
         Where to write, and the page's heading.
     policy
-        The policy whose safety is in question. By default, the best one in the posterior's mean model.
+        The policy whose safety is in question. By default a posterior's report opens with what `recommend`
+        says, and examines that policy; a run's examines the best one in the posterior's mean model.
     truth
         The true problem, to check a posterior's intervals against. A result brings its own.
     candidates
@@ -87,7 +93,7 @@ def report(
     if isinstance(subject, Posterior):
         if truth is not None and isinstance(subject.structure, Structure):
             true_vector(subject.structure, truth)
-        lead, plan = _posterior_plan(subject, policy, truth, candidates)
+        lead, plan = _posterior_plan(subject, policy or _advised(subject), truth, candidates)
         title = "Posterior" if title is None else title
     else:
         lead, plan = _run_plan(subject, policy, candidates)
@@ -95,12 +101,28 @@ def report(
     return _write(folder, title, lead, plan)
 
 
+class Advised(NamedTuple):
+    """A recommendation, and its policy as a table if it has one."""
+
+    advice: Recommendation
+    table: pd.DataFrame | None
+
+
 def report_on_fit(
-    posterior: Posterior, folder: Path, title: str, policy: AnyPolicy, recommendation: Content
+    posterior: Posterior, folder: Path, title: str, advice: Recommendation, table: pd.DataFrame | None
 ) -> Path:
     """Write the report on a posterior, opening with what the ``fit`` command recommends."""
-    lead, plan = _posterior_plan(posterior, policy, None, None)
-    return _write(folder, title, lead, [("recommendation", lambda: recommendation), *plan])
+    return _write(folder, title, *_posterior_plan(posterior, Advised(advice, table), None, None))
+
+
+def _advised(posterior: Posterior) -> Advised | InputError:
+    """Return the recommendation or, if it is out of a report's reach, the reason."""
+    try:
+        planned_draws(posterior)
+        advice = recommend(posterior)
+    except InputError as error:
+        return error
+    return Advised(advice, policy_table(advice.policy))
 
 
 def _write(folder: str | os.PathLike[str], title: str, lead: str, plan: Plan) -> Path:
@@ -111,24 +133,36 @@ def _section(name: str, build: Callable[[], Content]) -> Section:
     try:
         return Section(name, TITLES[name], *build())
     except InputError as error:
-        return Section(name, TITLES[name], f"Not computed: {str(error).rstrip('.')}.")
+        return Section(name, TITLES[name], *_not_computed(error))
+
+
+def _not_computed(error: InputError) -> Content:
+    return Content(f"Not computed: {str(error).rstrip('.')}.")
 
 
 def _posterior_plan(
     posterior: Posterior,
-    policy: AnyPolicy | None,
+    chosen: AnyPolicy | Advised | InputError,
     truth: Problem | None,
     candidates: Mapping[str, Structure] | None,
 ) -> tuple[str, Plan]:
     seen, classes = int(posterior.statistics.count.sum()), len(posterior.structure.classes)
-    lead = f"A posterior on {plural(classes, 'class')}, from {plural(seen, 'observation')}."
+    lead = f"The posterior covers {plural(classes, 'class')}, from {plural(seen, 'observation')}."
     if posterior.log_counts:
         lead += f" In the log, {posterior.log_counts}."
     if remarks := {getattr(prior, "approximation", None) for prior in posterior.prior().whole.priors} - {
         None
     }:
-        lead += f" It is approximate: {'; '.join(sorted(map(str, remarks)))}."
+        lead += f" The inference is approximate: {'; '.join(sorted(map(str, remarks)))}."
     plan: Plan = [("learned", partial(on_posterior.learned, posterior))]
+    policy = None
+    if isinstance(chosen, Advised):
+        lead, policy = f"{chosen.advice.sentences()[0]} {lead}", chosen.advice.policy
+        plan.insert(0, ("recommendation", partial(recommendation, *chosen)))
+    elif isinstance(chosen, InputError):
+        plan.insert(0, ("recommendation", partial(_not_computed, chosen)))
+    else:
+        policy = chosen
     plan += _checks(posterior, policy, truth)
     if isinstance(posterior.structure, Structure):
         plan.append(("intervals", partial(on_posterior.intervals, posterior, truth)))

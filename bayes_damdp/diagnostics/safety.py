@@ -5,15 +5,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayes_damdp.diagnostics.attribution import MAX_VISITS
 from bayes_damdp.diagnostics.classes import by_class, own_statistics, variance
 from bayes_damdp.diagnostics.draws import checked, draw_models, graph_of
-from bayes_damdp.diagnostics.paths import at_random, following, per_class, per_context, simulate, visits
+from bayes_damdp.diagnostics.paths import at_random, following, met, per_class, per_context, simulate, visits
 from bayes_damdp.errors import InputError
 from bayes_damdp.planning import Policy, evaluate, plan
 from bayes_damdp.planning.stationary import FactoredPolicy
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import generator
-from bayes_damdp.structure import DAMDP, Episode, FactoredMDP, FactoredStructure, Structure, arrays, observe
+from bayes_damdp.structure import DAMDP, Episode, FactoredMDP, FactoredStructure, Structure, arrays
 
 
 class Decision(NamedTuple):
@@ -24,8 +25,8 @@ class Decision(NamedTuple):
     draws
         A row per drawn model: the policy's ``value``, and its ``loss`` against that model's best policy.
     actions
-        A row per node, state and legal action: the probability that the action is ``optimal`` there, how
-        often the policy has ``chosen`` it there, and the probability that the policy ``reaches`` the
+        A row per node, non-terminal state and legal action: the probability that it is ``optimal`` there,
+        how often the policy has ``chosen`` it, and the probability that the policy ``reaches`` the
         state. The best action can depend on other nodes' states; it is averaged over those that the
         policy meets or, in a state that it never reaches, those that random play meets.
     unobserved
@@ -70,8 +71,11 @@ def decision(
     vectors = draw_models(posterior, draws, rng).vectors
     policy = plan(posterior.mean(), max_cells=max_cells).policy if policy is None else policy
     values = np.array([evaluate(DAMDP.from_vector(structure, vector), policy) for vector in vectors])
-    shape = arrays.whole(episodes, "episodes", 1), len(structure.nodes)
-    runs = [simulate(structure, vector, following(policy), rng.random(shape)) for vector in vectors]
+    shape = (
+        arrays.whole(episodes, "episodes", 1, max(MAX_VISITS // len(vectors) // len(structure.nodes), 1)),
+        len(structure.nodes),
+    )
+    runs = [simulate(structure, vector, following(policy, rng), rng.random(shape)) for vector in vectors]
     played = Episode(*map(np.concatenate, zip(*(run[:3] for run in runs), strict=True)))
     explored = simulate(
         structure, vectors.mean(0), at_random(structure, rng), rng.random(played.states.shape)
@@ -88,7 +92,7 @@ def decision(
     blind = (per_context(structure, own_statistics(posterior).count) == 0) & (
         per_context(structure, variance(vectors)) > 0
     )
-    cells = observe(structure, played).cell
+    cells = met(structure, played)
     steps, occupancy = blind[cells], visits(structure, cells)
     on_path, off_path = np.sum(wanted, 0)
     return Decision(
@@ -169,4 +173,4 @@ def _action_table(
     ]
     index = pd.MultiIndex.from_frame(pd.DataFrame(labels, columns=["node", "state", "action"], dtype=object))
     table = pd.DataFrame(columns | {"reaches": in_state(taken)}, index)
-    return table[np.concatenate([node.legal.ravel() for node in nodes])]
+    return table[np.concatenate([(node.legal & ~node.stops[:, None]).ravel() for node in nodes])]

@@ -1,6 +1,5 @@
 """Pieces of sentences."""
 
-import math
 from collections.abc import Sequence
 
 from bayes_damdp.structure import TableClass
@@ -25,16 +24,3 @@ def class_name(table: TableClass) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}" + ("" if count == 1 else "es" if noun.endswith("s") else "s")
-
-
-def between(low: float, high: float) -> str:
-    """Return an interval with the digits that tell its ends apart."""
-    if high - low <= 1e-9 * abs(high):
-        return f"{high:.6g}"
-    decimals = max(0, 1 - math.floor(math.log10(high - low)))
-    return f"{low:,.{decimals}f} to {high:,.{decimals}f}"
-
-
-def percent(share: float) -> str:
-    """Return a share as a percentage that is never rounded to none or all."""
-    return "under 1%" if 0 < share < 0.01 else "over 99%" if 0.99 < share < 1 else f"{share:.0%}"

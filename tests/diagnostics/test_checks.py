@@ -128,7 +128,7 @@ def test_noise_that_the_prior_overstates_is_called_so_and_is_not_drift():
     posterior = start.observe(seen._replace(rewards=np.full_like(seen.rewards, 0.5)))
     assert predictive_checks(posterior)["p_value"].loc[:, PAYS, "drift"].min() > 0.5
     finding = sections.predictive_checks(posterior).finding
-    assert finding.startswith("The model fits the data. Rewards vary less")
+    assert finding.startswith("None of")
     chosen = posterior.with_priors(bd.Priors(reward=bd.priors.NormalInverseGamma(scale=0.3)))
     finding = sections.predictive_checks(chosen).finding
     assert f"overstates the noise of {PAYS}" in finding

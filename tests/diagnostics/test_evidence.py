@@ -153,7 +153,8 @@ def crossed():
 
 def test_the_missing_edge_is_added_and_the_spurious_one_dropped(crossed):
     true, wrong, log = crossed
-    table = edges(bd.fit(wrong, log))
+    assert list(edges(bd.fit(wrong, log)).query("supported").index)[:1] == [("add", "a", "c")]
+    table = edges(bd.fit(wrong, log, bd.Priors(bd.priors.Dirichlet())))
     assert set(table.index[table["supported"]]) == {("add", "a", "c"), ("drop", "b", "c")}
     assert not edges(bd.fit(true, log))["supported"].any()
 

@@ -67,4 +67,6 @@ def test_what_a_terminal_state_fixes_is_neither_explored_nor_weighed():
     assert not table.loc[("add", 0, 2), "supported"]
     sets = intervals(posterior, problem).sel(region="confidence set")
     assert (sets["covered"] == sets["checked"]).all()
+    safety = bd.diagnostics.decision(posterior, draws=10)
+    assert (set(safety.actions.index.unique("state")), safety.unobserved_steps) == ({0}, 0)
     assert np.isfinite(regret_by_class(posterior, draws=10)["regret"]).all()

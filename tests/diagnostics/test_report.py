@@ -9,6 +9,7 @@ from matplotlib.text import Text
 from scipy.stats import ttest_rel
 
 import bayes_damdp as bd
+from bayes_damdp.diagnostics.sections.run import approximations
 from bayes_damdp.runs import structure_of
 from tests.diagnostics.browser import CHROMIUM, visit
 from tests.diagnostics.logs import chain_episodes
@@ -200,3 +201,20 @@ def test_a_wrong_argument_is_an_error_and_not_a_section(tmp_path, options, messa
     with pytest.raises(bd.InputError, match=message):
         bd.report(bd.Posterior(chain()), tmp_path, **options)
     assert not any(tmp_path.iterdir())
+
+
+def test_a_posteriors_report_opens_with_the_verdict_and_lists_a_stochastic_policy(tmp_path):
+    zeros, rng = np.zeros((60, 1), int), np.random.default_rng(0)
+    placebo = bd.Episode(zeros, rng.integers(2, size=zeros.shape), rng.random(zeros.shape))
+    posterior = bd.Posterior(chain(1, 1, 2)).observe(placebo)
+    advice, page = bd.recommend(posterior), bd.report(posterior, tmp_path)
+    assert advice.keeps
+    assert f"</h1>\n<p>{advice.sentences()[0]}" in page.read_text()
+    assert "<th>probability</th>" in page.read_text()
+    assert "expected to lose" in sections(page)["decision"]
+
+
+def test_a_runs_report_says_what_is_approximate(result):
+    marked = result.copy()
+    marked.attrs = result.attrs | {"approximations": '{"random": "it guesses"}'}
+    assert approximations(marked).finding == "The results of random rest on an approximation: it guesses."

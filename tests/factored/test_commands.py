@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import bayes_damdp as bd
-from bayes_damdp.diagnostics.words import between
+from bayes_damdp.advice.words import between
 
 
 def test_plan_prints_the_gain_or_the_value_of_a_horizon(command):

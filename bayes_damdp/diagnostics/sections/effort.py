@@ -40,6 +40,6 @@ def replications(posterior: Posterior) -> int:
 def _afforded(count: int, wanted: int, least: int, what: str) -> int:
     if count < least:
         raise InputError(
-            f"the problem is too large for {what} in a report; see the functions in bd.diagnostics"
+            f"the problem is too large for {what} in a report; see bd.recommend and bd.diagnostics"
         )
     return min(count, wanted)

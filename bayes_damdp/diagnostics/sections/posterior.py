@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_damdp.advice.words import between, percent
 from bayes_damdp.diagnostics import attribution, classes, plot, safety, sbc, widths
 from bayes_damdp.diagnostics.page import Content, number
 from bayes_damdp.diagnostics.sections.effort import model_draws, planned_draws, replications
-from bayes_damdp.diagnostics.words import between, class_name, percent, some
+from bayes_damdp.diagnostics.words import class_name, some
 from bayes_damdp.errors import InputError
 from bayes_damdp.planning import Policy, Problem
 from bayes_damdp.planning.exact import LOOP_CELLS

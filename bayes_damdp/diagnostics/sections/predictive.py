@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 
 from bayes_damdp.diagnostics import plot, predictive
 from bayes_damdp.diagnostics.page import Content
@@ -23,7 +24,16 @@ def predictive_checks(posterior: Posterior) -> Content:
     surprising = table[table["p_value"] <= least]
     failed = surprising["observed"] > (surprising["low"] + surprising["high"]) / 2
     finding = f"None of {plural(len(table), 'check')} finds the data surprising (p ≤ {least:.2g})."
-    if len(failed):
+    # A p-value cannot fall below what the draws resolve, so a gross misfit is told by its distance.
+    gaps = listed["replicated"].values - listed["replicated"].values.mean(1, keepdims=True)
+    far = np.abs(listed["observed"].values - listed["replicated"].values.mean(1)) > 2 * np.abs(gaps).max(1)
+    gross = (far & (table["p_value"] <= least)).any()
+    if len(failed) and not gross and bdtrc(len(failed) - 1, len(table), least) > 0.05:
+        finding = (
+            f"The data pass: {len(failed):,} of {plural(len(table), 'check')} had p ≤ {least:.2g}, "
+            "which chance can give."
+        )
+    elif len(failed):
         source, key, statistic = failed.index[0]
         finding = (
             f"The data are surprising in {len(failed):,} of {plural(len(table), 'check')} (p ≤ {least:.2g}, "

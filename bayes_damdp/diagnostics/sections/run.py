@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_damdp.advice.words import percent
 from bayes_damdp.diagnostics import plot, widths
 from bayes_damdp.diagnostics.growth import regret_growth
 from bayes_damdp.diagnostics.page import Content, number
 from bayes_damdp.diagnostics.regret import mean_concentration, measure, summary, time_unit
 from bayes_damdp.diagnostics.sections.effort import model_draws
 from bayes_damdp.diagnostics.sections.posterior import INTERVALS, interval_finding, interval_table
-from bayes_damdp.diagnostics.words import percent, plural, some
+from bayes_damdp.diagnostics.words import plural, some
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.runs import cells_of
 from bayes_damdp.structure.labels import text

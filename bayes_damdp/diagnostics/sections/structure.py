@@ -5,11 +5,12 @@ from itertools import islice
 
 import pandas as pd
 
+from bayes_damdp.advice.words import percent
 from bayes_damdp.diagnostics import evidence, plot
 from bayes_damdp.diagnostics.evidence.factors import episodes_of
 from bayes_damdp.diagnostics.evidence.parents import MAX_ADDED, MAX_CELLS, Edge, cells_with
 from bayes_damdp.diagnostics.page import Content, number
-from bayes_damdp.diagnostics.words import class_name, percent, plural, some
+from bayes_damdp.diagnostics.words import class_name, plural, some
 from bayes_damdp.errors import InputError
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors import Priors
