@@ -136,7 +136,7 @@ def scaled(factor):
 def test_only_the_same_simulator_resumes_a_folder(tmp_path, make, first, other):
     for episodes in 2, 3:
         bd.run(make(first), {"a": bd.Random()}, episodes=episodes, seeds=1, out=tmp_path)
-    with pytest.raises(bd.InputError, match="simulator.* differ"):
+    with pytest.raises(bd.InputError, match=r"simulator.* differ"):
         bd.run(make(other), {"a": bd.Random()}, episodes=3, seeds=1, out=tmp_path)
 
 
