@@ -34,7 +34,7 @@ def generator(seed: Seed) -> np.random.Generator:
     )
 
 
-def draw_outcomes(vector: Array, rows: Array, sizes: Array, most: int, uniforms: Array) -> Array:
+def draw_outcomes(vector: Array, rows: Array, sizes: Array, most: int | np.integer, uniforms: Array) -> Array:
     """Draw from the rows of ``vector`` that start at ``rows``, of ``sizes`` outcomes and ``most`` at most.
 
     It runs in JAX if ``uniforms`` is a JAX array, and otherwise in NumPy.

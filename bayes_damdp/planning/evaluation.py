@@ -85,10 +85,10 @@ def evaluate_many(
     kind = _exact_kind(structure, policies)
     exact = [at for at, policy in enumerate(policies) if kind.within_reach(structure, policy)]
     simulated = [at for at in range(len(policies)) if at not in exact]
-    computed = kind(structure, [policies[at] for at in exact]) if exact else lambda _: []
+    computed = kind(structure, [policies[at] for at in exact]) if exact else None
     values: list[list[Any]] = [[] for _ in policies]
     for vectors in drawn_blocks(posterior, draws, seed):
-        for at, row in zip(exact, computed(vectors), strict=True):
+        for at, row in zip(exact, computed(vectors) if computed else (), strict=True):
             values[at].extend(row)
         for vector in vectors if simulated else ():
             model = model_from_vector(structure, vector)
@@ -116,7 +116,7 @@ class ExactValues:
         self.groups = []
         for rules, same in alike.items():
             together = max(BLOCK_CELLS // max(evaluator(structure, rules).widest, 1), 1)
-            for own in batched(same, together):
+            for own in batched(same, min(together, len(same))):
                 columns = np.stack([policies[at].choices for at in own], -1).ravel()
                 program = evaluator(structure, rules, len(own)) if own[1:] else evaluator(structure, rules)
                 self.groups.append((list(own), program, {rules.input: columns}))

@@ -57,15 +57,23 @@ class Program:
         if self.batches <= MAX_COMPILED_BATCHES:
             return self.run(jnp, inputs)
         # A graph with this many shapes would take longer to compile than NumPy takes to run it.
-        real = inputs["model"].dtype
-        emitted = np.int32 if self.output_is_integer else real
+        inputs = {name: jnp.asarray(vector) for name, vector in inputs.items()}
+        given, real = {name: vector.dtype for name, vector in inputs.items()}, inputs["model"].dtype
+        kinds = real, np.dtype(np.int32) if self.output_is_integer else real
 
-        def on_host(inputs: Mapping[str, Array]) -> tuple[Array, Array]:
-            value, outputs = self.run(np, {name: np.asarray(vector) for name, vector in inputs.items()})
-            return np.asarray(value, real), outputs.astype(emitted)
+        # Numbers cross as bytes: XLA may call back on a thread of its own, where 64-bit mode is off.
+        def on_host(raw: Mapping[str, Array]) -> list[np.ndarray]:
+            results = self.run(np, {name: np.asarray(raw[name]).view(given[name]) for name in raw})
+            return [
+                np.array(part, kind, ndmin=1).view(np.uint8)
+                for part, kind in zip(results, kinds, strict=True)
+            ]
 
-        shapes = jax.ShapeDtypeStruct((), real), jax.ShapeDtypeStruct((self.output_size,), emitted)
-        return jax.pure_callback(on_host, shapes, inputs, vmap_method="sequential")
+        sizes = real.itemsize, self.output_size * kinds[1].itemsize
+        shapes = [jax.ShapeDtypeStruct((size,), np.uint8) for size in sizes]
+        raw = {name: vector.view(np.uint8) for name, vector in inputs.items()}
+        value, outputs = jax.pure_callback(on_host, shapes, raw, vmap_method="sequential")
+        return value.view(real)[0], outputs.view(kinds[1])
 
     def once(self, **inputs: np.ndarray) -> tuple[float, np.ndarray]:
         """Run from the host, in float64: with NumPy, unless the work is enough to repay compiling."""

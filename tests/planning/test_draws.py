@@ -2,13 +2,15 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import bayes_damdp as bd
 from bayes_damdp.planning import evaluation
 from bayes_damdp.planning.evaluation import drawn_blocks, evaluate_many
 from tests.factored.listed import TANGLED, linear_programme, listed, one_factor, random_model
 from tests.planning.test_stochastic import by_enumeration, random_chances
-from tests.reference import brute_force, chain, random_mdp
+from tests.reference import brute_force, chain, random_mdp, random_tables
 
 PLAIN = bd.Priors(bd.priors.Dirichlet(1.0), bd.priors.NormalInverseGamma())
 
@@ -36,6 +38,16 @@ def test_several_policies_are_valued_in_the_same_models_block_by_block(compiled,
     np.testing.assert_allclose(np.transpose(values), expected, 1e-12)
     np.testing.assert_allclose(bd.evaluate(posterior, second, draws=5, seed=3), values[2], 1e-12)
     assert len(set(values[0])) == 5
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 10**6))
+def test_policies_of_one_form_are_worth_together_what_each_is_alone(seed):
+    structure = (mdp := random_mdp(seed)[1]).structure
+    policies = [bd.plan(random_tables(structure, seed + n)).policy for n in range(3)]
+    policies += [bd.Policy.from_probabilities(structure, random_chances(structure, n)) for n in range(2)]
+    together = evaluation.ExactValues(structure, policies)(mdp.vector[None])[:, 0]
+    assert together == pytest.approx([bd.evaluate(mdp, policy) for policy in policies], rel=1e-12)
 
 
 def test_exact_and_simulated_policies_share_their_models():

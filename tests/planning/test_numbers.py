@@ -5,6 +5,7 @@ from fractions import Fraction
 from itertools import product
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -87,11 +88,16 @@ def test_regret_keeps_its_digits_beside_a_rare_jackpot():
 def test_a_plan_on_the_host_inside_compiled_code_is_in_float64_when_that_is(monkeypatch):
     monkeypatch.setattr(program, "MAX_COMPILED_BATCHES", 0)
     mdp = trapped(SMALL, 0, 1e9, offset=1e9)
+
+    @jax.jit
+    def plans(vector, busy):
+        """Other work beside the plans makes XLA call back from its own threads."""
+        vectors = [vector.at[-1].add(0 * jnp.cos(busy + n).sum()) for n in range(4)]
+        return [best_policy(SMALL, own).choices for own in vectors], busy @ busy
+
     with jax.enable_x64(True):
-        policies = jax.jit(lambda vectors: jax.lax.map(lambda v: best_policy(SMALL, v).choices, vectors))(
-            np.tile(mdp.vector, (200, 1))
-        )
-    assert (np.asarray(policies) == bd.plan(mdp).policy.choices).all()
+        choices = np.array([plans(mdp.vector, jnp.ones((600, 600)))[0] for _ in range(5)])
+    assert (choices == bd.plan(mdp).policy.choices).all()
 
 
 def test_a_bounded_plan_ignores_offsets_and_penalties():
