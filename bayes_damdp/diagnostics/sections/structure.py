@@ -19,7 +19,7 @@ from bayes_damdp.structure.classes import own_key
 from bayes_damdp.structure.labels import text
 
 # Work is counted in observations. A table's cell and one evaluation of the evidence cost this many.
-CELL_WORK, CALL_WORK = 20, 100_000
+CELL_WORK, CALL_WORK = 50, 100_000
 # What a section spends on edges that might be added, and at most on what is declared.
 EDGE_WORK, MOST_WORK = 100_000_000, 1_000_000_000
 BAR = "The bar keeps the chance of any false alarm under 5%."
