@@ -140,7 +140,7 @@ def test_exact_gains_and_regrets(eliminated, seed, penalty, rarity, offset, scal
     # To a state that is otherwise left once in so many steps, a way out is worth that much more.
     model = fined(seed, penalty / rarity, rarity, offset, scale)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(chain, "MAX_STATES", 4 * eliminated)
+        patch.setattr(chain, "FEW_STATES", 4 * eliminated)
         solution = bd.plan(model)
         values = np.array([solution.value, solution.upper_bound, bd.evaluate(model, solution.policy)])
     assert values / scale - offset == pytest.approx([best] * 3, abs=1e-8 + 1e-14 / rarity)

@@ -9,8 +9,8 @@ import numpy as np
 from bayes_damdp.planning.stationary.dynamics import split
 from bayes_damdp.structure import FactoredStructure
 
-MAX_STATES = 512
-"""Past this many joint states, iteration is usually quicker."""
+FEW_STATES, MAX_STATES = 128, 2048
+"""Past the first number of joint states iteration is usually quicker. The second takes about a second."""
 BATCH_CELLS = 2**21
 STOPPING = 1e-100
 """The gain is the limit of reward over time as a chance of stopping vanishes, whatever classes there are."""

@@ -9,7 +9,7 @@ import numpy as np
 from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.stationary import chain
 from bayes_damdp.planning.stationary.bellman import AUTO_CELLS, Bellman, bellman, fits
-from bayes_damdp.planning.stationary.iteration import solve_gain
+from bayes_damdp.planning.stationary.iteration import quick_gain, solve_gain
 from bayes_damdp.planning.stationary.policy import (
     FactoredPolicy,
     StochasticTablePolicy,
@@ -43,9 +43,14 @@ class ExactValues:
             with jax.enable_x64(True):
                 return np.asarray(_totals(backup, horizon, vectors, table))
         chances = table if table.dtype.kind == "f" else np.arange(backup.shape[1]) == table.T
-        if backup.shape[0] <= chain.MAX_STATES:
-            return chain.gains(self.structure, vectors, chances)
-        return np.array([solve_gain(backup, vector, start, chances).low for vector in vectors])
+        if backup.shape[0] > chain.MAX_STATES:
+            return np.array([solve_gain(backup, vector, start, chances).low for vector in vectors])
+        gains = np.full(len(vectors), np.nan)
+        if backup.shape[0] > chain.FEW_STATES:
+            gains[:] = [quick_gain(backup, vector, chances) for vector in vectors]
+        if (slow := np.isnan(gains)).any():
+            gains[slow] = chain.gains(self.structure, vectors[slow], chances)
+        return gains
 
 
 def _table(policy: FactoredPolicy) -> np.ndarray:

@@ -12,13 +12,14 @@ from jax.typing import ArrayLike
 from bayes_damdp.errors import InputError
 from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.stationary.bellman import Bellman
+from bayes_damdp.planning.stationary.chain import MAX_STATES
 
 DAMPING = 0.9
 """The share of each update that is applied. Holding some back makes periodic chains converge."""
 RELATIVE_TOLERANCE = 1e-10
 MAX_WORK, MAX_ITERATIONS = 2e10, 10_000_000
 FIRST_ROUND = 500
-MAX_SOLVED_STATES, MAX_POLICIES, LONGEST_WAIT = 2048, 20, 1e9
+MAX_POLICIES, LONGEST_WAIT = 20, 1e9
 ROUNDING = 4
 """What a backup may lose, in units of the last place of the numbers that enter it."""
 
@@ -97,8 +98,8 @@ def solve_gain(backup: Bellman, model: np.ndarray, start: int, policy: np.ndarra
         while True:
             last, settled = jax.device_get(_round(backup, model, policy, bias, within, limit))
             split = not settled and _split(backup, model, allowed, last, within)
-            if not (settled or split) and len(bias) <= MAX_SOLVED_STATES:
-                last, settled = _policy_iteration(backup, model, policy, last, within) or (last, False)
+            if not (settled or split) and policy is None and len(bias) <= MAX_STATES:
+                last, settled = _policy_iteration(backup, model, last, within) or (last, False)
             low, high = sorted([last.low + shift, last.high + shift])
             if settled:
                 return Iterate(
@@ -115,6 +116,14 @@ def solve_gain(backup: Bellman, model: np.ndarray, start: int, policy: np.ndarra
                 if (reached == within).all():
                     raise _no_single_gain(low, high, split)
                 within, bias, limit = reached, np.zeros_like(bias), FIRST_ROUND
+
+
+def quick_gain(backup: Bellman, model: np.ndarray, policy: np.ndarray) -> float:
+    """Return a policy's gain in a `centred` model if one round of iteration finds it, and otherwise NaN."""
+    bias, within = np.zeros(backup.shape[0]), np.ones(backup.shape[0], bool)
+    with jax.enable_x64(True):
+        last, settled = jax.device_get(_round(backup, model, policy, bias, within, FIRST_ROUND))
+    return float(last.low) if settled else np.nan
 
 
 def communicates(backup: Bellman, model: np.ndarray) -> bool:
@@ -150,16 +159,14 @@ def _averaged(policy: Any, values: jax.Array) -> jax.Array:
 
 
 def _policy_iteration(
-    backup: Bellman, model: np.ndarray, policy: np.ndarray | None, last: Iterate, within: np.ndarray
+    backup: Bellman, model: np.ndarray, last: Iterate, within: np.ndarray
 ) -> tuple[Iterate, bool] | None:
     """Try to settle a model that mixes slowly by solving for each greedy policy's bias."""
     count, solved = within.sum(), 0
     for _ in range(MAX_POLICIES):
         choices, bias = last.action_values.argmax(1), last.bias.copy()
         system = (
-            np.eye(count)
-            - np.asarray(_chain(backup, model, policy, choices))[np.ix_(within, within)]
-            + 1 / count
+            np.eye(count) - np.asarray(_chain(backup, model, choices))[np.ix_(within, within)] + 1 / count
         )
         # Solving for the correction, twice over, removes the rounding that large values spread to small ones.
         residuals = (last.action_values.max(1) - bias)[within]
@@ -174,7 +181,7 @@ def _policy_iteration(
             return None
         bias[within] += correction
         bias -= bias[backup.structure.joint_start]
-        last, settled = jax.device_get(_round(backup, model, policy, bias, within, 1))
+        last, settled = jax.device_get(_round(backup, model, None, bias, within, 1))
         solved = (solved + 1) * (last.action_values.argmax(1) == choices).all()
         if settled or solved == 2:
             return (last, True) if settled else None
@@ -182,12 +189,10 @@ def _policy_iteration(
 
 
 @jax.jit(static_argnums=0)
-def _chain(backup: Bellman, model: jax.Array, policy: Any, choices: jax.Array) -> jax.Array:
+def _chain(backup: Bellman, model: jax.Array, choices: jax.Array) -> jax.Array:
     """Return a policy's transition matrix."""
     moves, taken = backup.moves(model), (jnp.arange(len(choices)), choices)
-    return jax.lax.map(
-        lambda state: _averaged(policy, backup.expect(moves, state))[taken], jnp.eye(len(choices))
-    ).T
+    return jax.lax.map(lambda state: backup.expect(moves, state)[taken], jnp.eye(len(choices))).T
 
 
 def _split(

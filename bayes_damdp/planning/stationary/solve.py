@@ -32,7 +32,8 @@ def plan(model: FactoredMDP, horizon: int | None, method: str, max_cells: int | 
     if horizon is None:
         bias, values, low, high = solve_gain(backup, model.vector, start)
         policy = TablePolicy(structure, None, values.argmax(1)[None].astype(np.int32))
-        if len(bias) <= chain.MAX_STATES:  # elimination keeps the digits that slow mixing costs the bracket
+        # Elimination keeps the digits that a large bias, as of a slowly mixing model, costs the bracket.
+        if len(bias) <= chain.MAX_STATES and np.finfo(float).eps * np.nanmax(bias) > high - low:
             low = ExactValues(structure, [policy])(model.vector[None])[0, 0]
         return Solution(
             policy, float(low), float(max(low, high)), True, 0.0, bias.reshape(structure.state_shape)
