@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 FIRST_DEFAULTS = Priors(Dirichlet(), NormalInverseGamma())
 """What an agent without priors had in format version 1, which did not name them."""
 OTHER_PRIORS = (
-    "it was saved with other priors than this agent's: load it with its own, and start a new Learner from "
+    "it was saved with other priors than this agent's. To change them, load it and start a new Learner from "
     "learner.posterior.with_priors(...)"
 )
 
@@ -74,6 +74,8 @@ def save(
 class Stored:
     """The parts of a learner's file."""
 
+    _rebuilt: object = None
+
     def __init__(self, tree: "xr.DataTree") -> None:
         self.tree, self.declared = tree, json.loads(tree.attrs["agent"])
         self.structure = structure_from_text(tree.attrs["structure"])
@@ -95,7 +97,8 @@ class Stored:
     def agent(self, given: Any) -> Any:
         """Return the ``given`` agent, with the file's priors if it has none; or else the stored one."""
         if given is None:
-            return self._built_in_agent()
+            self._rebuilt = self._built_in_agent()
+            return self._rebuilt
         if type(given).__name__ != self.declared["type"]:
             raise InputError(f"it holds a {self.declared['type']}, not a {type(given).__name__}")
         if hasattr(given, "belief") and getattr(given, "priors", False) is None:
@@ -127,16 +130,13 @@ class Stored:
 
         ``first`` is the agent's own first state, which is ``like`` or a part of it.
         """
-        given = _declaration(agent, first)
-        for name in "fingerprint", "settings":
-            if not _agree(self.declared.get(name), given[name]):
-                raise InputError(f"it holds a {given['type']} that was set up otherwise than this one")
-        stated = self._stated_priors() if given["priors"] else None
-        if stated and not _agree(_by_role(stated), _by_role(given["priors"])):
-            raise InputError(OTHER_PRIORS)
-        # Priors that are built in are now known to agree. Of those that are code, only numbers can tell.
-        coded = not stated or '"custom":' in json.dumps(stated)
-        refit = coded and self.declared.get("first_fits", given["first_fits"]) != given["first_fits"]
+        coded = refit = False
+        if agent is not self._rebuilt:
+            given = _declaration(agent, first)
+            self._check_declaration(given)
+            # Priors that are built in now agree. Of those that are code, only the numbers can tell.
+            coded = not given["priors"] or '"custom":' in json.dumps(given["priors"])
+            refit = coded and self.declared.get("first_fits", given["first_fits"]) != given["first_fits"]
 
         def restored(path: Any, node: Any) -> Any:
             where = jax.tree_util.keystr(path)
@@ -153,6 +153,15 @@ class Stored:
 
         state = jax.tree.map_with_path(restored, like, is_leaf=is_belief)
         return state if getattr(agent, "contextual", False) else jax.device_put(state)
+
+    def _check_declaration(self, given: dict[str, Any]) -> None:
+        if not all(_agree(self.declared.get(name), given[name]) for name in ("fingerprint", "settings")):
+            raise InputError(f"it holds a {given['type']} that was set up otherwise than this one")
+        if given["priors"] and not _agree(
+            stated := _by_role(self._stated_priors()), _by_role(given["priors"])
+        ):
+            names = (f"{role}: {prior.get('type') or prior['custom']}" for role, prior in stated)
+            raise InputError(f"{OTHER_PRIORS} (its own are {', '.join(names):.200})")
 
     def _stated_priors(self) -> dict[str, Any]:
         if self.declared["priors"] is not None:

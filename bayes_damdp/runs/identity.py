@@ -50,7 +50,7 @@ def content_of(whole: object) -> str:
 
     def hashed(value: Any) -> str:
         if isinstance(value, _PLAIN):
-            return digest(np.shape(value), _plain(value))
+            return digest(getattr(value, "shape", None), _plain(value))
         if id(value) not in hashes:
             hashes[id(value)] = value, "itself"
             hashes[id(value)] = value, digest(*parts(value))

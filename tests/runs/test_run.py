@@ -189,5 +189,6 @@ def test_a_result_of_format_version_1_still_loads(request):
     stored = bd.load_result(request.config.rootpath / "tests/files/stored/result_v1.nc")
     assert bd.summary(stored).loc["psgrl", "regret"] == pytest.approx(1.503, abs=1e-3)
     np.testing.assert_allclose(bd.runs.truth_of(stored).vector, MDP.vector)
-    fitted = bd.fit(bd.runs.structure_of(stored), bd.runs.log_of(stored, "psgrl", seed=1))
+    priors = bd.Priors(bd.priors.Dirichlet(), bd.priors.NormalInverseGamma())
+    fitted = bd.fit(bd.runs.structure_of(stored), bd.runs.log_of(stored, "psgrl", seed=1), priors)
     np.testing.assert_allclose(bd.posterior_of(stored, "psgrl", 1).mean().vector, fitted.mean().vector, 1e-5)
