@@ -178,14 +178,14 @@ class Stored:
                 raise InputError(
                     "the stored state has another form than this agent's: are the priors the same?"
                 )
-            array = self.leaves[name].astype(fresh.dtype).reshape(fresh.shape)
+            array: Any = self.leaves[name].astype(fresh.dtype).reshape(fresh.shape)
             return jax.random.wrap_key_data(array, impl=jax.random.key_impl(leaf)) if is_key(leaf) else array
 
         return jax.tree.map_with_path(restored, like)
 
     def _check_same(self, where: str, prior: Any) -> None:
         pairs = zip(jax.tree.leaves(prior), jax.tree.leaves(self._restored(where, prior)), strict=True)
-        if not all(np.allclose(*map(_array, pair), rtol=1e-6, atol=0, equal_nan=True) for pair in pairs):
+        if not all(np.allclose(_array(a), _array(b), rtol=1e-6, atol=0, equal_nan=True) for a, b in pairs):
             raise InputError(OTHER_PRIORS)
 
 

@@ -13,7 +13,8 @@ from bayes_damdp.runs.loop import play_episodes
 from tests.reference import chain, random_tables
 
 MDP = random_tables(chain(), 1)
-AGENTS = {"psgrl": bd.PSGRL(), "mean": bd.PosteriorMean(), "random": bd.Random()}
+PRIORS = bd.Priors(bd.priors.Dirichlet(), bd.priors.NormalInverseGamma())
+AGENTS = {"psgrl": bd.PSGRL(PRIORS), "mean": bd.PosteriorMean(PRIORS), "random": bd.Random()}
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +23,7 @@ def result():
 
 
 def test_a_trial_depends_on_its_own_agent_and_seed_alone(result):
-    alone = bd.run(MDP, {"agent": bd.PSGRL()}, episodes=1234, seeds=[2])
+    alone = bd.run(MDP, {"agent": bd.PSGRL(PRIORS)}, episodes=1234, seeds=[2])
     for name in "regret", "reward":
         np.testing.assert_array_equal(alone[name].squeeze(), result[name].sel(agent="psgrl", seed=2)[:1234])
     assert not np.array_equal(result["regret"][0, 0], result["regret"][0, 1])
@@ -71,7 +72,10 @@ def test_an_agent_continues_from_a_posterior(result):
 def test_priors_that_differ_in_numbers_compile_once_and_stay_their_own(result):
     compiled = play_episodes._cache_size()
     strengths = bd.run(
-        MDP, {str(c): bd.PSGRL(bd.Priors(bd.priors.Dirichlet(c))) for c in (0.1, 3.0)}, episodes=5, seeds=1
+        MDP,
+        {str(c): bd.PSGRL(bd.Priors(bd.priors.Dirichlet(c), PRIORS.reward)) for c in (0.1, 3.0)},
+        episodes=5,
+        seeds=1,
     )
     assert play_episodes._cache_size() == compiled
     assert [bd.posterior_of(strengths, name).priors.transition.concentration for name in ("0.1", "3.0")] == [
@@ -189,6 +193,5 @@ def test_a_result_of_format_version_1_still_loads(request):
     stored = bd.load_result(request.config.rootpath / "tests/files/stored/result_v1.nc")
     assert bd.summary(stored).loc["psgrl", "regret"] == pytest.approx(1.503, abs=1e-3)
     np.testing.assert_allclose(bd.runs.truth_of(stored).vector, MDP.vector)
-    priors = bd.Priors(bd.priors.Dirichlet(), bd.priors.NormalInverseGamma())
-    fitted = bd.fit(bd.runs.structure_of(stored), bd.runs.log_of(stored, "psgrl", seed=1), priors)
+    fitted = bd.fit(bd.runs.structure_of(stored), bd.runs.log_of(stored, "psgrl", seed=1), PRIORS)
     np.testing.assert_allclose(bd.posterior_of(stored, "psgrl", 1).mean().vector, fitted.mean().vector, 1e-5)
