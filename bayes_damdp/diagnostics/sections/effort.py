@@ -5,6 +5,7 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.planning.exact import LOOP_CELLS, fitting_planner
 from bayes_damdp.planning.stationary.bellman import bellman, fits
 from bayes_damdp.posterior import Posterior
+from bayes_damdp.posterior.belief import on_host
 from bayes_damdp.structure import FactoredStructure
 
 # Work is counted in table cells. Visiting a node from Python costs as much as this many.
@@ -34,7 +35,9 @@ def planned_draws(posterior: Posterior) -> int:
 def replications(posterior: Posterior) -> int:
     """Return how many truths calibration can afford to play."""
     work = NODE_WORK * len(posterior.structure.transition_class) // 4 + 1000 * posterior.layout.size
-    return _afforded(PLANNING_WORK // work, 200, 50, "calibration")
+    # A prior that learns its hyperparameters does so again for every truth.
+    wanted = 100 if any(map(on_host, posterior.whole.priors)) else 200
+    return _afforded(PLANNING_WORK // work, wanted, 50, "calibration")
 
 
 def _afforded(count: int, wanted: int, least: int, what: str) -> int:
