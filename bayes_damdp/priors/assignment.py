@@ -72,7 +72,7 @@ class Priors:
 
     def exploring(self, explore: bool = True) -> "Priors":
         """Return the priors with ``explore`` set in the pooled ones, as it is in an agent's hands."""
-        pooled = {kind: kind(explore) for kind in (PooledRows, PooledRewards)}
+        pooled: dict[type, Declaration] = {kind: kind(explore) for kind in (PooledRows, PooledRewards)}
 
         def held(prior: Declaration) -> Declaration:
             return pooled.get(type(prior), prior)

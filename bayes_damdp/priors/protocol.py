@@ -3,6 +3,7 @@
 from typing import Any, Protocol, Self, runtime_checkable
 
 import jax
+import numpy as np
 
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.statistics import Statistics
@@ -52,7 +53,7 @@ class Prior(Protocol):
     def sample(self, key: jax.Array) -> Any:
         """Draw the cells, or the rewards' NumPyro distribution, or a `Draw`."""
 
-    def mean(self) -> jax.Array:
+    def mean(self) -> jax.Array | np.ndarray:
         """Return each cell's expectation."""
 
 

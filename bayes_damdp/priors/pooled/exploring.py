@@ -119,7 +119,7 @@ class ExploringRewards:
     def sample_many(self, rng: np.random.Generator, count: int) -> Draw:
         classes, shape = len(self.block.classes), (count, self.block.size)
         noise = self.noise[np.arange(classes), rng.integers(len(QUANTILES), size=(count, classes))]
-        constant, normal = rng.beta(*self.kinds, noise.shape), rng.standard_normal(shape)
+        constant, normal = rng.beta(self.kinds[0], self.kinds[1], noise.shape), rng.standard_normal(shape)
         rewards = self._draw(noise, constant, rng.random(shape), normal, partial(host_log_gamma, rng))
         parameters = by_class(self.block, reward_noise=noise * self._widths, reward_constant=constant)
         return Draw(rewards.mean, rewards, parameters)

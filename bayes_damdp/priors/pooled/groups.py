@@ -53,7 +53,7 @@ class Groups(NamedTuple):
         widths = np.array([table.support.sum() for table in block.classes], np.int32)
         kinds = [_Link(number, *link) for number, table in enumerate(block.classes) for link in _links(table)]
         kinds.sort(key=lambda link: not link.by_step)
-        starts = np.cumsum([0, *(link.count for link in kinds)])
+        starts = np.cumsum([0, *(link.size for link in kinds)])
         first = {link[:3]: start for link, start in zip(kinds, starts, strict=False)}
         edges = np.cumsum([0, *(table.size // table.outcomes for table in block.classes)])
         used, most = np.zeros(len(widths), int), np.bincount([link.owner for link in kinds]).max()
@@ -65,7 +65,7 @@ class Groups(NamedTuple):
         prior[-1], twin = 1 / prior.shape[1], np.arange(len(prior), dtype=np.int32)
         for link, start in zip(kinds, starts, strict=False):
             at, width = (slice(*edges[link.owner : link.owner + 2]), used[link.owner]), widths[link.owner]
-            own, weights = slice(start, start + link.count), np.ones(width)
+            own, weights = slice(start, start + link.size), np.ones(width)
             group[at] = start + link.group
             if link.by_step:
                 offset[at] = np.maximum(width - 1 - link.position, 0)
@@ -74,7 +74,7 @@ class Groups(NamedTuple):
             twin[own] += first.get((link.owner, link.axis, not link.by_step), start) - start
             used[link.owner] += 1
         kept, owner = block.contexts().kept, np.repeat(np.arange(len(widths), dtype=np.int32), np.diff(edges))
-        counts = [*(link.count for link in kinds), 1]
+        counts = [*(link.size for link in kinds), 1]
         return cls(
             owner[kept],
             widths[owner[kept]],
@@ -84,7 +84,7 @@ class Groups(NamedTuple):
             np.repeat(np.array([*(link.owner for link in kinds), 0], np.int32), counts),
             np.repeat(np.array([*(link.axis for link in kinds), -1], np.int32), counts),
             twin,
-            np.arange(sum(link.count for link in kinds if link.by_step)),
+            np.arange(sum(link.size for link in kinds if link.by_step)),
         )
 
     @classmethod
@@ -127,19 +127,20 @@ def places(shape: Sequence[int], steps: int, group: Any, offset: Any, width: Any
 
 
 class _Link(NamedTuple):
-    """One grouping of a class's rows: each one's ``group`` of ``count``, and ``position`` on the axis."""
+    """One grouping of a class's rows: each one's ``group`` of ``size``, and ``position`` on the axis."""
 
     owner: int
     axis: int
     by_step: bool
-    count: int
+    size: int
     group: Any
     position: Any
 
 
 def _links(table: TableClass) -> list[tuple[int, bool, int, Any, Any]]:
     shape, states = table.shape[:-1], declared(table.axes[-1].labels)
-    rows, links, entries = np.arange(math.prod(shape)), [(0, False, 1, 0, 0)], 0
+    links: list[tuple[int, bool, int, Any, Any]] = [(0, False, 1, 0, 0)]
+    rows, entries = np.arange(math.prod(shape)), 0
     for axis in sorted(range(len(shape)), key=lambda axis: -shape[axis])[:MOST_AXES]:
         inner, count = math.prod(shape[axis + 1 :]), len(rows) // shape[axis]
         ordered = len(states) > 2 and declared(table.axes[axis].labels) == states

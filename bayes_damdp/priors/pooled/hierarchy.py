@@ -9,6 +9,10 @@ The rows are integrated out. Given the axis and the strength, a base's posterior
 Dirichlet that counts, in place of the observations, how many of them the rows are expected to have drawn
 from it: the tables of the Chinese restaurant process (MacKay and Peto, 1995; Teh and others, 2006). That is
 exact when the strength is very small or very large, and gives a lower bound on the evidence in between.
+
+Without a floor, a base over next states is expected to be like the class's other groups rather than even.
+That step is empirical Bayes. Without it, a state that every row leads to, such as the end of an episode,
+loses mass.
 """
 
 from typing import Any, NamedTuple
@@ -59,12 +63,15 @@ class Fit(NamedTuple):
         By strength, group and column, what the rows add to the concentration of the base.
     evenness
         By strength, base strength and group, the probability of that base strength.
+    prior
+        What each base was expected to be.
     """
 
     weights: Any
     frame: Any
     tables: Any
     evenness: Any
+    prior: Any
     log_evidence: Any
 
 
@@ -122,9 +129,14 @@ class Hierarchy(NamedTuple):
     def fit(self, counts: Counts) -> Fit:
         """Return the posterior given counts, as NumPy or JAX arrays."""
         (xp, special), groups = namespaces(self, counts), self.groups
+        if xp is np and not self.floor:
+            groups = groups._replace(prior=self._like_the_others(counts))
         size = max(counts.count.size * groups.group.shape[1], groups.prior.size)
         batches = 1 if xp is jnp else min(-(-size * len(self.strengths) // AT_ONCE), len(self.strengths))
-        parts = [self._bound(counts, strengths) for strengths in xp.array_split(self.strengths, batches)]
+        parts = [
+            self._replace(groups=groups)._bound(counts, strengths)
+            for strengths in xp.array_split(self.strengths, batches)
+        ]
         tables, evenness, own = map(xp.concatenate, zip(*parts, strict=True))
         other = own[:, groups.twin]
         # A group and its twin each carry half of the evidence that they have between them.
@@ -138,7 +150,25 @@ class Hierarchy(NamedTuple):
         joint = self.log_prior + totals.reshape(-1, classes, axes)
         evidence = special.logsumexp(joint, axis=(0, 2))
         frame = xp.where(groups.twin == xp.arange(len(groups.twin)), 1, special.expit(own - other))
-        return Fit(xp.exp(joint - evidence[:, None]), frame, tables, evenness, evidence)
+        return Fit(xp.exp(joint - evidence[:, None]), frame, tables, evenness, groups.prior, evidence)
+
+    def _like_the_others(self, counts: Counts) -> np.ndarray:
+        """Return the prior with each base over next states moved to the frequencies in its class's other rows."""
+        groups, (count, columns) = self.groups, self.groups.prior.shape
+        linked = groups.group[counts.row] * columns + counts.outcome
+        own = add_at(linked, np.broadcast_to(counts.count, linked.shape), count * columns).reshape(
+            count, columns
+        )
+        whole = add_at(
+            groups.owner[counts.row, None] * columns + counts.outcome,
+            counts.count,
+            self.log_prior.shape[1] * columns,
+        )
+        others = whole.reshape(-1, columns)[groups.group_owner] - own + self.base_strengths[-1] * groups.prior
+        over_states = (groups.axis > 0) & (np.arange(count) >= len(groups.steps))
+        prior = groups.prior.copy()
+        prior[over_states] = others[over_states] / others[over_states].sum(1, keepdims=True)
+        return prior
 
     def _bound(self, counts: Counts, strengths: Any) -> tuple[Any, Any, Any]:
         """Return, for each strength, the tables, the evenness, and each group's bound on its log evidence."""
@@ -187,7 +217,7 @@ class Hierarchy(NamedTuple):
             bases = np.tile(prior * (self.groups.axis[:, None] <= 0), (len(tables), 1, 1))
             bases[:, group, column] = np.exp(log_base[..., 0])
         else:
-            bases = jnp.where(self.groups.axis[:, None] > 0, jnp.exp(log_base), prior)
+            bases = xp.where(self.groups.axis[:, None] > 0, jnp.exp(log_base), prior)
         return evenness, bases, evidence - add_at(group, (used * log_base).sum(-1), count)
 
     def concentration(self, fit: Fit, visits: Any = None) -> tuple[Any, Any]:
@@ -201,7 +231,7 @@ class Hierarchy(NamedTuple):
         share, totals = (chance + TINY) / (chance + TINY).sum(0), fit.tables.sum(-1)
         per_table = (fit.evenness / (self.base_strengths[:, None] + totals[:, None])).sum(1)
         bases = ((share * per_table)[..., None] * fit.tables).sum(0)
-        bases += (share * xp.maximum(1 - per_table * totals, 0)).sum(0)[:, None] * groups.prior
+        bases += (share * xp.maximum(1 - per_table * totals, 0)).sum(0)[:, None] * fit.prior
         strength, links = self.strengths[:, None, None], chance[:, groups.group]
         if visits is not None:
             links = links / (strength + self.floor + visits[:, None])
@@ -230,7 +260,7 @@ class Hierarchy(NamedTuple):
             groups.axis == axis[:, groups.group_owner]
         )
         group, draw = np.nonzero(active.T)  # by group, so that those of steps still come first
-        bases, learned = groups.prior[group], groups.axis[group] > 0
+        bases, learned = fit.prior[group], groups.axis[group] > 0
         own = level[draw, groups.group_owner[group]][learned], group[learned]
         evenness = self.base_strengths[choose(rng, fit.evenness[own[0], :, own[1]], 1)[0]]
         bases[learned] = _dirichlet(rng, evenness[:, None] * bases[learned] + fit.tables[own])

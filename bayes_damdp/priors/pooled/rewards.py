@@ -138,7 +138,7 @@ class SharedRewards:
         mean, noise, chance = np.zeros((3, count, len(owner)))
         if not flips.all():
             mean, noise = normal.draw(shared, rng)
-        low, high, level, strength = *coins.values.T, 0.5, 1.0
+        (low, high), level, strength = coins.values.T, np.full(flips.shape, 0.5), np.ones(flips.shape)
         if flips.any():
             drawn = self.hierarchy.draw(chances, Counts.of(coins.counts), rng, count)
             chance, strength = drawn.rows[..., 1], drawn.strength

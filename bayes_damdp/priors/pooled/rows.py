@@ -130,7 +130,9 @@ class SharedRows:
         return parts[0] if len(parts) == 1 else np.concatenate(parts, -1)
 
 
-class AdaptiveRows(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class AdaptiveRows:
     """`PooledRows` in a compiled loop: Dirichlet rows with the concentration last expected of them."""
 
     hierarchy: Hierarchy
@@ -141,13 +143,13 @@ class AdaptiveRows(NamedTuple):
     def adapt(self, statistics: Statistics) -> "AdaptiveRows":
         shapes = [rows.shape for rows in self.rows.concentration]
         fit = self.hierarchy.fit(Counts.of(_padded(statistics.count, shapes)))
-        return self._replace(rows=Dirichlet(_unpadded(self.hierarchy.concentration(fit)[0], shapes)))
+        return replace(self, rows=Dirichlet(_unpadded(self.hierarchy.concentration(fit)[0], shapes)))
 
     def model(self, observations: Observations) -> jax.Array:
         return self.rows.model(observations)
 
     def update(self, statistics: Statistics) -> "AdaptiveRows":
-        return self._replace(rows=self.rows.update(statistics))
+        return replace(self, rows=self.rows.update(statistics))
 
     def sample(self, key: jax.Array) -> jax.Array:
         return self.rows.sample(key)
