@@ -6,7 +6,7 @@ INSTALLED := .venv/installed
 .PHONY: demo test docs benchmark constraints
 
 demo: .venv/installed-bare
-	$(BIN)/bayes-damdp run diamond16 --out out/diamond16
+	$(BIN)/bayes-damdp run experiments/demo.yaml --out out/demo
 
 test: docs
 	$(BIN)/ruff check .
