@@ -58,7 +58,7 @@ def test_extending_a_run_changes_nothing(result, tmp_path):
 
 
 def test_fitting_a_runs_log_gives_its_posterior(result):
-    fitted = bd.fit(RING.structure, bd.runs.log_of(result, "psrl", 1))
+    fitted = bd.fit(RING.structure, bd.runs.log_of(result, "psrl", 1), bd.Priors().exploring())
     np.testing.assert_allclose(
         fitted.mean().vector, bd.posterior_of(result, "psrl", 1).mean().vector, atol=1e-5
     )

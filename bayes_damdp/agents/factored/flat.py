@@ -76,7 +76,15 @@ class FlatPSRL(Flat):
         return FactoredPSRL.belief(state.inner)
 
 
-class UCRL2(Flat, Confident):
+class FlatConfident(Flat, Confident):
+    """The part that the flat optimists have in common."""
+
+    @staticmethod
+    def approximation(state: Any) -> str | None:
+        return Confident.approximation(state.inner)
+
+
+class UCRL2(FlatConfident):
     """`DORL` on the flat MDP, with the same parameters.
 
     This is UCRL2 (Jaksch, Ortner and Auer, 2010) with a width for each probability rather than for the
@@ -88,7 +96,7 @@ class UCRL2(Flat, Confident):
 
 
 @dataclass(frozen=True)
-class FlatSCAL(Flat, Confident):
+class FlatSCAL(FlatConfident):
     """`FactoredSCAL` on the flat MDP: `UCRL2` with a bound on the bias ``span``."""
 
     span: float
