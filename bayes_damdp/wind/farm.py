@@ -1,7 +1,9 @@
 """A farm: its turbines, what each may do, and FLORIS's answer for any wind and yaws."""
 
 import json
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,6 +17,23 @@ from bayes_damdp.wind.curves import PowerCurve, tabulate
 # FLORIS holds some dozens of arrays with nine numbers for each of these (condition, turbine) pairs.
 PAIRS_PER_SOLVE = 20_000
 QUIET = {"console": {"enable": True, "level": "ERROR"}, "file": {"enable": False, "level": "ERROR"}}
+
+
+@contextmanager
+def floris_log_kept() -> Iterator[None]:
+    """Put back the user's log settings, which FLORIS replaces for the whole process with each model's."""
+    manager, logger = vars(require("floris.logging_manager", "wind")), logging.getLogger("floris")
+    settings = {
+        name: manager[name] for name in ("LOG_TO_CONSOLE", "CONSOLE_LEVEL", "LOG_TO_FILE", "FILE_LEVEL")
+    }
+    handlers, level = logger.handlers.copy(), logger.level
+    manager["LOG_TO_FILE"] = False  # or setting up the console would open another file
+    try:
+        yield
+    finally:
+        manager.update(settings)
+        logger.handlers = handlers
+        logger.setLevel(level)
 
 
 class Turbine(NamedTuple):
@@ -140,6 +159,10 @@ class Farm:
 
     def floris(self, winds: Any) -> Any:
         """Return the ``FlorisModel`` of the online turbines, set to rows of `Wind`."""
+        with floris_log_kept():
+            return self._floris(winds)
+
+    def _floris(self, winds: Any) -> Any:
         directions, speeds, turbulences = np.reshape(winds, (-1, 3)).T.astype(float)
         names = [turbine.type for turbine in self.turbines if turbine.online]
         types = deepcopy({name: self.types[name] for name in names})
@@ -168,7 +191,8 @@ class Farm:
         return Flow(speeds[case_of], powers[case_of])
 
     def _solve(self, winds: np.ndarray, yaws: np.ndarray) -> Flow:
-        model = self.floris(winds)
-        model.set_operation(yaw_angles=yaws)
-        model.run()
-        return Flow(model.turbine_average_velocities, model.get_turbine_powers())
+        with floris_log_kept():
+            model = self._floris(winds)
+            model.set_operation(yaw_angles=yaws)
+            model.run()
+            return Flow(model.turbine_average_velocities, model.get_turbine_powers())

@@ -80,14 +80,18 @@ def read_input(source: Any) -> tuple[dict[str, Any], np.ndarray, list[dict[str, 
         if max(len(farm["layout_x"]), len(farm["turbine_type"])) > MAX_TURBINES:
             raise InputError(f"a farm may have {MAX_TURBINES} turbines at most")
         layout = arrays.numbers([farm["layout_x"], farm["layout_y"]], "layout_x with layout_y").T
-        library = folder / farm.get("turbine_library_path", "")
-        library = library if library.is_dir() else Path(farm["turbine_library_path"])
+        # FLORIS takes a relative library from the working directory. Beside the input serves too.
+        own = farm.get("turbine_library_path")
+        libraries = [] if own is None else [path for path in (Path(own), folder / own) if path.is_dir()]
+        if own is not None and not libraries:
+            raise InputError(f"turbine_library_path: there is no folder {own}")
         named = {
-            kind: turbine_definition(kind, library)
+            kind: turbine_definition(_library_file(kind, libraries, folder), *libraries)
             for kind in {k for k in farm["turbine_type"] if isinstance(k, str)}
         }
         types = [
-            named[k] if isinstance(k, str) else turbine_definition(k, library) for k in farm["turbine_type"]
+            named[k] if isinstance(k, str) else turbine_definition(k, *libraries)
+            for k in farm["turbine_type"]
         ]
         if layout.ndim != 2 or len(types) not in (1, len(layout)):
             raise InputError("turbine_type needs one entry, or one for each number in layout_x")
@@ -96,17 +100,41 @@ def read_input(source: Any) -> tuple[dict[str, Any], np.ndarray, list[dict[str, 
     return settings, layout, types * (len(layout) if len(types) == 1 else 1)
 
 
-def turbine_definition(kind: Any, folder: Path) -> dict[str, Any]:
+def _built_in() -> Path:
+    return Path(require("floris", "wind").__file__ or "").parent / "turbine_library"
+
+
+def _only_file(kind: Any, paths: list[Path]) -> Path:
+    """Return the one of these files that exists. As in FLORIS, a name that fits two is refused."""
+    found = list({path.resolve(): 0 for path in paths if os.path.isfile(path)})  # noqa: PTH113 (never raises)
+    if not found:
+        raise unknown("turbine type", str(kind), sorted(path.stem for path in _built_in().glob("*.yaml")))
+    if len(found) > 1:
+        raise InputError(f"the turbine type {kind} is both {found[0]} and {found[1]}: rename your own file")
+    return found[0]
+
+
+def _library_file(kind: str, libraries: list[Path], folder: Path) -> Path:
+    """Return the file that a FLORIS input means by a name or, where FLORIS has none, the one beside it."""
+    names = f"{kind}.yaml", kind
+    paths = [library / name for library in (_built_in(), *libraries) for name in names]
+    return _only_file(kind, paths if any(map(os.path.isfile, paths)) else [folder / name for name in names])
+
+
+def turbine_definition(kind: Any, *folders: Path) -> dict[str, Any]:
     """Return the definition of a type of turbine that is given as one, as a file or by name."""
     if not isinstance(kind, Mapping):
-        built_in = Path(require("floris", "wind").__file__ or "").parent / "turbine_library"
-        paths = [built_in / f"{kind}.yaml", folder / f"{kind}.yaml", folder / str(kind)]
-        found = [path for path in paths if os.path.isfile(path)]  # noqa: PTH113 (never raises)
-        if not found:
-            raise unknown("turbine type", str(kind), sorted(path.stem for path in built_in.glob("*.yaml")))
-        with located(found[0]), floris_errors():
-            kind = _read_yaml(found[0])
+        paths = [folder / f"{kind}.yaml" for folder in (_built_in(), *folders)]
+        file = _only_file(kind, paths + [folder / str(kind) for folder in folders or [Path()]])
+        with located(file), floris_errors():
+            kind, folders = _read_yaml(file), (*folders, file.parent)
     definition = {key: deepcopy(value) for key, value in kind.items() if key != "turbine_library_path"}
+    if definition.get("multi_dimensional_cp_ct"):  # FLORIS would look for its data in its own library
+        with floris_errors():
+            table = definition["power_thrust_table"]
+            files = [(folder / table.get("power_thrust_data_file", "")).resolve() for folder in folders]
+        own = [file for file in files if file.is_file() and file.parent != _built_in().resolve()]
+        table |= {"power_thrust_data_file": str(own[0])} if own else {}
     for key in {"turbine_type", "rotor_diameter", "hub_height"} - definition.keys():
         raise InputError(f"a turbine's definition has no {key}")
     for key in ("rotor_diameter", "hub_height"):

@@ -13,6 +13,7 @@ from bayes_damdp.errors import InputError, located, unknown
 from bayes_damdp.files.tables import Table, read_table
 from bayes_damdp.structure import arrays
 from bayes_damdp.wind.farm import Farm, Turbine
+from bayes_damdp.wind.headings import refuse_near_misses
 from bayes_damdp.wind.inputs import (
     MAX_TURBINES,
     floris_errors,
@@ -71,11 +72,12 @@ def load_farm(
         names = [str(number) for number in range(len(layout))]
     else:
         table = read_table(source, ["x_m", "y_m"], COLUMNS)
+        refuse_near_misses(table, COLUMNS[1:])
         settings, _, defaults = read_input(model)
         where, layout = table.source, _layout(table)
-        types = _table_types(
-            table, source, defaults[0] if turbine_type is None else turbine_definition(turbine_type, Path())
-        )
+        default = defaults[0] if turbine_type is None else turbine_definition(turbine_type, Path())
+        chosen = {} if model is None and turbine_type is None else {default["turbine_type"]: default}
+        types = _table_types(table, source, {"": default} | chosen)
         names = table.texts("turbine") if "turbine" in table else [""] * len(table)
         names = [name or str(number) for number, name in enumerate(names)]
         if names and names[-1].casefold().rstrip(":s") in ("total", "sum", "grand total"):
@@ -100,14 +102,14 @@ def _layout(table: Table) -> np.ndarray:
     return layout
 
 
-def _table_types(table: Table, source: Any, default: dict[str, Any]) -> list[dict[str, Any]]:
+def _table_types(table: Table, source: Any, known: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
     folder = Path() if isinstance(source, pd.DataFrame) else Path(source).parent
     names = table.texts("turbine_type") if "turbine_type" in table else [""] * len(table)
     diameters, heights = (
         table.numbers(name) if name in table else np.full(len(table), np.nan)
         for name in ("rotor_diameter_m", "hub_height_m")
     )
-    known, types = {"": default, default["turbine_type"]: default}, []
+    types = []
     for row, (name, diameter, height) in enumerate(zip(names, diameters, heights, strict=True)):
         with located(table.where(row)):
             kind = known[name] = known.get(name) or turbine_definition(name, folder)
@@ -198,4 +200,10 @@ def _assemble(
             )
         pair = farm.with_turbines([turbine for turbine in turbines if turbine.online][:2])
         pair.flow(Wind(270, 8), np.zeros(len(pair)))
+    for name in {turbine.type for turbine in turbines if len(turbine.yaws) > 1}:
+        if farm.curves[name].factors.min() > 0.999:
+            raise InputError(
+                f"turbine type {name!r} loses no power to yaw, so steering would seem free: "
+                "give it operation_model: cosine-loss, with a cosine_loss_exponent_yaw above 0"
+            )
     return farm

@@ -5,17 +5,19 @@ from typing import Any
 import numpy as np
 
 from bayes_damdp.errors import require
-from bayes_damdp.wind.farm import Farm
+from bayes_damdp.wind.farm import Farm, floris_log_kept
 
 OPTIMISERS = "floris.optimization.yaw_optimization.yaw_optimizer"
 
 
+@floris_log_kept()
 def serial_refine(farm: Farm, winds: np.ndarray) -> np.ndarray:
     """Return Serial-Refine's yaws for rows of `Wind`. They keep to the limits, but not to the step."""
     optimiser = require(f"{OPTIMISERS}_sr", "wind").YawOptimizationSR
     return _yaws(farm, optimiser(farm.floris(winds), *_limits(farm)).optimize(print_progress=False))
 
 
+@floris_log_kept()
 def geometric(farm: Farm, winds: np.ndarray) -> np.ndarray:
     """Return geometric yaw for rows of `Wind`, cut back to each turbine's limits."""
     optimiser = require(f"{OPTIMISERS}_geometric", "wind").YawOptimizationGeometric

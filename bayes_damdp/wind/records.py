@@ -11,6 +11,7 @@ from bayes_damdp.wind import sensors
 from bayes_damdp.wind.curves import PowerCurve
 from bayes_damdp.wind.farm import Farm
 from bayes_damdp.wind.features import batches
+from bayes_damdp.wind.headings import refuse_near_misses
 from bayes_damdp.wind.loading import MAX_YAW
 from bayes_damdp.wind.residuals import STOPPED
 from bayes_damdp.wind.wakes import find_wakes
@@ -56,6 +57,7 @@ def read_records(farm: Farm, data: Any, turbulence: float = 0.06) -> Records:
     powers, speeds, yaws, faults = _turbines(farm, table)
     faulty = np.any(list(faults.values()), 0) & farm.online
     directions = _directions(table, np.where(faulty | ~farm.online, np.nan, _signal(table, "wd", len(farm))))
+    _check_offsets(table, _signal(table, "yaw", len(farm)), directions)
     free, shadowed, waking = np.zeros((3, *faulty.shape), bool)
     for rows in batches(np.arange(len(table)), len(farm)):
         wakes = find_wakes(farm, np.nan_to_num(directions[rows]).round())
@@ -90,7 +92,7 @@ def _turbines(farm: Farm, table: Table) -> tuple[np.ndarray, np.ndarray, np.ndar
     )
     powers, yaws = 1000 * kilowatts, (yaws + 180) % 360 - 180
     speeds[~((speeds > 0) & (speeds < 100))] = np.nan  # loggers write gaps as 0, -999 or 9999
-    _check_units(table.source, (powers / farm.rated)[:, farm.online], yaws)
+    _check_units(table.source, (powers / farm.rated)[:, farm.online])
     gap = ~(np.abs(yaws) <= MAX_YAW) | ~(np.abs(powers) < 1.5 * farm.rated)
     faults = {
         "missing or out of range": gap,
@@ -114,13 +116,16 @@ def _turbulences(table: Table, free: np.ndarray, default: float) -> np.ndarray:
 
 def _read(farm: Farm, data: Any) -> Table:
     required = [f"pow_{number:03d}" for number in np.flatnonzero(farm.online)]
-    beyond = f"pow_{len(farm):03d}"
+    beyond = [f"{name}_{len(farm):03d}" for name in SIGNALS]
     numbered = [f"{name}_{at:03d}" for name in SIGNALS for at in range(len(farm))]
-    table = read_table(data, required, ["time", "wd", "ws", "ti", beyond, *sorted({*numbered} - {*required})])
-    if beyond in table:
-        raise InputError(f"{table.source} has {beyond}, but the farm has only {len(farm)} turbines, from 000")
+    shared = ["time", "wd", "ws", "ti"]
+    table = read_table(data, required, [*shared, *beyond, *sorted({*numbered} - {*required})])
+    for name in filter(table.__contains__, beyond):
+        raise InputError(f"{table.source} has {name}, but the farm has only {len(farm)} turbines, from 000")
+    signals = {column.partition("_")[0] for column in table.frame}
+    refuse_near_misses(table, [*numbered, *(name for name in shared if name not in signals)])
     for name in ("wd", "ws"):
-        if not any(column.partition("_")[0] == name for column in table.frame):
+        if name not in signals:
             raise InputError(f"{table.source} needs a column {name}, or {name}_000 and so on")
     return table
 
@@ -135,15 +140,23 @@ def _signal(table: Table, name: str, turbines: int) -> np.ndarray:
     return values
 
 
-def _check_units(source: str, loads: np.ndarray, yaws: np.ndarray) -> None:
+def _check_units(source: str, loads: np.ndarray) -> None:
     running = loads[loads > 0]
     if len(running) and (np.median(running) > 1.5 or running.max() < STOPPED):
         raise InputError(
             f"{source}: the median power is {np.median(running):.2g} times the rated power. "
             "Powers must be in kW, and from the farm's own types of turbine"
         )
-    for number in np.flatnonzero((np.abs(yaws) > MAX_YAW).sum(0) > (np.abs(yaws) <= MAX_YAW).sum(0)):
-        raise InputError(f"{source}: yaw_{number:03d} must hold offsets from the wind, not nacelle headings")
+
+
+def _check_offsets(table: Table, yaws: np.ndarray, directions: np.ndarray) -> None:
+    for number, column in enumerate(yaws.T):
+        sizes = np.abs((column + 180) % 360 - 180)
+        if (sizes > MAX_YAW).sum() > (sizes <= MAX_YAW).sum() or sensors.are_headings(column, directions):
+            raise InputError(
+                f"{table.source}: yaw_{number:03d} must hold signed offsets from the wind, not nacelle "
+                "headings: give the wind's direction less the heading, from -180 to 180"
+            )
 
 
 def _ambient(table: Table, name: str, each: np.ndarray) -> np.ndarray:

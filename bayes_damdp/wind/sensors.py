@@ -11,6 +11,10 @@ STRAY_VANE = 20.0
 STEERED_SHARE = 0.01
 """A turbine was steered if its yaw is beyond its vane's scatter in this share of the rows."""
 
+FEW_LEVELS = 3
+ALIGNED = 3.0
+"""Degrees within which a turbine that is not steered mostly faces the wind."""
+
 
 def row_mean(values: np.ndarray) -> np.ndarray:
     """Return each row's mean, or NaN."""
@@ -33,13 +37,43 @@ def without_scatter(farm: Farm, yaws: np.ndarray) -> np.ndarray:
     """
     held = yaws.copy()
     for turbine, column in zip(farm.turbines, held.T, strict=True):
-        if not len(read := column[~np.isnan(column)]) or np.isin(read, turbine.yaws).mean() > 0.9:
+        read = column[~np.isnan(column)]
+        if (
+            len(np.unique(read)) <= FEW_LEVELS
+            or np.isin(read, turbine.yaws).mean() > 0.9
+            or _has_levels(read)
+        ):
             continue
         # The lower quartile of a Normal's size is 0.32 deviations, and some steering hardly raises it.
         beyond = np.clip(3 * np.quantile(np.abs(read), 0.25) / 0.32, 8, 15)
         if (np.abs(read) > beyond).mean() < STEERED_SHARE:
             column[~np.isnan(column)] = np.median(read)
     return held
+
+
+def _has_levels(yaws: np.ndarray) -> bool:
+    """Return whether they have two humps with a clear dip between. A vane's scatter has one."""
+    counts = np.bincount(np.floor(yaws - np.floor(yaws.min())).astype(int))
+    for width in (2, 4):  # even, for loggers that round to one degree or two
+        near = np.convolve(counts, np.ones(width))
+        humps = np.minimum(np.maximum.accumulate(near), np.maximum.accumulate(near[::-1])[::-1])
+        if ((humps - near > 3 * np.sqrt(humps + near)) & (near < 0.8 * humps)).any():
+            return True
+    return False
+
+
+def are_headings(yaws: np.ndarray, directions: np.ndarray) -> bool:
+    """Return whether one turbine's yaws are compass bearings, which near north are as small as offsets."""
+    if ((yaws > 315) & (yaws < 360)).sum() > 0.01 * np.isfinite(yaws).sum():
+        return True
+    yaws, winds = ((angles + 180) % 360 - 180 for angles in (yaws, directions))
+    northerly = (np.abs(yaws) < 90) & (np.abs(winds) < 90)
+    yaws, winds = yaws[northerly], winds[northerly]
+    if len(yaws) < 3 or not np.ptp(yaws) or not np.ptp(winds):
+        return False
+    # A steering table turns with the wind too, but it rests at zero and not at the wind's direction.
+    turns = np.corrcoef(yaws, winds)[0, 1] * len(yaws) ** 0.5 > 3 and np.var(yaws - winds) < np.var(yaws)
+    return bool(turns and (np.abs(yaws - winds) <= ALIGNED).sum() > (np.abs(yaws) <= ALIGNED).sum())
 
 
 def curtailed(farm: Farm, powers: np.ndarray, speeds: np.ndarray, yaws: np.ndarray) -> np.ndarray:

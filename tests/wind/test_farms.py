@@ -1,4 +1,5 @@
 import json
+import logging
 from importlib.resources import files
 from itertools import product
 
@@ -7,11 +8,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import yaml
-from floris import FlorisModel
+from floris import FlorisModel, logging_manager
 
 import bayes_damdp as bd
 from bayes_damdp import wind
 from bayes_damdp.wind.curves import PowerCurve
+from bayes_damdp.wind.peers import geometric
 
 WEST = wind.Wind(270, 8)
 
@@ -101,6 +103,13 @@ def test_a_bad_floris_file_is_named_and_runs_no_code(tmp_path, monkeypatch, cont
         ({"turbine": ["a", "a"]}, {}, "another turbine has that name"),
         ({"turbine": ["a", "Totals"]}, {}, "row of totals"),
         ({"yaw_min": [None, 5]}, {}, "turbine 1: yaw limits must include 0"),
+        ({"max_yaw": 10}, {}, "'max_yaw' would be ignored.*yaw_max"),
+        ({"Minimum yaw (deg)": -5}, {}, "means yaw_min"),
+        ({"yaw_limit": 10}, {}, "means yaw_max"),
+        ({"HubHeight": 100}, {}, "means hub_height_m"),
+        ({"ofline": [0, 1]}, {}, "means offline"),
+        ({}, {"turbine_type": definition("nrel_5MW") | {"operation_model": "simple"}}, "no power to yaw"),
+        ({}, {"turbine_type": definition("nrel_5MW") | {"operation_model": "simple-derating"}}, "to yaw"),
         ({}, {"yaw_step": 0.1}, "larger yaw_step"),
         ({}, {"yaw_max": [1, 2, 3]}, "one for each of 2"),
         ({}, {"offline": [0, 1]}, "no turbine that is online"),
@@ -111,6 +120,57 @@ def test_a_bad_floris_file_is_named_and_runs_no_code(tmp_path, monkeypatch, cont
 def test_a_bad_layout_is_refused(columns, options, message):
     with pytest.raises(bd.InputError, match=message):
         wind.load_farm(pd.DataFrame({"x_m": [0, 630], "y_m": [0, 0]} | columns), **options)
+
+
+def test_unrelated_columns_are_ignored():
+    others = dict.fromkeys(["turbine_id", "foundation_type", "z_m", "line", "notes", "old_yaw_max"], 1)
+    farm = wind.load_farm(pd.DataFrame({"x_m": [0, 630], "y_m": 0, "yaw_max": 10} | others))
+    assert max(farm.turbines[0].yaws) == 10
+
+
+def test_a_users_turbine_is_never_replaced_by_the_built_in_one(tmp_path, monkeypatch, row3):
+    monkeypatch.chdir(tmp_path)
+    halved = definition("nrel_5MW")
+    halved["power_thrust_table"]["power"] = [power / 2 for power in halved["power_thrust_table"]["power"]]
+    (tmp_path / "nrel_5MW.yaml").write_text(yaml.safe_dump(halved))
+    inputs, layout = floris_input(turbine_library_path="."), pd.DataFrame({"x_m": [0], "y_m": 0})
+    with pytest.raises(ValueError, match="both"):
+        FlorisModel(inputs)
+    for source in inputs, layout.assign(turbine_type="nrel_5MW"):
+        with pytest.raises(bd.InputError, match="rename your own file"):
+            wind.load_farm(source)
+    assert wind.load_farm(layout, turbine_type="nrel_5MW.yaml").rated == pytest.approx(row3.rated[0] / 2)
+    assert wind.load_farm(floris_input()).rated == pytest.approx(row3.rated)
+    with pytest.raises(bd.InputError, match="no folder typo"):
+        wind.load_farm(floris_input(turbine_library_path="typo"))
+
+
+def test_a_turbines_data_file_comes_from_the_users_library(tmp_path):
+    name = "iea_15MW_multi_dim_Tp_Hs.csv"
+    data = pd.read_csv(files("floris") / "turbine_library" / name)
+    data.assign(power=data["power"] / 2).to_csv(tmp_path / name, index=False)
+    (tmp_path / "own.yaml").write_text(yaml.safe_dump(definition("iea_15MW_multi_dim_cp_ct")))
+    inputs = floris_input(layout_x=[0], layout_y=[0], turbine_type=["own"], turbine_library_path=tmp_path)
+    inputs["flow_field"] |= {"multidim_conditions": {"Tp": 2, "Hs": 1}}
+    farm, model = wind.load_farm(inputs), FlorisModel(inputs)
+    model.set(wind_directions=[270], wind_speeds=[8], turbulence_intensities=[0.06])
+    model.run()
+    np.testing.assert_allclose(farm.flow(WEST, [0]).powers, model.get_turbine_powers())
+
+
+def test_floris_keeps_its_log_settings(row3, monkeypatch):
+    logger, handler = logging.getLogger("floris"), logging.NullHandler()
+    monkeypatch.setattr(logger, "handlers", [handler])
+    monkeypatch.setattr(logger, "level", logging.INFO)
+    monkeypatch.setattr(logging_manager, "CONSOLE_LEVEL", "DEBUG")
+    row3.flow(WEST, [0, 0, 0])
+    row3.floris(WEST)
+    geometric(row3, np.array([WEST]))
+    assert (logger.handlers, logger.level, logging_manager.CONSOLE_LEVEL) == (
+        [handler],
+        logging.INFO,
+        "DEBUG",
+    )
 
 
 def test_a_floris_model_with_a_disabled_turbine_is_refused():

@@ -288,6 +288,23 @@ def test_sensors_that_mislead_change_little(north):
     assert wind.read_records(north, data.assign(is_operation_normal_002=flags)).counts["flagged"] == 30
 
 
+@pytest.mark.parametrize(("levels", "scatter"), [((-7, 7), 0), ((0, 3), 0), ((-7, 7), 3), ((0, 7), 1.5)])
+def test_a_small_toggle_is_kept(north, levels, scatter):
+    yaws = np.resize(levels, 300) + np.random.default_rng(0).normal(0, scatter, 300)
+    data = operating_data(north, 300, yawed=False)[0].filter(regex="pow|wd").assign(ws=8, yaw_000=yaws)
+    np.testing.assert_array_equal(wind.read_records(north, data).yaws[:, 0], yaws.round())
+
+
+def test_headings_in_north_winds_are_told_from_a_steering_table(north):
+    data, winds = operating_data(north, 200, yawed=False)
+    signed = (winds[:, 0] + 180) % 360 - 180
+    for headings in winds[:, 0], signed, signed - 10 * (data.index % 2):
+        with pytest.raises(bd.InputError, match="not nacelle headings"):
+            wind.read_records(north, data.assign(yaw_000=headings))
+    table = 15 * np.sign(signed) * (np.abs(signed) < 10)
+    assert wind.read_records(north, data.assign(yaw_000=table, pow_ref=1, wd_ref=0)).yaws.max() == 15
+
+
 def test_records_are_put_in_order_of_time(north):
     data = operating_data(north, 20, yawed=True)[0]
     shuffled = wind.read_records(north, data.sample(frac=1, random_state=0))
@@ -313,6 +330,11 @@ def test_fit_finds_the_vane_and_allows_for_drift(north):
         (lambda data: data.assign(**data.filter(like="pow") * 1000), "must be in kW"),
         (lambda data: data.assign(yaw_000=270), "not nacelle headings"),
         (lambda data: data.assign(is_operation_normal_000="fault"), "'fault' must be true or false"),
+        (lambda data: data.assign(yaw_0=20), "means yaw_000"),
+        (lambda data: data.assign(yaw_offset_001=20), "means yaw_001"),
+        (lambda data: data.assign(yaw_003=20), "only 3 turbines"),
+        (lambda data: data.assign(turbulence_intensity=0.1), "means ti"),
+        (lambda data: data.rename(columns={"time": "Timestamp"}), "means time"),
         (lambda data: data.assign(ti=6), "not percent"),
         (lambda data: data.assign(pow_000=0), "no power can be used"),
         (lambda data: data[:0], "no rows"),
