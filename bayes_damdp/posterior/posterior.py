@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import jax
 import numpy as np
@@ -22,12 +22,14 @@ from bayes_damdp.posterior.history import History
 from bayes_damdp.posterior.logs import Columns, LogCounts, LogSource, parse_log
 from bayes_damdp.posterior.logs.records import Records, joined, listed
 from bayes_damdp.posterior.support import check_statistics
+from bayes_damdp.posterior.tables import entries_of, summarise
 from bayes_damdp.posterior.transfer import NotSufficient, extended, moved, reads_alike
 from bayes_damdp.priors import Known, Priors, Statistics
 from bayes_damdp.priors.draw import reward_distributions
 from bayes_damdp.structure import Episode, FactoredStructure, Layout, Structure, TableClass, observe
 from bayes_damdp.structure.episodes import Rows
 from bayes_damdp.structure.kinds import AnyStructure, model_from_vector
+from bayes_damdp.structure.labels import Label
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -244,6 +246,45 @@ class Posterior:
     def mean(self) -> Any:
         """Return the model made of each table's expectation."""
         return model_from_vector(self.structure, self.whole.mean())
+
+    def table(
+        self,
+        node: Label,
+        kind: Literal["transition", "reward"] | None = None,
+        *,
+        draws: int = 1000,
+        seed: int = 0,
+    ) -> pd.DataFrame:
+        """Return what is known of one node's transition probabilities or mean rewards.
+
+        Parameters
+        ----------
+        node
+            A node or, in a factored MDP, a state variable or a reward term.
+        kind
+            ``"reward"`` asks for a node's rewards instead of its transitions. A reward term needs none.
+        draws, seed
+            The draws that the sd and the interval are estimated from.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A column of labels for each parent and for the next state, or for a reward's state and action.
+            Then ``count``, the observations at all the nodes that share the table; the posterior ``mean``
+            and ``sd``; and the 90% interval, from ``5%`` to ``95%``. Illegal actions and whatever would
+            follow a terminal state have no row. A terminal state's reward is its payoff.
+
+        Examples
+        --------
+        >>> import bayes_damdp as bd
+        >>> structure = bd.problems.river_swim(states=2, horizon=2).structure
+        >>> bd.Posterior(structure, bd.Priors(bd.priors.Dirichlet())).table(1).iloc[:2, :5]
+           state of 0  action of 0  state of 1  count  mean
+        0           0            0           0      0   0.5
+        1           0            0           1      0   0.5
+        """
+        entries = entries_of(self.structure, node, kind)
+        return summarise(self.whole, entries, draws, seed)
 
     def sample(self, key: jax.Array | int) -> Any:
         """Draw a model, with its rewards' noise, using a JAX key or a whole number as the seed."""

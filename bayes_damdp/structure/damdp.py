@@ -12,6 +12,30 @@ from bayes_damdp.structure.layout import TableClass
 from bayes_damdp.structure.structure import Structure
 
 
+class ByClass(dict[str, Any]):
+    """A dict by class key, in which a member's name also finds its class's entry."""
+
+    def __init__(self, entries: Any = (), members: Mapping[Label, str] | None = None) -> None:
+        super().__init__(entries)
+        self._members = members or {}
+
+    def _key(self, name: Any) -> str | None:
+        if name in self._members:
+            return self._members[name]
+        return next((key for member, key in self._members.items() if text(member) == text(name)), None)
+
+    def __missing__(self, name: Label) -> Any:
+        if (key := self._key(name)) is None:
+            raise KeyError(name)
+        return self[key]
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or self._key(name) is not None
+
+    def get(self, name: Any, default: Any = None) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401
+
+
 class Tables:
     """A checked table for each class of a structure: what a `DAMDP` and a `FactoredMDP` have in common."""
 
@@ -42,8 +66,13 @@ class Tables:
         self.vector = np.concatenate([table.ravel() for table in checked])
         self.vector.setflags(write=False)
         tables = {key: structure.layout.table(self.vector, key) for key in structure.classes}
-        self.transitions = {key: table for key, table in tables.items() if key in given["transition"]}
-        self.rewards = {key: table for key, table in tables.items() if key in given["reward"]}
+        self.transitions, self.rewards = (
+            ByClass({key: table for key, table in tables.items() if key in given[kind]}, members)
+            for kind, members in (
+                ("transition", structure.transition_class),
+                ("reward", structure.reward_class),
+            )
+        )
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.structure!r})"
@@ -86,7 +115,8 @@ class DAMDP(Tables):
     Attributes
     ----------
     transitions, rewards
-        Read-only tables by class key. ``transitions`` includes the roots'; ``rewards`` holds means.
+        Read-only tables by class key; a node's name finds its class's. ``transitions`` includes the
+        roots'; ``rewards`` holds means.
         Where nodes can end, an axis of states or signals has one more label than was given, ``"[ended]"``.
     distributions
         The reward classes that were given a distribution.

@@ -34,7 +34,7 @@ class FactoredMDP(Tables):
     Attributes
     ----------
     transitions, rewards
-        Read-only tables by class key; ``rewards`` holds means.
+        Read-only tables by class key, which a member's name also finds; ``rewards`` holds means.
     vector
         All the tables, laid out by ``structure.layout``.
     """
