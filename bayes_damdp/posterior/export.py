@@ -61,12 +61,39 @@ def to_arviz(
         replicated = after.replicate(rng) | {name: (("visit",), values) for name, values in single.items()}
         tree["posterior_predictive"] = after.dataset(replicated)
     tree["observed_data"] = names.dataset(observed)
+    if "posterior_predictive" in groups:
+        tree |= _paired(tree)
     if visits:
         nodes = np.array(coordinate(visits.names))[visits.node]
         tree["constant_data"] = names.dataset(
             {"episode": (("visit",), visits.episode), "node": (("visit",), nodes)}
         )
     return xr.DataTree.from_dict(tree)
+
+
+def _paired(tree: dict[str, "xr.Dataset"]) -> dict[str, "xr.Dataset"]:
+    """Return the groups that ArviZ pairs by name, with the same data variables in each.
+
+    The others become coordinates, which are read in the same way but which ArviZ passes over.
+    """
+    paired = {name: tree[name] for name in ("observed_data", "posterior_predictive")}
+    shown = [name for name, values in tree["posterior_predictive"].items() if values.notnull().any()]
+    if "visits" in tree.get("log_likelihood", ()):
+        # `az.loo` takes a single likelihood, and `az.loo_pit` one for each observed variable.
+        known = {name: paired["posterior_predictive"][name].notnull() for name in ("reward", "state_index")}
+        name = next((name for name, where in known.items() if where.all()), "outcome")
+        if name == "outcome":
+            paid = known["reward"].all(("chain", "draw"))
+            paired = {
+                group: data.assign(outcome=data["reward"].where(paid, data["state_index"]))
+                for group, data in paired.items()
+            }
+        likelihood, shown = tree["log_likelihood"], [name]
+        paired["log_likelihood"] = likelihood.assign({name: likelihood["visits"]})
+    return {
+        group: data.set_coords([name for name in data.data_vars if name not in shown])
+        for group, data in paired.items()
+    }
 
 
 class Names:

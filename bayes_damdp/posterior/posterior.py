@@ -330,6 +330,10 @@ class Posterior:
             - ``"log_likelihood"``: one term per visit, for ``az.loo``. If no episodes were kept, only
               the total, which is enough for ``az.psense_summary``.
             - ``"log_prior"``.
+
+            With the first two together, ArviZ's checks see one variable per visit: ``reward`` if every
+            visit has one, else ``state_index`` if every visit has one, else ``outcome``, which is the
+            reward where there is one and otherwise the state. The rest are there as coordinates.
         check
             False gives even chains that did not converge, to find out why.
         """

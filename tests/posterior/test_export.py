@@ -4,6 +4,7 @@ from pathlib import Path
 
 import arviz as az
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -121,3 +122,34 @@ def test_flat_priors_and_certain_rows_do_not_stop_arviz():
     )
     assert (loo.pareto_k[roots] < 0.5).all()
     assert az.psense_summary(tree, var_names=[P])["prior"].max() < 1e-3
+
+
+def test_arviz_checks_the_default_priors_with_its_default_arguments():
+    tree = POSTERIOR.with_priors(bd.Priors()).to_arviz(400, groups=EVERYTHING)
+    assert stats.kstest(az.loo_pit(tree)["reward"], "uniform").pvalue > 0.01
+    assert az.loo_metrics(tree).mean == pytest.approx(TRUTH.reward_noise, rel=0.2)
+    assert az.loo(tree).elpd == az.loo(tree, var_name="visits").elpd
+    assert tree["observed_data"][f"count({R})"].sum() == len(LOG)
+    assert np.isfinite(az.summary(tree)["mean"].astype(float)).all()
+    for plot in az.plot_ppc_dist, az.plot_loo_pit:
+        assert [axes.get_title() for axes in plot(tree).viz["figure"].item().axes] == ["reward"]
+
+
+def test_where_rewards_are_known_or_missing_arviz_checks_the_states():
+    known = POSTERIOR.with_priors(bd.Priors(Dirichlet(2.0), Known(TRUTH.rewards[R])))
+    assert list(az.loo_pit(known.to_arviz(200, groups=EVERYTHING))) == ["state_index"]
+    drawn = az.plot_ppc_dist(known.to_arviz(50, groups=["posterior_predictive"]), num_samples=2)
+    assert set(drawn.viz["plot"].data_vars) == {f"count({P})", "count(initial@0)", "state_index"}
+
+
+def test_in_a_factored_mdp_arviz_checks_every_reward_and_every_move():
+    scopes = {"pump": ["pump", "fix"]}, {"output": ["pump"]}
+    structure = bd.FactoredStructure({"pump": 2}, {"fix": 2}, *scopes, share="none", reward_range=(0, 1))
+    rng = np.random.default_rng(0)
+    log = pd.DataFrame(rng.integers(2, size=(60, 2)), columns=["pump", "fix"])
+    posterior = bd.fit(structure, log.assign(output=rng.normal(0.2 + 0.5 * log["pump"], 0.1)))
+    ranks = az.loo_pit(posterior.to_arviz(400, groups=EVERYTHING))["outcome"]
+    assert len(ranks) == 60 + 59
+    assert stats.kstest(ranks, "uniform").pvalue > 0.01
+    drawn = az.plot_ppc_dist(posterior.to_arviz(50, groups=["posterior_predictive"]), num_samples=2)
+    assert "reward" in drawn.viz["plot"].data_vars
