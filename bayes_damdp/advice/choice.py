@@ -91,11 +91,8 @@ def recommend(posterior: Posterior, *, draws: int | None = None, seed: int = 0) 
         posterior, log, list(plans)[boldest], max(round(CHECK_SHARE * draws), FEWEST_CHECKS), seed
     )
     contradiction = _contradiction(values, usual, earned, held_out)
-    best = (
-        len(policies) - 1
-        if contradiction or (behaviour and np.quantile(gains[boldest], LOW) <= _tie(values))
-        else boldest
-    )
+    supported = np.quantile(gains[boldest], LOW) > np.quantile(gains[-1], LOW) + _tie(values)
+    best = boldest if supported and not contradiction else len(policies) - 1
     advice = Recommendation(policies[best], values[best], None, usual, earned, held_out, contradiction, exact)
     return replace(advice, gain=None if baseline is None else gains[best], keeps=policies[best] is behaviour)
 

@@ -13,6 +13,8 @@ from scipy.special import logsumexp, softmax
 import bayes_damdp as bd
 from bayes_damdp import priors
 from bayes_damdp.priors.assignment import BUILT_IN
+from bayes_damdp.priors.likelihood import RESOLUTION
+from bayes_damdp.priors.pooled.rewards import SharedRewards
 from bayes_damdp.runs.loop import play_episodes
 from bayes_damdp.structure import Observations, observe
 from tests.reference import random_log, uniform_graph
@@ -41,6 +43,7 @@ PAIRS = {
         priors.Regression(lambda at: [1, at["state"]], strength=2, scale=0.5, noise=0.5),
     ),
     "hierarchical": (priors.Hierarchical(), priors.Hierarchical()),
+    "pooled": (priors.PooledRows(), priors.PooledRewards()),
     "numpyro": (MODEL, MODEL),
 }
 
@@ -108,6 +111,8 @@ def test_a_fit_is_the_priors_own_model_weighted_by_its_likelihood(name):
         np.testing.assert_allclose(draws[:, cells].std(0), sd, rtol=0.15, atol=1e-6)
         if hasattr(prior, "log_evidence"):
             expected = logsumexp(likelihood) - np.log(len(likelihood))
+            if isinstance(prior, SharedRewards):  # its evidence is a density, even of coin flips
+                expected -= own.sum() * np.log(RESOLUTION)
             assert prior.log_evidence(statistics) == pytest.approx(expected, abs=0.2)
 
 

@@ -12,13 +12,23 @@ def totals(problem, **agents):
 
 
 def test_diamond16_as_in_the_paper():
-    regret = totals(bd.problems.named("diamond16", contexts="paper"), psgrl=bd.PSGRL(PAPER), psrl=bd.PSRL())
+    """The authors' PSGRL has 341. Given the same priors, the flat agent is level with it."""
+    problem = bd.problems.named("diamond16", contexts="paper")
+    regret = totals(problem, psgrl=bd.PSGRL(PAPER), psrl=bd.PSRL(PAPER))
     assert 280 <= regret["psgrl"] <= 410
-    assert regret["psrl"] >= 2.5 * regret["psgrl"]
+    assert regret["psrl"] == pytest.approx(regret["psgrl"], rel=0.35)
+
+
+def test_in_the_demo_both_exploring_and_the_graph_matter():
+    result = bd.runs.run_experiment("experiments/demo.yaml", episodes=300, seeds=10)
+    regret = bd.summary(result)["regret"]
+    assert 3 * regret["psgrl"] < min(regret["flat psrl"], regret["greedy"])
+    checks = bd.diagnostics.predictive_checks(bd.posterior_of(result, "psgrl"))
+    assert checks["p_value"].min() > 0.01
 
 
 def test_diamond16_with_the_defaults():
-    assert totals(bd.problems.named("diamond16"), psgrl=bd.PSGRL())["psgrl"] <= 34
+    assert totals(bd.problems.named("diamond16"), psgrl=bd.PSGRL())["psgrl"] <= 27
 
 
 def test_on_a_chain_the_graph_gives_little_advantage():

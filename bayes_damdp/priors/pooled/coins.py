@@ -1,14 +1,21 @@
 """Telling from counts, means and squares alone that a class's rewards take just two values."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayes_damdp.priors.numerics import add_at
+from bayes_damdp.priors.numerics import add_at, namespaces
 from bayes_damdp.priors.statistics import Statistics
 
 TOLERANCE = 1e-4
 """The relative error that statistics kept in float32 may have."""
+ROUNDING = 1e-7
+
+
+def variation(seen: Statistics, width: Any) -> Any:
+    """Return the squares, with 0 where rewards differ only in that some went through float32."""
+    rounding = ROUNDING * namespaces(seen)[0].minimum(abs(seen.mean), width)
+    return seen.squares * (seen.squares > seen.count * rounding**2)
 
 
 class Coins(NamedTuple):
@@ -66,7 +73,7 @@ def _tried(
     exact = np.clip(count * (seen.mean - low) / gap, -1, count + 1)
     heads = np.clip(np.round(exact), 0, count)
     rarer, variance = np.minimum(heads, count - heads), heads * (count - heads) / np.maximum(count, 1)
-    fits = np.abs(exact - heads) <= TOLERANCE * (rarer + 0.01)
+    fits = np.abs(exact - heads) <= TOLERANCE * (rarer + 0.01) + ROUNDING * count
     fits &= np.abs(seen.squares / gap**2 - variance) <= TOLERANCE * variance
     found = (add_at(owner, 1.0 * ~fits, len(values)) == 0) & (values[:, 1] > values[:, 0])
     return found, values, np.stack([count - heads, heads], 1)

@@ -30,6 +30,7 @@ from bayes_damdp.priors.draw import Draw, by_class
 from bayes_damdp.priors.gamma import log_gamma
 from bayes_damdp.priors.likelihood import RESOLUTION
 from bayes_damdp.priors.numerics import add_at, host_log_gamma, namespaces
+from bayes_damdp.priors.pooled.coins import variation
 from bayes_damdp.priors.pooled.jackpot import Jackpot, observe_rewards
 from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.structure import Observations
@@ -95,7 +96,7 @@ class ExploringRewards:
     def adapt(self, statistics: Statistics) -> "ExploringRewards":
         """Return the prior with each class's hyperparameters inferred afresh."""
         (xp, special), classes = namespaces(self, statistics), len(self.block.classes)
-        varies = statistics.squares > 0
+        varies = variation(statistics, self.high - self.low) > 0
         kinds = 1 + add_at(self.owner, 1.0 * xp.stack([(statistics.count > 1) & ~varies, varies]), classes)
         likelihood = xp.where(varies, xp.logaddexp(*self._usual_or_loud(NOISES[:, None], statistics[:3])), 0)
         joint = LOG_PRIOR[:, None] + add_at(self.owner, likelihood, classes)
@@ -105,7 +106,7 @@ class ExploringRewards:
     def update(self, statistics: Statistics) -> "ExploringRewards":
         """Compiled code keeps the hyperparameters that `adapt` last gave."""
         prior = self.adapt(statistics) if namespaces(self, statistics)[0] is np else self
-        return replace(prior, seen=statistics[:3])
+        return replace(prior, seen=(*statistics[:2], variation(statistics, self.high - self.low)))
 
     def sample(self, key: jax.Array) -> Draw:
         for_uniform, for_normal, for_gamma = jax.random.split(fast(key), 3)
@@ -143,7 +144,7 @@ class ExploringRewards:
         again = -prior._hazard_shape(prior._constant) * np.log1p(count / HAZARD_RATE) - (count - 1) * np.log(
             RESOLUTION * width
         )
-        entries = np.where((count > 1) & (statistics.squares == 0), first + again, normal)
+        entries = np.where((count > 1) & (variation(statistics, width) == 0), first + again, normal)
         joint = LOG_PRIOR[:, None] + add_at(self.owner, entries, classes)
         return float((logsumexp(joint, 0) + betaln(*prior.kinds)).sum())
 

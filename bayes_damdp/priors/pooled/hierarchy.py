@@ -1,14 +1,9 @@
-"""Dirichlet rows around shared bases: the model, its variational posterior, and draws from that.
+"""Dirichlet rows around shared bases: the model, its posterior, and draws from that.
 
 For each class, an axis and a ``strength`` are drawn from lists. Each group of rows along that axis has a
 base, over next states or over steps (see `Groups`), and a strength of its own from a list::
 
     base ~ Dirichlet(base_strength * prior)        row ~ Dirichlet(strength * base + floor / width)
-
-The rows are integrated out. Given the axis and the strength, a base's posterior is approximated by a
-Dirichlet that counts, in place of the observations, how many of them the rows are expected to have drawn
-from it: the tables of the Chinese restaurant process (MacKay and Peto, 1995; Teh and others, 2006). That is
-exact when the strength is very small or very large, and gives a lower bound on the evidence in between.
 
 Without a floor, a base over next states is expected to be like the class's other groups rather than even.
 That step is empirical Bayes. Without it, a state that every row leads to, such as the end of an episode,
@@ -24,30 +19,12 @@ import numpyro
 import numpyro.distributions as dist
 
 from bayes_damdp.priors.numerics import add_at, choose, namespaces
-from bayes_damdp.priors.pooled.groups import Groups, from_tails, places, with_tails
+from bayes_damdp.priors.pooled.groups import Groups, places, with_tails
+from bayes_damdp.priors.pooled.variational import TINY, Counts, bound, like_the_others
 
-REFINEMENTS = 4
-"""Fixed-point steps on the host. Compiled code takes none, and so counts each entry seen as one table."""
 AT_ONCE = 4_000_000
 """The most numbers in an array while several strengths are tried together."""
 NEGLIGIBLE = 1e-12
-TINY = 1e-30
-
-
-class Counts(NamedTuple):
-    """Observed entries: each line's ``row``, and along the last axis its outcomes and their counts."""
-
-    row: Any
-    outcome: Any
-    count: Any
-
-    @classmethod
-    def of(cls, matrix: Any) -> "Counts":
-        """Return a matrix's entries: all of them under JAX, and otherwise those that are not 0."""
-        if isinstance(matrix, jax.Array):
-            return cls(jnp.arange(len(matrix)), jnp.arange(matrix.shape[1])[None], 1.0 * matrix)
-        row, outcome = np.nonzero(matrix)
-        return cls(row, outcome[:, None], matrix[row, outcome, None].astype(float))
 
 
 class Fit(NamedTuple):
@@ -104,22 +81,21 @@ class Hierarchy(NamedTuple):
     def model(self) -> jax.Array:
         """Declare the NumPyro model of the rows, and return them padded to one width."""
         groups, (_, classes, axes) = jax.tree.map(jnp.asarray, self.groups), self.log_prior.shape
-        logits = np.moveaxis(self.log_prior, 1, 0).reshape(classes, -1)
-        strength, axis = jnp.divmod(
-            numpyro.sample("strength_and_axis", dist.Categorical(logits=logits).to_event(1)), axes
+        chances, numbers = (
+            np.exp(np.moveaxis(self.log_prior, 1, 0)).reshape(classes, -1),
+            np.arange(len(groups.twin)),
         )
-        numbers = jnp.arange(len(groups.twin))
-        heads = numpyro.sample("frame", dist.Bernoulli(jnp.full(len(numbers), 0.5)).to_event(1))
-        followed = numbers == jnp.where(
-            heads[jnp.minimum(numbers, groups.twin)], *_ends(numbers, groups.twin)
-        )
-        equal = jnp.zeros((len(numbers), len(self.base_strengths)))
-        evenness = jnp.asarray(self.base_strengths)[
-            numpyro.sample("base_strength", dist.Categorical(logits=equal).to_event(1))
-        ]
-        bases = numpyro.sample(
-            "bases", dist.Dirichlet(jnp.maximum(evenness[:, None] * groups.prior, TINY)).to_event(1)
-        )
+        with numpyro.plate("pooled_classes", classes):
+            strength, axis = jnp.divmod(numpyro.sample("strength_and_axis", dist.Categorical(chances)), axes)
+        with numpyro.plate("groups", len(numbers)):
+            heads = numpyro.sample("frame", dist.Bernoulli(0.5))
+            level = numpyro.sample(
+                "base_strength", dist.Categorical(logits=jnp.zeros(len(self.base_strengths)))
+            )
+            concentration = jnp.asarray(self.base_strengths)[level, None] * groups.prior
+            bases = numpyro.sample("bases", dist.Dirichlet(jnp.maximum(concentration, TINY)))
+        first, second = _ends(numbers, groups.twin)
+        followed = numbers == jnp.where(heads[first], first, second)
         bases = jnp.where(groups.axis[:, None] > 0, bases, groups.prior)
         active = followed & (groups.axis == axis[groups.group_owner])
         weights = active[groups.group] * jnp.asarray(self.strengths)[strength[groups.owner], None]
@@ -130,11 +106,11 @@ class Hierarchy(NamedTuple):
         """Return the posterior given counts, as NumPy or JAX arrays."""
         (xp, special), groups = namespaces(self, counts), self.groups
         if xp is np and not self.floor:
-            groups = groups._replace(prior=self._like_the_others(counts))
-        size = max(counts.count.size * groups.group.shape[1], groups.prior.size)
+            groups = like_the_others(groups, counts, self.base_strengths[-1])
+        size = max(counts.observed.size * groups.group.shape[1], groups.prior.size)
         batches = 1 if xp is jnp else min(-(-size * len(self.strengths) // AT_ONCE), len(self.strengths))
         parts = [
-            self._replace(groups=groups)._bound(counts, strengths)
+            bound(groups, counts, strengths, self.base_strengths, self.floor)
             for strengths in xp.array_split(self.strengths, batches)
         ]
         tables, evenness, own = map(xp.concatenate, zip(*parts, strict=True))
@@ -151,74 +127,6 @@ class Hierarchy(NamedTuple):
         evidence = special.logsumexp(joint, axis=(0, 2))
         frame = xp.where(groups.twin == xp.arange(len(groups.twin)), 1, special.expit(own - other))
         return Fit(xp.exp(joint - evidence[:, None]), frame, tables, evenness, groups.prior, evidence)
-
-    def _like_the_others(self, counts: Counts) -> np.ndarray:
-        """Return the prior with each base over next states moved to the frequencies in its class's other rows."""
-        groups, (count, columns) = self.groups, self.groups.prior.shape
-        linked = groups.group[counts.row] * columns + counts.outcome
-        own = add_at(linked, np.broadcast_to(counts.count, linked.shape), count * columns).reshape(
-            count, columns
-        )
-        whole = add_at(
-            groups.owner[counts.row, None] * columns + counts.outcome,
-            counts.count,
-            self.log_prior.shape[1] * columns,
-        )
-        others = whole.reshape(-1, columns)[groups.group_owner] - own + self.base_strengths[-1] * groups.prior
-        over_states = (groups.axis > 0) & (np.arange(count) >= len(groups.steps))
-        prior = groups.prior.copy()
-        prior[over_states] = others[over_states] / others[over_states].sum(1, keepdims=True)
-        return prior
-
-    def _bound(self, counts: Counts, strengths: Any) -> tuple[Any, Any, Any]:
-        """Return, for each strength, the tables, the evenness, and each group's bound on its log evidence."""
-        (xp, special), groups, count = namespaces(self, counts), self.groups, counts.count
-        shape, steps, learned = groups.prior.shape, len(groups.steps), groups.axis[:, None] > 0
-        group, offset = groups.group[counts.row].T, groups.offset[counts.row].T
-        strength, width = strengths[:, None, None, None], groups.width[counts.row, None]
-        at = places(shape, steps, group[..., None], offset[..., None], width, counts.outcome)
-
-        def seated(bases: Any, per_mass: Any) -> Any:
-            masses = add_at(at, per_mass, (shape[0] + 2 * steps) * shape[1])
-            return learned * bases * from_tails(masses, shape, steps)
-
-        tables = seated(groups.prior, (count > 0) / with_tails(groups.prior, steps)[at][None])
-        for refinements in reversed(range(1 + REFINEMENTS * (xp is np))):
-            evenness, bases, of_bases = self._bases(tables)
-            pseudo = xp.maximum(strength * with_tails(bases, steps)[:, at] + self.floor / width, TINY)
-            if refinements:
-                tables = seated(bases, strength * (special.digamma(pseudo + count) - special.digamma(pseudo)))
-        entries = _log_rising(pseudo, count).sum(-1)
-        rows = _log_rising(
-            strengths[:, None] + self.floor, add_at(counts.row, count.sum(-1), len(groups.owner))
-        )
-        of_rows = add_at(group, entries, shape[0]) - add_at(
-            groups.group.T, xp.stack([rows] * len(group), 1), shape[0]
-        )
-        return tables, evenness, of_rows + of_bases
-
-    def _bases(self, tables: Any) -> tuple[Any, Any, Any]:
-        """Return the evenness, the bases' geometric means where they have tables, and their evidence."""
-        (xp, special), prior, count = namespaces(self, tables), self.groups.prior, len(self.groups.prior)
-        if xp is np:  # most columns have no table
-            group, column = np.nonzero(tables.any(0))
-            used, own = tables[:, group, column, None], prior[group, column, None]
-        else:
-            group, used, own = jnp.arange(count), tables, prior
-        totals, given = tables.sum(-1), self.base_strengths[:, None]
-        each = _log_rising(xp.maximum(given[..., None] * own, TINY), used[:, None]).sum(-1)
-        joint = add_at(group, each, count) - _log_rising(given, totals[:, None]) - np.log(len(given))
-        evidence = special.logsumexp(joint, axis=1)
-        evenness = xp.exp(joint - evidence[:, None])
-        usual = xp.exp((evenness * xp.log(given)).sum(1))
-        log_base = special.digamma(xp.maximum(usual[:, group, None] * own + used, TINY))
-        log_base -= special.digamma(usual + totals)[:, group, None]
-        if xp is np:
-            bases = np.tile(prior * (self.groups.axis[:, None] <= 0), (len(tables), 1, 1))
-            bases[:, group, column] = np.exp(log_base[..., 0])
-        else:
-            bases = xp.where(self.groups.axis[:, None] > 0, jnp.exp(log_base), prior)
-        return evenness, bases, evidence - add_at(group, (used * log_base).sum(-1), count)
 
     def concentration(self, fit: Fit, visits: Any = None) -> tuple[Any, Any]:
         """Return the rows' expected prior concentration, and 1.
@@ -274,7 +182,7 @@ class Hierarchy(NamedTuple):
         if self.floor:
             rows += self.floor / width
         rows *= (rows > NEGLIGIBLE) & (outcome < width)  # a Gamma draw is quick where its shape is 0
-        rows[:, counts.row[:, None], counts.outcome] += counts.count
+        rows[:, counts.row[:, None], counts.outcome] += counts.observed
         by_step = add_at(groups.owner, 1.0 * (slot < steps), classes) / np.maximum(
             np.bincount(groups.owner, None, classes), 1
         )
@@ -292,12 +200,6 @@ class Drawn(NamedTuple):
     strength: np.ndarray
     axis: np.ndarray
     by_step: np.ndarray
-
-
-def _log_rising(start: Any, steps: Any) -> Any:
-    """Return the logarithm of start (start + 1) ... (start + steps - 1)."""
-    xp, special = namespaces(start, steps)
-    return xp.where(steps > 0, special.gammaln(start + steps) - special.gammaln(start), 0)
 
 
 def _ends(group: Any, twin: Any) -> tuple[Any, Any]:

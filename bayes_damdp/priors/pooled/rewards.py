@@ -14,12 +14,13 @@ from bayes_damdp.priors.draw import Draw, by_class, one_draw
 from bayes_damdp.priors.likelihood import RESOLUTION
 from bayes_damdp.priors.numerics import add_at
 from bayes_damdp.priors.pooled import effects
-from bayes_damdp.priors.pooled.coins import Coins
+from bayes_damdp.priors.pooled.coins import Coins, variation
 from bayes_damdp.priors.pooled.effects import Effects
 from bayes_damdp.priors.pooled.exploring import ExploringRewards
 from bayes_damdp.priors.pooled.groups import Groups
-from bayes_damdp.priors.pooled.hierarchy import Counts, Fit, Hierarchy
+from bayes_damdp.priors.pooled.hierarchy import Fit, Hierarchy
 from bayes_damdp.priors.pooled.jackpot import Jackpot, observe_rewards
+from bayes_damdp.priors.pooled.variational import Counts
 from bayes_damdp.priors.statistics import Statistics, pool
 from bayes_damdp.structure import Observations
 
@@ -112,7 +113,9 @@ class SharedRewards:
         whole = pool(statistics, owner, len(width))
         origin = np.where(whole.count > 0, whole.mean, self.ranges.mean(1))
         mean = np.where(statistics.count > 0, statistics.mean - origin[owner], 0) / width[owner]
-        seen = Statistics(1.0 * statistics.count, mean, statistics.squares / width[owner] ** 2, None)
+        seen = Statistics(
+            1.0 * statistics.count, mean, variation(statistics, width[owner]) / width[owner] ** 2, None
+        )
         ends = (self.ranges - origin[:, None]) / width[:, None]
         coins = Coins.of(owner, seen, ends)
         coin = np.where(whole.count > 0, coins.found, COIN_SHARE)

@@ -12,7 +12,8 @@ from bayes_damdp.priors.dirichlet import Dirichlet, observe_transitions
 from bayes_damdp.priors.draw import Draw, by_class, one_draw
 from bayes_damdp.priors.numerics import namespaces
 from bayes_damdp.priors.pooled.groups import Groups
-from bayes_damdp.priors.pooled.hierarchy import Counts, Fit, Hierarchy
+from bayes_damdp.priors.pooled.hierarchy import Fit, Hierarchy
+from bayes_damdp.priors.pooled.variational import Counts
 from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.structure import Observations, TableClass
 
@@ -31,7 +32,7 @@ class PooledRows(NamedTuple):
     state's labels, the base may be over steps up and down the list of labels. Or rows resemble nothing, and
     the base is even. A small strength makes rows sparse, and a large one makes them equal to their base.
 
-    ArviZ shows each class's ``transition_strength``; ``pooled_axis``, counted from 1, or 0 for none; and
+    ArviZ shows each class's ``log10_strength``; ``pooled_axis``, counted from 1, or 0 for none; and
     ``pooled_by_step``, the share of rows whose base is over steps.
 
     Parameters
@@ -100,7 +101,7 @@ class SharedRows:
         drawn = self.hierarchy.draw(self._fit, self.counts, rng, count)
         parameters = by_class(
             self.block,
-            transition_strength=drawn.strength,
+            log10_strength=np.log10(drawn.strength),
             pooled_axis=drawn.axis,
             pooled_by_step=drawn.by_step,
         )
@@ -110,8 +111,8 @@ class SharedRows:
         return float(self.update(statistics)._fit.log_evidence.sum())
 
     def log_prior(self, draw: Draw) -> np.ndarray:
-        drawn = (draw.parameters[name].values for name in ("transition_strength", "pooled_axis"))
-        return self.hierarchy.log_density(*drawn).sum(1)
+        logged, axis = (draw.parameters[name].values for name in ("log10_strength", "pooled_axis"))
+        return self.hierarchy.log_density(0.99 * 10**logged, axis).sum(1)
 
     def in_loop(self) -> "AdaptiveRows":
         unobserved = Statistics(np.zeros(self.block.size), None, None, None)
