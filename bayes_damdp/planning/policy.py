@@ -14,9 +14,13 @@ from numpy.typing import ArrayLike
 from bayes_damdp.errors import InputError
 from bayes_damdp.planning.chance import Choice, Seed, as_row, draw_outcomes, generator
 from bayes_damdp.structure import Structure, arrays
-from bayes_damdp.structure.labels import Label, digest
+from bayes_damdp.structure.display import NAMED, Described, Listing, Part
+from bayes_damdp.structure.labels import Label, digest, text
 from bayes_damdp.structure.stages import Scope
 from bayes_damdp.structure.wiring import Addresses
+
+LISTED_CASES = 10_000
+"""The longest table that is built in order to print its first rows."""
 
 
 class Rules:
@@ -82,9 +86,14 @@ class StochasticRules(Rules):
 stochastic_rules = lru_cache(maxsize=16)(StochasticRules)
 
 
+def listing(table: pd.DataFrame) -> Listing:
+    """Return a policy's table for display."""
+    return Listing(list(table), table.round({"probability": 4}).itertuples(index=False), len(table))
+
+
 @jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
-class Policy:
+@dataclass(frozen=True, eq=False, repr=False)
+class Policy(Described):
     """A policy, deterministic unless it is a `StochasticPolicy`. It is a JAX pytree with one leaf.
 
     Attributes
@@ -97,6 +106,24 @@ class Policy:
 
     choices: Any = field(repr=False)
     rules: Rules = field(metadata={"static": True}, repr=False)
+
+    def __repr__(self) -> str:
+        structure = self.rules.structure
+        return f"{type(self).__name__}({len(structure.nodes)} nodes, {len(structure.layers)} layers)"
+
+    def _contents(self) -> list[Part]:
+        if type(self.rules) not in (Rules, StochasticRules):
+            return ["It searches for each layer's actions together, so has no table: see act(layer, states)"]
+        choosing = [at for at, node in enumerate(self.rules.structure.wiring.nodes) if len(node.actions) > 1]
+        parts = [self._rule(at) for at in choosing[:NAMED]]
+        more = len(choosing) - NAMED
+        return parts + [f"... and {more:,} more with a choice: see table(node)"] * (more > 0)
+
+    def _rule(self, at: int) -> Part:
+        name = self.rules.structure.wiring.nodes[at].name
+        if (cases := self.rules.sizes[at]) > LISTED_CASES:
+            return f"The action of {text(name)!r} depends on {cases:,} cases: see table(node)"
+        return listing(self.table(name).rename(columns={"action": f"action of {text(name)}"}))
 
     @staticmethod
     def local(structure: Structure, choose: Callable[[Label, Label], Choice]) -> "Policy":
@@ -246,7 +273,7 @@ class Policy:
 
 
 @jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class StochasticPolicy(Policy):
     """A policy in which each node draws its action given its own state, independently of the others.
 

@@ -7,9 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from bayes_damdp.structure.display import Described, Part
+
 
 @dataclass(frozen=True)
-class Solution:
+class Solution(Described):
     """A policy and what is known of its quality.
 
     Attributes
@@ -36,6 +38,17 @@ class Solution:
     exact: bool
     standard_error: float
     bias: np.ndarray | None = field(default=None, repr=False)
+
+    def _contents(self) -> list[Part]:
+        horizon = getattr(self.policy, "horizon", 0)
+        unit = "a step" if horizon is None else f"over {horizon:,} steps" if horizon else "an episode"
+        verdict = f"The policy is optimal, and earns {self.value:.6g} {unit} on average."
+        if not self.exact:
+            verdict = (
+                f"The policy is approximate, and earns {self.value:.6g} ± {self.standard_error:.2g} {unit} "
+                f"in simulation. No policy earns more than {self.upper_bound:.6g} on average."
+            )
+        return [verdict, *self.policy._contents()]
 
     @classmethod
     def simulated(cls, policy: Any, value: "Estimate", bound: float, origin: float) -> "Solution":

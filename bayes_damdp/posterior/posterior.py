@@ -27,6 +27,7 @@ from bayes_damdp.posterior.transfer import NotSufficient, extended, moved, reads
 from bayes_damdp.priors import Known, Priors, Statistics
 from bayes_damdp.priors.draw import reward_distributions
 from bayes_damdp.structure import Episode, FactoredStructure, Layout, Structure, TableClass, observe
+from bayes_damdp.structure.display import Described, Part, by_class
 from bayes_damdp.structure.episodes import Rows
 from bayes_damdp.structure.kinds import AnyStructure, model_from_vector
 from bayes_damdp.structure.labels import Label
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-class Posterior:
+class Posterior(Described):
     """Priors and the statistics of everything observed, keyed by class. It never changes.
 
     Get one from `fit`, `posterior_of` or `Learner.posterior`. ``Posterior(structure, priors)`` is the
@@ -124,6 +125,18 @@ class Posterior:
         log = f"; from logs of {self.log_counts}" if self.log_counts else ""
         seen = self.statistics.count.sum()
         return f"Posterior({len(self.structure.classes)} classes, {seen:,} observations{log})"
+
+    def _contents(self) -> list[Part]:
+        def visits(table: TableClass) -> np.ndarray:
+            return self.statistics.count[self.layout.span(table.key)].reshape(-1, table.outcomes).sum(1)
+
+        listing = by_class(
+            self.structure.classes.values(),
+            prior=lambda table: type(self.priors.of(table)).__name__,
+            observations=lambda table: f"{visits(table).sum():,}",
+            rows_seen=lambda table: f"{np.count_nonzero(visits(table)):,} of {table.possible.sum():,}",
+        )
+        return [listing, 'table(node) and table(node, "reward") give the estimates.']
 
     def belief(self) -> Belief:
         """Return the form that an agent carries, which draws only contexts that can occur or have."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.structure import arrays
+from bayes_damdp.structure.display import Described, Part, by_class, shape
 from bayes_damdp.structure.labels import Label, text
 from bayes_damdp.structure.layout import TableClass
 from bayes_damdp.structure.structure import Structure
@@ -36,7 +37,7 @@ class ByClass(dict[str, Any]):
         return self[name] if name in self else default  # noqa: SIM401
 
 
-class Tables:
+class Tables(Described):
     """A checked table for each class of a structure: what a `DAMDP` and a `FactoredMDP` have in common."""
 
     drawn = False
@@ -76,6 +77,16 @@ class Tables:
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.structure!r})"
+
+    def _contents(self) -> list[Part]:
+        def means(table: TableClass) -> str:
+            if table.kind != "reward":
+                return ""
+            paid = self.rewards[table.key][tuple(map(slice, table.declared_shape))]
+            return f"{paid.min():.4g} to {paid.max():.4g}"
+
+        tables = by_class(self.structure.classes.values(), shape=shape, mean_rewards=means)
+        return [self.structure._outline(), tables]
 
     @property
     def model(self) -> Self:

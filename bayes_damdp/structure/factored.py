@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.structure.classes import Range, own_key
+from bayes_damdp.structure.display import Described, Listing, Part, by_class, listed, shape
 from bayes_damdp.structure.labels import (
     Label,
     Space,
@@ -33,7 +34,7 @@ if TYPE_CHECKING:
 _BY_NAME = ("states", "actions", "transitions", "rewards", "signals", "classes", "initial")
 
 
-class FactoredStructure:
+class FactoredStructure(Described):
     """The known part of a system that never resets: its variables, and what each table depends on.
 
     Parameters
@@ -145,6 +146,18 @@ class FactoredStructure:
             f"FactoredStructure({len(self.states)} state variables, {len(self.actions)} action variables, "
             f"{len(self.rewards)} reward terms, {len(self.classes)} classes)"
         )
+
+    def _contents(self) -> list[Part]:
+        return [self._outline(), by_class(self.classes.values(), shape=shape)]
+
+    def _outline(self) -> Listing:
+        roles = {"state": self.states, "action": self.actions, "reward": self.rewards}
+        rows = (
+            (name, role, listed(self.variables.get(name, ())), listed(self._scopes.get(name, ())))
+            for role, names in roles.items()
+            for name in names
+        )
+        return Listing(["name", "role", "values", "depends on"], rows, sum(map(len, roles.values())))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, FactoredStructure) and self.fingerprint == other.fingerprint

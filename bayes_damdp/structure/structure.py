@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.structure.classes import Range, find_classes, own_key, reward_key, transition_key
+from bayes_damdp.structure.display import Described, Listing, Part, by_class, listed, shape
 from bayes_damdp.structure.endings import Endings
 from bayes_damdp.structure.labels import Label, Space, counted, digest, from_json, text, to_json
 from bayes_damdp.structure.layout import Layout
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from bayes_damdp.structure.damdp import DAMDP
 
 
-class Structure:
+class Structure(Described):
     """The known part of a problem: a DAG, its spaces, and its classes of shared tables.
 
     Parameters
@@ -83,6 +84,17 @@ class Structure:
 
     def __repr__(self) -> str:
         return f"Structure({len(self.nodes)} nodes, {len(self.layers)} layers, {len(self.classes)} classes)"
+
+    def _contents(self) -> list[Part]:
+        return [self._outline(), by_class(self.classes.values(), shape=shape)]
+
+    def _outline(self) -> Listing:
+        headings = ["node", "layer", "parents", "states", "actions", *["terminal"] * bool(self.endings)]
+        rows = (
+            (name, n.layer, *map(listed, (self.parents[name], n.declared, n.actions, list(n.terminal))))
+            for name, n in self.nodes.items()
+        )
+        return Listing(headings, (row[: len(headings)] for row in rows), len(self.nodes))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Structure) and self.fingerprint == other.fingerprint

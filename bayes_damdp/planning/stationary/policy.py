@@ -16,9 +16,11 @@ from numpy.typing import ArrayLike
 from bayes_damdp.errors import InputError
 from bayes_damdp.planning.chance import Choice, Seed, as_row, draw_outcomes, generator
 from bayes_damdp.planning.keys import as_key, fast
+from bayes_damdp.planning.policy import LISTED_CASES, listing
 from bayes_damdp.planning.stationary.basis import basis
 from bayes_damdp.planning.stationary.dynamics import join, split
 from bayes_damdp.structure import FactoredStructure, arrays
+from bayes_damdp.structure.display import Described, Part, listed
 from bayes_damdp.structure.labels import Label, by_name, text
 from bayes_damdp.structure.nodes import MAX_TABLE_CELLS
 
@@ -28,8 +30,8 @@ BLOCK = 4096
 """States to decide in at a time."""
 
 
-@dataclass(frozen=True, eq=False)
-class FactoredPolicy:
+@dataclass(frozen=True, eq=False, repr=False)
+class FactoredPolicy(Described):
     """A policy for a factored MDP. It is a JAX pytree.
 
     Attributes
@@ -40,6 +42,16 @@ class FactoredPolicy:
 
     structure: FactoredStructure = field(metadata={"static": True}, repr=False)
     horizon: int | None = field(metadata={"static": True})
+
+    def __repr__(self) -> str:
+        states, actions = (listed(list(names)) for names in (self.structure.states, self.structure.actions))
+        length = f"{self.horizon:,} steps" if self.horizon else "ever"
+        return f"{type(self).__name__}({actions} given {states}; for {length})"
+
+    def _contents(self) -> list[Part]:
+        if self.rows > LISTED_CASES:
+            return ["It has too many cases to print: act(step, states) gives its actions."]
+        return [listing(self.table())]
 
     @staticmethod
     def from_function(
@@ -159,7 +171,7 @@ class FactoredPolicy:
 
 
 @jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class TablePolicy(FactoredPolicy):
     """A joint action for each step (one, without a horizon) and each joint state."""
 
@@ -171,7 +183,7 @@ class TablePolicy(FactoredPolicy):
 
 
 @jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class StochasticTablePolicy(FactoredPolicy):
     """The probability of each joint action in each joint state, the same at every step.
 
@@ -202,7 +214,7 @@ class StochasticTablePolicy(FactoredPolicy):
 
 
 @jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class GreedyPolicy(FactoredPolicy):
     """The best action by one step of look-ahead in ``model``, to a value with ``weights`` on a `Basis`."""
 
