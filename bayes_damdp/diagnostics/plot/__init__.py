@@ -15,6 +15,7 @@ from bayes_damdp.diagnostics.plot.grids import sweep
 from bayes_damdp.diagnostics.plot.learning import concentration, regret
 from bayes_damdp.diagnostics.plot.network import graph, policy
 from bayes_damdp.diagnostics.plot.owed import regret_by_class
+from bayes_damdp.diagnostics.plot.tables import transitions
 from bayes_damdp.diagnostics.plot.theory import coverage, intervals, regret_growth
 
 __all__ = [
@@ -35,4 +36,5 @@ __all__ = [
     "regret_growth",
     "sharing",
     "sweep",
+    "transitions",
 ]
