@@ -136,8 +136,7 @@ def fit(
             seed=seed,
             progress=progress,
         )
-    if result.warning:
-        typer.echo(result.warning)
+    typer.echo("\n".join(filter(None, (result.usage, result.northing, result.warning))))
     _finish(result, farm, folder)
 
 

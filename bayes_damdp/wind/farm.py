@@ -143,6 +143,13 @@ class Farm:
         vars(farm)["curves"] = self.curves
         return farm
 
+    def turned(self, degrees: float) -> "Farm":
+        """Return the farm turned clockwise about its centre, as it is to vanes that read so much too high."""
+        angle, centre = np.radians(degrees), self.positions.mean(0)
+        turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
+        places = zip(self.turbines, ((self.positions - centre) @ turn + centre).tolist(), strict=True)
+        return self.with_turbines([turbine._replace(x=x, y=y) for turbine, (x, y) in places])
+
     def by_type(self, method: Any, values: np.ndarray) -> np.ndarray:
         """Apply a method of `PowerCurve` to an array that ends in the turbines' axis."""
         result = np.zeros(values.shape)

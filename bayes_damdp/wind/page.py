@@ -52,6 +52,7 @@ def _write(result: Learned | Fitted, folder: Path, title: str) -> None:
     else:
         sections.append(_data(result))
         lead = f"Fitted to operating data. The gains are predictions, not measurements. {result.warning}"
+        lead = f"{lead.strip()} {result.northing}"
     write_page(folder, title, lead, sections)
 
 
@@ -110,6 +111,7 @@ def _farm(table: YawTable, at: int) -> Section:
         "The farm",
         f"{np.count_nonzero(yaws)} of {farm.online.sum()} running turbines yaw{where}.",
         "An arrow joins each turbine to the one whose wake is strongest there. Rotors are not to scale. "
+        "North is that of the table's directions. "
         "Yaw has FLORIS's sign: positive is anticlockwise from the wind, seen from above.",
         plot_farm(farm, Wind(*table.winds[at]), yaws),
     )

@@ -13,11 +13,13 @@ from bayes_damdp.wind.farm import Farm
 from bayes_damdp.wind.features import batches
 from bayes_damdp.wind.headings import refuse_near_misses
 from bayes_damdp.wind.loading import MAX_YAW
+from bayes_damdp.wind.north import Stretch, find_offsets
 from bayes_damdp.wind.residuals import STOPPED
 from bayes_damdp.wind.wakes import find_wakes
 from bayes_damdp.wind.winds import Wind, as_winds
 
 SIGNALS = "pow", "ws", "wd", "ti", "yaw", "is_operation_normal"
+MAIN_REASONS = 3
 RESOLUTION = np.array([1, 0.25, 0.005])
 """Winds are rounded to this, and yaws to a degree, so that FLORIS solves equal rows once."""
 
@@ -36,6 +38,18 @@ class Records(NamedTuple):
     yaw_variation: float
 
 
+class _Readings(NamedTuple):
+    """What is known of a table before the layout says which turbines are waked."""
+
+    table: Table
+    powers: np.ndarray
+    speeds: np.ndarray
+    yaws: np.ndarray
+    faults: dict[str, np.ndarray]
+    directions: np.ndarray
+    turbulence: float
+
+
 def read_records(farm: Farm, data: Any, turbulence: float = 0.06) -> Records:
     """Read a table with a row per period, and columns numbered from 000 in the order of the farm's turbines.
 
@@ -51,13 +65,68 @@ def read_records(farm: Farm, data: Any, turbulence: float = 0.06) -> Records:
 
     A turbine that has a gap, has stopped, is flagged or makes less than its own ``ws`` implies casts a wake
     that is not known. Its power is left out, and so is that of every turbine that the wake can reach.
+    The directions are taken as logged; `fit` also checks them against the wakes.
     """
+    return _select(farm, _readings(farm, data, turbulence))
+
+
+def northed_records(
+    farm: Farm, data: Any, turbulence: float, direction_sd: float
+) -> tuple[Farm, Records, tuple[Stretch, ...]]:
+    """Return `read_records` in the directions as last logged, with the farm turned to match."""
+    readings = _readings(farm, data, turbulence)
+    records, table = _select(farm, readings), readings.table
+    if farm.online.sum() < 2:
+        return farm, records, ()
+    order = _in_order(table)
+    order = order[(np.isfinite(readings.directions) & ~_repeated(table))[order]]
+    winds = np.column_stack(
+        [readings.directions, np.full((len(table), 2), np.median(records.winds[:, 1:], 0))]
+    )
+    powers = np.where(np.any(list(readings.faults.values()), 0), np.nan, readings.powers)
+    try:
+        found = find_offsets(farm, winds[order], readings.yaws[order], powers[order], direction_sd)
+    except InputError as error:
+        raise InputError(f"{table.source}: {error}. {usage(records.counts)}") from error
+    starts = np.flatnonzero(np.diff(np.nan_to_num(found, nan=999), prepend=np.inf))
+    times = table.texts("time") if "time" in table else [""] * len(table)
+    north = tuple(
+        Stretch(times[row] or table.place(table.frame.index[row]), int(count), float(offset))
+        for row, count, offset in zip(
+            order[starts], np.diff(starts, append=len(found)), found[starts], strict=True
+        )
+    )
+    if found.any():
+        turns, farm = np.zeros(len(table)), farm.turned(found[-1])
+        turns[order] = found[-1] - found
+        faults = readings.faults | {"north not settled": np.isnan(turns)[:, None] & farm.online}
+        directions = (readings.directions + turns) % 360
+        records = _select(farm, readings._replace(directions=directions, faults=faults))
+    return farm, records, north
+
+
+def usage(counts: dict[str, int]) -> str:
+    """Return how many readings were usable, and the main reasons for the rest."""
+    reasons = sorted(((n, why) for why, n in counts.items() if n and why != "usable"), reverse=True)
+    main = [f"{count:,} {reason}" for count, reason in reasons[:MAIN_REASONS]]
+    main += [f"{sum(count for count, _ in reasons[MAIN_REASONS:]):,} other"] * (len(reasons) > MAIN_REASONS)
+    left_out = f" Left out: {'; '.join(main)}." if main else ""
+    return f"{counts['usable']:,} of {sum(counts.values()):,} turbine readings are usable.{left_out}"
+
+
+def _readings(farm: Farm, data: Any, turbulence: float) -> _Readings:
     turbulence = as_winds(Wind(0, 8, turbulence))[0, 2]
     table = _read(farm, data)
     powers, speeds, yaws, faults = _turbines(farm, table)
     faulty = np.any(list(faults.values()), 0) & farm.online
     directions = _directions(table, np.where(faulty | ~farm.online, np.nan, _signal(table, "wd", len(farm))))
     _check_offsets(table, _signal(table, "yaw", len(farm)), directions)
+    return _Readings(table, powers, speeds, yaws, faults, directions, turbulence)
+
+
+def _select(farm: Farm, readings: _Readings) -> Records:
+    table, powers, speeds, yaws, faults, directions, turbulence = readings
+    faulty = np.any(list(faults.values()), 0) & farm.online
     free, shadowed, waking = np.zeros((3, *faulty.shape), bool)
     for rows in batches(np.arange(len(table)), len(farm)):
         wakes = find_wakes(farm, np.nan_to_num(directions[rows]).round())

@@ -387,10 +387,16 @@ def test_the_commands_keep_to_the_limits_and_say_what_the_data_lack(tmp_path, mo
     with pytest.raises(bd.InputError, match="--speed: cannot read '6:9'"):
         run("learn farm.csv --direction 0 --speed 6:9")
 
-    log.drop(columns=log.filter(like="yaw").columns).to_csv("data.csv", index=False)
-    assert "prior alone" in run("fit farm.csv data.csv --offline d --yaw-step 12 --out fitted")
-    assert "prior alone" in (tmp_path / "fitted/report.html").read_text()
-    assert pd.read_csv("fitted/yaw_table.csv").iloc[:, :2].to_numpy().tolist() == [[0, 8]]
+    farm = wind.load_farm("farm.csv", offline="d")
+    data = operating_data(farm.with_turbines(farm.turbines[:3]), 60, yawed=False)[0].filter(regex="pow|ws|wd")
+    data = data.assign(**(data.filter(like="wd") + 40) % 360)
+    data.loc[:3, "pow_002"] = 0
+    data.to_csv("data.csv", index=False)
+    said = run("fit farm.csv data.csv --offline d --yaw-step 12 --out fitted")
+    assert "176 of 180 turbine readings are usable. Left out: 4 stopped." in said
+    assert all(words in said for words in ("+40 degrees from line 2", "any gain is the model's own"))
+    assert "not measured" in (tmp_path / "fitted/report.html").read_text()
+    assert pd.read_csv("fitted/yaw_table.csv")["wind_direction"].median() == pytest.approx(40, abs=5)
     assert "4 turbines" in CliRunner().invoke(app, ["inspect", "fitted/posterior.nc"]).output
     log[:5].to_csv("data.csv", index=False)
     with pytest.raises(bd.InputError, match="other settings or files"):
