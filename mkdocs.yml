@@ -20,10 +20,11 @@ plugins:
             show_bases: false
 nav:
   - index.md
+  - concepts.md
   - quickstart.md
   - Problems: [declaring.md, problem-files.md, large-graphs.md, factored.md]
-  - Learning: [logs.md, own-loop.md, factored-learning.md]
-  - Priors and checks: [swapping-a-prior.md, writing-a-prior.md, reading-the-report.md]
+  - Learning: [logs.md, recommending.md, own-loop.md, factored-learning.md]
+  - Priors and checks: [default-priors.md, swapping-a-prior.md, writing-a-prior.md, reading-the-report.md]
   - Experiments: [experiments.md, own-agent.md]
   - Applications: [supply-chain.md, wind.md]
   - Look-up: [command-line.md, storage.md, reference.md, performance.md]

@@ -11,7 +11,7 @@ priors:
     reward: {type: Categorical, values: [0, 1]}
 agents:
   psgrl: {priors: uniform}
-  psrl: {}
+  psrl: {priors: uniform}
 grid:
   problem: [grid1x3, grid2x3, grid3x3, grid4x3, grid5x3]
 episodes: 1000

@@ -8,8 +8,7 @@ priors:
     reward: {type: Categorical, values: [0, 1, 2]}
 agents:
   psgrl: {priors: paper}
-  psrl: {}
-  psrl-paper-priors: {type: psrl, priors: paper}
+  psrl: {priors: paper}
 grid:
   problem: [chain, diamond9, diamond16]
 episodes: 1000

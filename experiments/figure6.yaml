@@ -8,8 +8,7 @@ priors:
     reward: {type: Categorical, values: [0, 1, 2]}
 agents:
   psgrl: {priors: paper}
-  psrl: {}
-  psrl-paper-priors: {type: psrl, priors: paper}
+  psrl: {priors: paper}
 grid:
   problem: [chain, grid3x1, grid3x2, grid3x3]
 episodes: 1000

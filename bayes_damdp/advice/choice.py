@@ -1,6 +1,7 @@
 """`recommend`: choosing among cautious policies, and checking the choice against the log."""
 
 from dataclasses import replace
+from statistics import median_low
 from typing import Any
 
 import numpy as np
@@ -98,11 +99,11 @@ def recommend(posterior: Posterior, *, draws: int | None = None, seed: int = 0) 
 
 
 def _distinct(plans: dict[float, Solution]) -> dict[float, Solution]:
-    """Drop each plan whose policy is the same as that of a higher price."""
-    listed = {
-        np.asarray(getattr(one.policy, "choices", price)).tobytes(): price for price, one in plans.items()
-    }
-    return {price: plans[price] for price in sorted(listed.values())}
+    """Keep one plan of each policy: that at the middle of the prices that give it."""
+    prices: dict[bytes, list[float]] = {}
+    for price, solution in plans.items():
+        prices.setdefault(np.asarray(getattr(solution.policy, "choices", price)).tobytes(), []).append(price)
+    return {price: plans[price] for price in sorted(map(median_low, prices.values()))}
 
 
 def _safest(draws: list[np.ndarray]) -> int:

@@ -242,7 +242,7 @@ def decide_layer(steps: SearchSteps, scores: jax.Array, layer: Any, cells: jax.A
 
 
 @jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class SearchPolicy(Policy):
     """A policy that searches for each layer's joint action. Its ``choices`` are the tables' scores."""
 
