@@ -14,7 +14,7 @@ test: docs
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	@# Each worker has one core, and BLAS's threads would spin against the other's.
-	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist loadfile
+	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -q -n 2 --dist worksteal
 
 docs: $(INSTALLED)
 	$(BIN)/mkdocs build

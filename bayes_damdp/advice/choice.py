@@ -30,10 +30,9 @@ ERRORS = 2
 def recommend(posterior: Posterior, *, draws: int | None = None, seed: int = 0) -> Recommendation:
     """Return a policy that departs from the logged behaviour only as far as the posterior supports.
 
-    The candidates run from the best policy of the mean model to the log's commonest actions, by charging more
-    and more for actions that were seldom tried. The one chosen has the highest 5% quantile of gain, and the
-    logged behaviour itself competes, with a gain of 0. Without a log, it has the highest 5% quantile of
-    value.
+    The candidates run from the log's commonest actions to the best policy of the mean model, by charging less
+    and less for actions that were seldom tried. A bolder one is taken only if it is better with probability
+    95%, and the last one taken must beat the logged behaviour in the same way.
 
     The posterior is then checked twice: against what the log earned, and by choosing a policy on half of the
     log and valuing it on the other half. If either contradicts it, no gain is claimed.
@@ -82,12 +81,12 @@ def recommend(posterior: Posterior, *, draws: int | None = None, seed: int = 0) 
     values = evaluate_many(posterior, policies, draws, seed)
     exact = all(solution.exact for solution in plans.values())
     if log is None:
-        best = _safest(values)
+        best = _boldest_supported(values)
         return Recommendation(policies[best], values[best], exact=exact)
     earned, usual = log.earned(_known_rewards(posterior, caution)), values[-1] if behaviour else None
     baseline = _baseline(usual, earned, draws, seed)
     gains = values if baseline is None else [value - baseline for value in values]
-    boldest = _safest(gains[: len(plans)])
+    boldest = _boldest_supported(values[: len(plans)])
     held_out = hold_out(
         posterior, log, list(plans)[boldest], max(round(CHECK_SHARE * draws), FEWEST_CHECKS), seed
     )
@@ -106,9 +105,13 @@ def _distinct(plans: dict[float, Solution]) -> dict[float, Solution]:
     return {price: plans[price] for price in sorted(map(median_low, prices.values()))}
 
 
-def _safest(draws: list[np.ndarray]) -> int:
-    """Return the position of the highest low quantile; among equals, that of the most cautious."""
-    return len(draws) - 1 - int(np.argmax(np.quantile(np.asarray(draws), LOW, 1)[::-1]))
+def _boldest_supported(values: list[np.ndarray]) -> int:
+    """From the last, most cautious policy, move to each bolder one that is better with probability 95%."""
+    held = len(values) - 1
+    for bolder in reversed(range(held)):
+        if np.quantile(np.asarray(values[bolder] - values[held]), LOW) > _tie(values):
+            held = bolder
+    return held
 
 
 def _tie(values: list[np.ndarray]) -> float:

@@ -88,7 +88,7 @@ class Recommendation:
             )
             return f"{witness} contradicts the posterior, so no gain is claimed: check priors and structure."
         if self.gain is None:
-            return "There is no log to compare with, so this is the policy that is best in an unlucky case."
+            return "There is no log to compare with, so this policy keeps near to what was observed."
         if not self.improves:
             return "The log cannot tell that any policy is better than what was done: carry on, or try more."
         least = 1 / len(self.gain)

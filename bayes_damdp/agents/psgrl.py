@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import jax
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.planning import Policy
+from bayes_damdp.planning import Policy, plans_exactly
 from bayes_damdp.planning.solve import best_policy
 from bayes_damdp.posterior import Belief, Posterior, starting_from
 from bayes_damdp.priors import Priors
@@ -29,6 +29,12 @@ class Bayesian:
     @staticmethod
     def update(state: Belief, episode: Episode) -> Belief:
         return state.observe(episode)
+
+    @staticmethod
+    def approximation(state: Belief) -> str | None:
+        return (
+            None if plans_exactly(state.structure) else "models are planned in one bounded pass, not exactly"
+        )
 
     @staticmethod
     def belief(state: Belief) -> Belief:

@@ -17,7 +17,7 @@ import bayes_damdp as bd
 from experiments.benchmarks import cases
 
 UNPOOLED = bd.Priors(bd.priors.Dirichlet(), bd.priors.NormalInverseGamma())
-FIRST_SEED = 100
+FIRST_SEED = 200
 """The priors were tuned on other seeds than these."""
 
 

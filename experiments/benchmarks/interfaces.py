@@ -92,6 +92,7 @@ def graphs(nodes: int) -> None:
     log = call("runs.log_of", result, "psgrl")
     posterior = call("fit, 200 episodes", structure, log)
     call("logged_policy", structure, log)
+    call("recommend", bd.fit(structure, log))
     linear = bd.priors.Regression(lambda at: [1, at["state"], at["action"]])
     for prior in linear, bd.priors.Hierarchical():
         name = f"Posterior.with_priors and mean, {type(prior).__name__}"

@@ -37,13 +37,14 @@ def test_regret_is_what_the_rewards_fall_short_by(result):
 
 
 @pytest.mark.parametrize(("factor", "shift"), [(1024, 0), (1e-4, 0), (37, -500)])
-def test_the_unit_of_reward_changes_no_decision(result, factor, shift):
+def test_the_unit_of_reward_changes_no_decision(factor, shift):
     rewards = {key: table * factor + shift for key, table in MDP.rewards.items()}
     rescaled = bd.DAMDP(
         chain(reward_range=(shift, factor + shift)), MDP.transitions, rewards, reward_noise=0.1 * factor
     )
-    regret = bd.run(rescaled, {"psgrl": bd.PSGRL()}, episodes=200, seeds=4)["regret"][0] / factor
-    np.testing.assert_allclose(regret, result["regret"][0, :, :200], atol=1e-5)
+    agents = {"named": bd.PSGRL(PRIORS), "default": bd.PSGRL()}
+    regret, plain = (bd.run(one, agents, episodes=200, seeds=4)["regret"] for one in (rescaled, MDP))
+    np.testing.assert_allclose(regret / factor, plain, atol=1e-5)
 
 
 def test_concentration_is_that_of_the_recovered_posterior(result):

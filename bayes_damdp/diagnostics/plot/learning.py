@@ -62,7 +62,7 @@ def _curves(axes: Axes, curves: xr.DataArray, styles: Mapping[str, dict[str, Any
     time = curves[curves.dims[-1]]
     for agent, trials in zip(curves["agent"].values, curves, strict=True):
         mean, sd = trials.mean("seed"), trials.std("seed", ddof=min(1, trials.sizes["seed"] - 1))
-        low = np.maximum(mean - sd, 0) if trials.min() >= 0 else mean - sd
+        low = np.maximum(mean - sd, trials.min("seed"))  # a skewed spread would reach below every trial
         axes.plot(time, mean, **styles[agent])
         axes.fill_between(time, low, mean + sd, color=styles[agent]["color"], alpha=0.2, linewidth=0)
     axes.set(xlabel=time.name, ylabel=f"cumulative {curves.name}")

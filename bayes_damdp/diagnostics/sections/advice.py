@@ -6,8 +6,8 @@ from bayes_damdp.advice import Recommendation
 from bayes_damdp.diagnostics.page import Content
 
 METHOD = (
-    "Candidates run from the best policy of the mean model to what the log did most often. The one "
-    "recommended has the highest 5% quantile of gain, and the logged behaviour competes with a gain of 0. "
+    "Candidates run from what the log did most often to the best policy of the mean model. A bolder one "
+    "is taken only if it is better with probability 95%, and the last must so beat the logged behaviour. "
     "The intervals assume that the structure is right, and that nothing outside the log drove both the "
     "actions and their outcomes."
 )
