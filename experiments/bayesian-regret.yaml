@@ -9,9 +9,10 @@ priors:
   uniform:
     transition: {type: Dirichlet, concentration: 1}
     reward: {type: Categorical, values: [0, 1]}
+  unpooled: {transition: Dirichlet, reward: NormalInverseGamma}
 agents:
   psgrl: {priors: uniform}
-  psrl: {priors: uniform}
+  psrl: {priors: unpooled}
 grid:
   problem: [grid1x3, grid2x3, grid3x3, grid4x3, grid5x3]
 episodes: 1000

@@ -115,6 +115,7 @@ def test_a_wide_graph_is_learned_and_its_regret_says_what_it_is():
     mdp = random_problem(lattice(10, 3))
     result = bd.run(mdp, {"psgrl": bd.PSGRL(), "random": bd.Random()}, episodes=300, seeds=2)
     assert "bounded plan" in result.attrs["regret_kind"]
+    assert "one bounded pass" in result.attrs["approximations"]
     late = result["regret"][..., -100:].mean(["seed", "episode"])
     assert abs(late.sel(agent="psgrl")) < 0.15 * late.sel(agent="random")
     shortfall = (result["optimal_value"] - result["reward"]).sel(agent="random")
