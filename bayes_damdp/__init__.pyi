@@ -4,12 +4,12 @@ from .agents import PSGRL, PSRL, Agent, Learner, Optimistic, PosteriorMean, Rand
 from .agents.factored import DORL, UCRL2, FactoredPSRL, FactoredRmax, FactoredSCAL, FlatPSRL
 from .diagnostics import plot, report, summary
 from .errors import InputError
+from .model import DAMDP, Episode, FactoredMDP, FactoredStructure, Structure
 from .planning import Policy, Solution, evaluate, plan
 from .planning.stationary import FactoredPolicy, bias_span, diameter, factored_span
 from .posterior import Belief, Posterior, fit, load_posterior
 from .priors import Priors
 from .runs import load_result, posterior_of, run, save_result
-from .structure import DAMDP, Episode, FactoredMDP, FactoredStructure, Structure
 
 __all__ = [
     "DAMDP",

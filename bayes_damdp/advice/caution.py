@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from bayes_damdp.model import DAMDP, FactoredMDP, FactoredStructure
 from bayes_damdp.planning import Solution, plan
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors import Categorical, Dirichlet, Normal, NormalInverseGamma
-from bayes_damdp.structure import DAMDP, FactoredMDP, FactoredStructure
 
 PRICES = (0, 1 / 16, 1 / 4, 1, 4, 16, 256)
 """In standard deviations of a reward."""
@@ -31,7 +31,7 @@ class Caution:
 
     def __init__(self, posterior: Posterior, visits: np.ndarray) -> None:
         self.model, structure = posterior.mean(), posterior.structure
-        counts = posterior.statistics.count[posterior.scheme.placement]
+        counts = posterior.statistics.count[posterior.prior_layout.placement]
         counts[: structure.layout.rewards] = visits
         self.unit = _spread(posterior, self.model.vector[: len(visits)], visits)
         self.counts = {key: structure.layout.table(counts, key) for key in structure.classes}
@@ -75,7 +75,7 @@ class Caution:
 def _spread(posterior: Posterior, means: np.ndarray, visits: np.ndarray) -> float:
     """Return the standard deviation of the rewards met and terminal payoffs; or else a range's width."""
     weights = visits + posterior.structure.layout.fixed[: len(visits)]
-    squares = posterior.statistics.squares[posterior.scheme.placement[: len(visits)]].sum()
+    squares = posterior.statistics.squares[posterior.prior_layout.placement[: len(visits)]].sum()
     if weights.any():
         squares += weights @ (means - np.average(means, weights=weights)) ** 2
     widths = [high - low for low, high in posterior.structure.reward_range.values()]

@@ -11,13 +11,13 @@ from bayes_damdp.advice.held_out import HeldOut, hold_out
 from bayes_damdp.advice.logged import Logged
 from bayes_damdp.advice.recommendation import LOW, Recommendation
 from bayes_damdp.errors import InputError
+from bayes_damdp.model import arrays
 from bayes_damdp.planning import Solution, plans_exactly
-from bayes_damdp.planning.evaluation import evaluate_many
+from bayes_damdp.planning.finite.evaluation import evaluate_many
 from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import generator
 from bayes_damdp.priors import Known
-from bayes_damdp.structure import arrays
 
 MOST_DRAWS, FEWEST_DRAWS, DRAWN_ENTRIES = 500, 40, 200_000_000
 CHECK_SHARE = 0.25
@@ -71,7 +71,7 @@ def recommend(posterior: Posterior, *, draws: int | None = None, seed: int = 0) 
     if any(getattr(posterior.priors.of(table), "explore", False) for table in structure.classes.values()):
         posterior = posterior.with_priors(posterior.priors.exploring(False))
     log = None if rows is None else Logged(structure, rows)
-    paid = posterior.statistics.count[posterior.scheme.placement[: structure.layout.rewards]]
+    paid = posterior.statistics.count[posterior.prior_layout.placement[: structure.layout.rewards]]
     caution = Caution(posterior, paid if log is None else log.visits())
     plans = _distinct(
         {price: caution.plan(price) for price in (PRICES if plans_exactly(structure) else FEW_PRICES)}

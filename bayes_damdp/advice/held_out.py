@@ -8,14 +8,14 @@ import numpy as np
 
 from bayes_damdp.advice.caution import Caution
 from bayes_damdp.advice.logged import Logged
+from bayes_damdp.model import Observations
+from bayes_damdp.model.kinds import AnyStructure, model_from_vector
 from bayes_damdp.planning import evaluate
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import draw_blocks, generator
 from bayes_damdp.posterior.predictive import Models
 from bayes_damdp.priors import Known, Priors
 from bayes_damdp.priors.statistics import accumulate
-from bayes_damdp.structure import Observations
-from bayes_damdp.structure.kinds import AnyStructure, model_from_vector
 
 FEWEST_BATCHES = 8
 
@@ -54,7 +54,9 @@ def hold_out(posterior: Posterior, log: Logged, price: float, draws: int, seed: 
 
 
 def _after(prior: Posterior, seen: Observations) -> Posterior:
-    return prior.with_statistics(accumulate(prior.statistics, prior.scheme.place(seen), prior.scheme.values))
+    return prior.with_statistics(
+        accumulate(prior.statistics, prior.prior_layout.place(seen), prior.prior_layout.values)
+    )
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ class _Averages:
         """Return drawn models, each followed by the averages that as many visits to it would have given."""
         belief, rng = self.posterior.whole, generator(seed)
         models = Models(belief, draw_blocks(belief, draws, rng))
-        truths = belief.scheme.assemble([drawn.cells.T for drawn in models.drawn]).T
+        truths = belief.prior_layout.assemble([drawn.cells.T for drawn in models.drawn]).T
         pairs = np.stack([truths, np.broadcast_to(self._mean, truths.shape)], 1)
         for key, (rows, visits) in self._visited.items():
             true = self._rows(truths, key)[:, rows]

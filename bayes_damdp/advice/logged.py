@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from bayes_damdp.data import Columns, LogSource, parse_log
+from bayes_damdp.data.records import Records
 from bayes_damdp.errors import InputError
+from bayes_damdp.model import Episode, Observations, Steps, observe
+from bayes_damdp.model.episodes import Rows
+from bayes_damdp.model.kinds import AnyStructure
 from bayes_damdp.planning import Policy
-from bayes_damdp.planning.policy import local_rules
+from bayes_damdp.planning.finite.policy import local_rules
 from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.planning.stationary.policy import MAX_TABLE_ROWS, FactoredPolicy, TablePolicy
-from bayes_damdp.posterior.logs import Columns, LogSource, parse_log
-from bayes_damdp.posterior.logs.records import Records
-from bayes_damdp.structure import Episode, Observations, Steps, observe
-from bayes_damdp.structure.episodes import Rows
-from bayes_damdp.structure.kinds import AnyStructure
 
 ENOUGH_UNITS = 10
 """With fewer trajectories than this, a factored log is cut into batches of steps instead."""

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_damdp.model import Layout, Structure
 from bayes_damdp.priors import Block, Statistics
-from bayes_damdp.structure import Layout, Structure
 
 LARGEST_EXPONENT = 80.0
 """The most e-folds that float32 holds."""

@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.agents.psgrl import PSGRL
+from bayes_damdp.model import Episode, Structure
+from bayes_damdp.model import reachable as reach
+from bayes_damdp.model.flat import FlatStructure
 from bayes_damdp.planning import Policy
-from bayes_damdp.planning.policy import Rules
+from bayes_damdp.planning.finite.policy import Rules
 from bayes_damdp.posterior import Belief, Posterior
 from bayes_damdp.priors import Priors
-from bayes_damdp.structure import Episode, Structure
-from bayes_damdp.structure import reachable as reach
-from bayes_damdp.structure.flat import FlatStructure
 
 
 @dataclass(frozen=True)

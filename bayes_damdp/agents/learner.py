@@ -10,21 +10,21 @@ import numpy as np
 from bayes_damdp.agents import saved
 from bayes_damdp.agents.approximation import approximation_of
 from bayes_damdp.agents.factored import FactoredLearner
-from bayes_damdp.agents.precision import double_from, widened
 from bayes_damdp.agents.protocol import Agent, check_agent, posterior_in, with_planning
 from bayes_damdp.agents.psgrl import PSGRL
 from bayes_damdp.agents.refitting import after_pause, pause_times
 from bayes_damdp.agents.screen import RewardScreen, Screen, bounded
+from bayes_damdp.environments.precision import double_from, widened
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.text import PathLike
+from bayes_damdp.keys import agent_key, as_key, resume_key
+from bayes_damdp.model import Episode, FactoredStructure, Structure, arrays
+from bayes_damdp.model.episodes import completed
+from bayes_damdp.model.labels import Label, declared
+from bayes_damdp.model.nodes import Node
 from bayes_damdp.planning import Policy, StochasticPolicy
-from bayes_damdp.planning.keys import agent_key, as_key, resume_key
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors import Priors
-from bayes_damdp.structure import Episode, FactoredStructure, Structure, arrays
-from bayes_damdp.structure.episodes import completed
-from bayes_damdp.structure.labels import Label, declared
-from bayes_damdp.structure.nodes import Node
 
 
 class Learner:

@@ -10,9 +10,10 @@ import numpy as np
 from bayes_damdp.agents.confidence import Sizes, class_sizes, reward_width, rewards_seen, transition_width
 from bayes_damdp.agents.tally import Tally
 from bayes_damdp.errors import InputError
-from bayes_damdp.planning import Policy, kernels
-from bayes_damdp.planning.exact import planner
-from bayes_damdp.structure import Episode, Layout, Structure, arrays
+from bayes_damdp.model import Episode, Layout, Structure, arrays
+from bayes_damdp.planning import Policy
+from bayes_damdp.planning.finite.exact import planner
+from bayes_damdp.planning.recorded import kernels
 
 
 class ConfidenceSets(NamedTuple):

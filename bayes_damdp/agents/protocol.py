@@ -5,10 +5,10 @@ from typing import Any, Protocol, runtime_checkable
 import jax
 
 from bayes_damdp.errors import InputError
+from bayes_damdp.model import Episode, Structure
 from bayes_damdp.planning import Policy
-from bayes_damdp.planning.search import SearchPolicy
+from bayes_damdp.planning.finite.search import SearchPolicy
 from bayes_damdp.posterior import starting_from
-from bayes_damdp.structure import Episode, Structure
 
 
 @runtime_checkable
@@ -72,5 +72,5 @@ def posterior_in(agent: Any, state: Any) -> Any:
     if not hasattr(agent, "belief"):
         raise InputError(f"{type(agent).__name__} keeps no posterior")
     belief = agent.belief(state)
-    start = starting_from(belief.scheme.declared, agent.priors).keeping(None)
+    start = starting_from(belief.prior_layout.declared, agent.priors).keeping(None)
     return start.exploring().with_statistics(belief.statistics)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import jax
 
 from bayes_damdp.errors import InputError
+from bayes_damdp.model import Episode, Structure
 from bayes_damdp.planning import Policy, plans_exactly
 from bayes_damdp.planning.solve import best_policy
 from bayes_damdp.posterior import Belief, Posterior, starting_from
 from bayes_damdp.priors import Priors
-from bayes_damdp.structure import Episode, Structure
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from bayes_damdp.model import Episode, Structure
 from bayes_damdp.planning import Policy
-from bayes_damdp.planning.policy import local_rules
-from bayes_damdp.structure import Episode, Structure
+from bayes_damdp.planning.finite.policy import local_rules
 
 
 class Options(NamedTuple):

@@ -15,13 +15,13 @@ from bayes_damdp.agents.protocol import posterior_in
 from bayes_damdp.agents.refitting import is_belief, refitted
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.text import PathLike
-from bayes_damdp.planning.keys import as_key, is_key
+from bayes_damdp.keys import as_key, is_key
+from bayes_damdp.model import Episode
+from bayes_damdp.model.kinds import structure_from_text
+from bayes_damdp.model.labels import digest, text
 from bayes_damdp.posterior import Posterior, storage
 from bayes_damdp.posterior.posterior import from_dataset
 from bayes_damdp.priors import Dirichlet, NormalInverseGamma, Priors
-from bayes_damdp.structure import Episode
-from bayes_damdp.structure.kinds import structure_from_text
-from bayes_damdp.structure.labels import digest, text
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -67,7 +67,7 @@ def save(
         ).assign_coords(node=list(map(text, structure.nodes)))
     groups = {"/": root, "state": netcdf.leaves_to_dataset(state)}
     if isinstance(start := getattr(agent, "priors", None), Posterior):
-        groups["start"] = storage.to_dataset(start.scheme, start.priors, start.statistics)
+        groups["start"] = storage.to_dataset(start.prior_layout, start.priors, start.statistics)
     netcdf.save(xr.DataTree.from_dict(groups), path)
 
 

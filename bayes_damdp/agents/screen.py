@@ -8,13 +8,13 @@ import jax
 import numpy as np
 import pandas as pd
 
+from bayes_damdp.data import MAX_MAGNITUDE
 from bayes_damdp.errors import InputError
+from bayes_damdp.model import Episode, Steps, Structure, arrays, observe
+from bayes_damdp.model.kinds import AnyStructure
+from bayes_damdp.model.wiring import Addresses
 from bayes_damdp.posterior import checks
-from bayes_damdp.posterior.logs import MAX_MAGNITUDE
 from bayes_damdp.posterior.transfer import reads_alike
-from bayes_damdp.structure import Episode, Steps, Structure, arrays, observe
-from bayes_damdp.structure.kinds import AnyStructure
-from bayes_damdp.structure.wiring import Addresses
 
 
 class Screen:
@@ -35,10 +35,10 @@ class Screen:
             return
         impossible = np.asarray(belief.mean()) == 0
         self.ruled_out = impossible if impossible[own.layout.rewards :].any() else None
-        for block, columns in zip(belief.scheme.blocks, belief.scheme.columns, strict=True):
+        for block, columns in zip(belief.prior_layout.blocks, belief.prior_layout.columns, strict=True):
             for table in block.classes if len(columns) else ():
                 members = (own.wiring.index[name] for name in table.members if table.kind == "reward")
-                self.listed |= dict.fromkeys(members, belief.scheme.values[columns])
+                self.listed |= dict.fromkeys(members, belief.prior_layout.values[columns])
 
     def states(self, acting: Sequence[int], states: np.ndarray, cells: np.ndarray) -> None:
         """Check the states of the nodes at ``acting``, given every node's cell so far."""
@@ -76,7 +76,11 @@ class RewardScreen:
         belief = jax.device_get(agent.belief(state)) if hasattr(agent, "belief") else None
         self._structure, self._place, self._exempt = structure, None, False
         if belief is not None and reads_alike(belief.structure, structure):
-            self._structure, self._place, layout = belief.structure, belief.scheme.place, belief.scheme.layout
+            self._structure, self._place, layout = (
+                belief.structure,
+                belief.prior_layout.place,
+                belief.prior_layout.layout,
+            )
         else:  # a flat agent's likelihood is of sums of rewards
             self._exempt = belief is not None and bool(checks.own_likelihood(belief).any())
             belief, layout = None, structure.layout

@@ -7,10 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bayes_damdp.model import Episode, Layout, Steps, observe
+from bayes_damdp.model.kinds import AnyStructure
 from bayes_damdp.priors import Block, Statistics
 from bayes_damdp.priors.statistics import accumulate_running, no_rounding
-from bayes_damdp.structure import Episode, Layout, Steps, observe
-from bayes_damdp.structure.kinds import AnyStructure
 
 
 @jax.tree_util.register_dataclass

@@ -46,7 +46,7 @@ def fit(
     import bayes_damdp as bd
     from bayes_damdp.cli.policy import NO_TABLE, policy_table, write_policy
     from bayes_damdp.cli.recommendation import figures
-    from bayes_damdp.posterior.logs import LogCounts
+    from bayes_damdp.data import LogCounts
 
     file = output.find_problem(target)
     posterior = bd.fit(file.structure, log, file.priors, columns=headings, missing=missing)

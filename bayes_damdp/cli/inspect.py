@@ -82,7 +82,7 @@ def _site(tree: Any) -> dict[str, Any]:
 
 def _learner(tree: Any) -> dict[str, Any]:
     from bayes_damdp.agents.saved import Stored
-    from bayes_damdp.structure import FactoredStructure
+    from bayes_damdp.model import FactoredStructure
 
     stored = Stored(tree)
     if isinstance(stored.structure, FactoredStructure):

@@ -6,10 +6,10 @@ import pandas as pd
 from bayes_damdp.diagnostics.classes import by_class, class_means, variance
 from bayes_damdp.diagnostics.draws import draw_models, graph_of, true_vector
 from bayes_damdp.diagnostics.paths import following, met, per_class, per_context, simulate, visits
+from bayes_damdp.model import DAMDP, Structure, arrays
 from bayes_damdp.planning import Problem, plan
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import generator
-from bayes_damdp.structure import DAMDP, Structure, arrays
 
 MAX_VISITS = 10_000_000
 """The most episodes times nodes that are simulated of one policy."""

@@ -7,10 +7,10 @@ import pandas as pd
 
 from bayes_damdp.diagnostics.draws import checked, draw_models, draw_width
 from bayes_damdp.diagnostics.paths import per_class, per_context
+from bayes_damdp.model import Structure, arrays
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import generator
 from bayes_damdp.priors import Statistics
-from bayes_damdp.structure import Structure, arrays
 
 BLOCK_CELLS = 5_000_000
 """The numbers drawn at a time."""
@@ -35,7 +35,7 @@ def possible_cells(structure: Structure) -> np.ndarray:
 
 def own_statistics(posterior: Posterior) -> Statistics:
     """Return the statistics on the structure's layout, without what was learned of other classes."""
-    layout, cells = posterior.structure.layout, posterior.scheme.placement
+    layout, cells = posterior.structure.layout, posterior.prior_layout.placement
     sizes = layout.size, layout.measured, layout.measured, layout.rewards
     return Statistics(*(part[cells[:size]] for part, size in zip(posterior.statistics, sizes, strict=True)))
 

@@ -7,12 +7,12 @@ import numpy as np
 from numpyro.distributions import Normal
 
 from bayes_damdp.errors import InputError
+from bayes_damdp.model import Structure, arrays
 from bayes_damdp.planning.problem import Problem, model_of
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import draw_blocks
 from bayes_damdp.priors import Discrete, Draw, Jackpot
 from bayes_damdp.priors.draw import reward_distributions
-from bayes_damdp.structure import Structure, arrays
 
 MAX_DRAWN_CELLS = 50_000_000
 
@@ -86,21 +86,23 @@ def fraction(value: float, name: str) -> float:
 
 def draw_width(posterior: Posterior) -> int:
     """Return how many numbers `Draws` holds for one model."""
-    return posterior.layout.size + posterior.layout.rewards * (4 + len(posterior.scheme.values))
+    return posterior.layout.size + posterior.layout.rewards * (4 + len(posterior.prior_layout.values))
 
 
 def draw_models(posterior: Posterior, draws: int, rng: np.random.Generator) -> Draws:
     """Draw models with their rewards' noise."""
-    scheme, layout = posterior.scheme, posterior.layout
+    prior_layout, layout = posterior.prior_layout, posterior.layout
     draws, width = arrays.whole(draws, "draws", 2), draw_width(posterior)
     if draws * width > MAX_DRAWN_CELLS:
         raise InputError(
             f"{draws:,} draws of {width:,} numbers each are more than the limit of {MAX_DRAWN_CELLS:,}"
         )
     vectors, noise = np.zeros((draws, layout.size)), np.full((draws, layout.rewards), np.nan)
-    probabilities = np.zeros((draws, layout.rewards, len(scheme.values)))
+    probabilities = np.zeros((draws, layout.rewards, len(prior_layout.values)))
     blocks, flips = draw_blocks(posterior.whole, draws, rng), np.zeros((3, *noise.shape))
-    for block, drawn, cells, columns in zip(scheme.blocks, blocks, scheme.cells, scheme.columns, strict=True):
+    for block, drawn, cells, columns in zip(
+        prior_layout.blocks, blocks, prior_layout.cells, prior_layout.columns, strict=True
+    ):
         vectors[:, cells] = drawn.cells
         parts = [(cells, drawn.rewards)] if drawn.rewards is not None else []
         if isinstance(drawn.rewards, Mapping):
@@ -113,7 +115,7 @@ def draw_models(posterior: Posterior, draws: int, rng: np.random.Generator) -> D
             if isinstance(rewards, Discrete) and len(columns):
                 rows = np.asarray(rewards.probs, float).reshape(draws, len(paid), -1)
                 probabilities[:, paid[:, None], columns] = rows / rows.sum(-1, keepdims=True)
-    own, paid = scheme.placement, scheme.placement[: posterior.structure.layout.rewards]
+    own, paid = prior_layout.placement, prior_layout.placement[: posterior.structure.layout.rewards]
     here = posterior.structure.layout
     learned = ~here.fixed[: here.rewards]
     noise, probabilities = np.where(learned, noise[:, paid], 0), probabilities[:, paid] * learned[:, None]
@@ -121,7 +123,7 @@ def draw_models(posterior: Posterior, draws: int, rng: np.random.Generator) -> D
         here.completed(vectors[:, own]),
         noise,
         probabilities,
-        scheme.values,
+        prior_layout.values,
         blocks,
         flips[..., paid] * learned,
     )

@@ -5,8 +5,8 @@ import xarray as xr
 
 from bayes_damdp.diagnostics.regret import cumulative, measure, time_unit
 from bayes_damdp.errors import InputError
+from bayes_damdp.model import Structure
 from bayes_damdp.runs import structure_of
-from bayes_damdp.structure import Structure
 
 
 def predicted_rates(structure: Structure) -> tuple[float, float]:

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 
 from bayes_damdp.files.atomic import write_bytes
 from bayes_damdp.files.folders import OutputFolder
-from bayes_damdp.structure.labels import text
+from bayes_damdp.model.labels import text
 
 MAX_ROWS = 1000
 DPI = 130

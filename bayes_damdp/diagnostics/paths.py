@@ -5,11 +5,11 @@ from functools import lru_cache, partial
 
 import numpy as np
 
+from bayes_damdp.model import Episode, FactoredStructure, Steps, Structure
+from bayes_damdp.model.kinds import AnyStructure
+from bayes_damdp.model.wiring import Addresses
 from bayes_damdp.planning import Policy
-from bayes_damdp.planning.search import SearchPolicy
-from bayes_damdp.structure import Episode, FactoredStructure, Steps, Structure
-from bayes_damdp.structure.kinds import AnyStructure
-from bayes_damdp.structure.wiring import Addresses
+from bayes_damdp.planning.finite.search import SearchPolicy
 
 type Chooser = Callable[[int, np.ndarray], np.ndarray]
 """From a layer and the cells so far, a row per episode, to that layer's actions."""

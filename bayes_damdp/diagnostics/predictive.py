@@ -7,11 +7,11 @@ import xarray as xr
 
 from bayes_damdp.diagnostics.classes import own_statistics
 from bayes_damdp.diagnostics.draws import Draws, checked, draw_models
+from bayes_damdp.model import Episode, Layout, Observations, Structure, observe
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import generator
 from bayes_damdp.priors import Statistics
 from bayes_damdp.priors.statistics import accumulate
-from bayes_damdp.structure import Episode, Layout, Observations, Structure, observe
 
 STATISTICS = ("level", "noise", "contrast", "drift")
 

@@ -23,12 +23,12 @@ from bayes_damdp.diagnostics.sections.effort import planned_draws
 from bayes_damdp.diagnostics.sections.predictive import predictive_checks
 from bayes_damdp.diagnostics.words import plural
 from bayes_damdp.errors import InputError
+from bayes_damdp.model import Structure
 from bayes_damdp.planning import Policy, Problem
 from bayes_damdp.planning.stationary import FactoredPolicy
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.problems.policy_table import policy_table
 from bayes_damdp.runs import cell_of, posterior_of, structure_of, truth_of
-from bayes_damdp.structure import Structure
 
 TITLES = {
     "recommendation": "Recommendation",

@@ -10,11 +10,11 @@ from bayes_damdp.diagnostics.classes import by_class, own_statistics, variance
 from bayes_damdp.diagnostics.draws import checked, draw_models, graph_of
 from bayes_damdp.diagnostics.paths import at_random, following, met, per_class, per_context, simulate, visits
 from bayes_damdp.errors import InputError
+from bayes_damdp.model import DAMDP, Episode, FactoredMDP, FactoredStructure, Structure, arrays
 from bayes_damdp.planning import Policy, evaluate, plan
 from bayes_damdp.planning.stationary import FactoredPolicy
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import generator
-from bayes_damdp.structure import DAMDP, Episode, FactoredMDP, FactoredStructure, Structure, arrays
 
 
 class Decision(NamedTuple):

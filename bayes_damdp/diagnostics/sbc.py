@@ -12,14 +12,14 @@ from bayes_damdp.diagnostics.classes import own_statistics
 from bayes_damdp.diagnostics.draws import Draws, draw_models, fraction, graph_of
 from bayes_damdp.diagnostics.paths import at_random, per_class, per_context, random_steps, simulate
 from bayes_damdp.errors import InputError, unknown
-from bayes_damdp.planning.keys import as_key, truth_key
+from bayes_damdp.keys import as_key, truth_key
+from bayes_damdp.model import Structure, arrays, observe
+from bayes_damdp.model.kinds import AnyStructure
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import generator
 from bayes_damdp.priors import Priors
-from bayes_damdp.priors.regressed import LinearStates
+from bayes_damdp.priors.regressions.regressed import LinearStates
 from bayes_damdp.runs import posterior_of, run
-from bayes_damdp.structure import Structure, arrays, observe
-from bayes_damdp.structure.kinds import AnyStructure
 
 
 def calibration(
@@ -111,7 +111,7 @@ def _by_chance(
 def _readings(start: Posterior, truths: Draws, draw: int, moved: np.ndarray, rng: np.random.Generator) -> Any:
     """Return the numbers that next states were binned from, where a regression says how they arise."""
     readings = np.full(moved.shape, np.nan)
-    for prior, cells, drawn in zip(start.whole.priors, start.scheme.cells, truths.blocks, strict=True):
+    for prior, cells, drawn in zip(start.whole.priors, start.prior_layout.cells, truths.blocks, strict=True):
         if isinstance(prior, LinearStates):
             from scipy.stats import truncnorm
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from bayes_damdp.structure import TableClass
-from bayes_damdp.structure.labels import text
+from bayes_damdp.model import TableClass
+from bayes_damdp.model.labels import text
 
 NAMED = 4
 LONGEST_KEY = 20

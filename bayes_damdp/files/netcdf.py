@@ -16,8 +16,8 @@ from bayes_damdp.errors import InputError, located
 from bayes_damdp.files import seal
 from bayes_damdp.files.atomic import write_bytes
 from bayes_damdp.files.text import damaged, existing
-from bayes_damdp.planning.keys import is_key
-from bayes_damdp.structure.labels import digest
+from bayes_damdp.keys import is_key
+from bayes_damdp.model.labels import digest
 
 FORMAT_VERSION = 2
 MAX_BYTES = 2**34

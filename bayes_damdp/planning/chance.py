@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_damdp.planning.kernels import SHORT_AXIS, Array
-from bayes_damdp.structure import arrays
-from bayes_damdp.structure.labels import Label
+from bayes_damdp.model import arrays
+from bayes_damdp.model.labels import Label
+from bayes_damdp.planning.recorded.kernels import SHORT_AXIS, Array
 
 type Choice = Label | Mapping[Label, float]
 """An action's label, or the probability of each of some labels."""

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from bayes_damdp.planning.kernels import Array
-from bayes_damdp.structure.damdp import Tables
-from bayes_damdp.structure.kinds import AnyStructure
+from bayes_damdp.model.damdp import Tables
+from bayes_damdp.model.kinds import AnyStructure
+from bayes_damdp.planning.recorded.kernels import Array
 
 
 class Centred(NamedTuple):

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
-from bayes_damdp.planning.kernels import Array
+from bayes_damdp.model.kinds import AnyStructure
 from bayes_damdp.planning.origin import centred, reward_cells
-from bayes_damdp.structure.kinds import AnyStructure
+from bayes_damdp.planning.recorded.kernels import Array
 
 ORDINARY = 30
 """A reward is ordinary within this many times the lower quartile of the distinct shortfalls from the best."""

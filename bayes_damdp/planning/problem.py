@@ -3,8 +3,8 @@
 from typing import Any, Protocol, runtime_checkable
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.structure import DAMDP, FactoredMDP
-from bayes_damdp.structure.kinds import AnyStructure
+from bayes_damdp.model import DAMDP, FactoredMDP
+from bayes_damdp.model.kinds import AnyStructure
 
 
 @runtime_checkable

@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_damdp.planning.keys import fast
-from bayes_damdp.structure.damdp import Tables
-from bayes_damdp.structure.kinds import AnyStructure
+from bayes_damdp.keys import fast
+from bayes_damdp.model.damdp import Tables
+from bayes_damdp.model.kinds import AnyStructure
 
 
 @jax.tree_util.register_dataclass

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_damdp.structure.display import Described, Part
+from bayes_damdp.model.display import Described, Part
 
 
 @dataclass(frozen=True)

@@ -6,16 +6,17 @@ import jax
 import jax.numpy as jnp
 
 from bayes_damdp.errors import InputError, unknown
-from bayes_damdp.planning import bounded, stationary
-from bayes_damdp.planning.evaluation import simulated_value
-from bayes_damdp.planning.exact import LOOP_CELLS, MAX_CELLS, MAX_WORK, fitting_planner, planner
+from bayes_damdp.model import DAMDP, FactoredMDP, FactoredStructure, Structure, arrays
+from bayes_damdp.planning import stationary
+from bayes_damdp.planning.finite import bounded
+from bayes_damdp.planning.finite.evaluation import simulated_value
+from bayes_damdp.planning.finite.exact import LOOP_CELLS, MAX_CELLS, MAX_WORK, fitting_planner, planner
+from bayes_damdp.planning.finite.policy import Policy
+from bayes_damdp.planning.finite.search import SearchPolicy
 from bayes_damdp.planning.origin import centred
-from bayes_damdp.planning.policy import Policy
 from bayes_damdp.planning.problem import Problem, model_of
-from bayes_damdp.planning.search import SearchPolicy
 from bayes_damdp.planning.solution import Solution
 from bayes_damdp.planning.stationary import bellman
-from bayes_damdp.structure import DAMDP, FactoredMDP, FactoredStructure, Structure, arrays
 
 
 def plan(

@@ -10,18 +10,18 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.errors import InputError
+from bayes_damdp.model import Episode, Layout, Observations, Steps, Structure, observe
+from bayes_damdp.model.episodes import Rows
+from bayes_damdp.model.labels import digest
 from bayes_damdp.priors import Block, Chains, NotConverged, Prior, Priors, Statistics
 from bayes_damdp.priors.block import concatenate
 from bayes_damdp.priors.draw import as_draw
 from bayes_damdp.priors.statistics import accumulate_running, no_rounding
-from bayes_damdp.structure import Episode, Layout, Observations, Steps, Structure, observe
-from bayes_damdp.structure.episodes import Rows
-from bayes_damdp.structure.labels import digest
 
 VARIANCE_DRAWS = 256
 
 
-class Scheme:
+class PriorLayout:
     """How the cells of a posterior divide among its priors. It holds none of their numbers.
 
     Attributes
@@ -70,7 +70,7 @@ class Scheme:
         )
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Scheme) and self.fingerprint == other.fingerprint
+        return isinstance(other, PriorLayout) and self.fingerprint == other.fingerprint
 
     def __hash__(self) -> int:
         return hash(self.fingerprint)
@@ -113,7 +113,7 @@ class Scheme:
 class Belief:
     """A posterior for agents to carry through a compiled loop. Get one from `Posterior.belief`."""
 
-    scheme: Scheme = field(metadata={"static": True})
+    prior_layout: PriorLayout = field(metadata={"static": True})
     priors: tuple[Prior, ...]
     statistics: Statistics
     rounding: Any
@@ -143,13 +143,13 @@ class Belief:
                     raise InputError(
                         f"{type(prior).__name__}.bind must return a prior with model, update, sample and mean"
                     )
-        scheme = Scheme(structure, declared, layout, blocks, bound)
-        statistics = Statistics.empty(layout, len(scheme.values))
-        return cls(scheme, tuple(bound), statistics, no_rounding(statistics))
+        prior_layout = PriorLayout(structure, declared, layout, blocks, bound)
+        statistics = Statistics.empty(layout, len(prior_layout.values))
+        return cls(prior_layout, tuple(bound), statistics, no_rounding(statistics))
 
     @property
     def structure(self) -> Structure:
-        return self.scheme.structure
+        return self.prior_layout.structure
 
     def observe(self, episode: Episode | Rows | Steps) -> "Belief":
         """Return the belief after one more episode, or several along leading axes."""
@@ -157,11 +157,13 @@ class Belief:
 
     def placed(self, episode: Episode | Rows | Steps) -> Observations:
         """Return the observations in an episode, on the belief's layout."""
-        return self.scheme.place(observe(self.structure, episode))
+        return self.prior_layout.place(observe(self.structure, episode))
 
     def count(self, placed: Observations) -> "Belief":
         """Return the belief after observations that were `placed`."""
-        statistics, rounding = accumulate_running(self.statistics, self.rounding, placed, self.scheme.values)
+        statistics, rounding = accumulate_running(
+            self.statistics, self.rounding, placed, self.prior_layout.values
+        )
         counted = replace(self, statistics=statistics, rounding=rounding)
         if isinstance(counted.statistics.count, np.ndarray) or not any(
             hasattr(p, "adapt") for p in self.priors
@@ -179,13 +181,13 @@ class Belief:
 
     def adapted(self) -> "Belief":
         """Return the belief in which the priors that ``adapt`` have done so."""
-        pairs = zip(self.priors, self.scheme.divide(self.statistics), strict=True)
+        pairs = zip(self.priors, self.prior_layout.divide(self.statistics), strict=True)
         return replace(self, priors=tuple(p.adapt(seen) if hasattr(p, "adapt") else p for p, seen in pairs))
 
     def refit(self, key: jax.Array, *, in_loop: bool = False) -> "Belief":
         """Run on the host the inference of the priors that need it; ``in_loop``, of those with a growth."""
         priors: list[Any] = list(self.priors)
-        for number, seen in enumerate(self.scheme.divide(jax.device_get(self.statistics))):
+        for number, seen in enumerate(self.prior_layout.divide(jax.device_get(self.statistics))):
             if in_loop and hasattr(priors[number], "adapt"):
                 priors[number] = jax.device_put(jax.device_get(priors[number]).adapt(seen))
             if hasattr(priors[number], "growth" if in_loop else "refit") and seen.count.any():
@@ -197,7 +199,7 @@ class Belief:
     def chains(self) -> dict[Block, Chains]:
         """The chains that stand for a block's posterior, where there are any."""
         held = (getattr(prior, "chains", None) for prior in self.priors)
-        return {block: chains for block, chains in zip(self.scheme.blocks, held, strict=True) if chains}
+        return {block: chains for block, chains in zip(self.prior_layout.blocks, held, strict=True) if chains}
 
     def converged(self) -> "Belief":
         """Return this belief, or raise `NotConverged` if any of its chains fails a check."""
@@ -220,7 +222,7 @@ class Belief:
     def _updated(self) -> list[Prior]:
         return [
             prior.update(part)
-            for prior, part in zip(self.priors, self.scheme.divide(self.statistics), strict=True)
+            for prior, part in zip(self.priors, self.prior_layout.divide(self.statistics), strict=True)
         ]
 
     def draw(self, key: jax.Array) -> list[Any]:
@@ -229,15 +231,15 @@ class Belief:
 
     def sample(self, key: jax.Array) -> jax.Array:
         """Draw a model vector."""
-        return self.scheme.assemble([cells_of(drawn) for drawn in self.draw(key)])
+        return self.prior_layout.assemble([cells_of(drawn) for drawn in self.draw(key)])
 
     def mean(self) -> Any:
         """Return the expected model vector."""
-        return self.scheme.assemble([part.mean() for part in self.posteriors()])
+        return self.prior_layout.assemble([part.mean() for part in self.posteriors()])
 
     def variance(self) -> Any:
         """Return the variance of each cell of the model vector."""
-        variance = self.scheme.gather([_variance(part) for part in self.posteriors()])
+        variance = self.prior_layout.gather([_variance(part) for part in self.posteriors()])
         return variance * ~self.structure.layout.fixed
 
 

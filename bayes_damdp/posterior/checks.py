@@ -8,11 +8,11 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from bayes_damdp.errors import InputError
+from bayes_damdp.model import Layout, Observations
 from bayes_damdp.posterior.belief import Belief, on_host
 from bayes_damdp.posterior.support import reward_support
-from bayes_damdp.priors.inferred import Inferred
+from bayes_damdp.priors.models.inferred import Inferred
 from bayes_damdp.priors.support import Support
-from bayes_damdp.structure import Layout, Observations
 
 FAR = 10
 """A reward is refused when it is over this many of its range's widths outside."""
@@ -51,8 +51,14 @@ def check(belief: Belief) -> None:
 
 def check_support(belief: Belief) -> None:
     """Refuse a transition or a reward value that the priors rule out."""
-    scheme, layout = belief.scheme, belief.scheme.layout
-    parts = zip(scheme.blocks, scheme.cells, belief.priors, scheme.divide(belief.statistics), strict=True)
+    prior_layout, layout = belief.prior_layout, belief.prior_layout.layout
+    parts = zip(
+        prior_layout.blocks,
+        prior_layout.cells,
+        belief.priors,
+        prior_layout.divide(belief.statistics),
+        strict=True,
+    )
     prior: Any
     for block, cells, prior, seen in parts:
         if seen.histogram.shape[1]:
@@ -74,12 +80,12 @@ def check_support(belief: Belief) -> None:
 
 def own_likelihood(belief: Belief) -> np.ndarray:
     """Return the reward cells whose likelihood is the user's: their code, or a list of values."""
-    scheme = belief.scheme
-    own = np.zeros(scheme.layout.size, bool)
-    for prior, cells, listed in zip(belief.priors, scheme.cells, scheme.columns, strict=True):
+    prior_layout = belief.prior_layout
+    own = np.zeros(prior_layout.layout.size, bool)
+    for prior, cells, listed in zip(belief.priors, prior_layout.cells, prior_layout.columns, strict=True):
         built_in = type(prior).__module__.startswith("bayes_damdp.") and not isinstance(prior, Inferred)
         own[cells] = len(listed) > 0 or not built_in
-    return own[: scheme.layout.rewards]
+    return own[: prior_layout.layout.rewards]
 
 
 class RewardCheck:
@@ -146,7 +152,7 @@ def check_reward_ranges(belief: Any, repeated: bool = False) -> None:
     A ``repeated`` check also meets the first few rewards, whose standard error is itself unsure. It uses
     the quantile of Student's t that is as rare as four standard errors are in a large sample.
     """
-    layout = belief.scheme.layout
+    layout = belief.prior_layout.layout
     classes = [table for table in layout.classes.values() if table.reward_range]
     starts, sizes = layout.edges[: len(classes)], [table.size for table in classes]
     count, mean, squares = (np.asarray(part[: layout.rewards], float) for part in belief.statistics[:3])

@@ -5,11 +5,11 @@ from typing import Any
 import jax
 import numpy as np
 
-from bayes_damdp.planning.keys import as_key
+from bayes_damdp.keys import as_key
+from bayes_damdp.model import arrays
 from bayes_damdp.posterior.belief import Belief, on_host
 from bayes_damdp.priors import Chains, Draw
 from bayes_damdp.priors.draw import as_draw, map_parameters
-from bayes_damdp.structure import arrays
 
 
 def generator(seed: Any) -> np.random.Generator:

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.model import Episode, Layout, arrays
+from bayes_damdp.model.labels import Space, declared, text
+from bayes_damdp.model.layout import Axis
+from bayes_damdp.model.nodes import MAX_AXES
 from bayes_damdp.posterior.belief import Belief
 from bayes_damdp.posterior.draws import draw_blocks, generator
 from bayes_damdp.posterior.predictive import MAX_VALUES, Models, Visits
 from bayes_damdp.priors import Labelled
 from bayes_damdp.priors.block import family
-from bayes_damdp.structure import Episode, Layout, arrays
-from bayes_damdp.structure.labels import Space, declared, text
-from bayes_damdp.structure.layout import Axis
-from bayes_damdp.structure.nodes import MAX_AXES
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -146,9 +146,9 @@ class Sample:
         self.chains = len(ran[0]) if ran else 1
         self.draws = min([draws, *(diverging.shape[1] for diverging in ran)])
         self.diverging = np.any([d[:, : self.draws].T.ravel() for d in ran], 0) if ran else None
-        if self.chains * self.draws * belief.scheme.layout.size > MAX_VALUES:
+        if self.chains * self.draws * (size := belief.prior_layout.layout.size) > MAX_VALUES:
             raise InputError(
-                f"{self.chains * self.draws:,} draws of {belief.scheme.layout.size:,} cells are more than "
+                f"{self.chains * self.draws:,} draws of {size:,} cells are more than "
                 f"{MAX_VALUES:,} numbers: ask for fewer draws"
             )
         for key in (key for key, dimensions in names.classes.items() if len(dimensions) + 2 > MAX_AXES):
@@ -185,7 +185,7 @@ class Sample:
         return variables
 
     def _parameters(self) -> Variables:
-        blocks = zip(self.belief.scheme.blocks, self.models.drawn, strict=True)
+        blocks = zip(self.belief.prior_layout.blocks, self.models.drawn, strict=True)
         found = [(block, k, v) for block, draw in blocks for k, v in (draw.parameters or {}).items()]
         uses = Counter([*(name for _, name, _ in found), *self.names.classes, *self.names.coordinates])
         variables: Variables = {}
@@ -235,7 +235,7 @@ def _untied(densities: np.ndarray) -> np.ndarray:
 
 
 def _observed(belief: Belief, names: Names) -> Variables:
-    layout, variables = belief.scheme.layout, {}
+    layout, variables = belief.prior_layout.layout, {}
     for key, dimensions in names.classes.items():
         count = layout.table(belief.statistics.count, key)
         variables[f"count({key})"] = dimensions, count

@@ -5,14 +5,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_damdp.data import Log, LogCounts, overlap, records
+from bayes_damdp.data.ids import number_hashes
+from bayes_damdp.data.overlap import FEW, Ids
+from bayes_damdp.data.records import Records
 from bayes_damdp.errors import InputError
-from bayes_damdp.posterior.logs import Log, LogCounts, overlap, records
-from bayes_damdp.posterior.logs.ids import number_hashes
-from bayes_damdp.posterior.logs.overlap import FEW, Ids
-from bayes_damdp.posterior.logs.records import Records
-from bayes_damdp.structure import Episode, Observations, observe
-from bayes_damdp.structure.episodes import Rows
-from bayes_damdp.structure.kinds import AnyStructure
+from bayes_damdp.model import Episode, Observations, observe
+from bayes_damdp.model.episodes import Rows
+from bayes_damdp.model.kinds import AnyStructure
 
 _RENAME = "If they are new observations, give them ids of their own"
 

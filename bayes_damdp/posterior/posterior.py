@@ -11,26 +11,26 @@ import jax
 import numpy as np
 import pandas as pd
 
+from bayes_damdp.data import Columns, LogCounts, LogSource, parse_log
+from bayes_damdp.data.records import Records, joined, listed
 from bayes_damdp.errors import InputError
-from bayes_damdp.planning.keys import as_key
+from bayes_damdp.keys import as_key
+from bayes_damdp.model import Episode, FactoredStructure, Layout, Structure, TableClass, observe
+from bayes_damdp.model.display import Described, Part, by_class
+from bayes_damdp.model.episodes import Rows
+from bayes_damdp.model.kinds import AnyStructure, model_from_vector
+from bayes_damdp.model.labels import Label
 from bayes_damdp.posterior import checks, storage
-from bayes_damdp.posterior.belief import Belief, Scheme
+from bayes_damdp.posterior.belief import Belief, PriorLayout
 from bayes_damdp.posterior.draws import draw_blocks, draw_once, generator
 from bayes_damdp.posterior.evidence import log_evidence
 from bayes_damdp.posterior.export import to_arviz
 from bayes_damdp.posterior.history import History
-from bayes_damdp.posterior.logs import Columns, LogCounts, LogSource, parse_log
-from bayes_damdp.posterior.logs.records import Records, joined, listed
 from bayes_damdp.posterior.support import check_statistics
 from bayes_damdp.posterior.tables import entries_of, summarise
 from bayes_damdp.posterior.transfer import NotSufficient, extended, moved, reads_alike
 from bayes_damdp.priors import Known, Priors, Statistics
 from bayes_damdp.priors.draw import reward_distributions
-from bayes_damdp.structure import Episode, FactoredStructure, Layout, Structure, TableClass, observe
-from bayes_damdp.structure.display import Described, Part, by_class
-from bayes_damdp.structure.episodes import Rows
-from bayes_damdp.structure.kinds import AnyStructure, model_from_vector
-from bayes_damdp.structure.labels import Label
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -104,9 +104,9 @@ class Posterior(Described):
         return self._history.counts
 
     @property
-    def scheme(self) -> Scheme:
+    def prior_layout(self) -> PriorLayout:
         """How the cells of ``layout`` divide among the priors."""
-        return self._counted.scheme
+        return self._counted.prior_layout
 
     @cached_property
     def whole(self) -> Belief:
@@ -201,7 +201,7 @@ class Posterior(Described):
         known = {name for one in classes if isinstance(self.priors.of(one), Known) for name in one.members}
         parsed = parse_log(self.structure, log, columns, missing, known, alone=False)
         history, (observations, where) = self._history.with_log(self.structure, parsed)
-        placed = self.scheme.place(observations)
+        placed = self.prior_layout.place(observations)
         check = checks.RewardCheck(self.layout, self._counted, "list it in missing=[...] (--missing)")
         check.refuse(placed, where, parsed.vouched)
         with checks.blaming(parsed.table.source, where, placed):
@@ -216,7 +216,7 @@ class Posterior(Described):
         served from the kept `episodes`. Without those it is an error.
         """
         fresh = Posterior(self.declared, priors, self.elsewhere)._with(_history=self._history)
-        return fresh._filled(self.statistics, self.layout, self.scheme.values)
+        return fresh._filled(self.statistics, self.layout, self.prior_layout.values)
 
     def exploring(self) -> "Posterior":
         """Return the posterior under the priors as an agent holds them; see `Priors.exploring`."""
@@ -227,7 +227,7 @@ class Posterior(Described):
     def _filled(self, statistics: Statistics, layout: Layout, values: np.ndarray) -> "Posterior":
         """Return this unobserved posterior with statistics that were laid out for another."""
         try:
-            return self.with_statistics(moved(statistics, layout, values, self.scheme))
+            return self.with_statistics(moved(statistics, layout, values, self.prior_layout))
         except NotSufficient as error:
             seen = None if self._history.hidden else self._history.seen
             counted = None if seen is None else self._counted.observe(seen).statistics
@@ -254,7 +254,7 @@ class Posterior(Described):
         if here.keys() != self.structure.classes.keys() or not reads_alike(self.structure, structure):
             history = history.without_values(self.structure)
         fresh = Posterior(structure, priors, elsewhere)._with(_history=history)
-        return fresh._filled(self.statistics, self.layout, self.scheme.values)
+        return fresh._filled(self.statistics, self.layout, self.prior_layout.values)
 
     def mean(self) -> Any:
         """Return the model made of each table's expectation."""
@@ -302,16 +302,18 @@ class Posterior(Described):
     def sample(self, key: jax.Array | int) -> Any:
         """Draw a model, with its rewards' noise, using a JAX key or a whole number as the seed."""
         parts, distributions = draw_once(self.whole, as_key(key)), dict[str, Any]()
-        for block, draw in zip(self.scheme.blocks, parts, strict=True):
+        for block, draw in zip(self.prior_layout.blocks, parts, strict=True):
             distributions |= reward_distributions(block, draw)
         here = {name: one for name, one in distributions.items() if name in self.structure.classes}
-        model = model_from_vector(self.structure, self.scheme.assemble([draw.cells for draw in parts]), here)
+        model = model_from_vector(
+            self.structure, self.prior_layout.assemble([draw.cells for draw in parts]), here
+        )
         model.drawn = True
         return model
 
     def draw_vectors(self, draws: int, seed: int) -> np.ndarray:
         """Draw model vectors, one per row."""
-        return self.scheme.assemble(
+        return self.prior_layout.assemble(
             [draw.cells.T for draw in draw_blocks(self.whole, draws, generator(seed))]
         ).T
 
@@ -355,7 +357,7 @@ class Posterior(Described):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a netCDF file for `load_posterior`."""
-        dataset = storage.to_dataset(self.scheme, self.priors, self.statistics)
+        dataset = storage.to_dataset(self.prior_layout, self.priors, self.statistics)
         storage.save(storage.with_history(dataset, self._history), path)
 
 

@@ -10,13 +10,13 @@ import numpyro.distributions as dist
 from scipy.special import xlogy
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.planning.keys import as_key
+from bayes_damdp.keys import as_key
+from bayes_damdp.model import Episode, Steps, TableClass, observe
 from bayes_damdp.posterior.belief import Belief
 from bayes_damdp.priors import Discrete, Draw, Jackpot, Statistics
 from bayes_damdp.priors.draw import map_parameters, reward_distributions
-from bayes_damdp.priors.likelihood import log_resolution, reward_log_likelihood
+from bayes_damdp.priors.models.likelihood import log_resolution, reward_log_likelihood
 from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY
-from bayes_damdp.structure import Episode, Steps, TableClass, observe
 
 MAX_VALUES = 250_000_000
 """The most numbers, draws times observations, in one array."""
@@ -30,7 +30,7 @@ class Models:
         self.belief, self.drawn, self.count = belief, drawn, len(drawn[0].cells)
         self.tables: dict[str, np.ndarray] = {}
         self.rewards: dict[str, Any] = {}
-        for block, draw in zip(belief.scheme.blocks, drawn, strict=True):
+        for block, draw in zip(belief.prior_layout.blocks, drawn, strict=True):
             tables = block.split(draw.cells, 1)
             self.tables |= {table.key: table.completed(tables[table.key]) for table in block.classes}
             self.rewards |= reward_distributions(block, draw)
@@ -38,21 +38,21 @@ class Models:
     @cached_property
     def seen(self) -> dict[str, tuple[Statistics, Any]]:
         """Each class's statistics as tables, and the values that its histogram counts."""
-        scheme, statistics, found = self.belief.scheme, self.belief.statistics, {}
-        for block, columns in zip(scheme.blocks, scheme.columns, strict=True):
+        prior_layout, statistics, found = self.belief.prior_layout, self.belief.statistics, {}
+        for block, columns in zip(prior_layout.blocks, prior_layout.columns, strict=True):
             for table in block.classes:
-                tables = Statistics(scheme.layout.table(statistics.count, table.key), None, None, None)
+                tables = Statistics(prior_layout.layout.table(statistics.count, table.key), None, None, None)
                 if table.kind == "reward":
-                    mean, squares = (scheme.layout.table(part, table.key) for part in statistics[1:3])
-                    histogram = scheme.layout.table(statistics.histogram[:, columns].T, table.key)
+                    mean, squares = (prior_layout.layout.table(part, table.key) for part in statistics[1:3])
+                    histogram = prior_layout.layout.table(statistics.histogram[:, columns].T, table.key)
                     tables = Statistics(tables.count, mean, squares, np.moveaxis(histogram, 0, -1))
-                found[table.key] = tables, scheme.values[columns]
+                found[table.key] = tables, prior_layout.values[columns]
         return found
 
     def log_likelihood(self) -> np.ndarray:
         """Return each draw's log likelihood of all the statistics, up to a constant."""
         total = np.zeros(self.count)
-        for key, table in self.belief.scheme.layout.classes.items():
+        for key, table in self.belief.prior_layout.layout.classes.items():
             if table.kind == "transition":
                 total += (
                     xlogy(self.seen[key][0].count, self._probabilities(key)).reshape(self.count, -1).sum(1)

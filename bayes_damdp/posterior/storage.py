@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from bayes_damdp.posterior.belief import Scheme
+from bayes_damdp.data import LogCounts
+from bayes_damdp.data.overlap import Ids
+from bayes_damdp.model import Episode, Layout, Steps, Structure, TableClass
+from bayes_damdp.model.episodes import Rows
+from bayes_damdp.model.kinds import structure_from_text
+from bayes_damdp.posterior.belief import PriorLayout
 from bayes_damdp.posterior.history import Hashed, History
-from bayes_damdp.posterior.logs import LogCounts
-from bayes_damdp.posterior.logs.overlap import Ids
 from bayes_damdp.priors import Priors, Statistics
-from bayes_damdp.structure import Episode, Layout, Steps, Structure, TableClass
-from bayes_damdp.structure.episodes import Rows
-from bayes_damdp.structure.kinds import structure_from_text
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -34,22 +34,26 @@ class Stored(NamedTuple):
 
 
 def to_dataset(
-    scheme: Scheme, priors: Priors, statistics: Statistics, leading: tuple[str, ...] = ()
+    prior_layout: PriorLayout, priors: Priors, statistics: Statistics, leading: tuple[str, ...] = ()
 ) -> "xr.Dataset":
     """Return the dataset of one posterior, or of many whose statistics have ``leading`` dimensions."""
     import xarray as xr
 
     variables = zip(Statistics._fields, DIMENSIONS, statistics, strict=True)
-    elsewhere = [table for key, table in scheme.layout.classes.items() if key not in scheme.structure.classes]
+    elsewhere = [
+        table
+        for key, table in prior_layout.layout.classes.items()
+        if key not in prior_layout.structure.classes
+    ]
     return xr.Dataset(
         {name: ((*leading, *dimensions), np.asarray(values)) for name, dimensions, values in variables},
-        coords={"reward_value": scheme.values},
+        coords={"reward_value": prior_layout.values},
         attrs={
-            "structure": json.dumps(scheme.declared.to_json()),
+            "structure": json.dumps(prior_layout.declared.to_json()),
             "per_node": json.dumps(
-                [key for key in scheme.declared.classes if key not in scheme.structure.classes]
+                [key for key in prior_layout.declared.classes if key not in prior_layout.structure.classes]
             ),
-            "priors": json.dumps(priors.to_json(scheme.layout.classes.values())),
+            "priors": json.dumps(priors.to_json(prior_layout.layout.classes.values())),
             "other_classes": json.dumps([table.to_json() for table in elsewhere]),
         },
     )

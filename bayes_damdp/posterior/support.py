@@ -6,16 +6,16 @@ import numpy as np
 
 from bayes_damdp.posterior.belief import Belief
 from bayes_damdp.priors import Block, Prior, Statistics
-from bayes_damdp.priors.inferred import Inferred
-from bayes_damdp.priors.likelihood import log_resolution
+from bayes_damdp.priors.models.inferred import Inferred
+from bayes_damdp.priors.models.likelihood import log_resolution
 from bayes_damdp.priors.support import Support
 
 
 def reward_support(belief: Belief) -> Support:
     """Return the support of the users' own likelihoods, over the reward cells of the belief's layout."""
-    whole = Support.unbounded(belief.scheme.layout.rewards)
+    whole = Support.unbounded(belief.prior_layout.layout.rewards)
     for number, support in _by_block(belief):
-        cells = belief.scheme.cells[number][: len(support.low)]
+        cells = belief.prior_layout.cells[number][: len(support.low)]
         for everywhere, here in zip(whole, support, strict=True):
             everywhere[cells] = here
     return whole
@@ -24,7 +24,9 @@ def reward_support(belief: Belief) -> Support:
 def check_statistics(belief: Belief) -> None:
     """Refuse statistics that a user's likelihood rules out. It serves where the single rewards are gone."""
     for number, support in _by_block(belief):
-        support.check(belief.scheme.divide(belief.statistics)[number], belief.scheme.blocks[number])
+        support.check(
+            belief.prior_layout.divide(belief.statistics)[number], belief.prior_layout.blocks[number]
+        )
 
 
 def log_resolutions(prior: Prior, block: Block, seen: Statistics) -> float:
@@ -37,7 +39,7 @@ def log_resolutions(prior: Prior, block: Block, seen: Statistics) -> float:
 
 
 def _by_block(belief: Belief) -> Iterator[tuple[int, Support]]:
-    for number, (prior, block) in enumerate(zip(belief.priors, belief.scheme.blocks, strict=True)):
+    for number, (prior, block) in enumerate(zip(belief.priors, belief.prior_layout.blocks, strict=True)):
         if _is_users(prior, block):
             yield number, Support.of(prior, block)
 

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.model import Structure, TableClass, arrays
+from bayes_damdp.model.kinds import AnyStructure
+from bayes_damdp.model.labels import Label, text
 from bayes_damdp.posterior.belief import Belief
 from bayes_damdp.posterior.draws import draw_blocks, generator
-from bayes_damdp.structure import Structure, TableClass, arrays
-from bayes_damdp.structure.kinds import AnyStructure
-from bayes_damdp.structure.labels import Label, text
 
 COLUMNS = ("count", "mean", "sd", "5%", "95%")
 MAX_VALUES = 50_000_000
@@ -30,7 +30,7 @@ class Entries(NamedTuple):
 
     def counts(self, belief: Belief) -> np.ndarray:
         """Return how often each was observed."""
-        return belief.statistics.count[belief.scheme.layout.offsets[self.table.key] + self.positions]
+        return belief.statistics.count[belief.prior_layout.layout.offsets[self.table.key] + self.positions]
 
 
 def entries_of(structure: AnyStructure, node: Label, kind: str | None) -> Entries:
@@ -85,17 +85,17 @@ def _distinct(headings: Iterable[str]) -> list[str]:
 
 def summarise(belief: Belief, entries: Entries, draws: int, seed: int) -> pd.DataFrame:
     """Return the entries' labels and `COLUMNS`."""
-    (table, headings, positions), scheme = entries, belief.scheme
+    (table, headings, positions), prior_layout = entries, belief.prior_layout
     draws, rng = arrays.whole(draws, "draws", 2), generator(seed)
     if draws * len(positions) > MAX_VALUES:
         raise InputError(
             f"{draws:,} draws of {len(positions):,} entries are more than {MAX_VALUES:,} numbers: "
             "ask for fewer draws, or read posterior.mean()"
         )
-    cells = scheme.structure.layout.offsets[table.key] + positions
-    drawn, step = np.empty((len(cells), draws)), min(max(BLOCK_VALUES // scheme.layout.size, 1), draws)
+    cells = prior_layout.structure.layout.offsets[table.key] + positions
+    drawn, step = np.empty((len(cells), draws)), min(max(BLOCK_VALUES // prior_layout.layout.size, 1), draws)
     for start in range(0, draws, step):  # equal blocks need one compilation
-        vectors = scheme.assemble([draw.cells.T for draw in draw_blocks(belief, step, rng)])
+        vectors = prior_layout.assemble([draw.cells.T for draw in draw_blocks(belief, step, rng)])
         drawn[:, start : start + step] = vectors[cells, : draws - start]
     low, high = np.quantile(drawn, [0.05, 0.95], axis=1, overwrite_input=True)
     drawn -= low[:, None]  # so that what is known has an sd of exactly 0

@@ -5,12 +5,12 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.posterior.belief import Scheme
+from bayes_damdp.model import FactoredStructure, Layout, Structure
+from bayes_damdp.model.kinds import AnyStructure
+from bayes_damdp.posterior.belief import PriorLayout
 from bayes_damdp.priors import Priors, Statistics
 from bayes_damdp.priors.block import family
 from bayes_damdp.priors.statistics import pool
-from bayes_damdp.structure import FactoredStructure, Layout, Structure
-from bayes_damdp.structure.kinds import AnyStructure
 
 
 class NotSufficient(InputError):
@@ -51,12 +51,14 @@ def reads_alike(one: AnyStructure, other: AnyStructure) -> bool:
     return False
 
 
-def moved(statistics: Statistics, layout: Layout, values: np.ndarray, scheme: Scheme) -> Statistics:
-    """Return statistics on ``layout``, with a histogram over ``values``, laid out for another scheme.
+def moved(
+    statistics: Statistics, layout: Layout, values: np.ndarray, prior_layout: PriorLayout
+) -> Statistics:
+    """Return statistics on ``layout``, with a histogram over ``values``, laid out for other priors.
 
-    Nodes' own tables are pooled where the scheme has only their class's.
+    Nodes' own tables are pooled where those have only their class's.
     """
-    new = scheme.layout
+    new = prior_layout.layout
     target, moments = np.full(layout.size, -1), np.full((2, layout.size), np.nan)
     moments[:, : layout.measured] = statistics.mean, statistics.squares
     for key, table in layout.classes.items():
@@ -68,14 +70,14 @@ def moved(statistics: Statistics, layout: Layout, values: np.ndarray, scheme: Sc
     pooled = pool(
         Statistics(statistics.count[seen], moments[0, seen], moments[1, seen], None), target[seen], new.size
     )
-    histogram, paid = np.zeros((new.rewards, len(scheme.values)), int), seen[seen < layout.rewards]
-    _, old_columns, new_columns = np.intersect1d(values, scheme.values, return_indices=True)
+    histogram, paid = np.zeros((new.rewards, len(prior_layout.values)), int), seen[seen < layout.rewards]
+    _, old_columns, new_columns = np.intersect1d(values, prior_layout.values, return_indices=True)
     np.add.at(histogram, np.ix_(target[paid], new_columns), statistics.histogram[np.ix_(paid, old_columns)])
     result = Statistics(
         pooled.count.astype(int), pooled.mean[: new.measured], pooled.squares[: new.measured], histogram
     )
     uncounted = target[paid[statistics.histogram[paid].sum(1) < statistics.count[paid]]]
-    for cells, columns in zip(scheme.cells, scheme.columns, strict=True):
+    for cells, columns in zip(prior_layout.cells, prior_layout.columns, strict=True):
         if len(columns) and len(missing := np.intersect1d(cells, uncounted)):
             key = new.locate(missing[0])[0].key
             raise NotSufficient(

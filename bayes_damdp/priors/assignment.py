@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 
 from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.model import TableClass
+from bayes_damdp.model.classes import own_key
+from bayes_damdp.model.labels import text
 from bayes_damdp.priors.block import family
-from bayes_damdp.priors.categorical import Categorical
-from bayes_damdp.priors.centred import Centred
-from bayes_damdp.priors.dirichlet import Dirichlet
-from bayes_damdp.priors.hierarchical import Hierarchical
-from bayes_damdp.priors.known import Known
-from bayes_damdp.priors.normal import Normal, NormalInverseGamma
 from bayes_damdp.priors.pooled import PooledRewards, PooledRows
 from bayes_damdp.priors.protocol import Declaration
-from bayes_damdp.priors.regression import Regression
-from bayes_damdp.structure import TableClass
-from bayes_damdp.structure.classes import own_key
-from bayes_damdp.structure.labels import text
+from bayes_damdp.priors.regressions.regression import Regression
+from bayes_damdp.priors.tables.categorical import Categorical
+from bayes_damdp.priors.tables.centred import Centred
+from bayes_damdp.priors.tables.dirichlet import Dirichlet
+from bayes_damdp.priors.tables.hierarchical import Hierarchical
+from bayes_damdp.priors.tables.known import Known
+from bayes_damdp.priors.tables.normal import Normal, NormalInverseGamma
 
 BUILT_IN: dict[str, Any] = {
     prior.__name__: prior

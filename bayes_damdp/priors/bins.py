@@ -6,9 +6,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import log_ndtr
 
+from bayes_damdp.model import TableClass
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY, namespaces
-from bayes_damdp.structure import TableClass
 
 
 class Bins(NamedTuple):

@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.structure import TableClass, arrays
-from bayes_damdp.structure.classes import own_key
-from bayes_damdp.structure.labels import digest
+from bayes_damdp.model import TableClass, arrays
+from bayes_damdp.model.classes import own_key
+from bayes_damdp.model.labels import digest
 
 
 class Block:

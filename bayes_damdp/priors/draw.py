@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bayes_damdp.model.layout import Axis
 from bayes_damdp.priors.block import Block
-from bayes_damdp.structure.layout import Axis
 
 
 class Draw(NamedTuple):

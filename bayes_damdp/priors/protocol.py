@@ -5,9 +5,9 @@ from typing import Any, Protocol, Self, runtime_checkable
 import jax
 import numpy as np
 
+from bayes_damdp.model import Observations
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.statistics import Statistics
-from bayes_damdp.structure import Observations
 
 
 @runtime_checkable

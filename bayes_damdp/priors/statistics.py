@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_damdp.model import Layout, Observations
+from bayes_damdp.model.episodes import BLOCK
 from bayes_damdp.priors.numerics import namespaces
-from bayes_damdp.structure import Layout, Observations
-from bayes_damdp.structure.episodes import BLOCK
 
 
 class Statistics(NamedTuple):

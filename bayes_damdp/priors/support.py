@@ -7,7 +7,7 @@ import numpy as np
 from numpyro.distributions import constraints
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.planning.keys import as_key
+from bayes_damdp.keys import as_key
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.draw import as_draw, reward_distributions
 from bayes_damdp.priors.protocol import Prior

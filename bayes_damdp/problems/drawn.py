@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 import jax
 
+from bayes_damdp.model import DAMDP, Structure
 from bayes_damdp.posterior import Posterior, starting_from
 from bayes_damdp.priors import Priors
-from bayes_damdp.structure import DAMDP, Structure
 
 
 def from_prior(

@@ -11,10 +11,10 @@ import networkx as nx
 import numpy as np
 
 from bayes_damdp.errors import InputError, unknown
-from bayes_damdp.planning.keys import fast
-from bayes_damdp.structure import DAMDP, Structure, arrays
-from bayes_damdp.structure.labels import Label, natural_order
-from bayes_damdp.structure.nodes import topological_order
+from bayes_damdp.keys import fast
+from bayes_damdp.model import DAMDP, Structure, arrays
+from bayes_damdp.model.labels import Label, natural_order
+from bayes_damdp.model.nodes import topological_order
 
 type Edge = tuple[Label, Label]
 type Split = tuple[int, ...]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.structure import FactoredMDP, FactoredStructure, arrays
+from bayes_damdp.model import FactoredMDP, FactoredStructure, arrays
 
 MAX_COPIES = 1000
 

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.sparse import issparse
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.structure import arrays
-from bayes_damdp.structure.nodes import MAX_TABLE_CELLS
+from bayes_damdp.model import arrays
+from bayes_damdp.model.nodes import MAX_TABLE_CELLS
 
 
 def tables(transitions: Any, rewards: Any, horizon: int) -> tuple[np.ndarray, np.ndarray]:

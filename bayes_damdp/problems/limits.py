@@ -5,9 +5,9 @@ from typing import Any
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.documents import Document
+from bayes_damdp.model.labels import MAX_LABELS, is_count
+from bayes_damdp.model.nodes import MAX_EDGES, MAX_NODES, MAX_TABLE_CELLS
 from bayes_damdp.problems.schema import Ends, FactoredDocument, GraphDocument
-from bayes_damdp.structure.labels import MAX_LABELS, is_count
-from bayes_damdp.structure.nodes import MAX_EDGES, MAX_NODES, MAX_TABLE_CELLS
 
 MAX_STATED_VALUES = 20_000_000
 """Labels and entries of masks and signals, counted once for each node or edge that they are stated for."""

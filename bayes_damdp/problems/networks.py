@@ -15,9 +15,9 @@ from bayes_damdp.files.documents import MAX_BYTES
 from bayes_damdp.files.tables import read_table
 from bayes_damdp.files.text import PathLike, existing, folded, read_text
 from bayes_damdp.files.yaml_text import MAX_DEPTH
-from bayes_damdp.structure import arrays
-from bayes_damdp.structure.labels import Label, Names, loosely, text
-from bayes_damdp.structure.nodes import MAX_EDGES, MAX_NODES
+from bayes_damdp.model import arrays
+from bayes_damdp.model.labels import Label, Names, loosely, text
+from bayes_damdp.model.nodes import MAX_EDGES, MAX_NODES
 
 QUANTITIES = ("capacity", "failure")
 MAX_EDGE_TABLE_BYTES = 2**27

@@ -4,11 +4,11 @@ from typing import Any
 
 import pandas as pd
 
+from bayes_damdp.model.labels import text
 from bayes_damdp.planning import Policy, StochasticPolicy
-from bayes_damdp.planning.search import SearchPolicy
+from bayes_damdp.planning.finite.search import SearchPolicy
 from bayes_damdp.planning.stationary import FactoredPolicy
 from bayes_damdp.problems.flow import LeakyFlow
-from bayes_damdp.structure.labels import text
 
 MAX_POLICY_ROWS = 1_000_000
 

@@ -10,11 +10,11 @@ import pydantic
 from bayes_damdp.errors import InputError, located, unknown
 from bayes_damdp.files.schema import Schema
 from bayes_damdp.files.text import folded
+from bayes_damdp.model import arrays
+from bayes_damdp.model.labels import Names
 from bayes_damdp.priors import Declaration, Priors
 from bayes_damdp.priors.assignment import BUILT_IN
-from bayes_damdp.priors.categorical import Discrete
-from bayes_damdp.structure import arrays
-from bayes_damdp.structure.labels import Names
+from bayes_damdp.priors.tables.categorical import Discrete
 
 
 class PriorsBlock(Schema):

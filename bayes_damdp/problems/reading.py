@@ -14,6 +14,9 @@ from bayes_damdp.errors import InputError, located, unknown
 from bayes_damdp.files.documents import Document, read_document
 from bayes_damdp.files.schema import Schema
 from bayes_damdp.files.text import PathLike
+from bayes_damdp.model import DAMDP, FactoredMDP, FactoredStructure, Structure
+from bayes_damdp.model.damdp import checked_table
+from bayes_damdp.model.labels import Label, Names, from_json, loosely, text
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors import Priors
 from bayes_damdp.problems import limits, networks
@@ -26,9 +29,6 @@ from bayes_damdp.problems.schema import (
     GraphDocument,
     TablesBlock,
 )
-from bayes_damdp.structure import DAMDP, FactoredMDP, FactoredStructure, Structure
-from bayes_damdp.structure.damdp import checked_table
-from bayes_damdp.structure.labels import Label, Names, from_json, loosely, text
 
 DOCUMENTS = (".yaml", ".yml", ".json")
 NETWORKS = {

@@ -6,9 +6,9 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
+from bayes_damdp.model import DAMDP, Structure, arrays
+from bayes_damdp.model.nodes import MAX_NODES
 from bayes_damdp.problems import layouts
-from bayes_damdp.structure import DAMDP, Structure, arrays
-from bayes_damdp.structure.nodes import MAX_NODES
 
 
 def finite_mdp(

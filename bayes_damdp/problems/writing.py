@@ -10,6 +10,10 @@ import numpy as np
 from bayes_damdp.errors import unknown
 from bayes_damdp.files.documents import write_document
 from bayes_damdp.files.text import PathLike
+from bayes_damdp.model import FactoredMDP, FactoredStructure, Structure
+from bayes_damdp.model.damdp import Tables
+from bayes_damdp.model.labels import from_json, text, to_json
+from bayes_damdp.model.nodes import default_order
 from bayes_damdp.planning import Problem
 from bayes_damdp.planning.problem import model_of
 from bayes_damdp.priors import Priors
@@ -17,10 +21,6 @@ from bayes_damdp.problems.flow import LeakyFlow
 from bayes_damdp.problems.networks import sources
 from bayes_damdp.problems.prior_blocks import state_distribution, state_priors
 from bayes_damdp.problems.reading import DOCUMENTS
-from bayes_damdp.structure import FactoredMDP, FactoredStructure, Structure
-from bayes_damdp.structure.damdp import Tables
-from bayes_damdp.structure.labels import from_json, text, to_json
-from bayes_damdp.structure.nodes import default_order
 
 
 def save(

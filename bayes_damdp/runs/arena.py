@@ -4,13 +4,13 @@ from typing import Any, Protocol
 
 import jax
 
+from bayes_damdp.model import FactoredMDP
+from bayes_damdp.model.reachable import Reachable
 from bayes_damdp.posterior import Belief, Posterior
 from bayes_damdp.problems import Simulator
 from bayes_damdp.runs.host_loop import Simulated
 from bayes_damdp.runs.loop import Episodic
 from bayes_damdp.runs.steps import NonEpisodic
-from bayes_damdp.structure import FactoredMDP
-from bayes_damdp.structure.reachable import Reachable
 
 
 class Arena(Protocol):

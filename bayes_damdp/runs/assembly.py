@@ -14,10 +14,10 @@ import xarray as xr
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.files import netcdf
+from bayes_damdp.model import Episode
 from bayes_damdp.posterior import storage
 from bayes_damdp.runs.concentration import Concentration
 from bayes_damdp.runs.trial import Cell, Trial, recorded_times, stack
-from bayes_damdp.structure import Episode
 
 type Rows = dict[str, list[Trial]]
 """The trials of each agent that finished them all, in one cell."""
@@ -201,7 +201,7 @@ def _posteriors(frame: _Frame, path: str, row: Sequence[Trial]) -> dict[str, xr.
     time = f"recorded_{frame.unit}"
 
     def group(posterior: Any, statistics: Any, *leading: str) -> xr.Dataset:
-        dataset = storage.to_dataset(posterior.scheme, posterior.priors, statistics, (*leading, time))
+        dataset = storage.to_dataset(posterior.prior_layout, posterior.priors, statistics, (*leading, time))
         return dataset.assign_coords({time: frame.recorded})
 
     if len({trial.match.prior.structure for trial in row if trial.match.prior}) == 1:

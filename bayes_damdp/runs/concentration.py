@@ -41,5 +41,5 @@ def concentration(belief: Belief, truth: np.ndarray, reachable: np.ndarray) -> C
         np.sqrt(np.add.reduceat(np.where(reachable, part, 0), starts, -1, float) / cells)
         for part in (jax.vmap(_cellwise) if truth.ndim > 1 else _cellwise)(belief, truth)
     )
-    counts = np.asarray(belief.statistics.count)[..., belief.scheme.placement]
+    counts = np.asarray(belief.statistics.count)[..., belief.prior_layout.placement]
     return Concentration(sd, error, np.add.reduceat(counts, starts, -1, int))

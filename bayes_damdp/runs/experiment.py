@@ -12,9 +12,11 @@ import xarray as xr
 from rich.console import Console
 from rich.progress import Progress
 
-from bayes_damdp.agents.precision import double_from, kept_apart
+from bayes_damdp.environments.precision import double_from, kept_apart
 from bayes_damdp.errors import InputError
-from bayes_damdp.planning.keys import as_key, truth_key
+from bayes_damdp.keys import as_key, truth_key
+from bayes_damdp.model import arrays
+from bayes_damdp.model.labels import digest
 from bayes_damdp.problems import Simulator
 from bayes_damdp.runs.arena import Arena, arena_of
 from bayes_damdp.runs.assembly import DECISIVE, assemble, versions
@@ -23,8 +25,6 @@ from bayes_damdp.runs.identity import has_own_code
 from bayes_damdp.runs.schedule import play_out
 from bayes_damdp.runs.trial import Cell, Match, Trial
 from bayes_damdp.runs.workers import Cluster, InTurn, Threads, Workers
-from bayes_damdp.structure import arrays
-from bayes_damdp.structure.labels import digest
 
 MAX_SEEDS = 100_000
 DEFAULT_LENGTH = {"episode": 1000, "step": 10_000}

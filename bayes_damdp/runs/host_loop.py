@@ -11,13 +11,13 @@ import jax
 import numpy as np
 
 from bayes_damdp.agents import Learner
+from bayes_damdp.environments.simulator import ProblemSimulator
 from bayes_damdp.errors import InputError, located
-from bayes_damdp.planning.keys import world_key
+from bayes_damdp.keys import world_key
+from bayes_damdp.model import Episode, Structure, arrays
 from bayes_damdp.problems import Simulator
-from bayes_damdp.problems.simulator import ProblemSimulator
 from bayes_damdp.runs.identity import content_of
 from bayes_damdp.runs.loop import CHUNK, OverEpisodes, fields_of
-from bayes_damdp.structure import Episode, Structure, arrays
 
 # Copies of a simulator may share their module's state, and a cluster's worker may play several at once.
 _STEPPING = threading.Lock()

@@ -11,9 +11,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from bayes_damdp.planning.keys import is_key
-from bayes_damdp.structure import Structure
-from bayes_damdp.structure.labels import digest
+from bayes_damdp.keys import is_key
+from bayes_damdp.model import Structure
+from bayes_damdp.model.labels import digest
 
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _PLAIN = np.ndarray | jax.Array | np.generic | str | bytes | int | float | complex | None

@@ -9,17 +9,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.agents.approximation import approximation_of
-from bayes_damdp.agents.precision import double_from
 from bayes_damdp.agents.protocol import check_agent, posterior_in, with_planning
 from bayes_damdp.agents.refitting import after_pause, pause_times
+from bayes_damdp.environments.episodic import World
+from bayes_damdp.environments.precision import double_from
+from bayes_damdp.keys import agent_key, as_key, world_key
+from bayes_damdp.model import DAMDP, Episode, Structure
+from bayes_damdp.model.reachable import Reachable, reachable
 from bayes_damdp.planning import Policy, Problem
-from bayes_damdp.planning.keys import agent_key, as_key, world_key
+from bayes_damdp.planning.finite.simulation import play
 from bayes_damdp.planning.problem import model_of
-from bayes_damdp.planning.simulation import play
-from bayes_damdp.planning.world import World
 from bayes_damdp.posterior import Belief, Posterior
-from bayes_damdp.structure import DAMDP, Episode, Structure
-from bayes_damdp.structure.reachable import Reachable, reachable
 
 CHUNK = 1024
 """The most episodes in one call of `play_episodes`."""

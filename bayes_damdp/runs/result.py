@@ -9,16 +9,16 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from bayes_damdp.data import to_log
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.files import netcdf
+from bayes_damdp.model import Episode, Steps, Structure
+from bayes_damdp.model.kinds import model_from_vector, structure_from_text
 from bayes_damdp.posterior import Posterior, storage
 from bayes_damdp.posterior.history import History
-from bayes_damdp.posterior.logs import to_log
 from bayes_damdp.posterior.posterior import from_dataset
 from bayes_damdp.priors import Priors
 from bayes_damdp.runs.assembly import agent_group
-from bayes_damdp.structure import Episode, Steps, Structure
-from bayes_damdp.structure.kinds import model_from_vector, structure_from_text
 
 
 def cells_of(result: xr.DataTree) -> list[tuple[dict[str, Any], xr.DataTree]]:

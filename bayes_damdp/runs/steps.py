@@ -18,13 +18,13 @@ from bayes_damdp.agents.factored.protocol import (
 )
 from bayes_damdp.agents.protocol import posterior_in
 from bayes_damdp.agents.refitting import pause_times
-from bayes_damdp.planning.keys import fast, world_key
+from bayes_damdp.environments.continuing import FactoredWorld
+from bayes_damdp.keys import fast, world_key
+from bayes_damdp.model import FactoredMDP, FactoredStructure, Steps
+from bayes_damdp.model.reachable import Reachable
 from bayes_damdp.planning.stationary.dynamics import move
-from bayes_damdp.planning.stationary.world import FactoredWorld
 from bayes_damdp.posterior import Belief, Posterior
 from bayes_damdp.runs.loop import per_precision
-from bayes_damdp.structure import FactoredMDP, FactoredStructure, Steps
-from bayes_damdp.structure.reachable import Reachable
 
 CHUNK = 2048
 """The most steps in one call of `play_steps`."""

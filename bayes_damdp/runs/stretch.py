@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from bayes_damdp.planning.keys import as_key, resume_key
+from bayes_damdp.keys import as_key, resume_key
 from bayes_damdp.problems import Simulator
 from bayes_damdp.runs.concentration import concentration
 from bayes_damdp.runs.host_loop import Simulated

@@ -7,8 +7,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from bayes_damdp.agents.precision import double_from
-from bayes_damdp.planning.keys import is_key
+from bayes_damdp.environments.precision import double_from
+from bayes_damdp.keys import is_key
+from bayes_damdp.model.damdp import Tables
+from bayes_damdp.model.labels import digest
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.checks import check_reward_ranges
 from bayes_damdp.priors import Statistics
@@ -17,8 +19,6 @@ from bayes_damdp.runs.arena import Arena
 from bayes_damdp.runs.concentration import Concentration
 from bayes_damdp.runs.host_loop import Simulated
 from bayes_damdp.runs.identity import code_of, settings_of
-from bayes_damdp.structure.damdp import Tables
-from bayes_damdp.structure.labels import digest
 
 type Leaves = list[np.ndarray]
 

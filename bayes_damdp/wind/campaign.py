@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.structure import arrays
+from bayes_damdp.model import arrays
 from bayes_damdp.wind.explorer import explore
 from bayes_damdp.wind.farm import Farm
 from bayes_damdp.wind.features import PAIRS_PER_BATCH

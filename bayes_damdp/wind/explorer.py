@@ -9,10 +9,10 @@ import networkx as nx
 import numpy as np
 
 from bayes_damdp.errors import InputError
+from bayes_damdp.model import Episode, Structure
+from bayes_damdp.model.labels import digest
 from bayes_damdp.planning import Policy
 from bayes_damdp.priors import Coefficients
-from bayes_damdp.structure import Episode, Structure
-from bayes_damdp.structure.labels import digest
 from bayes_damdp.wind.features import Prediction
 from bayes_damdp.wind.posterior import SPEED_SD, SitePosterior
 from bayes_damdp.wind.steering import steering_for

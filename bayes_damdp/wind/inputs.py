@@ -12,7 +12,7 @@ import yaml
 
 from bayes_damdp.errors import InputError, located, require, unknown
 from bayes_damdp.files.text import existing
-from bayes_damdp.structure import arrays
+from bayes_damdp.model import arrays
 
 MAX_TURBINES = 500
 MAX_INPUT_BYTES = 2**24

@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayes_damdp.errors import InputError, located, unknown
 from bayes_damdp.files.tables import Table, read_table
-from bayes_damdp.structure import arrays
+from bayes_damdp.model import arrays
 from bayes_damdp.wind.farm import Farm, Turbine
 from bayes_damdp.wind.headings import refuse_near_misses
 from bayes_damdp.wind.inputs import (

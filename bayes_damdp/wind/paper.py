@@ -9,8 +9,8 @@ import numpyro.distributions as dist
 import pandas as pd
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.structure import DAMDP, Structure, arrays
-from bayes_damdp.structure.labels import Label
+from bayes_damdp.model import DAMDP, Structure, arrays
+from bayes_damdp.model.labels import Label
 from bayes_damdp.wind.loading import load_farm
 from bayes_damdp.wind.steering import MEGAWATT
 from bayes_damdp.wind.winds import Wind, between

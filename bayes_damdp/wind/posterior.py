@@ -9,8 +9,8 @@ from scipy.special import softmax
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.text import PathLike
+from bayes_damdp.model import arrays
 from bayes_damdp.priors import Coefficients
-from bayes_damdp.structure import arrays
 from bayes_damdp.wind.curves import YAWS
 from bayes_damdp.wind.farm import Farm
 from bayes_damdp.wind.features import (

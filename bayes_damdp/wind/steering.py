@@ -7,8 +7,8 @@ from urllib.parse import quote
 
 import numpy as np
 
+from bayes_damdp.model import DAMDP, Structure
 from bayes_damdp.planning import Policy, plan
-from bayes_damdp.structure import DAMDP, Structure
 from bayes_damdp.wind.farm import Farm, Turbine
 from bayes_damdp.wind.features import WAKE_FEATURES, Prediction, predict_wakes, yaw_features
 from bayes_damdp.wind.wakes import find_wakes, wake_graph

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_damdp.files.tables import write_table
-from bayes_damdp.structure import arrays
+from bayes_damdp.model import arrays
 from bayes_damdp.wind.features import batches
 from bayes_damdp.wind.posterior import SitePosterior
 from bayes_damdp.wind.search import LEAST_GAIN, climb

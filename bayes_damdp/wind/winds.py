@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.structure import arrays
+from bayes_damdp.model import arrays
 
 MAX_CONDITIONS = 10_000
 MAX_DIRECTION_SD = 15.0

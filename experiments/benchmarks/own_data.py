@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 import bayes_damdp as bd
-from bayes_damdp.planning.simulation import play
-from bayes_damdp.posterior.logs import to_log
+from bayes_damdp.data import to_log
+from bayes_damdp.planning.finite.simulation import play
 from experiments.benchmarks.baseline import dense_episode, seconds
 
 PROBLEM = bd.problems.named("diamond16")

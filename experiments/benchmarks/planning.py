@@ -42,7 +42,7 @@ def backup() -> None:
     import numpy as np
     from quantecon.markov import DiscreteDP
 
-    from bayes_damdp.planning.exact import planner
+    from bayes_damdp.planning.finite.exact import planner
     from experiments.benchmarks.baseline import seconds
     from experiments.benchmarks.graphs import lattice, random_problem
 

@@ -19,8 +19,8 @@ from numpyro.infer import MCMC, NUTS
 
 import bayes_damdp as bd
 from bayes_damdp import priors
+from bayes_damdp.model import Observations, observe
 from bayes_damdp.posterior.draws import generator
-from bayes_damdp.structure import Observations, observe
 from models.flow_failure import flow_priors
 from models.monotone_rewards import monotone_rewards
 
@@ -158,7 +158,7 @@ def speed() -> None:
     seen = jax.tree.map(np.ravel, observe(problem.structure, posterior.episodes))
     observations = [
         Observations((seen.cell[own, None] == cells).argmax(1), seen.value[own])
-        for cells in posterior.scheme.cells
+        for cells in posterior.prior_layout.cells
         for own in [np.isin(seen.cell, cells)]
     ]
 

@@ -6,10 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_damdp as bd
-from bayes_damdp.planning.keys import as_key, world_key
-from bayes_damdp.planning.simulation import play
-from bayes_damdp.structure.flat import FlatStructure
-from bayes_damdp.structure.reachable import reachable
+from bayes_damdp.keys import as_key, world_key
+from bayes_damdp.model.flat import FlatStructure
+from bayes_damdp.model.reachable import reachable
+from bayes_damdp.planning.finite.simulation import play
 from tests.reference import brute_force, chain, random_log, random_mdp, uniform_graph
 
 

@@ -10,7 +10,7 @@ import pytest
 import xarray as xr
 
 import bayes_damdp as bd
-from bayes_damdp.planning.keys import as_key
+from bayes_damdp.keys import as_key
 from bayes_damdp.priors import Categorical, Dirichlet
 
 FIXTURE = Path(__file__).parents[1] / "files" / "stored" / "learner_v1.nc"

@@ -14,7 +14,7 @@ import bayes_damdp as bd
 from bayes_damdp.diagnostics import edges, rank_structures, sharing
 from bayes_damdp.diagnostics.evidence.order import Thresholds
 from bayes_damdp.diagnostics.sections import structure as sections
-from bayes_damdp.structure import Observations
+from bayes_damdp.model import Observations
 from tests.diagnostics.logs import chain_episodes, odd_node_trial
 from tests.reference import chain, random_log, random_tables, uniform_graph
 

@@ -5,7 +5,7 @@ from itertools import product
 import numpy as np
 from scipy.optimize import linprog
 
-from bayes_damdp.structure import FactoredMDP, FactoredStructure
+from bayes_damdp.model import FactoredMDP, FactoredStructure
 
 SIGNALS = {"odd": ("u", [0, 1, 0]), "high": ("b", [0, 0, 1])}
 TANGLED = FactoredStructure(

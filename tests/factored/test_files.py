@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import bayes_damdp as bd
-from bayes_damdp.structure import FactoredStructure
+from bayes_damdp.model import FactoredStructure
 from tests.factored.listed import TANGLED, random_model
 
 PUMP = FactoredStructure(

@@ -4,7 +4,7 @@ import pytest
 
 import bayes_damdp as bd
 from bayes_damdp.agents import factored
-from bayes_damdp.structure import FactoredMDP
+from bayes_damdp.model import FactoredMDP
 
 RING = bd.problems.named("ring7")
 STEPS = 30_000

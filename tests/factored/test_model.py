@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import bayes_damdp as bd
-from bayes_damdp.structure import FactoredMDP, FactoredStructure
+from bayes_damdp.model import FactoredMDP, FactoredStructure
 from tests.factored.listed import TANGLED, joint, listed, random_model
 
 DECLARED = {

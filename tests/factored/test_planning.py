@@ -6,11 +6,11 @@ import pytest
 from scipy.optimize import linprog
 
 import bayes_damdp as bd
+from bayes_damdp.model import FactoredMDP, FactoredStructure
 from bayes_damdp.planning import stationary
 from bayes_damdp.planning.stationary import bound
 from bayes_damdp.planning.stationary.basis import basis
 from bayes_damdp.planning.stationary.bound import upper_bound
-from bayes_damdp.structure import FactoredMDP, FactoredStructure
 from tests.factored.listed import (
     TANGLED,
     induction,

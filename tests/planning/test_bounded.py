@@ -5,9 +5,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_damdp as bd
-from bayes_damdp.planning import search
-from bayes_damdp.planning.bounded import BoundedPlanner
-from bayes_damdp.planning.search import SearchPolicy
+from bayes_damdp.planning.finite import search
+from bayes_damdp.planning.finite.bounded import BoundedPlanner
+from bayes_damdp.planning.finite.search import SearchPolicy
 from experiments.benchmarks.graphs import lattice, random_problem
 from tests.reference import brute_force, random_mdp, random_tables, uniform_graph
 

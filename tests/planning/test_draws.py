@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_damdp as bd
-from bayes_damdp.planning import evaluation
-from bayes_damdp.planning.evaluation import drawn_blocks, evaluate_many
+from bayes_damdp.planning.finite import evaluation
+from bayes_damdp.planning.finite.evaluation import drawn_blocks, evaluate_many
 from tests.factored.listed import TANGLED, linear_programme, listed, one_factor, random_model
 from tests.planning.test_stochastic import by_enumeration, random_chances
 from tests.reference import brute_force, chain, random_mdp, random_tables

@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_damdp as bd
-from bayes_damdp.planning import program
-from bayes_damdp.planning.exact import LOOP_CELLS, evaluator, fitting_planner, planner
-from bayes_damdp.planning.keys import as_key
-from bayes_damdp.planning.simulation import TableSimulator, play
+from bayes_damdp.keys import as_key
+from bayes_damdp.planning.finite.exact import LOOP_CELLS, evaluator, fitting_planner, planner
+from bayes_damdp.planning.finite.simulation import TableSimulator, play
+from bayes_damdp.planning.recorded import program
 from bayes_damdp.planning.solve import best_policy
 from experiments.benchmarks.graphs import lattice, random_problem
 from tests.reference import brute_force, chain, random_mdp, random_tables, uniform_graph

@@ -12,17 +12,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_damdp as bd
-from bayes_damdp.planning import program
-from bayes_damdp.planning.bounded import BoundedPlanner
-from bayes_damdp.planning.keys import as_key
-from bayes_damdp.planning.search import SearchPolicy
-from bayes_damdp.planning.simulation import TableSimulator, play
+from bayes_damdp.environments.continuing import FactoredWorld
+from bayes_damdp.environments.episodic import World
+from bayes_damdp.keys import as_key
+from bayes_damdp.planning.finite.bounded import BoundedPlanner
+from bayes_damdp.planning.finite.search import SearchPolicy
+from bayes_damdp.planning.finite.simulation import TableSimulator, play
+from bayes_damdp.planning.recorded import program
 from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.planning.solve import best_policy
 from bayes_damdp.planning.stationary import chain
 from bayes_damdp.planning.stationary.bound import upper_bound
-from bayes_damdp.planning.stationary.world import FactoredWorld
-from bayes_damdp.planning.world import World
 from experiments.benchmarks.graphs import lattice
 from tests.factored.listed import TANGLED, induction, listed, one_factor, random_model
 from tests.reference import brute_force, random_mdp, random_tables, uniform_graph

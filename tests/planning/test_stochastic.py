@@ -7,7 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_damdp as bd
-from bayes_damdp.planning import evaluation, stationary
+from bayes_damdp.planning import stationary
+from bayes_damdp.planning.finite import evaluation
 from tests.factored.listed import (
     TANGLED,
     induction,

@@ -8,10 +8,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_damdp as bd
+from bayes_damdp.data import LogCounts, parse_log, read_log, to_log
+from bayes_damdp.data.episodic import COLUMNS
 from bayes_damdp.files.tables import write_table
-from bayes_damdp.posterior.logs import LogCounts, parse_log, read_log, to_log
-from bayes_damdp.posterior.logs.episodic import COLUMNS
-from bayes_damdp.structure import observe
+from bayes_damdp.model import observe
 
 CLEAN = """episode,node,state,action,reward
 2024-01-01,Zürich,NA,no,0.5

@@ -13,8 +13,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_damdp as bd
+from bayes_damdp.data import to_log
 from bayes_damdp.files import netcdf
-from bayes_damdp.posterior.logs import to_log
 from tests.files.stored import store
 from tests.posterior.test_mistakes import SALES, SHOP, days, shop, total
 from tests.reference import chain

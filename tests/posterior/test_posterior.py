@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_damdp as bd
-from bayes_damdp.posterior.logs import to_log
+from bayes_damdp.data import to_log
 from bayes_damdp.priors import Categorical, Dirichlet, Known
 from tests.reference import chain, context, random_log, random_mdp, random_tables, uniform_graph
 

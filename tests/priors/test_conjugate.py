@@ -12,11 +12,11 @@ from numpyro.diagnostics import effective_sample_size
 from numpyro.infer import MCMC, NUTS
 
 import bayes_damdp as bd
-from bayes_damdp.planning.keys import as_key
+from bayes_damdp.keys import as_key
+from bayes_damdp.model import Layout, Observations
 from bayes_damdp.posterior.belief import cells_of
 from bayes_damdp.priors import Block, Categorical, Dirichlet, Known, NormalInverseGamma, Statistics
 from bayes_damdp.priors.statistics import accumulate
-from bayes_damdp.structure import Layout, Observations
 from tests.reference import chain, uniform_graph
 
 

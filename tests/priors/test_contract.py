@@ -12,11 +12,11 @@ from scipy.special import logsumexp, softmax
 
 import bayes_damdp as bd
 from bayes_damdp import priors
+from bayes_damdp.model import Observations, observe
 from bayes_damdp.priors.assignment import BUILT_IN
-from bayes_damdp.priors.likelihood import RESOLUTION
+from bayes_damdp.priors.models.likelihood import RESOLUTION
 from bayes_damdp.priors.pooled.rewards import SharedRewards
 from bayes_damdp.runs.loop import play_episodes
-from bayes_damdp.structure import Observations, observe
 from tests.reference import random_log, uniform_graph
 
 ROWS = np.array([[[0.7, 0.3], [0.4, 0.6]], [[0.5, 0.5], [0.1, 0.9]]])
@@ -81,12 +81,15 @@ def test_a_fit_is_the_priors_own_model_weighted_by_its_likelihood(name):
     posterior = bd.fit(truth.structure, logged(truth, 2), for_all_classes(name))
     seen = jax.tree.map(np.ravel, observe(posterior.structure, posterior.episodes))
     groups = ["posterior_predictive", "log_likelihood", "log_prior"]
-    scheme, tree = posterior.scheme, posterior.to_arviz(2000, groups=groups)
+    prior_layout, tree = posterior.prior_layout, posterior.to_arviz(2000, groups=groups)
     assert np.isfinite(tree["log_prior"]["tables"] + tree["log_likelihood"]["visits"]).all()
     tables = [tree["posterior"][key].stack(sample=["chain", "draw"]) for key in posterior.layout.classes]
     draws = np.concatenate([table.values.reshape(-1, table.shape[-1]) for table in tables]).T
     parts = zip(
-        scheme.cells, posterior.prior().whole.priors, scheme.divide(posterior.statistics), strict=True
+        prior_layout.cells,
+        posterior.prior().whole.priors,
+        prior_layout.divide(posterior.statistics),
+        strict=True,
     )
     for cells, prior, statistics in parts:
         if isinstance(prior, priors.Known) and name != "known":

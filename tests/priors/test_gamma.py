@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from bayes_damdp.planning.keys import as_key
+from bayes_damdp.keys import as_key
 from bayes_damdp.priors import Dirichlet
-from bayes_damdp.priors.gamma import log_gamma
+from bayes_damdp.priors.tables.gamma import log_gamma
 
 DRAWS = 400_000
 

@@ -17,8 +17,8 @@ import bayes_damdp as bd
 from bayes_damdp.agents.refitting import after_pause, pause_times
 from bayes_damdp.posterior.support import reward_support
 from bayes_damdp.priors import Block, Chains, NotConverged, NumPyro, Statistics
-from bayes_damdp.priors.likelihood import reward_log_likelihood
-from bayes_damdp.priors.program import by_nuts
+from bayes_damdp.priors.models.likelihood import reward_log_likelihood
+from bayes_damdp.priors.models.program import by_nuts
 from bayes_damdp.priors.support import Support
 from models.flow_failure import flow_priors
 from tests.reference import chain, random_log, random_tables

@@ -11,9 +11,9 @@ from numpyro import handlers
 from scipy import special, stats
 
 import bayes_damdp as bd
-from bayes_damdp.priors.likelihood import RESOLUTION
+from bayes_damdp.model import Observations
+from bayes_damdp.priors.models.likelihood import RESOLUTION
 from bayes_damdp.priors.pooled.rewards import COIN_STRENGTHS
-from bayes_damdp.structure import Observations
 from experiments.benchmarks import cases
 
 KEY = "R@arm"

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bayes_damdp.model import Observations
 from bayes_damdp.priors.statistics import Statistics, accumulate, accumulate_running, no_rounding, pool
-from bayes_damdp.structure import Observations
 
 CELLS, GROUPS = 6, np.array([0, 0, 0, 1, 1, 2])
 ROUTINES = {

@@ -9,8 +9,8 @@ from quantecon.markov import DiscreteDP, backward_induction
 from scipy import sparse
 
 import bayes_damdp as bd
-from bayes_damdp.planning.keys import as_key
-from bayes_damdp.planning.simulation import play
+from bayes_damdp.keys import as_key
+from bayes_damdp.planning.finite.simulation import play
 from tests.reference import chain
 
 CASES = Path(__file__).parents[1] / "cases"

@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 import bayes_damdp as bd
 from bayes_damdp.agents import Optimistic
 from bayes_damdp.agents.confidence import noise_width
-from bayes_damdp.posterior.logs import read_log
+from bayes_damdp.data import read_log
 from bayes_damdp.priors import Statistics
 from tests.reference import chain, random_log, random_mdp, random_tables
 

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 from bayes_damdp.agents.factored.optimistic import DORL, Confident, FactoredSCAL
 from bayes_damdp.agents.factored.protocol import FactoredAgent, Methods
 from bayes_damdp.agents.factored.psrl import FactoredPSRL
+from bayes_damdp.model import FactoredStructure, Steps
+from bayes_damdp.model.factored_mdp import flat_structure
 from bayes_damdp.planning.stationary.dynamics import join, split
 from bayes_damdp.posterior import Belief, Posterior
 from bayes_damdp.priors import Priors
-from bayes_damdp.structure import FactoredStructure, Steps
-from bayes_damdp.structure.factored_mdp import flat_structure
 
 
 @jax.tree_util.register_dataclass

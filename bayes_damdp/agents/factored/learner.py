@@ -11,18 +11,18 @@ from bayes_damdp.agents import saved
 from bayes_damdp.agents.approximation import approximation_of
 from bayes_damdp.agents.factored.protocol import Course, FactoredAgent, Methods, check_factored_agent, resumed
 from bayes_damdp.agents.factored.psrl import FactoredPSRL
-from bayes_damdp.agents.precision import double_from, widened
 from bayes_damdp.agents.protocol import posterior_in
 from bayes_damdp.agents.refitting import pause_times
 from bayes_damdp.agents.screen import RewardScreen, bounded
+from bayes_damdp.environments.precision import double_from, widened
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.text import PathLike
-from bayes_damdp.planning.keys import as_key, resume_key
+from bayes_damdp.keys import as_key, resume_key
+from bayes_damdp.model import FactoredStructure, Steps
+from bayes_damdp.model.labels import Label, by_name
 from bayes_damdp.planning.stationary.policy import action_labels
 from bayes_damdp.posterior import Posterior, checks
 from bayes_damdp.priors import Priors
-from bayes_damdp.structure import FactoredStructure, Steps
-from bayes_damdp.structure.labels import Label, by_name
 
 
 class Moment(NamedTuple):

@@ -10,14 +10,14 @@ import numpy as np
 
 from bayes_damdp.agents.confidence import rewards_seen
 from bayes_damdp.agents.factored.confidence import Widths, noise_widths, optimistic_model
-from bayes_damdp.agents.factored.replanning import Plan, centred_rewards
 from bayes_damdp.agents.tally import Tally
 from bayes_damdp.errors import InputError
-from bayes_damdp.planning.keys import fast
+from bayes_damdp.keys import fast
+from bayes_damdp.model import FactoredStructure, Steps, arrays
+from bayes_damdp.model.labels import Label, by_name
 from bayes_damdp.planning.stationary.bellman import Bellman, bellman, fits
 from bayes_damdp.planning.stationary.dynamics import join, split
-from bayes_damdp.structure import FactoredStructure, Steps, arrays
-from bayes_damdp.structure.labels import Label, by_name
+from bayes_damdp.planning.stationary.replanning import Plan, centred_rewards
 
 JOINT_CELLS = 1_000_000
 """The most cells in a backup of the extended MDP that maximises over all its targets together."""

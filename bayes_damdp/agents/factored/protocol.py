@@ -9,8 +9,8 @@ import numpy as np
 
 from bayes_damdp.agents.refitting import after_pause
 from bayes_damdp.errors import InputError
-from bayes_damdp.planning.keys import agent_key
-from bayes_damdp.structure import FactoredStructure, Steps
+from bayes_damdp.keys import agent_key
+from bayes_damdp.model import FactoredStructure, Steps
 
 BATCH = 32
 """The most steps in one call of an agent's ``update``."""

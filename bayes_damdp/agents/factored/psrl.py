@@ -5,21 +5,21 @@ from typing import NamedTuple
 
 import jax
 
-from bayes_damdp.agents.factored.replanning import Plan
+from bayes_damdp.model import FactoredStructure, Steps
 from bayes_damdp.planning import plans_exactly
 from bayes_damdp.planning.stationary import fitted
 from bayes_damdp.planning.stationary.bellman import bellman
 from bayes_damdp.planning.stationary.dynamics import random_values
+from bayes_damdp.planning.stationary.replanning import Plan
 from bayes_damdp.posterior import Belief, Posterior, starting_from
 from bayes_damdp.priors import Priors
-from bayes_damdp.structure import FactoredStructure, Steps
 
 PARTICLES = 256
 
 
 class Sampling(NamedTuple):
     belief: Belief
-    plan: Plan | fitted.Cloud
+    plan: Plan | fitted.FittedValueState
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class FactoredPSRL:
         belief = starting_from(structure, self.priors).belief()
         if plans_exactly(structure):
             return Sampling(belief, Plan.first(structure))
-        return Sampling(belief, fitted.first_cloud(structure, jax.random.key(0), PARTICLES))
+        return Sampling(belief, fitted.first_state(structure, jax.random.key(0), PARTICLES))
 
     @staticmethod
     def plan(state: Sampling, key: jax.Array, step: jax.Array) -> Sampling:

@@ -13,9 +13,9 @@ import pandas as pd
 
 from bayes_damdp.diagnostics.draws import checked, fraction
 from bayes_damdp.errors import InputError
+from bayes_damdp.model import Episode, Observations, Steps, observe
+from bayes_damdp.model.kinds import AnyStructure
 from bayes_damdp.posterior import Posterior
-from bayes_damdp.structure import Episode, Observations, Steps, observe
-from bayes_damdp.structure.kinds import AnyStructure
 
 
 def episodes_of(posterior: Posterior) -> Any:

@@ -8,9 +8,9 @@ import pandas as pd
 from bayes_damdp.diagnostics.evidence.factors import bar_for, columns, episodes_of, observed_by, ranked
 from bayes_damdp.diagnostics.evidence.order import Thresholds
 from bayes_damdp.diagnostics.evidence.weighing import Evidence, under_one_prior
+from bayes_damdp.model import Observations
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors import Statistics
-from bayes_damdp.structure import Observations
 
 MAX_ROUNDS = 20
 """How many times a class is weighed again. Whatever is then still over the bar is named too."""

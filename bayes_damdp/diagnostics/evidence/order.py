@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import gammaln, logsumexp
 
-from bayes_damdp.structure import Observations
+from bayes_damdp.model import Observations
 
 QUANTILES = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 

@@ -12,12 +12,12 @@ import pandas as pd
 from bayes_damdp.diagnostics.evidence.factors import bar_for, episodes_of, observed_by, ranked
 from bayes_damdp.diagnostics.evidence.weighing import Evidence, under_one_prior
 from bayes_damdp.errors import InputError
+from bayes_damdp.model import Episode, FactoredStructure, Observations, Steps, Structure, TableClass
+from bayes_damdp.model.kinds import AnyStructure
+from bayes_damdp.model.labels import Label, Space, text
+from bayes_damdp.model.layout import Axis
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors import Declaration
-from bayes_damdp.structure import Episode, FactoredStructure, Observations, Steps, Structure, TableClass
-from bayes_damdp.structure.kinds import AnyStructure
-from bayes_damdp.structure.labels import Label, Space, text
-from bayes_damdp.structure.layout import Axis
 
 MAX_CELLS = 2_000_000
 """The largest table that an added edge may make."""

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
+from bayes_damdp.data import read_log
 from bayes_damdp.diagnostics.draws import graph_of
 from bayes_damdp.diagnostics.evidence.factors import columns, episodes_of, observed_by
 from bayes_damdp.diagnostics.evidence.order import log_factor_apart
 from bayes_damdp.errors import InputError
+from bayes_damdp.model import Episode, Structure, observe
+from bayes_damdp.model.labels import Label
 from bayes_damdp.posterior import Posterior
-from bayes_damdp.posterior.logs import read_log
 from bayes_damdp.priors import Known, Priors
-from bayes_damdp.structure import Episode, Structure, observe
-from bayes_damdp.structure.labels import Label
 
 
 def rank_structures(

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from bayes_damdp.errors import InputError
+from bayes_damdp.model import Layout, Observations, TableClass
 from bayes_damdp.priors import Block, Declaration, Known, NumPyro, Priors, Statistics
 from bayes_damdp.priors.statistics import accumulate
-from bayes_damdp.structure import Layout, Observations, TableClass
 
 
 class Evidence:

@@ -14,9 +14,9 @@ from bayes_damdp.diagnostics.plot.style import COLOURS, GREY, bars, figure_of, l
 from bayes_damdp.diagnostics.predictive import surprises
 from bayes_damdp.diagnostics.safety import Decision, doubtful_choices
 from bayes_damdp.errors import InputError
+from bayes_damdp.model.labels import text
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import generator
-from bayes_damdp.structure.labels import text
 
 PANELS = 3
 FOREST_ROWS = 16

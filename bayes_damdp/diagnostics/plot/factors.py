@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from bayes_damdp.diagnostics.evidence.factors import weakest
 from bayes_damdp.diagnostics.plot.style import BARS, COLOURS, GREY, bars, panels
-from bayes_damdp.structure.labels import text
+from bayes_damdp.model.labels import text
 
 
 def sharing(table: pd.DataFrame) -> Figure:

@@ -13,11 +13,11 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from bayes_damdp.diagnostics.plot.style import COLOURS, GREY, legend, literal, panels
+from bayes_damdp.model import Structure
+from bayes_damdp.model.labels import Label, natural_order
 from bayes_damdp.planning import Policy, Problem
-from bayes_damdp.planning.evaluation import visited_cells
+from bayes_damdp.planning.finite.evaluation import visited_cells
 from bayes_damdp.planning.problem import model_of
-from bayes_damdp.structure import Structure
-from bayes_damdp.structure.labels import Label, natural_order
 
 NAMED_NODES = 40
 

@@ -10,9 +10,9 @@ from bayes_damdp.diagnostics.draws import checked
 from bayes_damdp.diagnostics.plot.style import COLOURS, GREY, legend, literal, panels
 from bayes_damdp.diagnostics.words import plural
 from bayes_damdp.errors import InputError
+from bayes_damdp.model.labels import Label
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.tables import Entries, entries_of, summarise
-from bayes_damdp.structure.labels import Label
 
 PLOTTED_ENTRIES = 36
 PLOTTED_STATES = 6

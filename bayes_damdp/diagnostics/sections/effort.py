@@ -2,11 +2,11 @@
 
 from bayes_damdp.diagnostics.draws import MAX_DRAWN_CELLS, draw_width
 from bayes_damdp.errors import InputError
-from bayes_damdp.planning.exact import LOOP_CELLS, fitting_planner
+from bayes_damdp.model import FactoredStructure
+from bayes_damdp.planning.finite.exact import LOOP_CELLS, fitting_planner
 from bayes_damdp.planning.stationary.bellman import bellman, fits
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.belief import on_host
-from bayes_damdp.structure import FactoredStructure
 
 # Work is counted in table cells. Visiting a node from Python costs as much as this many.
 NODE_WORK = 20_000

@@ -10,11 +10,11 @@ from bayes_damdp.diagnostics.page import Content, number
 from bayes_damdp.diagnostics.sections.effort import model_draws, planned_draws, replications
 from bayes_damdp.diagnostics.words import class_name, some
 from bayes_damdp.errors import InputError
+from bayes_damdp.model import Structure
 from bayes_damdp.planning import Policy, Problem
-from bayes_damdp.planning.exact import LOOP_CELLS
+from bayes_damdp.planning.finite.exact import LOOP_CELLS
 from bayes_damdp.planning.stationary import FactoredPolicy
 from bayes_damdp.posterior import Posterior
-from bayes_damdp.structure import Structure
 
 INTERVALS = (
     "The confidence sets are those of the paper's Appendix D.1, which hold for any truth and everywhere at "

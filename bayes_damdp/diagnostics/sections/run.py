@@ -17,9 +17,9 @@ from bayes_damdp.diagnostics.regret import mean_concentration, measure, summary,
 from bayes_damdp.diagnostics.sections.effort import model_draws
 from bayes_damdp.diagnostics.sections.posterior import INTERVALS, interval_finding, interval_table
 from bayes_damdp.diagnostics.words import plural, some
+from bayes_damdp.model.labels import text
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.runs import cells_of
-from bayes_damdp.structure.labels import text
 
 PLOTTED_AGENTS = 6
 COVERAGE_SEEDS = 10

@@ -12,11 +12,11 @@ from bayes_damdp.diagnostics.evidence.parents import MAX_ADDED, MAX_CELLS, Edge,
 from bayes_damdp.diagnostics.page import Content, number
 from bayes_damdp.diagnostics.words import class_name, plural, some
 from bayes_damdp.errors import InputError
+from bayes_damdp.model import FactoredStructure, Structure
+from bayes_damdp.model.classes import own_key
+from bayes_damdp.model.labels import text
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors import Priors
-from bayes_damdp.structure import FactoredStructure, Structure
-from bayes_damdp.structure.classes import own_key
-from bayes_damdp.structure.labels import text
 
 # Work is counted in observations. A table's cell and one evaluation of the evidence cost this many.
 CELL_WORK, CALL_WORK = 50, 100_000

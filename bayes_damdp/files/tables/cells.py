@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayes_damdp.structure.labels import text
+from bayes_damdp.model.labels import text
 
 _FORMULA = re.compile(r"'*\s*[=+\-@](?![\d.]*$)")
 

@@ -15,7 +15,7 @@ from bayes_damdp.files.tables.header import Wanted
 from bayes_damdp.files.tables.table import Table
 from bayes_damdp.files.tables.workbook import from_workbook
 from bayes_damdp.files.text import PathLike, damaged, existing
-from bayes_damdp.structure.labels import text
+from bayes_damdp.model.labels import text
 
 
 def read_table(

@@ -12,7 +12,7 @@ import pyarrow as pa
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.numerals import MISSING, NUMERAL, parse_numbers
 from bayes_damdp.files.tables.cells import as_text, cell_text, unescaped
-from bayes_damdp.structure.labels import loosely
+from bayes_damdp.model.labels import loosely
 
 FLAGS = dict.fromkeys(["1", "true", "yes", "y", "wahr"], 1) | dict.fromkeys(
     ["0", "false", "no", "n", "falsch"], 0

@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_damdp.planning.algebra import Algebra, TooLarge
+from bayes_damdp.model.stages import Decision, Factor, Scope
 from bayes_damdp.planning.backup import decide, maximise
-from bayes_damdp.planning.program import Program
+from bayes_damdp.planning.recorded.algebra import Algebra, TooLarge
+from bayes_damdp.planning.recorded.program import Program
 from bayes_damdp.planning.stationary.dynamics import split
-from bayes_damdp.structure.stages import Decision, Factor, Scope
 
 
 class ActionTables:

@@ -9,11 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.planning.algebra import TooLarge
+from bayes_damdp.model import FactoredStructure
+from bayes_damdp.model.labels import Label
+from bayes_damdp.model.stages import Scope
+from bayes_damdp.planning.recorded.algebra import TooLarge
 from bayes_damdp.planning.stationary.actions import ActionTables
-from bayes_damdp.structure import FactoredStructure
-from bayes_damdp.structure.labels import Label
-from bayes_damdp.structure.stages import Scope
 
 MAX_FEATURES = 2048
 MAX_PRODUCTS = 100_000

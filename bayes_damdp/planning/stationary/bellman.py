@@ -10,11 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.planning.algebra import Algebra, Table, TooLarge
+from bayes_damdp.model import FactoredStructure
+from bayes_damdp.model.stages import Factor, Scope, factor
 from bayes_damdp.planning.backup import expect, summing_order
-from bayes_damdp.planning.program import Program
-from bayes_damdp.structure import FactoredStructure
-from bayes_damdp.structure.stages import Factor, Scope, factor
+from bayes_damdp.planning.recorded.algebra import Algebra, Table, TooLarge
+from bayes_damdp.planning.recorded.program import Program
 
 MAX_CELLS = 50_000_000
 """The largest table that a backup builds by default."""

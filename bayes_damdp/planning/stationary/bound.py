@@ -17,9 +17,9 @@ from typing import Any
 import numpy as np
 import scipy
 
+from bayes_damdp.model import FactoredMDP, FactoredStructure
 from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.penalties import floored
-from bayes_damdp.structure import FactoredMDP, FactoredStructure
 
 MAX_SHARES = 40_000
 """Cases are told apart while the programme has about this many unknowns, which takes a second or two."""

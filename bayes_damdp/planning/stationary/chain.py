@@ -6,8 +6,8 @@ and a reward that is never reached does not enter the result.
 
 import numpy as np
 
+from bayes_damdp.model import FactoredStructure
 from bayes_damdp.planning.stationary.dynamics import split
-from bayes_damdp.structure import FactoredStructure
 
 FEW_STATES, MAX_STATES = 128, 2048
 """Past the first number of joint states iteration is usually quicker. The second takes about a second."""

@@ -6,9 +6,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bayes_damdp.keys import fast
+from bayes_damdp.model import FactoredStructure
 from bayes_damdp.planning.chance import draw_outcomes
-from bayes_damdp.planning.keys import fast
-from bayes_damdp.structure import FactoredStructure
 
 
 def move(structure: FactoredStructure, model: jax.Array, rows: jax.Array, uniforms: jax.Array) -> jax.Array:

@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bayes_damdp.model import FactoredStructure
 from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.stationary import chain
 from bayes_damdp.planning.stationary.bellman import AUTO_CELLS, Bellman, bellman, fits
@@ -16,7 +17,6 @@ from bayes_damdp.planning.stationary.policy import (
     TablePolicy,
     tabulate,
 )
-from bayes_damdp.structure import FactoredStructure
 
 
 class ExactValues:

@@ -11,11 +11,11 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from bayes_damdp.planning.keys import fast
+from bayes_damdp.keys import fast
+from bayes_damdp.model import FactoredStructure
 from bayes_damdp.planning.stationary.basis import basis
 from bayes_damdp.planning.stationary.dynamics import advance, random_values
 from bayes_damdp.planning.stationary.policy import GreedyPolicy
-from bayes_damdp.structure import FactoredStructure
 
 PARTICLES = 2048
 ROUNDS = 4
@@ -30,21 +30,21 @@ DISCOUNT = 0.995
 """Without a horizon, a slight discount keeps the fit from drifting where few particles go."""
 
 
-class Cloud(NamedTuple):
+class FittedValueState(NamedTuple):
     """A stationary policy, and a sample of the states near which it keeps the system."""
 
     policy: GreedyPolicy
     particles: Any
 
 
-def first_cloud(structure: FactoredStructure, key: jax.Array, particles: int) -> Cloud:
+def first_state(structure: FactoredStructure, key: jax.Array, particles: int) -> FittedValueState:
     policy = GreedyPolicy(
         structure, None, jnp.zeros(structure.layout.size), jnp.zeros((1, basis(structure).size))
     )
-    return Cloud(policy, random_values(key, structure.state_shape, particles))
+    return FittedValueState(policy, random_values(key, structure.state_shape, particles))
 
 
-def improve(cloud: Cloud, model: jax.Array, key: jax.Array) -> Cloud:
+def improve(cloud: FittedValueState, model: jax.Array, key: jax.Array) -> FittedValueState:
     """Back up a few times in ``model`` at the particles, then move them one step."""
     structure, features = cloud.policy.structure, basis(cloud.policy.structure)
     products, refit = features.products(model, cloud.particles), _fitter(features.features(cloud.particles))
@@ -57,7 +57,7 @@ def improve(cloud: Cloud, model: jax.Array, key: jax.Array) -> Cloud:
     for_move, for_restart, for_state = jax.random.split(key, 3)
     moved = _wander(policy, 0, cloud.particles, for_move)
     restarts = jax.random.bernoulli(fast(for_restart), RESTART, (len(moved), 1))
-    return Cloud(
+    return FittedValueState(
         policy, jnp.where(restarts, random_values(for_state, structure.state_shape, len(moved)), moved)
     )
 
@@ -66,12 +66,12 @@ def improve(cloud: Cloud, model: jax.Array, key: jax.Array) -> Cloud:
 def stationary_policy(structure: FactoredStructure, model: jax.Array, key: jax.Array) -> GreedyPolicy:
     """Return the policy whose weights are the average of those at which the iteration settles."""
 
-    def step(cloud: Cloud, key: jax.Array) -> tuple[Cloud, jax.Array]:
+    def step(cloud: FittedValueState, key: jax.Array) -> tuple[FittedValueState, jax.Array]:
         cloud = improve(cloud, model, key)
         return cloud, cloud.policy.weights
 
     keys = jax.random.split(key, SETTLING_STEPS + 1)
-    cloud, weights = jax.lax.scan(step, first_cloud(structure, keys[0], PARTICLES), keys[1:])
+    cloud, weights = jax.lax.scan(step, first_state(structure, keys[0], PARTICLES), keys[1:])
     return replace(cloud.policy, weights=weights[SETTLING_STEPS // 2 :].mean(0))
 
 

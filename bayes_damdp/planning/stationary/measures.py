@@ -6,10 +6,10 @@ from functools import partial, reduce
 import numpy as np
 
 from bayes_damdp.errors import InputError
+from bayes_damdp.model import FactoredMDP
 from bayes_damdp.planning.stationary.bellman import bellman
 from bayes_damdp.planning.stationary.iteration import communicates
 from bayes_damdp.planning.stationary.solve import plan
-from bayes_damdp.structure import FactoredMDP
 
 MAX_DIAMETER_STATES = 512
 

@@ -14,15 +14,15 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayes_damdp.errors import InputError
+from bayes_damdp.keys import as_key, fast
+from bayes_damdp.model import FactoredStructure, arrays
+from bayes_damdp.model.display import Described, Part, listed
+from bayes_damdp.model.labels import Label, by_name, text
+from bayes_damdp.model.nodes import MAX_TABLE_CELLS
 from bayes_damdp.planning.chance import Choice, Seed, as_row, draw_outcomes, generator
-from bayes_damdp.planning.keys import as_key, fast
-from bayes_damdp.planning.policy import LISTED_CASES, listing
+from bayes_damdp.planning.finite.policy import LISTED_CASES, listing
 from bayes_damdp.planning.stationary.basis import basis
 from bayes_damdp.planning.stationary.dynamics import join, split
-from bayes_damdp.structure import FactoredStructure, arrays
-from bayes_damdp.structure.display import Described, Part, listed
-from bayes_damdp.structure.labels import Label, by_name, text
-from bayes_damdp.structure.nodes import MAX_TABLE_CELLS
 
 MAX_HORIZON, MAX_PATH_CELLS = 100_000, 500_000_000
 MAX_TABLE_ROWS = 1_000_000

@@ -5,13 +5,13 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.planning.kernels import Array
-from bayes_damdp.planning.keys import as_key
+from bayes_damdp.keys import as_key
+from bayes_damdp.model import FactoredMDP, FactoredStructure
 from bayes_damdp.planning.origin import centred
+from bayes_damdp.planning.recorded.kernels import Array
 from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.planning.stationary.dynamics import advance
 from bayes_damdp.planning.stationary.policy import FactoredPolicy, check_policy
-from bayes_damdp.structure import FactoredMDP, FactoredStructure
 
 PATHS, LONG_PATHS = 10_000, 200
 STRETCH, MAX_STRETCHES = 2000, 32

@@ -4,7 +4,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_damdp.planning.keys import as_key
+from bayes_damdp.keys import as_key
+from bayes_damdp.model import FactoredMDP, arrays
 from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.penalties import floored
 from bayes_damdp.planning.solution import Solution
@@ -15,7 +16,6 @@ from bayes_damdp.planning.stationary.evaluation import ExactValues
 from bayes_damdp.planning.stationary.iteration import solve_gain
 from bayes_damdp.planning.stationary.policy import MAX_HORIZON, FactoredPolicy, TablePolicy, check_length
 from bayes_damdp.planning.stationary.simulation import PATHS, can_pay, simulate
-from bayes_damdp.structure import FactoredMDP, arrays
 
 
 def plan(model: FactoredMDP, horizon: int | None, method: str, max_cells: int | None, seed: int) -> Solution:

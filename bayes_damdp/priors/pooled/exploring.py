@@ -24,16 +24,16 @@ import numpyro
 import numpyro.distributions as dist
 from scipy.special import betaln, gammaln, log_softmax, logsumexp
 
-from bayes_damdp.planning.keys import fast
+from bayes_damdp.keys import fast
+from bayes_damdp.model import Observations
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.draw import Draw, by_class
-from bayes_damdp.priors.gamma import log_gamma
-from bayes_damdp.priors.likelihood import RESOLUTION
+from bayes_damdp.priors.models.likelihood import RESOLUTION
 from bayes_damdp.priors.numerics import add_at, host_log_gamma, namespaces
 from bayes_damdp.priors.pooled.coins import variation
 from bayes_damdp.priors.pooled.jackpot import Jackpot, observe_rewards
 from bayes_damdp.priors.statistics import Statistics
-from bayes_damdp.structure import Observations
+from bayes_damdp.priors.tables.gamma import log_gamma
 
 MEAN_SD, FACTOR_SHAPE, HAZARD_RATE = 1 / 3, 2.0, 4.0
 LOUD, LOUD_SHARE = 1 / 3, 0.05

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayes_damdp.model import TableClass
+from bayes_damdp.model.labels import declared
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.numerics import namespaces
-from bayes_damdp.structure import TableClass
-from bayes_damdp.structure.labels import declared
 
 MOST_AXES, MOST_BASE_ENTRIES = 4, 2_000_000
 """A class tries its longest axes, as many as keep within both limits."""

@@ -8,9 +8,9 @@ import numpyro
 import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
+from bayes_damdp.model import Observations
 from bayes_damdp.priors.draw import map_parameters
 from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY, namespaces
-from bayes_damdp.structure import Observations
 
 TOLERANCE = 1e-5
 """How near a reward must be to a value, as a share of the two values' size, to be that value."""

@@ -9,9 +9,10 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
+from bayes_damdp.model import Observations
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.draw import Draw, by_class, one_draw
-from bayes_damdp.priors.likelihood import RESOLUTION
+from bayes_damdp.priors.models.likelihood import RESOLUTION
 from bayes_damdp.priors.numerics import add_at
 from bayes_damdp.priors.pooled import effects
 from bayes_damdp.priors.pooled.coins import Coins, variation
@@ -22,7 +23,6 @@ from bayes_damdp.priors.pooled.hierarchy import Fit, Hierarchy
 from bayes_damdp.priors.pooled.jackpot import Jackpot, observe_rewards
 from bayes_damdp.priors.pooled.variational import Counts
 from bayes_damdp.priors.statistics import Statistics, pool
-from bayes_damdp.structure import Observations
 
 COIN_STRENGTHS = 3.0 ** np.arange(-4, 14)
 COIN_SHARE = 0.5

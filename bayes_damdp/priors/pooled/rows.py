@@ -7,15 +7,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bayes_damdp.model import Observations, TableClass
 from bayes_damdp.priors.block import Block
-from bayes_damdp.priors.dirichlet import Dirichlet, observe_transitions
 from bayes_damdp.priors.draw import Draw, by_class, one_draw
 from bayes_damdp.priors.numerics import namespaces
 from bayes_damdp.priors.pooled.groups import Groups
 from bayes_damdp.priors.pooled.hierarchy import Fit, Hierarchy
 from bayes_damdp.priors.pooled.variational import Counts
 from bayes_damdp.priors.statistics import Statistics
-from bayes_damdp.structure import Observations, TableClass
+from bayes_damdp.priors.tables.dirichlet import Dirichlet, observe_transitions
 
 STRENGTHS = 3.0 ** np.arange(-4, 9)
 BASE_STRENGTHS = 4.0 ** np.arange(5)

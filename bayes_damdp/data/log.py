@@ -1,0 +1,130 @@
+"""A log that has been read."""
+
+from collections.abc import Sequence
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property
+from operator import sub
+from typing import Any
+
+import numpy as np
+
+from bayes_damdp.data import records
+from bayes_damdp.data.records import Records
+from bayes_damdp.errors import InputError
+from bayes_damdp.files.tables import Table
+from bayes_damdp.model import Steps, observe
+from bayes_damdp.model.kinds import AnyStructure
+
+
+@dataclass(frozen=True)
+class LogCounts:
+    """How much of a log was used.
+
+    A row offers rewards and transitions, and is dropped if it gives none of them. A row that repeats
+    another, in its own log or an earlier one, is counted in ``rows_repeated``; what it fills in moves from
+    dropped to used.
+    """
+
+    episodes: int = 0
+    rows_used: int = 0
+    rows_dropped: int = 0
+    rewards_used: int = 0
+    rewards_dropped: int = 0
+    transitions_used: int = 0
+    transitions_dropped: int = 0
+    rows_repeated: int = 0
+
+    @classmethod
+    def of(cls, episodes: int, paid: np.ndarray, moved: np.ndarray) -> "LogCounts":
+        """Count masks of the rewards and the transitions used, whose first axis runs over the rows."""
+        masks = paid.any(1) | moved.any(1), paid, moved
+        used = [(int(np.count_nonzero(mask)), mask.size) for mask in masks]
+        return LogCounts(episodes, *(number for part, whole in used for number in (part, whole - part)))
+
+    def __add__(self, other: "LogCounts") -> "LogCounts":
+        # A log can fill the gaps of a run, which no log had dropped.
+        return LogCounts(*(max(sum(pair), 0) for pair in zip(astuple(self), astuple(other), strict=True)))
+
+    def __str__(self) -> str:
+        episodes = f"{self.episodes:,} episodes; " if self.episodes else ""
+        repeats = f", {self.rows_repeated:,} repeating another" if self.rows_repeated else ""
+        return (
+            f"{episodes}rows: {self.rows_used:,} used, {self.rows_dropped:,} dropped{repeats}; "
+            f"rewards: {self.rewards_used:,} used, {self.rewards_dropped:,} dropped; "
+            f"transitions: {self.transitions_used:,} used, {self.transitions_dropped:,} dropped"
+        )
+
+
+@dataclass(frozen=True)
+class Log:
+    """A checked log.
+
+    Attributes
+    ----------
+    structure
+        What it was read for.
+    rows
+        What `observe` takes: `Rows` of episodes, or `Steps` by unit and time.
+    table
+        The table that they came from, in the same order.
+    ids
+        Hashes of each episode's or step's id, under each way to read the ids, the likeliest first.
+    offered
+        Whether the table has each column of rewards.
+    repeated
+        How many of the file's rows were left out, since they repeat another.
+    no_transition
+        What to say if several steps give no transition.
+    vouched
+        The least and the greatest reward that are known to be no mistake.
+    """
+
+    structure: AnyStructure
+    rows: Any
+    table: Table
+    ids: Sequence[np.ndarray]
+    offered: Sequence[bool]
+    repeated: int
+    no_transition: str = ""
+    vouched: tuple[float, float] = np.inf, -np.inf
+
+    @cached_property
+    def counts(self) -> LogCounts:
+        """How much of it can be used."""
+        return replace(self._counts_of(self.rows), rows_repeated=self.repeated)
+
+    @property
+    def unit(self) -> str:
+        return "step" if isinstance(self.rows, Steps) else "episode"
+
+    def check_usable(self) -> None:
+        """Refuse a log that teaches nothing by itself."""
+        if self.no_transition and len(self.table) > 1 and not self.counts.transitions_used:
+            raise InputError(self.no_transition)
+        if not self.counts.rows_used:
+            raise InputError(f"{self.table.source} has no row that can be used")
+
+    def gain(self, before: Records, after: Records) -> LogCounts:
+        """Return how the counts of some rows change when this log is merged into them."""
+        gain = LogCounts(*map(sub, astuple(self._counts_of(after)), astuple(self._counts_of(before))))
+        added = gain.rows_used + gain.rows_dropped
+        return replace(gain, rows_repeated=self.repeated + len(self.table) - added)
+
+    def _counts_of(self, rows: Records) -> LogCounts:
+        used = observe(self.structure, rows).cell >= 0
+        used = records.by_row(rows, used if isinstance(rows, Steps) else used | rows.fixed())
+        paid, moved = np.split(used, [len(self.offered)], axis=1)
+        return LogCounts.of(0 if isinstance(rows, Steps) else rows.shape[0], paid[:, self.offered], moved)
+
+    def where(self, observation: int) -> str:
+        """Return the file and line of an observation, given its flat position in what `observe` returns."""
+        return self.where_row(records.row_of(self.rows, observation))
+
+    def where_row(self, row: int) -> str:
+        if isinstance(self.rows, Steps):
+            return self.table.where(row)
+        return f"{self.table.where(row)}: node {self.rows.structure.wiring.nodes[self.rows.node[row]].name!r}"
+
+    def start_of(self, episode: int) -> str:
+        """Return the file and the first line of an episode or a step."""
+        return self.table.where((records.places(self.rows)[0] == episode).argmax())

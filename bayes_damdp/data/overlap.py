@@ -1,0 +1,104 @@
+"""Telling which of a log's episodes or steps came before, and completing those with what it adds."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayes_damdp.data import records
+from bayes_damdp.data.records import Records, is_known
+from bayes_damdp.model.episodes import Rows
+
+FEW = 5
+"""Fewer episodes than this easily agree by chance."""
+
+
+class Ids(NamedTuple):
+    """The hash of each earlier episode's id, and its series, in which no id occurs twice.
+
+    Logs that give the same ids to different episodes are in different series. Series -1 has no ids.
+    """
+
+    hashes: np.ndarray = np.zeros(0, np.uint64)
+    series: np.ndarray = np.zeros(0, np.int32)
+
+    @classmethod
+    def of(cls, hashes: np.ndarray) -> "Ids":
+        """Put the first use of each id in series 0, the second in series 1, and so on."""
+        return cls(hashes, pd.Series(hashes).groupby(hashes).cumcount().to_numpy(np.int32))
+
+    def plus(self, hashes: np.ndarray, series: np.ndarray | int) -> "Ids":
+        series = np.broadcast_to(series, len(hashes)).astype(np.int32)
+        return Ids(np.concatenate([self.hashes, hashes]), np.concatenate([self.series, series]))
+
+    def partners(self, hashes: np.ndarray) -> np.ndarray:
+        """Return for each earlier episode the position of its id among a log's, or -1."""
+        if not len(self.hashes):
+            return np.zeros(0, int)
+        first = np.flatnonzero(~pd.Index(hashes).duplicated())
+        found = np.append(first, -1)[pd.Index(hashes[first]).get_indexer(pd.Index(self.hashes))]
+        return np.where(self.series < 0, -1, found)
+
+
+def judge(series: np.ndarray, partners: np.ndarray, differ: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the earlier episodes of the series that agree with a log on all shared ids, and on nearly all.
+
+    Nearly all is all but a tenth, or all but one of `FEW` or more. Those that share most come first.
+    """
+    shared = np.flatnonzero(partners >= 0)
+    counts, faults = np.bincount(series[shared]), np.bincount(series[shared], differ[shared])
+    shared = shared[np.argsort(-counts[series[shared]], kind="stable")]
+    nearly = (faults > 0) & (faults <= np.maximum(counts // 10, counts >= FEW))
+    return shared[faults[series[shared]] == 0], shared[nearly[series[shared]]]
+
+
+def differing(earlier: Records, later: Records, partners: np.ndarray) -> np.ndarray:
+    """Return which earlier episodes differ from their partners in a value that both have."""
+    ours, theirs = _paired(earlier, later, partners)
+    differ, episode = np.zeros(len(partners), bool), records.places(earlier)[0][ours]
+    for old, new in zip(_compared(earlier), _compared(later), strict=True):
+        old, new = old[ours], new[theirs]
+        # Formats keep different numbers of digits, and a run's rewards are float32.
+        unequal = ~np.isclose(old, new, rtol=2e-7, atol=0) if old.dtype.kind == "f" else old != new
+        differ[episode[np.nonzero(unequal & is_known(old) & is_known(new))[0]]] = True
+    return differ
+
+
+def merged(earlier: Records, later: Records, partners: np.ndarray) -> tuple[Records, np.ndarray]:
+    """Return the earlier rows with their gaps filled from their ``partners``, and then all other rows.
+
+    The second result is each row's position among the later ones, or -1.
+    """
+    (ours, theirs), (episode, node) = _paired(earlier, later, partners), records.places(later)
+    home, added = np.full(records.length(later), -1), np.ones(len(node), bool)
+    home[partners[partners >= 0]], added[theirs] = np.flatnonzero(partners >= 0), False
+    home[home < 0] = len(partners) + np.arange(np.count_nonzero(home < 0))
+    values = []
+    for old, new in zip(records.fields(earlier), records.fields(later), strict=True):
+        values.append(np.concatenate([old, new[added]]))
+        values[-1][ours] = np.where(is_known(old[ours]), old[ours], new[theirs])
+    before, at = records.places(earlier)
+    origin = np.concatenate([np.full(len(at), -1), np.flatnonzero(added)])
+    origin[ours] = theirs
+    episode, node = np.concatenate([before, home[episode[added]]]), np.concatenate([at, node[added]])
+    return records.rebuilt(later, episode, node, values), origin
+
+
+def _paired(earlier: Records, later: Records, partners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the earlier and the later rows that are of the same node in partner episodes."""
+    (before, at), (episode, node) = records.places(earlier), records.places(later)
+    ours, width = np.flatnonzero(partners[before] >= 0), np.int64(max(at.max(), node.max()) + 1)
+    if not len(ours):
+        return ours, ours
+    theirs = pd.Index(episode * width + node).get_indexer(pd.Index(partners[before[ours]] * width + at[ours]))
+    return ours[theirs >= 0], theirs[theirs >= 0]
+
+
+def _compared(rows: Records) -> list[np.ndarray]:
+    """Return what a row itself says: not the next step's states, nor an action once the episode is over."""
+    states, actions, rewards, last = records.fields(rows)
+    if not isinstance(rows, Rows):
+        return [states, actions, rewards]
+    if rows.structure.endings:
+        actions = np.where(rows.structure.endings.stopped(states, rows.node), -1, actions)
+    return [states, actions, rewards, last]

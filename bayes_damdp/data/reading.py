@@ -1,0 +1,54 @@
+"""Reading a log of either kind."""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+import pandas as pd
+
+from bayes_damdp.data.columns import Columns
+from bayes_damdp.data.episodic import parse_episodes
+from bayes_damdp.data.factored import parse_steps
+from bayes_damdp.data.log import Log
+from bayes_damdp.data.writing import VOUCHED
+from bayes_damdp.errors import InputError
+from bayes_damdp.files.text import PathLike
+from bayes_damdp.model import Episode, FactoredStructure, Structure
+from bayes_damdp.model.kinds import AnyStructure
+from bayes_damdp.model.labels import Label, loosely, text
+
+type LogSource = pd.DataFrame | PathLike | Log
+
+
+def parse_log(
+    structure: AnyStructure,
+    log: LogSource,
+    columns: Columns | None = None,
+    missing: Iterable[float | str] | None = None,
+    known: Collection[Label] = (),
+    *,
+    alone: bool = True,
+) -> Log:
+    """Read and check a DataFrame, or a CSV, TSV, xlsx or Parquet file, in time linear in its rows.
+
+    ``missing`` lists codes for a missing value. The ``known`` nodes or reward terms need no rewards.
+    A log that is to stand ``alone`` must hold an observation; another may only complete earlier ones.
+    """
+    if isinstance(log, Log):
+        return log
+    if isinstance(missing, str) or not isinstance(missing, Iterable | None):
+        raise InputError(f"missing must be a list of codes, such as [{missing!r}]")
+    codes = [loosely(text(code)) for code in (() if missing is None else missing)]
+    if isinstance(structure, FactoredStructure):
+        parsed = parse_steps(structure, log, columns, codes, known)
+    else:
+        parsed = parse_episodes(structure, log, columns, codes, len(known) == len(structure.nodes))
+    if isinstance(log, pd.DataFrame) and VOUCHED in log.attrs:
+        parsed = replace(parsed, vouched=log.attrs[VOUCHED])
+    if alone:
+        parsed.check_usable()
+    return parsed
+
+
+def read_log(structure: Structure, log: LogSource) -> Episode:
+    """Return the episodes of a log, one per row of each array."""
+    return parse_log(structure, log).rows.dense()

@@ -1,0 +1,1 @@
+"""What agents play against: true tables, Python simulators and Gymnasium."""

@@ -1,0 +1,43 @@
+"""Random keys. All randomness in a run is a function of the seed and the episode."""
+
+from typing import Any
+
+import jax
+
+from bayes_damdp.model import arrays
+
+
+def is_key(leaf: Any) -> bool:
+    return isinstance(leaf, jax.Array) and jax.dtypes.issubdtype(leaf.dtype, jax.dtypes.prng_key)
+
+
+def as_key(seed: Any) -> jax.Array:
+    """Return a JAX key as it is, or the key of a whole number."""
+    if is_key(seed) or (isinstance(seed, jax.Array) and seed.ndim):
+        return seed
+    return jax.random.key(arrays.whole(seed, "the seed"), impl="threefry2x32")
+
+
+def fast(key: jax.Array) -> jax.Array:
+    """Return a Philox key with the same bits, which draws at a third of the cost on a CPU.
+
+    Users' code is never handed one, since some of JAX's samplers, such as Poisson, refuse it.
+    """
+    return jax.random.wrap_key_data(jax.random.key_data(key)[:2], impl="philox4x32")
+
+
+def agent_key(key: jax.Array, episode: Any) -> jax.Array:
+    return jax.random.fold_in(jax.random.fold_in(key, 0), episode)
+
+
+def world_key(key: jax.Array, episode: Any) -> jax.Array:
+    return jax.random.fold_in(jax.random.fold_in(key, 1), episode)
+
+
+def truth_key(key: jax.Array) -> jax.Array:
+    return jax.random.fold_in(key, 2)
+
+
+def resume_key(key: jax.Array, time: int) -> jax.Array:
+    """Return the key for an agent's work on the host, which a run and a learner must agree on."""
+    return jax.random.fold_in(jax.random.fold_in(key, 3), time)

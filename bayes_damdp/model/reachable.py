@@ -1,0 +1,141 @@
+"""Which states and table cells any policy can reach."""
+
+import math
+from collections import Counter
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_damdp.model.stages import Scope
+from bayes_damdp.model.structure import Structure
+
+MAX_JOINT_STATES = 1_000_000
+
+
+class Frontier(NamedTuple):
+    """Joint values, one per row, of a layer's states and of what skipping edges carry past it."""
+
+    scope: Scope
+    rows: np.ndarray
+
+
+class Reachable(NamedTuple):
+    """What can occur.
+
+    Attributes
+    ----------
+    cells
+        For each cell of the model vector, whether its context can occur.
+    exact
+        False if there were too many joint states to list. ``cells`` then treats a node's parents as
+        independent, which can only add contexts.
+    frontiers
+        Returns the reachable joint states of each layer that has nodes, or None if there are too many.
+    """
+
+    cells: np.ndarray
+    exact: bool
+    frontiers: Callable[[], tuple[Frontier, ...] | None] = lambda: None
+
+
+class _TooMany(Exception):
+    pass
+
+
+def reachable(structure: Structure, vector: np.ndarray | None = None) -> Reachable:
+    """Return what can occur in the model ``vector``, or in any model on the structure if None."""
+    layout = structure.layout
+    support = (layout.completed(np.ones(layout.size, np.float32)) if vector is None else vector) > 0
+
+    @cache
+    def listed() -> tuple[np.ndarray | None, tuple[Frontier, ...] | None]:
+        try:
+            return _jointly(structure, support)
+        except _TooMany:
+            return None, None
+
+    # With one parent at most there is nothing to be dependent, and listing would only cost time.
+    forest = all(len(parents) < 2 for parents in structure.parents.values())
+    cells = None if forest else listed()[0]
+    exact = forest or cells is not None
+    return Reachable(
+        _node_by_node(structure, support) if cells is None else cells, exact, lambda: listed()[1]
+    )
+
+
+def _jointly(structure: Structure, support: np.ndarray) -> tuple[np.ndarray, tuple[Frontier, ...]]:
+    wiring = structure.wiring
+    readers = Counter(variable for read in wiring.inputs.values() for variable in read.variables)
+    cells, frontiers = np.zeros_like(support), []
+    columns: dict[int, np.ndarray] = {}
+    for layer in filter(None, wiring.layers):
+        states = {wiring.state[at] for at in layer}
+        for at in layer:
+            node, row = wiring.nodes[at], np.zeros(_height(columns), int)
+            for link in node.links:
+                read = wiring.inputs[link]
+                row = (
+                    row * link.signals + read.signal[tuple(columns[variable] for variable in read.variables)]
+                )
+                readers.subtract(read.variables)
+            _check(len(row) * len(node.states))
+            table = structure.layout.span(structure.transition_class[node.name])
+            cells[table].reshape(-1, len(node.states))[row] = True
+            source, state = np.nonzero(support[table].reshape(-1, len(node.states))[row])
+            columns = {v: column[source] for v, column in columns.items() if readers[v] or v in states}
+            columns = _distinct(columns | {wiring.state[at]: state}, wiring.sizes)
+        scope = tuple(sorted(columns))
+        frontiers.append(
+            Frontier(scope, np.array([columns[v] for v in scope], int).T.reshape(_height(columns), -1))
+        )
+        for at in layer:
+            node, decision, own = wiring.nodes[at], wiring.decisions[at], wiring.state[at]
+            _check(_height(columns) * len(node.actions))
+            source, action = np.nonzero(node.legal[columns[own]])
+            cell = columns[own][source] * len(node.actions) + action
+            cells[structure.reward_offsets[at] + cell] = True
+            columns = {v: column[source] for v, column in columns.items() if v != own or readers[v]}
+            columns |= {v: wiring.values(v)[cell] for v in (decision.action, *decision.signals) if readers[v]}
+            columns = _distinct(columns, wiring.sizes)
+    return cells, tuple(frontiers)
+
+
+def _height(columns: dict[int, np.ndarray]) -> int:
+    return len(next(iter(columns.values()), [0]))
+
+
+def _check(rows: int) -> None:
+    if rows > MAX_JOINT_STATES:
+        raise _TooMany
+
+
+def _distinct(columns: dict[int, np.ndarray], sizes: list[int]) -> dict[int, np.ndarray]:
+    scope = sorted(columns)
+    shape = [sizes[variable] for variable in scope]
+    if len(shape) > 62 or math.prod(shape) >= 2**62:
+        raise _TooMany
+    if not scope:
+        return {}
+    numbers = np.unique(np.ravel_multi_index([columns[variable] for variable in scope], shape))
+    return dict(zip(scope, np.unravel_index(numbers, shape), strict=True))
+
+
+def _node_by_node(structure: Structure, support: np.ndarray) -> np.ndarray:
+    cells, visited = np.zeros_like(support), dict[object, np.ndarray]()
+    for name, node in structure.nodes.items():
+        rows = np.zeros(1, int)
+        for link in node.links:
+            sent = (
+                visited[link.parent]
+                if link.signal is None
+                else np.unique(link.signal.flat[visited[link.parent]])
+            )
+            rows = np.add.outer(rows * link.signals, sent).ravel()
+        table = structure.layout.span(structure.transition_class[name])
+        cells[table].reshape(-1, len(node.states))[rows] = True
+        states = support[table].reshape(-1, len(node.states))[rows].any(0)
+        visited[name] = np.flatnonzero(node.legal & states[:, None])
+        cells[structure.layout.span(structure.reward_class[name])][visited[name]] = True
+    return cells

@@ -1,0 +1,1 @@
+"""Planning on a graph, whose stages are played once."""

@@ -1,0 +1,43 @@
+"""Lowering a split backup's bound by fitting its shifts.
+
+The bound is convex in the shifts, and smooth once log-sum-exp stands in for each maximum. Nothing here has
+to converge: the bound is computed again with true maxima, and holds for any shifts.
+"""
+
+import jax
+import numpy as np
+
+from bayes_damdp.planning.finite.smooth import Smooth
+
+STEPS = 40
+# The first and last temperature and step size, in units of the gap per node. Unlike the rewards' spread, that
+# knows nothing of what is never paid.
+TEMPERATURES = 1.25, 0.1
+STEP_SIZES = 0.9, 0.06
+MOMENTUM, SQUARES_MOMENTUM = 0.8, 0.9
+LARGEST_IN_FLOAT32 = 100_000
+"""In the same units. Beside a larger reward or shift, float32 would round by a tenth of a temperature."""
+
+
+def tighten(smooth: Smooth, model: np.ndarray, rewards: int, shifts: np.ndarray, gap: float) -> np.ndarray:
+    """Return better shifts, by Adam as the temperature falls. ``model`` opens with ``rewards`` rewards.
+
+    Adam scales each cell's step by its own gradients, which differ by orders of magnitude between common
+    and rare states. L-BFGS, which does not, ends at a higher bound.
+    """
+    double = max(np.abs(model[:rewards]).max(), np.abs(shifts).max()) > LARGEST_IN_FLOAT32 * gap
+    real = np.float64 if double else np.float32
+    shifts, mean, squares = shifts / gap, np.zeros(len(shifts)), np.zeros(len(shifts))
+    schedule = zip(np.geomspace(*TEMPERATURES, STEPS), np.geomspace(*STEP_SIZES, STEPS), strict=True)
+    for step, (temperature, size) in enumerate(schedule, 1):
+        scaled = np.concatenate([model[:rewards] / (gap * temperature), model[rewards:]])
+        with jax.enable_x64(bool(double)):
+            _, gradient = smooth(
+                {"model": scaled.astype(real), "shifts": (shifts / temperature).astype(real)}
+            )
+        mean += (1 - MOMENTUM) * (gradient - mean)
+        squares += (1 - SQUARES_MOMENTUM) * (gradient**2 - squares)
+        shifts -= (
+            size * mean / (1 - MOMENTUM**step) / (np.sqrt(squares / (1 - SQUARES_MOMENTUM**step)) + 1e-6)
+        )
+    return shifts * gap

@@ -1,0 +1,1 @@
+"""Table operations that are recorded before they run. Private to the planners."""

@@ -1,0 +1,171 @@
+"""Running a schedule, inside compiled code or on the host."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from bayes_damdp.model.stages import Factor
+from bayes_damdp.planning.recorded.algebra import Algebra, Table
+from bayes_damdp.planning.recorded.kernels import Array, Contract
+from bayes_damdp.planning.recorded.schedule import Pick, Routine, Schedule, Segment
+
+# Compiling one batch takes about as long as NumPy needs for this many cells.
+CELLS_PER_COMPILED_BATCH = 1_000_000
+# Calling NumPy for a batch takes about as long as this many cells.
+CELLS_PER_STEP = 2000
+# Over a long axis NumPy's matrix product beats compiled code, by a cell's time in this many multiply-adds.
+PRODUCTS_PER_CELL = 16
+MAX_COMPILED_BATCHES = 1000
+MAX_HOST_CELLS = 300_000_000
+UNFUSED_CELLS = 200
+
+
+class Program:
+    """A function from input vectors to a value and a vector of outputs.
+
+    The value is the last stage's carry: a single number, or one for each of several policies.
+    """
+
+    def __init__(self, schedule: Schedule) -> None:
+        self.segments = schedule.segments()
+        self.work, self.widest, self.output_size = schedule.work, schedule.widest, schedule.output_size
+        self.largest = schedule.algebra.largest
+        self.batches = sum(len(segment.routine.batches) for segment in self.segments)
+        run = [(batch, segment.repeats) for segment in self.segments for batch in segment.routine.batches]
+        self.steps = sum(repeats for _, repeats in run)
+        self.products = sum(
+            repeats * cells * kernel.shapes[0][kernel.axis]
+            for (kernel, _, _, cells), repeats in run
+            if isinstance(kernel, Contract)
+        )
+        self.output_is_integer = schedule.output_is_integer
+        self.pools = [(pool[0].name, np.stack([read.values for read in pool])) for pool in schedule.pools]
+
+    @classmethod
+    def of(cls, algebra: Algebra, outputs: Sequence[Table]) -> "Program":
+        """Return the program of one stage that has these outputs, which are of one size, and the value 0."""
+        schedule = Schedule(algebra)
+        schedule.close_stage([algebra.read(None, Factor((), np.zeros(1, np.int32)))], outputs)
+        return cls(schedule)
+
+    def __call__(self, **inputs: Array) -> tuple[Array, Array]:
+        """Run as part of a JAX computation."""
+        if self.batches <= MAX_COMPILED_BATCHES:
+            return self.run(jnp, inputs)
+        # A graph with this many shapes would take longer to compile than NumPy takes to run it.
+        inputs = {name: jnp.asarray(vector) for name, vector in inputs.items()}
+        given, real = {name: vector.dtype for name, vector in inputs.items()}, inputs["model"].dtype
+        kinds = real, np.dtype(np.int32) if self.output_is_integer else real
+
+        # Numbers cross as bytes: XLA may call back on a thread of its own, where 64-bit mode is off.
+        def on_host(raw: Mapping[str, Array]) -> list[np.ndarray]:
+            results = self.run(np, {name: np.asarray(raw[name]).view(given[name]) for name in raw})
+            return [
+                np.array(part, kind, ndmin=1).view(np.uint8)
+                for part, kind in zip(results, kinds, strict=True)
+            ]
+
+        sizes = real.itemsize, self.output_size * kinds[1].itemsize
+        shapes = [jax.ShapeDtypeStruct((size,), np.uint8) for size in sizes]
+        raw = {name: vector.view(np.uint8) for name, vector in inputs.items()}
+        value, outputs = jax.pure_callback(on_host, shapes, raw, vmap_method="sequential")
+        return value.view(real)[0], outputs.view(kinds[1])
+
+    def once(self, **inputs: np.ndarray) -> tuple[float, np.ndarray]:
+        """Run from the host, in float64: with NumPy, unless the work is enough to repay compiling."""
+        if self.repays_compiling(1):
+            with jax.enable_x64(True):
+                value, outputs = jax.device_get(self.compiled(inputs))
+        else:
+            value, outputs = self.run(np, inputs)
+        return float(value), np.asarray(outputs)
+
+    def repays_compiling(self, runs: int) -> bool:
+        """Return whether so many runs are quicker compiled, or too large for NumPy's temporary tables."""
+        each = self.work + CELLS_PER_STEP * self.steps - self.products / PRODUCTS_PER_CELL
+        return runs * each > CELLS_PER_COMPILED_BATCH * self.batches or self.widest > MAX_HOST_CELLS
+
+    @cached_property
+    def compiled(self) -> Any:
+        return jax.jit(partial(self.run, jnp))
+
+    def run(self, xp: Any, inputs: Mapping[str, Array]) -> tuple[Array, Array]:
+        """Run with NumPy or with ``jax.numpy``."""
+        pools = [fill(xp, name, values, inputs) for name, values in self.pools]
+        carry: list[Array] = []
+        outputs = []
+        for segment in self.segments:
+            carry, emitted = _run_segment(xp, segment, pools, carry)
+            outputs += emitted
+        return carry[0].squeeze(), _join(xp, outputs)
+
+
+def fill(xp: Any, name: str | None, values: np.ndarray, inputs: Mapping[str, Array]) -> Array:
+    if name is not None:
+        return _rows(xp, inputs[name], values.ravel()).reshape(values.shape)
+    return xp.asarray(values, inputs["model"].dtype if values.dtype.kind == "f" else "int32")
+
+
+def _run_segment(
+    xp: Any, segment: Segment, pools: Sequence[Array], carry: list[Array]
+) -> tuple[list[Array], list[Array]]:
+    used = [pools[pool] for pool, _ in segment.routine.pools]
+    fixed = {
+        at: _rows(xp, used[at], rows[0]) for at, rows in enumerate(segment.rows) if (rows == rows[0]).all()
+    }
+    varying = {
+        at: _rows(xp, used[at], rows.ravel()).reshape(*rows.shape, -1)
+        for at, rows in enumerate(segment.rows)
+        if at not in fixed
+    }
+
+    def stage(carry: list[Array], reads: dict[int, Array]) -> tuple[list[Array], Array]:
+        return _run_routine(xp, segment.routine, [*carry, *((fixed | reads)[at] for at in range(len(used)))])
+
+    if xp is jnp and segment.repeats > 1:
+        carry, emitted = jax.lax.scan(stage, carry, varying, length=segment.repeats)
+        return carry, [emitted]
+    outputs = []
+    for repeat in range(segment.repeats):
+        carry, emitted = stage(carry, {at: tables[repeat] for at, tables in varying.items()})
+        outputs.append(emitted)
+    return carry, outputs
+
+
+def _run_routine(xp: Any, routine: Routine, registers: list[Array]) -> tuple[list[Array], Array]:
+    picked = partial(gather, xp, registers)
+    for kernel, operands, count, cells in routine.batches:
+        result = kernel(xp, *map(picked, operands))
+        result = (_unfused(xp, result) if cells >= UNFUSED_CELLS else result).reshape(len(result), -1)
+        registers.append(
+            result if len(result) == count else xp.broadcast_to(result, (count, result.shape[1]))
+        )
+    return list(map(picked, routine.carry)), _join(xp, list(map(picked, routine.outputs)))
+
+
+def gather(xp: Any, registers: Sequence[Array], pick: Pick) -> Array:
+    parts = [_rows(xp, registers[register], rows) for register, rows in pick.parts]
+    batch = parts[0] if len(parts) == 1 else xp.concatenate(parts)
+    return batch if pick.order is None else _rows(xp, batch, pick.order)
+
+
+def _rows(xp: Any, array: Array, rows: Sequence[int] | np.ndarray) -> Array:
+    """Return ``array[rows]``, as a slice where the rows are consecutive."""
+    first, count = int(rows[0]), len(rows)
+    if count == 1 or (rows[-1] - first == count - 1 and (np.diff(rows) == 1).all()):
+        return array if count == len(array) else array[first : first + count]
+    return xp.take(array, np.asarray(rows, np.int32), axis=0, mode="clip")
+
+
+def _join(xp: Any, parts: list[Array]) -> Array:
+    parts = [part.reshape(-1) for part in parts if part.size]
+    return xp.concatenate(_unfused(xp, parts)) if parts else xp.zeros(0, "int32")
+
+
+def _unfused(xp: Any, arrays: Any) -> Any:
+    """Keep XLA from fusing across this point, and so recomputing a table for each slice read of it."""
+    return arrays if xp is np else jax.lax.optimization_barrier(arrays)

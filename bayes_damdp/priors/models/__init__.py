@@ -1,0 +1,1 @@
+"""Priors that are a NumPyro model of the user's."""

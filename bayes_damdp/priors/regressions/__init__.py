@@ -1,0 +1,1 @@
+"""Priors that predict a table from features of its entries."""

@@ -1,0 +1,153 @@
+"""Tables that follow a linear model of features."""
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.model import TableClass, arrays
+from bayes_damdp.model.layout import Axis
+from bayes_damdp.priors.bins import Bins
+from bayes_damdp.priors.block import Block
+from bayes_damdp.priors.limits import check_size
+from bayes_damdp.priors.protocol import Prior
+from bayes_damdp.priors.regressions.coefficients import NODES, Coefficients
+from bayes_damdp.priors.regressions.linear import Linear
+from bayes_damdp.priors.regressions.regressed import LinearRewards, LinearStates
+
+
+class Regression(NamedTuple):
+    """A reward, or the reading that a next state is binned from, is linear in features, with Normal noise.
+
+    ``number = offset + features @ coefficients + noise``. All the classes that one `Regression` covers
+    share its coefficients, so one observation informs every cell. A context is a reward's (state, action)
+    or a transition's parents. Where next states come without their readings, a `Posterior` runs NUTS on
+    the probabilities of their bins, while learning loops approximate that by expectation-maximisation.
+
+    Parameters
+    ----------
+    features
+        A function from a context to a list of numbers, or to a dict of them by name. The context is a dict
+        of labels by axis name, with the class's key at ``"class"``. Or an array with the features along
+        one more axis than the contexts have, or such an array by class key.
+    offset
+        What is expected without the features, such as a simulator's prediction: a number, an array over
+        the contexts, either by class key, or a function of the context.
+    scale
+        The prior standard deviation of the coefficients, or of each. The default is three times
+        ``noise``, which suits features of order 1.
+    noise
+        The noise's standard deviation, in the same forms as ``offset``. The default is a third of the
+        width of ``reward_range`` or of the bins.
+    shape
+        Half the number of observations that ``noise`` is worth; one factor on it is learned for all
+        contexts. None if it is known.
+    strength
+        If given, each context departs from the linear model, which is worth this many of the context's
+        own observations. Enough data then overrules wrong features.
+    loc
+        The prior mean of the coefficients, or of each.
+    names
+        The features' names, for ArviZ.
+
+    Examples
+    --------
+    >>> prior = Regression(lambda at: {"base": 1, "effort": at["action"], "wear": at["state"]})
+    """
+
+    features: Any
+    offset: Any = 0.0
+    scale: Any = None
+    noise: Any = None
+    shape: Any = 2.0
+    strength: Any = None
+    loc: Any = 0.0
+    names: Any = None
+
+    @property
+    def shares(self) -> bool:
+        return True
+
+    def plain(self, classes: Sequence[TableClass]) -> "Regression":
+        """Return the same prior on these classes, with arrays in place of functions."""
+        contexts = Block([table.declared() for table in classes]).contexts().classes if classes else ()
+        names = self.names
+
+        def tabulate(function: Any, what: str) -> Any:
+            nonlocal names
+            if not callable(function):
+                return function
+            tables = {}
+            for table in contexts:
+                axes = [axis.name for axis in table.axes]
+                rows = [
+                    function({"class": table.key, **dict(zip(axes, labels, strict=True))})
+                    for labels in product(*(axis.labels for axis in table.axes))
+                ]
+                if isinstance(rows[0], Mapping):
+                    names = names or list(rows[0])
+                    if any(row.keys() != set(names) for row in rows):
+                        raise InputError(f"every context of class {table.key!r} needs the features {names}")
+                    rows = [[row[name] for name in names] for row in rows]
+                values = arrays.numbers(rows, f"the {what} of class {table.key!r}")
+                tables[table.key] = values.reshape((*table.shape, *values.shape[1:]))
+            return tables
+
+        tabulated = {name: tabulate(getattr(self, name), name) for name in ("features", "offset", "noise")}
+        return self._replace(**tabulated, names=names)
+
+    def bind(self, block: Block) -> Prior:
+        first, contexts, given = block.classes[0], block.contexts(), self.plain(block.classes)
+        for table in block.classes:
+            if table.kind != first.kind:
+                raise InputError("rewards and transitions each need a Regression of their own")
+            if not table.measured:
+                raise InputError(
+                    f"a Regression needs numeric next states, but the nodes of class {table.key!r} do not "
+                    "all have the same 'bins'. Give them bins, or give the class another prior in by_class"
+                )
+        where = f"the features of class {first.key!r}"
+        size = arrays.numbers(block.entry(given.features, first, "features"), where).shape[-1:]
+        if size in ((), (0,)):
+            raise InputError(f"{where} must be a list of at least one number per context")
+        width = max(size[0], 1 if self.shape is None else NODES)
+        what = f"the Regression for class {first.key!r}"
+        check_size(max(block.size, size[0]) * width, what, "give it fewer features or contexts")
+        features = contexts.spread(given.features, "features", last=size)
+        usual = {table.key: _usual_noise(table) for table in block.classes} if given.noise is None else None
+        noise = contexts.spread(usual or given.noise, "noise", positive=True)
+        loc = _per_feature(self.loc, "loc", size)
+        scale = _per_feature(3 * noise.max() if self.scale is None else self.scale, "scale", size)
+        shape = None if self.shape is None else float(arrays.numbers(self.shape, "a Regression's shape", ()))
+        if (scale <= 0).any() or (shape is not None and shape <= 0):
+            raise InputError("the scale and the shape of a Regression must be positive")
+        names = tuple(range(*size) if given.names is None else given.names)
+        if (len(names),) != size:
+            raise InputError(f"the Regression has {len(names)} names for {size[0]} features")
+        slack = (
+            None if self.strength is None else 1 / contexts.spread(self.strength, "strength", positive=True)
+        )
+        linear = Linear(features * scale / noise[:, None], Coefficients.prior(size[0], shape), slack)
+        origin = contexts.spread(given.offset, "offset") + features @ loc
+        parts = linear, origin, noise, loc, scale, Axis("feature", names)
+        return LinearRewards(*parts) if first.kind == "reward" else LinearStates(*parts, Bins.of(block))
+
+
+def _per_feature(value: Any, name: str, size: tuple[int, ...]) -> np.ndarray:
+    array = arrays.numbers(value, f"the {name} of a Regression")
+    if array.shape not in ((), size):
+        raise InputError(
+            f"the {name} of a Regression must be one number, or one for each of {size[0]} features"
+        )
+    return np.broadcast_to(array, size)
+
+
+def _usual_noise(table: TableClass) -> float:
+    ends = table.reward_range or table.bins
+    if ends is None or len(ends) < 2:
+        raise InputError(
+            f"class {table.key!r} has too few bins to take a scale from: give the Regression a noise"
+        )
+    return (ends[-1] - ends[0]) / 3

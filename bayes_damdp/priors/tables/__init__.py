@@ -1,0 +1,1 @@
+"""Priors on the entries of a table."""

@@ -1,0 +1,63 @@
+"""Tables that need no learning."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+from scipy.special import xlogy
+
+from bayes_damdp.model import Observations
+from bayes_damdp.model.damdp import checked_table
+from bayes_damdp.priors.block import Block
+from bayes_damdp.priors.draw import Draw
+from bayes_damdp.priors.statistics import Statistics
+from bayes_damdp.priors.tables.dirichlet import observe_transitions
+
+
+class Known(NamedTuple):
+    """A table that is certain: transition probabilities, or mean rewards.
+
+    Observing a transition of probability 0 is an error. Known rewards say nothing about their noise,
+    so their model has no likelihood.
+
+    Parameters
+    ----------
+    table
+        The table, or a table per class key.
+    """
+
+    table: Any
+
+    def bind(self, block: Block) -> "Known":
+        tables = {c.key: checked_table(c, block.entry(self.table, c, "table")) for c in block.classes}
+        cells = block.spread(tables, "table")
+        return Known(cells.reshape(-1, block.outcomes) if block.classes[0].kind == "transition" else cells)
+
+    def model(self, observations: Observations) -> jax.Array:
+        table = numpyro.deterministic("table", jnp.asarray(self.table))
+        if table.ndim == 2:
+            observe_transitions([table], observations)
+        return table.ravel()
+
+    def update(self, statistics: Statistics) -> "Known":
+        return self
+
+    def sample(self, key: jax.Array) -> jax.Array:
+        return self.mean()
+
+    def mean(self) -> jax.Array:
+        return self.table.ravel()
+
+    def variance(self) -> jax.Array:
+        return jnp.zeros(self.table.size)
+
+    def sample_many(self, rng: np.random.Generator, count: int) -> Draw:
+        return Draw(np.tile(self.mean(), (count, 1)))
+
+    def log_evidence(self, statistics: Statistics) -> float:
+        return float(xlogy(statistics.count, self.mean()).sum()) if self.table.ndim == 2 else 0.0
+
+    def log_prior(self, draw: Draw) -> np.ndarray:
+        return np.zeros(len(draw.cells))
