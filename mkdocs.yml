@@ -1,5 +1,17 @@
 site_name: bayes-damdp
-theme: readthedocs
+theme:
+  name: material
+  font: false  # nothing is fetched from another host
+  features: [content.code.copy, navigation.footer, navigation.sections, navigation.top, search.highlight, toc.follow]
+extra_css: [manual.css]
+use_directory_urls: false  # so site/index.html opens without a server
+hooks: [docs/hooks/pages.py]
+exclude_docs: hooks/
+markdown_extensions:
+  - admonition
+  - pymdownx.highlight: {pygments_lang_class: true}
+  - pymdownx.superfences
+  - toc: {permalink: true}
 strict: true
 validation:
   omitted_files: warn

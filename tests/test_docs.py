@@ -1,28 +1,38 @@
-"""Each page's Python examples run, in order, in a folder that holds only ``models`` and ``experiments``."""
+"""The manual is complete and true. Its examples run when it is built, so they do not run here."""
 
+import os
 import re
+import runpy
+import subprocess
+import sys
 from pathlib import Path
 from pkgutil import resolve_name
-
-import pytest
+from types import SimpleNamespace
 
 ROOT = Path(__file__).parents[1]
-EXAMPLE = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
-PAGES = [
-    page
-    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-    if EXAMPLE.search(page.read_text())
-]
+examples = SimpleNamespace(**runpy.run_path(str(ROOT / "docs/hooks/examples.py")))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_the_examples_run(page, tmp_path, monkeypatch):
-    for folder in "models", "experiments":
-        (tmp_path / folder).symlink_to(ROOT / folder)
-    monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "__main__"}
-    for example in EXAMPLE.findall(page.read_text()):
-        exec(compile(example, str(page), "exec"), namespace)
+def test_a_page_gets_fresh_outputs_and_figures_under_its_examples(tmp_path):
+    draw = "```python\nfrom pathlib import Path\nPath('dot.svg').write_text('<svg/>')\nx = 2\n```\n"
+    show = "```python\nprint(x + 1)\n```\n"
+    page = tmp_path / "sums.md"
+    page.write_text(f"{draw}\n{show}\n```text\nstale\n```\n\nThe end.\n")
+    markdown, figures = examples.execute(page)
+    assert markdown == f"{draw}\n![dot](images/sums/dot.svg)\n\n{show}\n```text\n3\n```\n\nThe end.\n"
+    assert figures == {"images/sums/dot.svg": b"<svg/>"}
+    page.write_text(markdown)
+    assert examples.execute(page).markdown == markdown
+
+
+def test_a_failing_example_fails_the_build_and_names_its_line(tmp_path):
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "docs/index.md").write_text("# Title\n\n```python\nassert 1 > 2\n```\n")
+    (tmp_path / "mkdocs.yml").write_text(f"site_name: x\nhooks: ['{ROOT / 'docs/hooks/pages.py'}']\n")
+    command, only = [sys.executable, "-m", "mkdocs", "build"], os.environ | {"EXAMPLES": "index"}
+    build = subprocess.run(command, cwd=tmp_path, env=only, capture_output=True, text=True)
+    assert build.returncode != 0
+    assert 'index.md", line 4' in build.stderr
 
 
 def test_the_map_of_the_papers_names_real_code_and_real_tests():

@@ -1,0 +1,74 @@
+"""MkDocs hooks: run the examples, and typeset the equations without a script.
+
+``EXAMPLES="quickstart logs" mkdocs build`` runs only those pages' examples, and ``EXAMPLES=`` none.
+The other pages then show their stored outputs.
+"""
+
+import html
+import io
+import multiprocessing
+import os
+import posixpath
+import re
+import site
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+
+from examples import EXAMPLE, ROOT, execute
+from mkdocs.structure.files import File
+
+EQUATIONS = re.compile(r"^```math\n(.*?)\n```$", re.DOTALL | re.MULTILINE)
+MOST_WORKERS = 4  # each holds its own JAX and compiled code
+
+
+def on_files(files, config):
+    """Replace each page that has examples, and its figures, by what running it gives."""
+    pages = {Path(file.abs_src_path): file for file in files.documentation_pages()}
+    for path, (markdown, figures) in _execute_all([*pages, ROOT / "README.md"]).items():
+        if path in pages:
+            pages[path].content_string = markdown
+            for link, content in figures.items():
+                uri = posixpath.join(posixpath.dirname(pages[path].src_uri), link)
+                if stored := files.get_file_from_path(uri):
+                    files.remove(stored)
+                files.append(File.generated(config, uri, content=content))
+    return files
+
+
+def on_page_markdown(markdown, **_):
+    """Turn each ``math`` block, which git hosts typeset themselves, into a picture."""
+    return EQUATIONS.sub(lambda block: _typeset(block[1]), markdown)
+
+
+def _execute_all(paths):
+    chosen = os.environ.get("EXAMPLES")
+    if chosen is not None:
+        by_name = {path.stem: path for path in paths}
+        paths = [by_name[name] for name in chosen.split()]
+    lengths = {
+        path: sum(len(example["code"]) for example in EXAMPLE.finditer(path.read_text(encoding="utf-8")))
+        for path in paths
+    }
+    # The longest go first, so that the workers finish together.
+    paths = sorted(filter(lengths.get, paths), key=lengths.get, reverse=True)
+    with ProcessPoolExecutor(
+        min(os.cpu_count() or 1, MOST_WORKERS),
+        multiprocessing.get_context("spawn"),
+        initializer=site.addsitedir,
+        initargs=(str(Path(__file__).parent),),
+    ) as pool:
+        return dict(zip(paths, pool.map(execute, paths), strict=True))
+
+
+def _typeset(latex):
+    import matplotlib as mpl
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.mathtext import math_to_image
+
+    picture = io.BytesIO()
+    with mpl.rc_context({"savefig.transparent": True}):
+        font = FontProperties(size=14, math_fontfamily="cm")
+        math_to_image(f"${' '.join(latex.split())}$", picture, font, format="svg")
+    svg = " ".join(picture.getvalue().decode().partition("<svg")[2].split())
+    svg = re.sub(r"<metadata>.*?</metadata>|<style.*?</style>", "", svg)
+    return f'<div class="equation" role="img" aria-label="{html.escape(latex)}"><svg {svg}</div>'
