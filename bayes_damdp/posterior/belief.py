@@ -1,6 +1,6 @@
 """Priors and statistics as one JAX pytree: the form of a posterior that compiled code carries."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -194,6 +194,41 @@ class Belief:
                 refitted = jax.device_get(priors[number]).refit(seen, jax.random.fold_in(key, number))
                 priors[number] = jax.device_put(refitted) if in_loop else refitted
         return replace(self, priors=tuple(priors))
+
+    def refit_times(self, length: int) -> list[int]:
+        """Return after how many episodes or steps, up to ``length``, a loop must call `refitted`."""
+        growths = [float(prior.growth) for prior in self.priors if hasattr(prior, "growth")]
+        times, time = [], 1
+        while growths and time <= length:
+            times.append(time)
+            time = max(time + 1, round(time * min(growths)))
+        return times
+
+    def refitted(self, key: jax.Array) -> "Belief":
+        """Return the belief after the inference that a loop leaves to the host. It must converge."""
+        return self.refit(key, in_loop=True).converged()
+
+    @property
+    def approximation(self) -> str:
+        """How the priors' inference is approximate in a learning loop; empty if it is exact."""
+        names = "approximation", "loop_approximation"
+        remarks = (getattr(prior, name, None) for prior in self.priors for name in names)
+        return "; ".join(dict.fromkeys(filter(None, remarks)))
+
+    def restored(self, leaves: Mapping[str, np.ndarray]) -> "Belief":
+        """Return the belief with what a stored one had observed, given its leaves by path. Priors stay."""
+
+        def read(path: jax.tree_util.KeyPath, fresh: np.ndarray) -> np.ndarray:
+            name = jax.tree_util.keystr(path)
+            if name == ".rounding" and name not in leaves:  # format version 1 carried none
+                return fresh
+            if name not in leaves or leaves[name].size != fresh.size:
+                raise InputError(
+                    "the stored state has another form than this agent's: are the priors the same?"
+                )
+            return leaves[name].astype(fresh.dtype).reshape(fresh.shape)
+
+        return replace(jax.tree.map_with_path(read, replace(self, priors=())), priors=self.priors)
 
     @property
     def chains(self) -> dict[Block, Chains]:

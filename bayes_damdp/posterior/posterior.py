@@ -148,9 +148,7 @@ class Posterior(Described):
             self.structure, self.declared, self.layout, self.priors, np.concatenate(drawn)
         )
         belief = replace(belief, statistics=self.statistics)
-        return jax.device_put(
-            belief.refit(as_key(0), in_loop=True).converged() if self.statistics.count.any() else belief
-        )
+        return jax.device_put(belief.refitted(as_key(0)) if self.statistics.count.any() else belief)
 
     def _with(self, **attributes: Any) -> "Posterior":
         posterior = copy(self)
