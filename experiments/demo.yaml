@@ -7,3 +7,4 @@ agents:
   greedy: {type: mean}
 episodes: 500
 seeds: 20
+keep_episodes: true
