@@ -1,4 +1,4 @@
-"""YAML text to plain values and back.
+"""YAML text to plain values and back, by PyYAML.
 
 Only what is plainly a number, ``true``, ``false`` or ``null`` is one. So ``no``, ``on``, ``NA`` and ``007``
 stay text, and so does every key. Only quotes keep the spaces around text. Tags are refused: loading
@@ -6,23 +6,27 @@ runs no code.
 """
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import ClassVar
 
 import yaml
 
-from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.errors import InputError
 from bayes_damdp.files.text import folded
+
+type Plain = dict[str, Plain] | list[Plain] | str | float | bool | None
+"""What a document holds."""
 
 MAX_DEPTH = 64
 MAX_YAML_ENTRIES = 500_000
 """Lines and commas in a YAML file. JSON, which parses far faster, has only the limit on bytes."""
-MAX_ALIASED = 2_000_000
-"""Values that a file's aliases may stand for in all."""
+MAX_VALUES = 2_000_000
+"""Values in a file with each alias written out."""
+TOO_DEEP = f"it nests deeper than the limit of {MAX_DEPTH} levels"
 
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _NUMBER = re.compile(r"[+-]?(?:(?:0|[1-9][0-9]{0,17})(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]+)?")
 _WORDS = {"true": True, "True": True, "false": False, "False": False, "null": None, "~": None, "": None}
+_TAG = "tag:yaml.org,2002:"
 
 
 class Numeral(float):
@@ -31,18 +35,16 @@ class Numeral(float):
     spelling: str
 
 
-def from_yaml(text: str) -> Any:
+def from_yaml(text: str) -> Plain:
     """Return the value of one YAML document. Raise `yaml.YAMLError` or `InputError` if it has none."""
     _check_entries(text)
-    builder = _Builder(_events(text))
-    values = (builder.build(event, 0) for event in builder.events)
-    value = next(values, None)
-    if any(other is not None for other in values):
+    first, *others = [*yaml.load_all(text, _Loader)] or [None]
+    if any(other is not None for other in others):
         raise InputError("it holds several YAML documents: keep one")
-    return value
+    return first
 
 
-def to_yaml(value: Any) -> str:
+def to_yaml(value: Plain) -> str:
     """Return the text that `from_yaml` reads as this value."""
     text = yaml.dump(
         value, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110
@@ -53,22 +55,65 @@ def to_yaml(value: Any) -> str:
 
 def line_of(text: str, path: Sequence[str | int]) -> int:
     """Return the line that as much of ``path`` as exists leads to."""
-    events = _events(text)
-    event = next(events, None)
-    line = event.start_mark.line if event else 0
-    for step in path:
-        if not isinstance(event, yaml.CollectionStartEvent):
+    start = node = next(yaml.compose_all(text, _Loader), None)
+    for step in map(folded, path):
+        if not isinstance(node, yaml.CollectionNode):
             break
-        is_mapping = isinstance(event, yaml.MappingStartEvent)
-        for position, first in enumerate(_inside(events)):
-            event = next(events) if is_mapping else first
-            if folded(first.value if is_mapping else position) == folded(step):
-                line = first.start_mark.line
-                break
-            _skip(event, events)
-        else:
-            break
-    return line + 1
+        pairs = node.value if isinstance(node, yaml.MappingNode) else [(item, item) for item in node.value]
+        names = [key.value for key, _ in pairs] if isinstance(node, yaml.MappingNode) else range(len(pairs))
+        start, node = dict(zip(map(folded, names), pairs, strict=True)).get(step, (start, None))
+    return start.start_mark.line + 1 if start else 1
+
+
+class _Loader(yaml.CSafeLoader):
+    """The safe loader with plainer scalars, text for keys, and limits."""
+
+    depth = 0
+    yaml_constructors: ClassVar = {  # type: ignore[misc]
+        _TAG + "str": yaml.CSafeLoader.construct_scalar,
+        _TAG + "seq": yaml.CSafeLoader.construct_sequence,
+        _TAG + "map": lambda loader, node: loader.construct_mapping(node),
+        None: lambda _, node: _refuse(node, f"the tag {node.tag} is not allowed"),
+    }
+
+    def resolve(self, kind: type, value: str | None, implicit: tuple[bool, bool]) -> str:
+        if kind is yaml.ScalarNode:
+            return "plain" if implicit[0] else _TAG + "str"
+        return _TAG + ("seq" if kind is yaml.SequenceNode else "map")
+
+    def descend_resolver(self, parent: yaml.Node, index: object) -> None:
+        """Count levels as they open, since the composer recurses in C."""
+        if self.depth > MAX_DEPTH:
+            _refuse(parent, TOO_DEEP)
+        self.depth += 1
+
+    def ascend_resolver(self) -> None:
+        self.depth -= 1
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Plain:
+        """Spare the numbers in a table the bookkeeping that only lists and mappings need."""
+        plain = node.tag == "plain" and isinstance(node, yaml.ScalarNode)
+        return _scalar(node.value) if plain else super().construct_object(node, deep)
+
+    def construct_document(self, node: yaml.Node) -> Plain:
+        if isinstance(node, yaml.CollectionNode):
+            _extent(node, 0, {})
+        return super().construct_document(node)
+
+    def flatten_mapping(self, node: yaml.MappingNode) -> None:
+        """Make the keys text before ``<<`` is merged. Merged keys may repeat, so do it once."""
+        if node.flow_style == "flat":
+            return
+        node.flow_style, seen = "flat", set()  # type: ignore[assignment]
+        for key, _ in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                _refuse(key, "a key must be text")
+            if key.tag == "plain":
+                key.value, key.tag = key.value.strip(), _TAG + ("merge" if key.value == "<<" else "str")
+            if key.value in seen and key.tag != _TAG + "merge":
+                _refuse(key, f"the key {key.value!r} is given twice")
+            seen.add(key.value)
+        super().flatten_mapping(node)
 
 
 class _Dumper(yaml.SafeDumper):
@@ -77,11 +122,11 @@ class _Dumper(yaml.SafeDumper):
     def represent_str(self, data: str) -> yaml.ScalarNode:
         # Double quotes escape what other styles would lose: outer spaces of any kind, and line breaks.
         bare = data == data.strip() and data.isprintable()
-        return self.represent_scalar("tag:yaml.org,2002:str", data, None if bare else '"')
+        return self.represent_scalar(_TAG + "str", data, None if bare else '"')
 
 
 _Dumper.add_representer(str, _Dumper.represent_str)
-_Dumper.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(_NUMBER.pattern + "$"), "+-.0123456789")
+_Dumper.add_implicit_resolver(_TAG + "float", re.compile(_NUMBER.pattern + "$"), "+-.0123456789")
 
 
 def _check_entries(text: str) -> None:
@@ -89,83 +134,28 @@ def _check_entries(text: str) -> None:
         raise InputError(f"it has more than the limit of {MAX_YAML_ENTRIES:,} lines and commas: use JSON")
 
 
-def _events(text: str) -> Iterator[Any]:
-    framing = yaml.StreamStartEvent, yaml.StreamEndEvent, yaml.DocumentStartEvent, yaml.DocumentEndEvent
-    return (event for event in yaml.parse(text, _LOADER) if not isinstance(event, framing))
+def _extent(node: yaml.Node, depth: int, known: dict[yaml.Node, tuple[int, int]]) -> tuple[int, int]:
+    """Return a node's number of values and its height with aliases written out, and refuse too much."""
+    if node not in known and depth <= MAX_DEPTH:
+        items = node.value if isinstance(node, yaml.SequenceNode) else [value for _, value in node.value]
+        inner = [_extent(item, depth + 1, known) for item in items if isinstance(item, yaml.CollectionNode)]
+        known[node] = (
+            len(items) + sum(size for size, _ in inner),
+            1 + max((high for _, high in inner), default=0),
+        )
+    if node not in known or depth + known[node][1] > MAX_DEPTH:
+        _refuse(node, TOO_DEEP)
+    if known[node][0] > MAX_VALUES:
+        _refuse(node, f"the aliases stand for more than the limit of {MAX_VALUES:,} values")
+    return known[node]
 
 
-class _Builder:
-    """Builds values from the parser's events, so that each limit is met before memory or stack is taken."""
-
-    def __init__(self, events: Iterator[Any]) -> None:
-        self.events, self.values, self.aliased, self.deepest = events, 0, 0, 0
-        self.anchors: dict[str, tuple[Any, int, int]] = {}
-
-    def build(self, event: Any, depth: int) -> Any:
-        if isinstance(event, yaml.AliasEvent):
-            return self._alias(event, depth)
-        if event.tag not in (None, "tag:yaml.org,2002:str"):
-            raise _refusal(event, f"the tag {event.tag} is not allowed")
-        before, outer, self.deepest = self.values, self.deepest, depth
-        self.values += 1
-        value: Any
-        if isinstance(event, yaml.ScalarEvent):
-            value = _scalar(event.value.strip()) if event.implicit[0] else event.value
-        else:
-            self._reach(event, depth + 1)
-            is_list = isinstance(event, yaml.SequenceStartEvent)
-            value = [self.build(e, depth + 1) for e in _inside(self.events)] if is_list else self._map(depth)
-        if event.anchor:
-            self.anchors[event.anchor] = value, self.values - before, self.deepest - depth
-        self.deepest = max(outer, self.deepest)
-        return value
-
-    def _map(self, depth: int) -> dict[str, Any]:
-        merged: dict[str, Any] = {}
-        own: dict[str, Any] = {}
-        for key in _inside(self.events):
-            if not isinstance(key, yaml.ScalarEvent):
-                raise _refusal(key, "a key must be text")
-            if (name := key.value.strip() if key.implicit[0] else key.value) in own:
-                raise _refusal(key, f"the key {name!r} is given twice")
-            value = self.build(next(self.events), depth + 1)
-            if name != "<<" or not key.implicit[0]:
-                own[name] = value
-                continue
-            for part in value if isinstance(value, list) else [value]:
-                if not isinstance(part, dict):
-                    raise _refusal(key, "<< can merge only mappings")
-                merged = part | merged
-        return merged | own
-
-    def _alias(self, event: Any, depth: int) -> Any:
-        if event.anchor not in self.anchors:
-            raise _refusal(event, str(unknown("anchor", event.anchor, self.anchors)))
-        value, size, height = self.anchors[event.anchor]
-        self.values, self.aliased = self.values + size, self.aliased + size
-        if self.aliased > MAX_ALIASED:
-            raise _refusal(event, f"the aliases stand for more than the limit of {MAX_ALIASED:,} values")
-        self._reach(event, depth + height)
-        return value
-
-    def _reach(self, event: Any, depth: int) -> None:
-        self.deepest = max(self.deepest, depth)
-        if depth > MAX_DEPTH:
-            raise _refusal(event, f"it nests deeper than the limit of {MAX_DEPTH} levels")
+def _refuse(node: yaml.Node, problem: str) -> None:
+    raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark)
 
 
-def _inside(events: Iterator[Any]) -> Iterator[Any]:
-    """Yield the first event of each item of the open list or mapping. The caller consumes the item."""
-    while not isinstance(event := next(events), yaml.CollectionEndEvent):
-        yield event
-
-
-def _refusal(event: Any, problem: str) -> yaml.MarkedYAMLError:
-    return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
-
-
-def _scalar(written: str) -> Any:
-    if not _NUMBER.fullmatch(written):
+def _scalar(written: str) -> Plain:
+    if not _NUMBER.fullmatch(written := written.strip()):
         return _WORDS.get(written, written)
     if written.removeprefix("-").isdigit():
         return int(written)
@@ -174,9 +164,3 @@ def _scalar(written: str) -> Any:
     number = Numeral(written)
     number.spelling = written
     return number
-
-
-def _skip(event: Any, events: Iterator[Any]) -> None:
-    if isinstance(event, yaml.CollectionStartEvent):
-        for inner in _inside(events):
-            _skip(inner, events)
