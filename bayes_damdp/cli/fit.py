@@ -7,7 +7,6 @@ from typing import Annotated, Any
 import typer
 
 from bayes_damdp.cli import output
-from bayes_damdp.errors import InputError
 
 
 def fit(
@@ -21,12 +20,7 @@ def fit(
         ),
     ],
     out: Annotated[Path, typer.Option(help="The folder to write to.")],
-    column: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="NAME=HEADING", help="The log's own heading for a column, as in node=Site. Repeatable."
-        ),
-    ] = None,
+    column: output.ColumnOption = None,
     missing: Annotated[
         list[str] | None,
         typer.Option(metavar="CODE", help="A code that the log has for a missing value. Repeatable."),
@@ -42,7 +36,7 @@ def fit(
 
     names = [*["report.html"] * report, "posterior.nc", "policy.csv"]
     folder = OutputFolder(out, "fit", names, output.source_of(context, "target", "log"))
-    headings: dict[Any, Any] = dict(map(_heading, column or ()))
+    headings = output.headings(column)
     import bayes_damdp as bd
     from bayes_damdp.cli.policy import NO_TABLE, policy_table, write_policy
     from bayes_damdp.cli.recommendation import figures
@@ -66,10 +60,3 @@ def fit(
         typer.echo(f"{advice}\n")
         facts = {"problem": file.title, "log": str(counts)}
     output.show(facts | ({"note": NO_TABLE} if table is None else {}) | {"files": folder.written}, as_json)
-
-
-def _heading(option: str) -> tuple[str, str | None]:
-    name, equals, heading = option.partition("=")
-    if not equals:
-        raise InputError(f"--column {option}: write NAME=HEADING, such as node=Site")
-    return name.strip(), heading.strip() or None

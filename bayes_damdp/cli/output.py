@@ -3,10 +3,13 @@
 import json
 import math
 import os
+from collections.abc import Hashable
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+
+from bayes_damdp.errors import InputError
 
 if TYPE_CHECKING:
     from bayes_damdp.problems import ProblemFile
@@ -19,8 +22,25 @@ ProblemArgument = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object, for scripts.")]
+ColumnOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=HEADING", help="The file's own heading for a column, as in time=Datum. Repeatable."
+    ),
+]
 
 SHOWN_ROWS = 40
+
+
+def headings(options: list[str] | None) -> dict[Hashable, str | None]:
+    """Return the ``--column`` options as the argument ``columns``."""
+    found = dict[Hashable, str | None]()
+    for option in options or ():
+        name, equals, heading = option.partition("=")
+        if not equals:
+            raise InputError(f"--column {option}: write NAME=HEADING, such as time=Datum")
+        found[name.strip()] = heading.strip() or None
+    return found
 
 
 def find_problem(target: str) -> "ProblemFile":

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_damdp.errors import InputError, unknown
-from bayes_damdp.files.tables import Table, read_table
+from bayes_damdp.files.tables import Sheet, read_table
 from bayes_damdp.files.text import PathLike, folded
 from bayes_damdp.model.labels import Label, Names, by_name, text
 
@@ -40,7 +40,7 @@ def read_columns(
     optional: Sequence[str],
     columns: Columns | None,
     numeric: Sequence[str],
-) -> Table:
+) -> Sheet:
     """Return a table whose columns have the usual names. One that ``columns`` names must be there."""
     found, named = _headings(required, optional, columns), {*required, *map(text, columns or ())}
     table = read_table(
@@ -69,7 +69,7 @@ def names_in_log(labels: Iterable[Label]) -> Names:
 
 
 def positions(
-    table: Table,
+    table: Sheet,
     codes: np.ndarray,
     written: Iterable[tuple[str, Names]],
     what: str,
@@ -84,14 +84,14 @@ def positions(
     return np.array(found, np.int32).take(codes)
 
 
-def read_rewards(table: Table, column: str) -> np.ndarray:
+def read_rewards(table: Sheet, column: str) -> np.ndarray:
     """Return a column of rewards, which are all missing if the table lacks it."""
     if column not in table:
         return np.full(len(table), np.nan)
     return bounded(table, column, table.numbers(column).copy())  # a posterior keeps it, and frames change
 
 
-def bounded(table: Table, what: str, values: np.ndarray) -> np.ndarray:
+def bounded(table: Sheet, what: str, values: np.ndarray) -> np.ndarray:
     """Return a column's numbers, unless one is too large for an agent to hold."""
     for row in np.flatnonzero((values > MAX_MAGNITUDE) | (values < -MAX_MAGNITUDE)):
         raise InputError(
@@ -102,7 +102,7 @@ def bounded(table: Table, what: str, values: np.ndarray) -> np.ndarray:
 
 
 def check_twins(
-    table: Table, twin: np.ndarray, columns: Mapping[str, np.ndarray | None], whose: Callable[[Any], str]
+    table: Sheet, twin: np.ndarray, columns: Mapping[str, np.ndarray | None], whose: Callable[[Any], str]
 ) -> None:
     """Refuse a row that differs from its ``twin``, the row that stands for the same visit or step."""
     for column, values in columns.items():

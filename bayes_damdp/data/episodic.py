@@ -13,7 +13,7 @@ from bayes_damdp.data.columns import Columns, Source, check_twins, read_columns,
 from bayes_damdp.data.ids import number_hashes, read_ids
 from bayes_damdp.data.log import Log
 from bayes_damdp.errors import InputError
-from bayes_damdp.files.tables import Table
+from bayes_damdp.files.tables import Sheet
 from bayes_damdp.files.tables.cells import cell_text
 from bayes_damdp.model import Episode, Structure
 from bayes_damdp.model.episodes import Rows
@@ -52,13 +52,13 @@ def parse_episodes(
     return Log(structure, rows, distinct, ids, ["reward" in table], len(table) - len(distinct))
 
 
-def _episodes(table: Table) -> tuple[np.ndarray, list[np.ndarray]]:
+def _episodes(table: Sheet) -> tuple[np.ndarray, list[np.ndarray]]:
     if "episode" in table:
         return read_ids(table, "episode")
     return np.arange(len(table)), [number_hashes(np.arange(len(table)))]
 
 
-def _distinct(table: Table, rows: Rows) -> tuple[Rows, Table]:
+def _distinct(table: Sheet, rows: Rows) -> tuple[Rows, Sheet]:
     """Drop the rows that repeat another, and refuse those that contradict one."""
     twin = rows.find(rows.node)
     kept = twin == np.arange(len(twin), dtype=twin.dtype)
@@ -74,7 +74,7 @@ def _distinct(table: Table, rows: Rows) -> tuple[Rows, Table]:
     return Rows(rows.structure, rows.episode[kept], rows.node[kept], seen), table.take(kept)
 
 
-def _check_joined(table: Table, rows: Rows, moved: np.ndarray) -> None:
+def _check_joined(table: Sheet, rows: Rows, moved: np.ndarray) -> None:
     """Refuse ids that never put a child in one episode with its parent, though both have many rows."""
     if moved.all():
         return

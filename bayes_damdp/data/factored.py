@@ -22,7 +22,7 @@ from bayes_damdp.data.columns import (
 from bayes_damdp.data.ids import number_hashes, row_hashes
 from bayes_damdp.data.log import Log
 from bayes_damdp.errors import InputError
-from bayes_damdp.files.tables import Table
+from bayes_damdp.files.tables import Sheet
 from bayes_damdp.files.tables.cells import as_text, cell_text
 from bayes_damdp.files.text import folded
 from bayes_damdp.model import FactoredStructure, Steps
@@ -159,14 +159,14 @@ class _Reader:
             others = {column: table.labels(column) for column in self._others}
             units.check_clock_is_one_units(table, others, clock, joined)
 
-    def _with_others(self) -> Table:
+    def _with_others(self) -> Sheet:
         """Read again with the columns that are otherwise ignored."""
         names = [*self._required, *self._optional]
         renamed: Columns = {name: heading for name, heading in self._given.items() if name in names}
         return read_columns(self._source, names, self._others, renamed, self._numeric)
 
 
-def _with_dates(table: Table) -> Table:
+def _with_dates(table: Sheet) -> Sheet:
     """Put each row's date before its time, if that is only a time of day."""
     days, times = as_text(table.frame["date"]), as_text(table.frame["time"])
     if not times[:1].str.match(r"\s*\d\d?:\d\d").any():
@@ -189,7 +189,7 @@ def _with_index(frame: pd.DataFrame, roles: Sequence[str]) -> pd.DataFrame:
     return frame
 
 
-def _positions(table: Table, variable: Label, labels: Space) -> np.ndarray:
+def _positions(table: Sheet, variable: Label, labels: Space) -> np.ndarray:
     (codes, written), known = table.labels(text(variable)), names_in_log(labels)
     pairs = ((label, known) for label in written.tolist())
     found = positions(table, codes, pairs, "value", lambda row: f"{table.where(row)}: variable {variable!r}")

@@ -8,12 +8,12 @@ import pyarrow as pa
 
 from bayes_damdp.data import dates
 from bayes_damdp.errors import InputError
-from bayes_damdp.files.tables import Table
+from bayes_damdp.files.tables import Sheet
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
-def read_ids(table: Table, column: str) -> tuple[np.ndarray, list[np.ndarray]]:
+def read_ids(table: Sheet, column: str) -> tuple[np.ndarray, list[np.ndarray]]:
     """Number each row's id, in order where the ids are numbers or dates, and hash the distinct ones.
 
     Ids that can be read in several ways have hashes for each, the likeliest first.

@@ -11,7 +11,7 @@ import numpy as np
 from bayes_damdp.data import records
 from bayes_damdp.data.records import Records
 from bayes_damdp.errors import InputError
-from bayes_damdp.files.tables import Table
+from bayes_damdp.files.tables import Sheet
 from bayes_damdp.model import Steps, observe
 from bayes_damdp.model.kinds import AnyStructure
 
@@ -81,7 +81,7 @@ class Log:
 
     structure: AnyStructure
     rows: Any
-    table: Table
+    table: Sheet
     ids: Sequence[np.ndarray]
     offered: Sequence[bool]
     repeated: int

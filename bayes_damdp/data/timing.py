@@ -12,14 +12,14 @@ from bayes_damdp.data import dates
 from bayes_damdp.data.columns import how
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.numerals import MISSING
-from bayes_damdp.files.tables import Table
+from bayes_damdp.files.tables import Sheet
 from bayes_damdp.files.tables.cells import cell_text
 
 JITTER = 0.15
 """The share of a step by which a gap may be off: months differ in length, and loggers run late."""
 
 type Others = Mapping[str, tuple[np.ndarray, pd.Index]]
-"""The `Table.labels` of the columns that a log has besides those that are read."""
+"""The `Sheet.labels` of the columns that a log has besides those that are read."""
 
 
 class Clock(NamedTuple):
@@ -28,7 +28,7 @@ class Clock(NamedTuple):
     ``others`` holds the times under each less likely way to read the column.
     """
 
-    table: Table
+    table: Sheet
     column: str
     times: np.ndarray
     counts: bool
@@ -64,7 +64,7 @@ class Timeline(NamedTuple):
         return bool(gaps[self.joined].sum() < JITTER * gaps.sum())
 
 
-def read_clock(table: Table, column: str) -> Clock:
+def read_clock(table: Sheet, column: str) -> Clock:
     """Read a column of dates or numbers. Numbers in a column ``step`` count steps."""
     times, *others = (dated := _dates(table, column)) or [table.numbers(column)]
     clock = Clock(table, column, times, not dated and column == "step", others)
@@ -154,7 +154,7 @@ def unevenness(others: Others, unit: np.ndarray) -> dict[str, int | None]:
     return found
 
 
-def check_consecutive(table: Table, faults: dict[str, int | None]) -> None:
+def check_consecutive(table: Sheet, faults: dict[str, int | None]) -> None:
     """Refuse to take the rows as consecutive steps if there are columns of dates and none bears that out."""
     for column, row in faults.items():
         if row is not None and None not in faults.values():
@@ -169,7 +169,7 @@ def _how(heading: str | None) -> str:
     return how("time", heading)
 
 
-def _dates(table: Table, column: str) -> list[np.ndarray]:
+def _dates(table: Sheet, column: str) -> list[np.ndarray]:
     """Return a column as microseconds under each way to read its dates, the likeliest first; or nothing."""
     cells = table.frame[column]
     if cells.dtype.kind in "mM" and cells.notna().all():

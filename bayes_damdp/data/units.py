@@ -8,14 +8,14 @@ from bayes_damdp.data import dates, timing
 from bayes_damdp.data.columns import how
 from bayes_damdp.data.ids import read_ids
 from bayes_damdp.errors import InputError
-from bayes_damdp.files.tables import Table
+from bayes_damdp.files.tables import Sheet
 from bayes_damdp.files.tables.cells import cell_text
 
 UNITS = ("unit", "episode")
 """The columns that tell trajectories apart. With both, each episode of each unit is one."""
 
 
-def read_units(table: Table, columns: Sequence[str]) -> tuple[np.ndarray, list[np.ndarray]]:
+def read_units(table: Sheet, columns: Sequence[str]) -> tuple[np.ndarray, list[np.ndarray]]:
     """Number each row's trajectory, and hash each row's id in each of the columns."""
     unit, hashes = np.zeros(len(table), int), []
     for column in columns:
@@ -25,7 +25,7 @@ def read_units(table: Table, columns: Sequence[str]) -> tuple[np.ndarray, list[n
     return unit, hashes
 
 
-def check_clock_is_one_units(table: Table, others: timing.Others, clock: timing.Clock, joined: int) -> None:
+def check_clock_is_one_units(table: Sheet, others: timing.Others, clock: timing.Clock, joined: int) -> None:
     """Refuse a log that has more than ``joined`` transitions once another column splits it into units."""
     distinct = len(table) - table.frame.duplicated().sum()
     for column, codes in _candidates(table, others):
@@ -37,7 +37,7 @@ def check_clock_is_one_units(table: Table, others: timing.Others, clock: timing.
             raise _several(table, column, f"each value of column {column!r} has its own {clock.column}s")
 
 
-def check_rows_are_one_units(table: Table, others: timing.Others) -> None:
+def check_rows_are_one_units(table: Sheet, others: timing.Others) -> None:
     """Refuse a log without a clock in which a column's values come one after another, or take turns."""
     for column, codes in _candidates(table, others):
         changes = np.diff(codes) != 0
@@ -47,7 +47,7 @@ def check_rows_are_one_units(table: Table, others: timing.Others) -> None:
             raise _several(table, column, f"column {column!r} goes through its values again and again")
 
 
-def _candidates(table: Table, others: timing.Others) -> Iterator[tuple[str, np.ndarray]]:
+def _candidates(table: Sheet, others: timing.Others) -> Iterator[tuple[str, np.ndarray]]:
     """Yield the columns that could name units, with their codes: those in stretches, then the simplest."""
     found = []
     for column, (codes, texts) in others.items():
@@ -57,7 +57,7 @@ def _candidates(table: Table, others: timing.Others) -> Iterator[tuple[str, np.n
         yield column, codes
 
 
-def _several(table: Table, column: str, sign: str) -> InputError:
+def _several(table: Sheet, column: str, sign: str) -> InputError:
     first = table.frame[column].drop_duplicates()[:2]
     return InputError(
         f"{table.source} looks like several units or runs joined: {sign} "

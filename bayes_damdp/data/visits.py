@@ -9,14 +9,14 @@ import pandas as pd
 
 from bayes_damdp.data.columns import bounded, names_in_log, positions
 from bayes_damdp.errors import InputError, located, unknown
-from bayes_damdp.files.tables import Table
+from bayes_damdp.files.tables import Sheet
 from bayes_damdp.model import Structure
 from bayes_damdp.model.episodes import Rows
 from bayes_damdp.model.labels import declared, is_number, text
 from bayes_damdp.model.nodes import Node
 
 
-def read_nodes(table: Table, structure: Structure) -> tuple[np.ndarray, list[Node]]:
+def read_nodes(table: Sheet, structure: Structure) -> tuple[np.ndarray, list[Node]]:
     """Return each row's position in a list of nodes, and that list."""
     if "node" not in table:
         return np.zeros(len(table), int), [*structure.wiring.nodes]
@@ -33,12 +33,12 @@ def read_nodes(table: Table, structure: Structure) -> tuple[np.ndarray, list[Nod
     return codes, present
 
 
-def read_actions(table: Table, node: np.ndarray, present: Sequence[Node]) -> np.ndarray:
+def read_actions(table: Sheet, node: np.ndarray, present: Sequence[Node]) -> np.ndarray:
     return _positions(table, "action", node, present, *table.labels("action"))
 
 
 def read_states(
-    table: Table, node: np.ndarray, present: Sequence[Node]
+    table: Sheet, node: np.ndarray, present: Sequence[Node]
 ) -> tuple[np.ndarray, np.ndarray | None]:
     """Return each row's state and, if any node has bins, its reading."""
     if all(one.bins is None for one in present):
@@ -75,7 +75,7 @@ def fill_forced(rows: Rows) -> None:
     actions[at] = only[(np.cumsum(sizes) - sizes)[node[at]] + states[at]]
 
 
-def check_legal(table: Table, rows: Rows) -> None:
+def check_legal(table: Sheet, rows: Rows) -> None:
     (states, actions, *_), node, present = rows.seen, rows.node, rows.structure.wiring.nodes
     masks = [np.ones(1, bool) if one.legal.all() else one.legal.ravel() for one in present]
     sizes = np.array([len(mask) for mask in masks], int)
@@ -92,7 +92,7 @@ def check_legal(table: Table, rows: Rows) -> None:
 
 
 def _positions(
-    table: Table, role: str, node: np.ndarray, present: Sequence[Node], codes: np.ndarray, labels: pd.Index
+    table: Sheet, role: str, node: np.ndarray, present: Sequence[Node], codes: np.ndarray, labels: pd.Index
 ) -> np.ndarray:
     """Return each row's position of its state or action, or -1. Each label is looked up once per space."""
     space, _ = pd.factorize(np.array([one.spelling[role == "action"] for one in present], object))
@@ -119,7 +119,7 @@ def _numbered(keys: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _check_not_labels(
-    table: Table, rows: np.ndarray, node: np.ndarray, present: Sequence[Node], states: Any, readings: Any
+    table: Sheet, rows: np.ndarray, node: np.ndarray, present: Sequence[Node], states: Any, readings: Any
 ) -> None:
     """Refuse readings that could all be labels, if they would then stand for other states."""
     numbered = {

@@ -1,7 +1,6 @@
 """Columns of numbers as people write them."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +16,7 @@ MISSING = (
 NUMERAL = "\\s*[+\N{MINUS SIGN}-]?([0-9., \N{NO-BREAK SPACE}]*[0-9][.,]?(e[+-]?[0-9]+)? ?%?|inf)\\s*"
 
 
-def parse_numbers(cells: pa.ChunkedArray, delimiter: str, blame: Callable[[Any], str]) -> np.ndarray:
+def parse_numbers(cells: pa.ChunkedArray, delimiter: str, blame: Callable[[np.integer], str]) -> np.ndarray:
     """Return text cells as numbers, with NaN for the missing ones.
 
     A column has one decimal mark. Where its cells allow either, as in ``1,234``, the file's ``delimiter``

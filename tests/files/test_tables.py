@@ -145,3 +145,32 @@ def test_any_damage_gives_a_table_or_an_input_error(tmp_path, suffix, at, cut, j
     except InputError:
         return
     assert len(names) == len(sizes)
+
+
+HOURS = pd.date_range("2026-01-02", periods=60, freq="h")
+MONTHS = pd.date_range("2024-01-01", periods=30, freq="MS")
+
+
+@pytest.mark.parametrize(
+    ("times", "form"),
+    [
+        *((HOURS.delete(5), form) for form in ("%d/%m/%Y %H:%M", "%m/%d/%y %I:%M %p", "%Y%m%d%H%M")),
+        *((MONTHS, form) for form in ("%d/%m/%Y", "%m/%d/%Y", "%b %Y", "%Y%m", "%d%m%Y", "%Y-%m")),
+        *((HOURS[::24], form) for form in ("%d.%m.%y", "%d %B %Y", "%Y-%m-%dT%H:%M:%SZ", "%Y/%m/%d")),
+    ],
+)
+def test_dates_in_any_order_of_rows_and_of_day_and_month(times, form):
+    cells = [*times.strftime(form)[::-1], "n/a", *times.strftime(form)]
+    found = read_table(pd.DataFrame({"time": cells, "other": 0})).dates("time")
+    np.testing.assert_array_equal(found, times[::-1].insert(len(times), pd.NaT).append(times))
+
+
+def test_what_is_no_date_or_could_be_two_is_not_guessed():
+    def dates(*cells):
+        return read_table(pd.DataFrame({"time": cells})).dates("time")
+
+    assert dates("May", "June") is dates(1, 2) is dates(*range(1_901_010_100, 1_901_010_220)) is None
+    with pytest.raises(InputError, match="row 0: the time '01/02/2026' could be 02 January 2026 or 01 Feb"):
+        dates("01/02/2026", "02/01/2026", "05/01/2026")
+    with pytest.raises(InputError, match="row 1: the time '2026-02-30' is not a date"):
+        dates("2026-02-28", "2026-02-30")

@@ -16,14 +16,14 @@ import pyarrow.csv
 from bayes_damdp.errors import InputError, located
 from bayes_damdp.files.tables import limits
 from bayes_damdp.files.tables.header import Wanted, pick
-from bayes_damdp.files.tables.table import Table
+from bayes_damdp.files.tables.sheet import Sheet
 from bayes_damdp.files.text import PathLike, damaged, existing, read_text
 
 _BLOCK = 2**18
 _LINE = re.compile(r"(?!\Z)[^\r\n]*(?:\r\n?|\n)?")
 
 
-def from_text(path: PathLike, wanted: Wanted) -> Table:
+def from_text(path: PathLike, wanted: Wanted) -> Sheet:
     _check_line_count(existing(path, limits.MAX_BYTES))
     content = read_text(path, limits.MAX_BYTES)
     with damaged(path, "delimited text"):
@@ -47,7 +47,7 @@ def from_text(path: PathLike, wanted: Wanted) -> Table:
         except pa.ArrowInvalid:
             with located(path):
                 frame = _uneven_rows(_records(content, skipped, delimiter), len(header), columns, place)
-    return Table(str(path), frame, place, header, delimiter)
+    return Sheet(str(path), frame, place, header, delimiter)
 
 
 def _check_line_count(file: Path) -> None:
@@ -99,7 +99,7 @@ def _even_rows(
         return table.rename_columns(list(columns)).to_pandas()
 
     if numeric and delimiter != ";":
-        with suppress(pa.ArrowInvalid):  # numbers that are not plain wait for `Table.numbers`
+        with suppress(pa.ArrowInvalid):  # numbers that are not plain wait for `Sheet.numbers`
             return parsed(numeric)
     return parsed(())
 

@@ -12,7 +12,7 @@ from bayes_damdp.files.tables import limits
 from bayes_damdp.files.tables.cells import is_blank
 from bayes_damdp.files.tables.delimited import from_text
 from bayes_damdp.files.tables.header import Wanted
-from bayes_damdp.files.tables.table import Table
+from bayes_damdp.files.tables.sheet import Sheet
 from bayes_damdp.files.tables.workbook import from_workbook
 from bayes_damdp.files.text import PathLike, damaged, existing
 from bayes_damdp.model.labels import text
@@ -24,12 +24,12 @@ def read_table(
     optional: Sequence[str] = (),
     *,
     numeric: Sequence[str] = (),
-) -> Table:
+) -> Sheet:
     """Read the named columns of a DataFrame or a file, and ignore the others; with no names, read all.
 
     The header is the first row that has all the ``required`` names, whatever their case and spacing.
     A file is Parquet or a workbook if its name ends so, and otherwise delimited text. Naming as
-    ``numeric`` the columns that will be read only with `Table.numbers` saves time.
+    ``numeric`` the columns that will be read only with `Sheet.numbers` saves time.
     """
     wanted = Wanted(tuple(required), tuple(optional), tuple(numeric))
     if isinstance(source, pd.DataFrame):
@@ -45,15 +45,15 @@ def read_table(
     return table.take(~blank)
 
 
-def _from_frame(frame: pd.DataFrame, wanted: Wanted) -> Table:
+def _from_frame(frame: pd.DataFrame, wanted: Wanted) -> Sheet:
     if wanted.score(frame.columns) < wanted.score([*frame.columns, *frame.index.names]):
         frame = frame.reset_index(allow_duplicates=True)
     columns = wanted.positions(list(frame.columns), "the DataFrame")
     chosen = frame.iloc[:, list(columns.values())].set_axis(list(columns), axis=1)
-    return Table("the DataFrame", chosen, lambda label: f"row {text(label)}", list(frame.columns))
+    return Sheet("the DataFrame", chosen, lambda label: f"row {text(label)}", list(frame.columns))
 
 
-def _from_parquet(path: PathLike, wanted: Wanted) -> Table:
+def _from_parquet(path: PathLike, wanted: Wanted) -> Sheet:
     import pyarrow.parquet
 
     file = existing(path, limits.MAX_BYTES)
@@ -70,10 +70,10 @@ def _from_parquet(path: PathLike, wanted: Wanted) -> Table:
         with pyarrow.parquet.ParquetFile(file, read_dictionary=repeated) as stored:
             table = stored.read(list(columns.values())).rename_columns(list(columns))
         frame = table.to_pandas(ignore_metadata=True)
-    return Table(str(path), frame, lambda record: f"row {record + 1}", header)
+    return Sheet(str(path), frame, lambda record: f"row {record + 1}", header)
 
 
-def _from_old_workbook(path: PathLike, wanted: Wanted) -> Table:
+def _from_old_workbook(path: PathLike, wanted: Wanted) -> Sheet:
     raise InputError(f"{path}: save this workbook as xlsx or CSV")
 
 

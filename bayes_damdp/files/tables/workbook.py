@@ -14,11 +14,11 @@ import pandas as pd
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.tables import limits
 from bayes_damdp.files.tables.header import Wanted, pick
-from bayes_damdp.files.tables.table import Table
+from bayes_damdp.files.tables.sheet import Sheet
 from bayes_damdp.files.text import PathLike, damaged, existing
 
 
-def from_workbook(path: PathLike, wanted: Wanted) -> Table:
+def from_workbook(path: PathLike, wanted: Wanted) -> Sheet:
     import openpyxl
 
     file = existing(path, limits.MAX_SHEET_BYTES)
@@ -40,7 +40,7 @@ def from_workbook(path: PathLike, wanted: Wanted) -> Table:
             rows = list(islice(_rows(file, source, sheet, above, columns), limits.MAX_SHEET_ROWS + 1))
     limits.check_rows(path, len(rows), limits.MAX_SHEET_ROWS)
     frame = pd.DataFrame(rows, columns=list(columns), dtype=object)
-    return Table(source, frame, lambda record: f"row {above + record + 1}", header)
+    return Sheet(source, frame, lambda record: f"row {above + record + 1}", header)
 
 
 def _rows(file: Path, source: str, sheet: Any, above: int, columns: dict[str, int]) -> Iterator[list[Any]]:

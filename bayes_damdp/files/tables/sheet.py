@@ -1,15 +1,16 @@
 """Columns that were read, as labels or as numbers, with the place of each row."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from bayes_damdp.errors import InputError
+from bayes_damdp.files import dates
 from bayes_damdp.files.numerals import MISSING, NUMERAL, parse_numbers
 from bayes_damdp.files.tables.cells import as_text, cell_text, unescaped
 from bayes_damdp.model.labels import loosely
@@ -18,11 +19,13 @@ FLAGS = dict.fromkeys(["1", "true", "yes", "y", "wahr"], 1) | dict.fromkeys(
     ["0", "false", "no", "n", "falsch"], 0
 )
 
+type Position = int | np.integer
+
 _TOTAL = r"\W*((grand |sub)?totals?|summ?e?|average|mean)\b.*"
 
 
 @dataclass(frozen=True)
-class Table:
+class Sheet:
     """Some columns of a table, without its empty rows. Rows are given by position.
 
     Attributes
@@ -43,7 +46,7 @@ class Table:
 
     source: str
     frame: pd.DataFrame
-    place: Callable[[Any], str]
+    place: Callable[[Hashable], str]
     header: Sequence[object]
     delimiter: str = ""
     missing: Sequence[str] = ()
@@ -54,14 +57,18 @@ class Table:
     def __contains__(self, column: str) -> bool:
         return column in self.frame
 
-    def where(self, row: int | np.integer) -> str:
+    def where(self, row: Position) -> str:
         """Return the file and line of a row, for an error's message."""
         return f"{self.source}, {self.place(self.frame.index[row])}{self._suspicion(row)}"
 
-    def _suspicion(self, row: int | np.integer) -> str:
+    def blame(self, column: str, row: Position) -> str:
+        """Return the place and the text of a cell, for an error's message."""
+        return f"{self.where(row)}: the {column} {cell_text(self.frame[column].iloc[row])!r:.80}"
+
+    def _suspicion(self, row: Position) -> str:
         """Say so if a row looks like one of those that spreadsheets have around their data."""
 
-        def has(pattern: str, row: int | np.integer) -> bool:
+        def has(pattern: str, row: Position) -> bool:
             return any(re.fullmatch(pattern, cell_text(cell), re.I) for cell in self.frame.iloc[row])
 
         if row == 0 and len(self) > 1 and not has(NUMERAL, 0) and has(NUMERAL, 1):
@@ -74,7 +81,7 @@ class Table:
         """Return whether a text that is no label stands for a missing value."""
         return written.casefold() in MISSING or loosely(written) in self.missing
 
-    def take(self, rows: np.ndarray) -> "Table":
+    def take(self, rows: np.ndarray) -> "Sheet":
         """Return the table of the rows that a Boolean mask picks."""
         return self if rows.all() else replace(self, frame=self.frame[rows])
 
@@ -102,9 +109,8 @@ class Table:
         (codes, labels), values = self.labels(column), []
         for code, label in enumerate(map(loosely, labels)):
             if label not in FLAGS and label not in MISSING:
-                where = self.where((codes == code).argmax())
                 raise InputError(
-                    f"{where}: the {column} {labels[code]!r:.80} must be true or false, or 1 or 0"
+                    f"{self.blame(column, (codes == code).argmax())} must be true or false, or 1 or 0"
                 )
             values.append(FLAGS.get(label, np.nan))
         return np.array(values, float)[codes]
@@ -126,11 +132,7 @@ class Table:
 
     def numbers(self, column: str) -> np.ndarray:
         """Return a column as finite numbers, with NaN for the missing ones."""
-        cells = self.frame[column]
-
-        def blame(row: Any) -> str:
-            return f"{self.where(row)}: the {column} {cell_text(cells.iloc[row])!r:.80}"
-
+        cells, blame = self.frame[column], partial(self.blame, column)
         if cells.dtype.kind in "fiub":
             values = cells.to_numpy(float, na_value=np.nan)
         else:
@@ -143,3 +145,32 @@ class Table:
         for row in np.flatnonzero(np.isinf(values)):
             raise InputError(f"{blame(row)} is not a finite number")
         return values
+
+    def dates(self, column: str) -> np.ndarray | None:
+        """Return a column as ``datetime64[us]``, with NaT for the missing ones; None if it holds no dates."""
+        return next(iter(self.date_readings(column)), None)
+
+    def date_readings(self, column: str) -> list[np.ndarray]:
+        """Return `dates`, and then the same under each less likely order of day, month and year."""
+        if (cells := self.frame[column]).dtype.kind == "M":
+            return [pd.DatetimeIndex(cells).as_unit("us").asi8.view("M8[us]")]
+        if cells.dtype.kind in "fiu" and not dates.readings(as_text(cells.dropna().iloc[:1000])):
+            return []  # without making text of every number
+        codes, texts = self.labels(column)
+        known = np.flatnonzero(~texts.str.casefold().isin([*MISSING, *self.missing]))
+        if not (options := dates.readings(texts[known])):
+            return []
+
+        def blame(at: Position) -> str:
+            return self.blame(column, (codes == known[at]).argmax())
+
+        for at in np.flatnonzero(np.isnat(options[0])):
+            raise InputError(f"{blame(at)} is not a date like the others")
+        if (other := dates.rival(options)) is not None:
+            at = (options[0] != other).argmax()
+            one, two = sorted(pd.Timestamp(times[at]) for times in (options[0], other))
+            raise InputError(
+                f"{blame(at)} could be {one:%d %B %Y} or {two:%d %B %Y}, and the other rows do not settle "
+                "it: write the dates with the year first, as in 2026-01-31"
+            )
+        return [pd.Series(times, known).reindex(range(len(texts))).to_numpy()[codes] for times in options]
