@@ -6,17 +6,16 @@ import jax
 import jax.numpy as jnp
 
 from bayes_damdp.errors import InputError, unknown
-from bayes_damdp.model import DAMDP, FactoredMDP, FactoredStructure, Structure, arrays
+from bayes_damdp.model import DAMDP, FactoredMDP, Structure, arrays
 from bayes_damdp.planning import stationary
 from bayes_damdp.planning.finite import bounded
 from bayes_damdp.planning.finite.evaluation import simulated_value
 from bayes_damdp.planning.finite.exact import LOOP_CELLS, MAX_CELLS, MAX_WORK, fitting_planner, planner
+from bayes_damdp.planning.finite.plan import GraphPlan
 from bayes_damdp.planning.finite.policy import Policy
-from bayes_damdp.planning.finite.search import SearchPolicy
 from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.problem import Problem, model_of
 from bayes_damdp.planning.solution import Solution
-from bayes_damdp.planning.stationary import bellman
 
 
 def plan(
@@ -88,35 +87,9 @@ def plan(
     return Solution(Policy(choices, found[1]), value, value, exact=True, standard_error=0.0)
 
 
-def plans_exactly(structure: Structure | FactoredStructure) -> bool:
-    """Return whether a learning loop finds the best policy of each model that it plans in.
-
-    If not, it makes one bounded pass over a graph, or continues fitted value iteration in a factored MDP.
-
-    Parameters
-    ----------
-    structure
-        A graph's or a factored MDP's.
-
-    Examples
-    --------
-    >>> import bayes_damdp as bd
-    >>> [plans_exactly(bd.problems.named(name).structure) for name in ("chain", "ring7", "ring20")]
-    [True, True, False]
-    """
-    if isinstance(structure, FactoredStructure):
-        # With one state variable and one action variable, a fit would list the states as well.
-        return len(structure.variables) == 2 or bellman.fits(structure, bellman.LOOP_CELLS)
-    return fitting_planner(structure, LOOP_CELLS) is not None
-
-
 def best_policy(structure: Structure, model: jax.Array) -> Policy:
-    """Plan inside compiled code: exactly if that takes milliseconds, or else in one bounded pass."""
-    model = centred(structure, jnp.asarray(model)).vector
-    if found := fitting_planner(structure, LOOP_CELLS):
-        return Policy(found[0](model=model)[1], found[1])
-    split = bounded.fast_planner(structure)
-    return SearchPolicy(split.one_pass(model=model)[1], split.search)
+    """Return the policy of a graph's `compiled_plan`."""
+    return GraphPlan.of(structure, jnp.asarray(model)).policy
 
 
 def _bounded(model: DAMDP, split: bounded.BoundedPlanner, seed: int) -> Solution:

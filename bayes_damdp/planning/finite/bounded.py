@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Structure
+from bayes_damdp.model.wiring import Addresses
 from bayes_damdp.planning.backup import action_values, maximise
 from bayes_damdp.planning.finite.relaxation import Relaxation
 from bayes_damdp.planning.finite.search import Search, SearchPolicy, Term
@@ -26,9 +27,10 @@ FAST_PER_NODE, THOROUGH_PER_NODE, THOROUGH_IN_ALL = 30_000, 250_000, 150_000_000
 
 
 class Backup(NamedTuple):
-    """A stage's split backup: the value before it, the tables to act by, its shifts and its order."""
+    """A stage's split backup: the value before it, its action values, those to act by, shifts and order."""
 
     value: list[Table]
+    terms: list[Table]
     scores: list[Table]
     shifts: list[Table]
     order: list[int]
@@ -53,9 +55,10 @@ class BoundedPlanner:
             deciding = [decision for decision, _ in totals if algebra.sizes[decision.action] > 1]
             chosen = {variable for decision in deciding for variable in (decision.action, *decision.signals)}
             scores = [term for term in terms if not chosen.isdisjoint(term.scope)]
-            scores += [algebra.read(None, decision.penalty) for decision in deciding if decision.penalty]
+            penalties = [algebra.read(None, decision.penalty) for decision in deciding if decision.penalty]
+            order = [owners[decision.action] for decision in deciding]
             self.backups.append(
-                Backup(value, scores, relaxation.shifts, [owners[d.action] for d in deciding])
+                Backup(value, terms + penalties, scores + penalties, relaxation.shifts, order)
             )
         self.work = sum(operation.size for operation in algebra.operations)
         self._structure = structure
@@ -85,6 +88,15 @@ class BoundedPlanner:
         pairs = zip(self.backups, self._one_pass[1], strict=True)
         layers = [[Term(t.scope, at) for t, at in zip(b.scores, own, strict=True)] for b, own in pairs]
         return Search(self._structure, layers[-2::-1], [backup.order for backup in self.backups[-2::-1]])
+
+    def action_values(self, layer: int) -> tuple[Program, Addresses]:
+        """Return the program from ``model`` to a layer's tables of action values, and how to read them."""
+        at = len(self.backups) - 2 - layer
+        terms = self.backups[at].terms
+        program, offsets = self._program(
+            self.algebra, [terms * (own == at) for own in range(len(self.backups))]
+        )
+        return program, self._structure.wiring.table_addresses([term.scope for term in terms], offsets[at])
 
     def start(self, model: np.ndarray) -> tuple[float, SearchPolicy]:
         """Return a float64 bound and a policy, from one pass."""

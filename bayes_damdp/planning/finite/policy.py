@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
@@ -106,6 +107,8 @@ class Policy(Described):
 
     choices: Any = field(repr=False)
     rules: Rules = field(metadata={"static": True}, repr=False)
+    approximation: ClassVar[str] = ""
+    """How the planner that makes such policies departs from exact planning, if it does."""
 
     def __repr__(self) -> str:
         structure = self.rules.structure
@@ -304,3 +307,12 @@ class StochasticPolicy(Policy):
         }
         taken = [wiring.nodes[at].actions[action] for action in actions]
         return pd.DataFrame(columns | {"action": taken, "probability": chances[states, actions]})
+
+
+def random_local_policy(structure: Structure, key: jax.Array) -> Policy:
+    """Draw a legal action for each state of each node, uniformly."""
+    nodes = structure.wiring.nodes
+    counts = np.concatenate([node.legal.sum(1) for node in nodes])
+    legal = jnp.asarray(np.concatenate([np.nonzero(node.legal)[1] for node in nodes]), jnp.int32)
+    picks = np.cumsum(counts) - counts + jax.random.randint(key, counts.shape, 0, counts)
+    return Policy(legal[picks], local_rules(structure))

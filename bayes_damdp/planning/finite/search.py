@@ -9,7 +9,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -247,6 +247,7 @@ class SearchPolicy(Policy):
     """A policy that searches for each layer's joint action. Its ``choices`` are the tables' scores."""
 
     rules: Search = field(metadata={"static": True}, repr=False)
+    approximation: ClassVar[str] = "models are planned in one bounded pass, not exactly"
 
     @classmethod
     def of(cls, scores: np.ndarray, search: Search) -> "SearchPolicy":

@@ -86,7 +86,11 @@ class Basis:
 
     def features(self, states: jax.Array) -> jax.Array:
         """Return a row per feature, with a column for each of a batch of states."""
-        indicators = _with_ones((states.T[self.variables] == self.values[:, None]).astype(float))
+        return self.expected_features((states.T[self.variables] == self.values[:, None]).astype(float))
+
+    def expected_features(self, chances: jax.Array) -> jax.Array:
+        """Return the features' expectations, given the chance that each indicator is 1."""
+        indicators = _with_ones(chances)
         return indicators[self._features[0]] * indicators[self._features[1]]
 
     def products(self, model: jax.Array, states: jax.Array) -> jax.Array:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+from jax.typing import ArrayLike
 
 from bayes_damdp.keys import fast
 from bayes_damdp.model import FactoredStructure
@@ -17,7 +18,7 @@ from bayes_damdp.planning.stationary.basis import basis
 from bayes_damdp.planning.stationary.dynamics import advance, random_values
 from bayes_damdp.planning.stationary.policy import GreedyPolicy
 
-PARTICLES = 2048
+PARTICLES, LOOP_PARTICLES = 2048, 256
 ROUNDS = 4
 """How often a finite horizon is simulated and fitted."""
 SETTLING_STEPS = 300
@@ -35,6 +36,36 @@ class FittedValueState(NamedTuple):
 
     policy: GreedyPolicy
     particles: Any
+
+    @classmethod
+    def first(cls, structure: FactoredStructure) -> "FittedValueState":
+        return first_state(structure, jax.random.key(0), LOOP_PARTICLES)
+
+    @classmethod
+    def settled(cls, structure: FactoredStructure, model: jax.Array, key: jax.Array) -> "FittedValueState":
+        def step(number: jax.Array, state: FittedValueState) -> FittedValueState:
+            return improve(state, model, jax.random.fold_in(key, number))
+
+        return jax.lax.fori_loop(0, SETTLING_STEPS, step, cls.first(structure))
+
+    def replan(self, model: jax.Array, key: jax.Array, time: ArrayLike) -> "FittedValueState":
+        return improve(self, model, key)
+
+    @property
+    def value(self) -> jax.Array:
+        now = self.policy.weights[0] @ basis(self.policy.structure).features(self.particles)
+        return (self.action_values(self.particles, self.policy.choose(0, self.particles)) - now).mean()
+
+    def action_values(self, states: ArrayLike, actions: ArrayLike, layer: int = 0) -> jax.Array:
+        structure, model, features = self.policy.structure, self.policy.model, basis(self.policy.structure)
+        states, actions = jnp.asarray(states), jnp.asarray(actions)
+        batch = jnp.broadcast_shapes(states.shape[:-1], actions.shape[:-1])
+        paid, rows = structure.locate(
+            *(jnp.broadcast_to(x, (*batch, x.shape[-1])) for x in (states, actions))
+        )
+        chances = model[rows[..., features.variables] + features.values].reshape(-1, len(features.values))
+        future = self.policy.weights[0] @ features.expected_features(chances.T)
+        return model[paid].sum(-1) + future.reshape(batch)
 
 
 def first_state(structure: FactoredStructure, key: jax.Array, particles: int) -> FittedValueState:

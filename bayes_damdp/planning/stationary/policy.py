@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from itertools import product
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -22,7 +22,7 @@ from bayes_damdp.model.nodes import MAX_TABLE_CELLS
 from bayes_damdp.planning.chance import Choice, Seed, as_row, draw_outcomes, generator
 from bayes_damdp.planning.finite.policy import LISTED_CASES, listing
 from bayes_damdp.planning.stationary.basis import basis
-from bayes_damdp.planning.stationary.dynamics import join, split
+from bayes_damdp.planning.stationary.dynamics import join, random_values, split
 
 MAX_HORIZON, MAX_PATH_CELLS = 100_000, 500_000_000
 MAX_TABLE_ROWS = 1_000_000
@@ -42,6 +42,8 @@ class FactoredPolicy(Described):
 
     structure: FactoredStructure = field(metadata={"static": True}, repr=False)
     horizon: int | None = field(metadata={"static": True})
+    approximation: ClassVar[str] = ""
+    """How the planner that makes such policies departs from exact planning, if it does."""
 
     def __repr__(self) -> str:
         states, actions = (listed(list(names)) for names in (self.structure.states, self.structure.actions))
@@ -134,7 +136,11 @@ class FactoredPolicy(Described):
         A stochastic policy draws with ``seed``, as in `Policy.act`.
         """
         step = arrays.whole(step, "the step", 0, self.horizon - 1 if self.horizon else 2**31 - 1)
-        key = as_key(generator(seed).integers(2**31)) if isinstance(self, StochasticTablePolicy) else None
+        key = (
+            as_key(generator(seed).integers(2**31))
+            if isinstance(self, StochasticTablePolicy | RandomPolicy)
+            else None
+        )
         chosen = _choose(self, step, self.structure.positions(states, self.structure.states), key)
         return action_labels(self.structure, chosen)
 
@@ -220,6 +226,7 @@ class GreedyPolicy(FactoredPolicy):
 
     model: Any = field(repr=False)
     weights: Any = field(repr=False)
+    approximation: ClassVar[str] = "drawn models are planned by fitted value iteration"
 
     def decide(self, rule: Any, states: jax.Array) -> jax.Array:
         features = basis(self.structure)
@@ -227,6 +234,17 @@ class GreedyPolicy(FactoredPolicy):
             features.products(self.model, states), jnp.asarray(self.weights)[rule]
         )
         return features.tables.argmax(values)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False, repr=False)
+class RandomPolicy(FactoredPolicy):
+    """A random legal action, drawn afresh at each step."""
+
+    def choose(self, step: Any, states: jax.Array, key: jax.Array | None = None) -> jax.Array:
+        if key is None:
+            raise InputError("a stochastic policy needs a key to choose with")
+        return random_values(key, self.structure.action_shape, *states.shape[:-1])
 
 
 def check_policy(structure: FactoredStructure, policy: object) -> None:

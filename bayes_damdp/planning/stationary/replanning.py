@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from bayes_damdp.model import FactoredStructure
 from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.penalties import ordinary_spread
 from bayes_damdp.planning.stationary.bellman import Bellman, bellman
+from bayes_damdp.planning.stationary.dynamics import join
 from bayes_damdp.planning.stationary.iteration import Iterate, iterate
 from bayes_damdp.planning.stationary.policy import TablePolicy
 
@@ -30,7 +32,7 @@ class Plan(NamedTuple):
     @classmethod
     def first(cls, structure: FactoredStructure) -> "Plan":
         states = bellman(structure).shape[0]
-        return cls(TablePolicy(structure, None, np.zeros((1, states), np.int32)), np.zeros(states))
+        return cls(TablePolicy(structure, None, jnp.zeros((1, states), jnp.int32)), jnp.zeros(states))
 
     def solve(
         self,
@@ -59,6 +61,36 @@ class Plan(NamedTuple):
         spread = SPREADS * len(structure.rewards) * ordinary_spread(structure, model)
         spread = jnp.where(spread > 0, spread, jnp.inf)
         return self.solve(backup, lambda value: rewards + backup.expect(moves, value), step, spread)[0]
+
+
+class ListedPlan(NamedTuple):
+    """A `CompiledPlan` by relative value iteration over every state: a `Plan` with its model."""
+
+    policy: TablePolicy
+    bias: jax.Array
+    model: jax.Array
+
+    @classmethod
+    def first(cls, structure: FactoredStructure) -> "ListedPlan":
+        return cls(*Plan.first(structure), jnp.zeros(structure.layout.size))
+
+    def replan(self, model: jax.Array, key: jax.Array, time: ArrayLike) -> "ListedPlan":
+        plan = Plan(self.policy, self.bias).optimal(bellman(self.policy.structure), model, jnp.asarray(time))
+        return ListedPlan(*plan, model)
+
+    @property
+    def value(self) -> jax.Array:
+        start = self.policy.structure.joint_start
+        return self._table()[start].max() - self.bias[start]
+
+    def action_values(self, states: ArrayLike, actions: ArrayLike, layer: int = 0) -> jax.Array:
+        structure = self.policy.structure
+        rows = join(jnp.asarray(states), structure.state_shape)
+        return self._table()[rows, join(jnp.asarray(actions), structure.action_shape)]
+
+    def _table(self) -> jax.Array:
+        backup = bellman(self.policy.structure)
+        return backup.rewards(self.model) + backup.expect(backup.moves(self.model), self.bias)
 
 
 def centred_rewards(backup: Bellman, model: jax.Array) -> jax.Array:
