@@ -5,7 +5,7 @@ from .agents.factored import DORL, UCRL2, FactoredPSRL, FactoredRmax, FactoredSC
 from .diagnostics import plot, report, summary
 from .errors import InputError
 from .model import DAMDP, Episode, FactoredMDP, FactoredStructure, Structure
-from .planning import Policy, Solution, evaluate, plan
+from .planning import CompiledPlan, Policy, Solution, compiled_plan, evaluate, plan
 from .planning.stationary import FactoredPolicy, bias_span, diameter, factored_span
 from .posterior import Belief, Posterior, fit, load_posterior
 from .priors import Priors
@@ -19,6 +19,7 @@ __all__ = [
     "UCRL2",
     "Agent",
     "Belief",
+    "CompiledPlan",
     "Episode",
     "FactoredMDP",
     "FactoredPSRL",
@@ -40,6 +41,7 @@ __all__ = [
     "Structure",
     "agents",
     "bias_span",
+    "compiled_plan",
     "diagnostics",
     "diameter",
     "evaluate",
