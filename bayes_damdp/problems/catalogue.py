@@ -35,6 +35,21 @@ def paper_graph(name: str) -> nx.DiGraph:
 
     ``chain`` has three nodes. ``diamond9``, ``diamond16`` and other squares are lattices crossed from
     corner to corner. ``grid3x1``, ``grid3x2`` and so on are parallel chains of that length.
+
+    Parameters
+    ----------
+    name
+        Such as ``"chain"``, ``"diamond9"`` or ``"grid3x2"``.
+
+    Returns
+    -------
+    networkx.DiGraph
+        A graph for `leaky_flow`.
+
+    Examples
+    --------
+    >>> sorted(paper_graph("diamond4").edges)
+    [(1, 2), (1, 3), (2, 4), (3, 4)]
     """
     if name == "chain":
         return nx.path_graph([1, 2, 3], nx.DiGraph)
@@ -78,9 +93,22 @@ def named(name: str, **settings: Any) -> Any:
     ``sysadmin10``; ``ring7``, ``legs7`` and other sizes, for `sysadmin`; the same after ``paper-``, for
     `paper_sysadmin`; ``jao``; ``cycles``; and, with the ``wind`` extra, ``wind6`` and ``wind9``.
 
+    Parameters
+    ----------
+    name
+        One of those names.
+    **settings
+        Arguments of the function that builds it, such as ``failure`` for `leaky_flow`.
+
+    Returns
+    -------
+    DAMDP, FactoredMDP or LeakyFlow
+        A problem for `plan`, `evaluate` and `run`.
+
     Examples
     --------
-    >>> named("diamond16", contexts="paper").structure
-    Structure(16 nodes, 7 layers, 8 classes)
+    >>> import bayes_damdp as bd
+    >>> round(bd.plan(named("chain", failure=0.5)).value, 2)
+    1.5
     """
     return maker(name)(**settings)

@@ -16,6 +16,28 @@ def from_prior(
 
     Without ``key``, return the function from a key to such a DAMDP. `run` then draws a fresh truth for
     each seed, which gives the Bayesian regret of the paper's Theorem 5.1.
+
+    Parameters
+    ----------
+    structure
+        A graph or a factored structure.
+    priors
+        Priors or a posterior. None means the default priors.
+    key
+        A JAX key or a seed.
+
+    Returns
+    -------
+    DAMDP, FactoredMDP or callable
+        The model, or the function that draws one.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> structure = bd.problems.river_swim(states=2, horizon=2).structure
+    >>> priors = bd.Priors(bd.priors.Dirichlet(), bd.priors.Normal(0.1))
+    >>> from_prior(structure, priors, key=0).transitions["P"].shape
+    (2, 2, 2)
     """
     draw = starting_from(structure, priors).sample
     return draw if key is None else draw(key)

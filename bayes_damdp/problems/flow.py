@@ -54,14 +54,29 @@ class FlowSimulator:
 
 @dataclass(frozen=True, eq=False)
 class LeakyFlow:
-    """A flow network as a problem: its ``model``, and a ``simulator`` with correlated rewards."""
+    """A flow network as a problem: its ``model``, and a ``simulator`` with correlated rewards.
+
+    Attributes
+    ----------
+    model
+        The true tables.
+    simulator
+        Plays an episode with one failure or none for each edge, so a node earns what its children receive.
+    outgoing
+        Each node's children, in the order of the amounts in its actions.
+    settings
+        The arguments of `leaky_flow` after the graph.
+
+    Examples
+    --------
+    >>> leaky_flow(nx.DiGraph([("well", "west"), ("well", "east")])).outgoing["well"]
+    ('east', 'west')
+    """
 
     model: DAMDP
     simulator: FlowSimulator = field(repr=False)
     outgoing: Mapping[Label, tuple[Label, ...]] = field(repr=False)
-    """Each node's children, in the order of the amounts in its actions."""
     settings: Mapping[str, Any] = field(repr=False)
-    """The arguments of `leaky_flow` after the graph."""
 
     @property
     def structure(self) -> Structure:
@@ -74,7 +89,23 @@ class LeakyFlow:
         failure: Any = None,
         contexts: str | None = None,
     ) -> "LeakyFlow":
-        """Return the same network with some arguments of `leaky_flow` replaced."""
+        """Return the same network with some arguments of `leaky_flow` replaced.
+
+        Parameters
+        ----------
+        supply, capacity, failure, contexts
+            As for `leaky_flow`. None keeps the present one.
+
+        Returns
+        -------
+        LeakyFlow
+            The changed network.
+
+        Examples
+        --------
+        >>> leaky_flow(nx.DiGraph([(1, 2)])).with_settings(supply=1).settings["supply"]
+        1
+        """
         given = {"supply": supply, "capacity": capacity, "failure": failure, "contexts": contexts}
         changed = {name: value for name, value in given.items() if value is not None}
         return (
@@ -107,6 +138,18 @@ def leaky_flow(
     contexts
         What a child's table sees of a parent: the amount on the ``"edge"`` between them, or, as in the
         ``"paper"``, the parent's state and whole action.
+
+    Returns
+    -------
+    LeakyFlow
+        A problem for `plan`, `evaluate` and `run`.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> pipe = leaky_flow(nx.DiGraph([("well", "town")]), supply=2, failure=0.25)
+    >>> bd.plan(pipe).value
+    1.5
     """
     order = topological_order(graph)
     if contexts not in ("edge", "paper"):

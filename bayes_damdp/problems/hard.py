@@ -42,6 +42,17 @@ def jao(
         By default the lower bound's, ``0.2 * sqrt(pairs * actions * d / steps)``.
     seed
         Which actions are the hidden ones.
+
+    Returns
+    -------
+    FactoredMDP
+        With a state variable, an action variable and a reward term for each copy.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> round(bd.plan(jao(diameter=20, advantage=0.1)).value, 3)
+    0.6
     """
     pairs, actions = arrays.whole(pairs, "pairs", 1, 200), arrays.whole(actions, "actions", 2, 100)
     if not arrays.numbers(diameter, "diameter", ()) >= 12:
@@ -78,6 +89,17 @@ def cycles(copies: int = 2, length: int = 4, stay: float = 0.0) -> FactoredMDP:
     stay
         If positive, the action 0 stays put with this probability and otherwise steps by +1. The diameter
         is then finite, and as large as wished.
+
+    Returns
+    -------
+    FactoredMDP
+        With a state variable, an action variable and a reward term for each cycle.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> round(bd.plan(cycles()).value, 3)
+    1.0
     """
     length, copies = arrays.whole(length, "length", 2, 1000), arrays.whole(copies, "copies", 1, MAX_COPIES)
     if not 0 <= arrays.numbers(stay, "stay", ()) <= 1:

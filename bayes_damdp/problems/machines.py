@@ -18,12 +18,44 @@ INSTANCES = (1, 3, 10)
 
 
 def ring(machines: int) -> nx.DiGraph:
-    """Return the network in which each machine keeps the next one up."""
+    """Return the network in which each machine keeps the next one up.
+
+    Parameters
+    ----------
+    machines
+        How many, from 2 to 1,000.
+
+    Returns
+    -------
+    networkx.DiGraph
+        A network for `sysadmin`.
+
+    Examples
+    --------
+    >>> list(ring(3).edges)
+    [(0, 1), (1, 2), (2, 0)]
+    """
     return nx.cycle_graph(arrays.whole(machines, "the number of machines", 2, MAX_MACHINES), nx.DiGraph)
 
 
 def three_legs(machines: int) -> nx.DiGraph:
-    """Return the network of three chains that hang from machine 0."""
+    """Return the network of three chains that hang from machine 0.
+
+    Parameters
+    ----------
+    machines
+        How many, from 2 to 1,000.
+
+    Returns
+    -------
+    networkx.DiGraph
+        A network for `sysadmin`.
+
+    Examples
+    --------
+    >>> list(three_legs(5).edges)
+    [(0, 1), (0, 2), (0, 3), (1, 4)]
+    """
     machines = arrays.whole(machines, "the number of machines", 2, MAX_MACHINES)
     return nx.DiGraph((max(machine - 3, 0), machine) for machine in range(1, machines))
 
@@ -51,10 +83,15 @@ def sysadmin(
     share
         With ``"spaces"``, a learner knows that machines with equally many parents behave alike.
 
+    Returns
+    -------
+    FactoredMDP
+        With a reward term for each machine, and one for the cost of rebooting.
+
     Examples
     --------
-    >>> sysadmin(ring(7)).structure
-    FactoredStructure(7 state variables, 1 action variables, 8 reward terms, 3 classes)
+    >>> sysadmin(ring(7)).structure.transitions[3]
+    (3, 2, 'reboot 3')
     """
     if _number(recover, "recover") > 1:
         raise InputError(f"recover must be a probability, not {recover}")
@@ -69,7 +106,25 @@ def sysadmin(
 
 
 def ippc_sysadmin(instance: int, share: Literal["spaces", "none"] = "spaces") -> FactoredMDP:
-    """Return the competition's instance 1, 3 or 10, by Scott Sanner, with 10, 20 or 50 machines."""
+    """Return the competition's instance 1, 3 or 10, by Scott Sanner, with 10, 20 or 50 machines.
+
+    Parameters
+    ----------
+    instance
+        1, 3 or 10.
+    share
+        As for `sysadmin`.
+
+    Returns
+    -------
+    FactoredMDP
+        `sysadmin` on that instance's network.
+
+    Examples
+    --------
+    >>> len(ippc_sysadmin(3).structure.states)
+    20
+    """
     if instance not in INSTANCES:
         raise unknown("SysAdmin instance", instance, INSTANCES)
     stored = json.loads(files(__package__).joinpath("ippc2011", f"sysadmin{int(instance)}.json").read_bytes())
@@ -95,6 +150,16 @@ def paper_sysadmin(
         The authors' ``a1`` and ``a2``.
     seed
         Which model to draw.
+
+    Returns
+    -------
+    FactoredMDP
+        With a reward term for each machine.
+
+    Examples
+    --------
+    >>> paper_sysadmin(three_legs(4)).transitions[1].shape
+    (2, 2, 5, 2)
     """
     failure, contagion = _number(failure, "failure"), _number(contagion, "contagion")
     structure, rewards = _network(graph, "none", 0, signals=False)

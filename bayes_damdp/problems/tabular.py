@@ -86,6 +86,24 @@ def river_swim(states: int = 6, horizon: int = 20) -> DAMDP:
 
     Action 0 drifts downstream and earns 0.005 at the start. Action 1 swims against the current, moving
     up with probability 0.35 and down with 0.05, and earns 1 at the far end.
+
+    Parameters
+    ----------
+    states
+        The river's length.
+    horizon
+        The number of actions in an episode.
+
+    Returns
+    -------
+    DAMDP
+        As from `finite_mdp`.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> round(bd.plan(river_swim(states=2, horizon=2)).value, 2)
+    0.35
     """
     states = arrays.whole(states, "states", 2, 5000)
     here, transitions, rewards = np.arange(states), np.zeros((states, 2, states)), np.zeros((states, 2))
