@@ -42,7 +42,7 @@ def places(rows: Records) -> tuple[np.ndarray, np.ndarray]:
 def fields(rows: Records) -> list[np.ndarray]:
     """Return the states, actions and rewards, and then the readings or the following states."""
     if isinstance(rows, Steps):
-        return list(rows)
+        return [values for values in rows if values is not None]
     *known, readings = rows.seen
     return [*known, np.full(len(rows.node), np.nan) if readings is None else readings]
 

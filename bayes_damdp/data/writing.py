@@ -45,7 +45,7 @@ def _of_episodes(structure: Structure, episodes: Episode) -> dict[str, np.ndarra
 
 def _of_steps(structure: FactoredStructure, steps: Steps) -> dict[str, np.ndarray]:
     """An added row holds the states that a run of steps ended in, and a step is skipped before the next."""
-    states, actions, rewards, following = map(np.asarray, steps)
+    states, actions, rewards, following = map(np.asarray, steps[:4])
     ends = np.flatnonzero(np.append((following[:-1] != states[1:]).any(1), True)) + 1
     skips = np.insert(np.zeros(len(states), int), ends, 1)
     columns = {"step": np.arange(len(skips)) + np.cumsum(skips) - skips}
