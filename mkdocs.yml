@@ -29,16 +29,31 @@ plugins:
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}
             show_source: false
             show_root_heading: true
+            show_root_full_path: false
             show_bases: false
+            show_symbol_type_heading: true
+            separate_signature: true
+            line_length: 100
+            merge_init_into_class: true
+            inherited_members: true
+            filters: ["!^_"]
 nav:
-  - index.md
-  - concepts.md
-  - quickstart.md
-  - Problems: [declaring.md, problem-files.md, large-graphs.md, factored.md]
-  - Learning: [logs.md, recommending.md, own-loop.md, factored-learning.md]
+  - Home: index.md
+  - Start: [quickstart.md, concepts.md]
+  - Tutorials: [tutorial-log.md, tutorial-regret.md, tutorial-prior.md]
+  - Describe a problem: [declaring.md, problem-files.md, large-graphs.md, factored.md]
+  - Learn and decide: [logs.md, recommending.md, own-loop.md, factored-learning.md]
   - Priors and checks: [default-priors.md, swapping-a-prior.md, writing-a-prior.md, reading-the-report.md]
   - Experiments: [experiments.md, own-agent.md]
   - Applications: [supply-chain.md, wind.md]
-  - Look-up: [command-line.md, storage.md, reference.md, performance.md]
-  - The papers: [papers.md, papers-figures.md]
-  - architecture.md
+  - Look up: [command-line.md, storage.md, performance.md]
+  - Reference:
+      - reference.md
+      - Priors: reference/priors.md
+      - Problems: reference/problems.md
+      - Agents: reference/agents.md
+      - Runs: reference/runs.md
+      - Diagnostics: reference/diagnostics.md
+      - Plots: reference/plot.md
+      - Wind farms: reference/wind.md
+  - Background: [papers.md, papers-figures.md, architecture.md]

@@ -1,5 +1,6 @@
 """The manual is complete and true. Its examples run when it is built, so they do not run here."""
 
+import inspect
 import os
 import re
 import runpy
@@ -9,7 +10,10 @@ from pathlib import Path
 from pkgutil import resolve_name
 from types import SimpleNamespace
 
+import bayes_damdp as bd
+
 ROOT = Path(__file__).parents[1]
+MODULES = {name: getattr(bd, name) for name in bd.__all__ if inspect.ismodule(getattr(bd, name))}
 examples = SimpleNamespace(**runpy.run_path(str(ROOT / "docs/hooks/examples.py")))
 
 
@@ -33,6 +37,12 @@ def test_a_failing_example_fails_the_build_and_names_its_line(tmp_path):
     build = subprocess.run(command, cwd=tmp_path, env=only, capture_output=True, text=True)
     assert build.returncode != 0
     assert 'index.md", line 4' in build.stderr
+
+
+def test_the_reference_has_a_place_for_every_exported_module():
+    pages = "".join(page.read_text() for page in ROOT.glob("docs/**/*.md"))
+    assert {"priors", "wind"} <= MODULES.keys()
+    assert [name for name in MODULES if f"<!-- exports of bayes_damdp.{name} -->" not in pages] == []
 
 
 def test_the_map_of_the_papers_names_real_code_and_real_tests():

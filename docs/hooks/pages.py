@@ -1,4 +1,4 @@
-"""MkDocs hooks: run the examples, and typeset the equations without a script.
+"""MkDocs hooks: run the examples, list the exported names, and typeset the equations without a script.
 
 ``EXAMPLES="quickstart logs" mkdocs build`` runs only those pages' examples, and ``EXAMPLES=`` none.
 The other pages then show their stored outputs.
@@ -12,12 +12,15 @@ import posixpath
 import re
 import site
 from concurrent.futures import ProcessPoolExecutor
+from inspect import ismodule
 from pathlib import Path
+from pkgutil import resolve_name
 
 from examples import EXAMPLE, ROOT, execute
 from mkdocs.structure.files import File
 
 EQUATIONS = re.compile(r"^```math\n(.*?)\n```$", re.DOTALL | re.MULTILINE)
+EXPORTS = re.compile(r"^<!-- exports of ([\w.]+) -->$", re.MULTILINE)
 MOST_WORKERS = 4  # each holds its own JAX and compiled code
 
 
@@ -36,7 +39,8 @@ def on_files(files, config):
 
 
 def on_page_markdown(markdown, **_):
-    """Turn each ``math`` block, which git hosts typeset themselves, into a picture."""
+    """Fill in the reference, and draw each ``math`` block, which git hosts typeset themselves."""
+    markdown = EXPORTS.sub(lambda mark: _directives(mark[1]), markdown)
     return EQUATIONS.sub(lambda block: _typeset(block[1]), markdown)
 
 
@@ -58,6 +62,15 @@ def _execute_all(paths):
         initargs=(str(Path(__file__).parent),),
     ) as pool:
         return dict(zip(paths, pool.map(execute, paths), strict=True))
+
+
+def _directives(path):
+    """Ask mkdocstrings for each name by itself: given a module, it skips any that it cannot find."""
+    module, main = resolve_name(path), resolve_name("bayes_damdp")
+    names = [name for name in sorted(module.__all__, key=str.lower) if not ismodule(getattr(module, name))]
+    if module is not main:
+        names = [name for name in names if getattr(main, name, None) is not getattr(module, name)]
+    return "\n\n".join(f"::: {module.__name__}.{name}" for name in names)
 
 
 def _typeset(latex):
