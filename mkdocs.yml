@@ -11,7 +11,7 @@ markdown_extensions:
   - admonition
   - pymdownx.highlight: {pygments_lang_class: true}
   - pymdownx.superfences
-  - toc: {permalink: true}
+  - toc: {permalink: true, toc_depth: 2}
 strict: true
 validation:
   omitted_files: warn
@@ -32,6 +32,8 @@ plugins:
             show_root_full_path: false
             show_bases: false
             show_symbol_type_heading: true
+            show_labels: false
+            docstring_section_style: list
             separate_signature: true
             line_length: 100
             merge_init_into_class: true

@@ -40,7 +40,7 @@ def on_files(files, config):
 
 def on_page_markdown(markdown, **_):
     """Fill in the reference, and draw each ``math`` block, which git hosts typeset themselves."""
-    markdown = EXPORTS.sub(lambda mark: _directives(mark[1]), markdown)
+    markdown = EXPORTS.sub(lambda mark: _directives(mark[1], markdown), markdown)
     return EQUATIONS.sub(lambda block: _typeset(block[1]), markdown)
 
 
@@ -64,12 +64,14 @@ def _execute_all(paths):
         return dict(zip(paths, pool.map(execute, paths), strict=True))
 
 
-def _directives(path):
+def _directives(path, markdown):
     """Ask mkdocstrings for each name by itself: given a module, it skips any that it cannot find."""
     module, main = resolve_name(path), resolve_name("bayes_damdp")
     names = [name for name in sorted(module.__all__, key=str.lower) if not ismodule(getattr(module, name))]
     if module is not main:
         names = [name for name in names if getattr(main, name, None) is not getattr(module, name)]
+    linked = re.findall(rf"\[{re.escape(module.__name__)}\.(\w+)\]", markdown)
+    names = dict.fromkeys([*linked, *names])  # those that the page introduces come first
     return "\n\n".join(f"::: {module.__name__}.{name}" for name in names)
 
 
