@@ -148,7 +148,10 @@ class Stored:
                     priors[number] = self._restored(f"{where}.priors[{number}]", prior)
                 elif coded and not _learns(prior):
                     self._check_same(f"{where}.priors[{number}]", prior)
-            belief = replace(self._restored(where, replace(node, priors=())), priors=tuple(priors))
+            own = {
+                name.removeprefix(where): leaf for name, leaf in self.leaves.items() if name.startswith(where)
+            }
+            belief = replace(node.restored(own), priors=tuple(priors))
             return refitted(belief, as_key(0)) if refit else belief
 
         state = jax.tree.map_with_path(restored, like, is_leaf=is_belief)

@@ -1,203 +1,132 @@
 """Priors and statistics as one JAX pytree: the form of a posterior that compiled code carries."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.errors import InputError
+from bayes_damdp.keys import generator
 from bayes_damdp.model import Episode, Layout, Observations, Steps, Structure, observe
 from bayes_damdp.model.episodes import Rows
-from bayes_damdp.model.labels import digest
-from bayes_damdp.priors import Block, Chains, NotConverged, Prior, Priors, Statistics
-from bayes_damdp.priors.block import concatenate
+from bayes_damdp.posterior.origin import Origin
+from bayes_damdp.posterior.prior_layout import PriorLayout
+from bayes_damdp.priors import Block, Chains, Draw, NotConverged, Prior, Priors, Statistics
+from bayes_damdp.priors.chains import chains_in
 from bayes_damdp.priors.draw import as_draw
+from bayes_damdp.priors.numerics import Array
+from bayes_damdp.priors.protocol import Adaptive, HasVariance, HostSampler, Refitted, on_host, traits_of
 from bayes_damdp.priors.statistics import accumulate_running, no_rounding
 
 VARIANCE_DRAWS = 256
 
 
-class PriorLayout:
-    """How the cells of a posterior divide among its priors. It holds none of their numbers.
-
-    Attributes
-    ----------
-    structure
-        The structure that models are drawn for.
-    declared
-        The same before any prior gave its nodes tables of their own.
-    layout
-        Its classes, and any others that the posterior has learned of elsewhere.
-    blocks, cells
-        Each prior's block, and where in ``layout`` its cells are.
-    values
-        Every reward value that some prior lists.
-    """
-
-    def __init__(
-        self,
-        structure: Structure,
-        declared: Structure,
-        layout: Layout,
-        blocks: Sequence[Block],
-        bound: Sequence[Prior],
-    ) -> None:
-        self.structure, self.declared, self.layout, self.blocks = structure, declared, layout, tuple(blocks)
-        self.cells = [layout.cells(table.key for table in block.classes)[block.kept] for block in blocks]
-        listed = [np.asarray(getattr(prior, "values", ()), float) for prior in bound]
-        self.values = np.unique(np.concatenate(listed))
-        self.columns = [np.searchsorted(self.values, values) for values in listed]
-        self.placement = layout.cells(structure.classes)
-        # Cells that are not drawn cannot occur, so any finite number will do for them.
-        sources = np.zeros(layout.size, np.int32)
-        sources[np.concatenate(self.cells)] = np.arange(sum(map(len, self.cells)))
-        self._sources = sources[self.placement]
-
-    @cached_property
-    def fingerprint(self) -> str:
-        return digest(
-            self.structure.fingerprint,
-            self.declared.fingerprint,
-            self.placement,
-            self.values,
-            *self.cells,
-            0,
-            *self.columns,
-        )
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, PriorLayout) and self.fingerprint == other.fingerprint
-
-    def __hash__(self) -> int:
-        return hash(self.fingerprint)
-
-    def place(self, observations: Observations) -> Observations:
-        """Return observations on the structure with their cells moved to the posterior's layout."""
-        if self.layout.size == self.structure.layout.size:
-            return observations
-        xp = observations.cell.__array_namespace__()
-        moved = xp.take(self.placement, observations.cell, mode="clip")
-        return observations._replace(cell=xp.where(observations.cell < 0, -1, moved))
-
-    def divide(self, statistics: Statistics) -> list[Statistics]:
-        """Return each block's statistics."""
-        parts = []
-        for cells, columns in zip(self.cells, self.columns, strict=True):
-            measured, paid = cells[cells < self.layout.measured], cells[cells < self.layout.rewards]
-            mean, squares = _take(statistics.mean, measured), _take(statistics.squares, measured)
-            parts.append(
-                Statistics(
-                    _take(statistics.count, cells),
-                    mean,
-                    squares,
-                    _take(statistics.histogram, paid)[:, columns],
-                )
-            )
-        return parts
-
-    def assemble(self, parts: Sequence[Any]) -> Any:
-        """Return the structure's model vector from each block's cells."""
-        return self.structure.layout.completed(self.gather(parts).T).T
-
-    def gather(self, parts: Sequence[Any]) -> Any:
-        """Return each block's cells in the structure's order, before terminal states fix any."""
-        return _take(concatenate(parts), self._sources)
-
-
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class Belief:
-    """A posterior for agents to carry through a compiled loop. Get one from `Posterior.belief`."""
+    """A posterior for agents to carry through a compiled loop.
+
+    `Posterior.belief` makes one, and `Posterior.of` turns it back.
+
+    Attributes
+    ----------
+    priors, statistics
+        The prior of each block of ``prior_layout``, and what has been observed of each entry.
+    rounding
+        What float32 has left out of the statistics so far.
+    observed
+        In a loop with an `Adaptive` prior, the number of observations.
+    origin, mark
+        What it was made from.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> structure = bd.problems.river_swim(states=2, horizon=2).structure
+    >>> belief = bd.Posterior(structure, bd.Priors(bd.priors.Dirichlet())).belief()
+    >>> structure.layout.table(belief.mean(), "P")[0, 0].tolist()
+    [0.5, 0.5]
+    """
 
     prior_layout: PriorLayout = field(metadata={"static": True})
     priors: tuple[Prior, ...]
     statistics: Statistics
-    rounding: Any
+    rounding: Array
+    observed: Array | None = None
+    origin: Origin | None = field(default=None, metadata={"static": True})
+    mark: Array | None = None
 
     @classmethod
     def unobserved(
         cls,
-        structure: Any,
-        declared: Any,
+        structure: Structure,
+        declared: Structure,
         layout: Layout,
         priors: Priors,
         drawn: np.ndarray | None = None,
     ) -> "Belief":
-        """Bind the priors to the cells of ``layout`` that are ``drawn`` in a learning loop, or to all."""
-        blocks, bound, priors = [], list[Any](), priors if drawn is None else priors.exploring()
-        for prior, classes in priors.groups(layout.classes.values()):
-            whole = getattr(prior, "per_node", False) or hasattr(prior, "growth")
-            block = Block(classes)
-            if drawn is not None and not whole:
+        """Bind the priors to the entries of ``layout`` that are ``drawn`` in a learning loop, or to all."""
+        blocks, bound = [], []
+        for declaration, classes in priors.groups(layout.classes.values()):
+            block, traits = Block(classes), traits_of(declaration)
+            if drawn is not None and traits.learns != "nodes" and traits.growth is None:
                 block = Block(classes, np.flatnonzero(drawn[layout.cells(table.key for table in classes)]))
-            if block.size:
-                blocks.append(block)
-                bound.append(prior.bind(block))
-                if drawn is not None and on_host(bound[-1]):
-                    bound[-1] = bound[-1].in_loop()
-                if not isinstance(bound[-1], Prior):
-                    raise InputError(
-                        f"{type(prior).__name__}.bind must return a prior with model, update, sample and mean"
-                    )
+            if not block.size:
+                continue
+            if not isinstance(prior := declaration.bind(block), Prior):
+                raise InputError(
+                    f"{type(declaration).__name__}.bind must return a prior with model, update, sample "
+                    "and mean"
+                )
+            in_loop = traits_of(prior).in_loop
+            blocks.append(block)
+            bound.append(prior if drawn is None or in_loop is None else in_loop())
         prior_layout = PriorLayout(structure, declared, layout, blocks, bound)
         statistics = Statistics.empty(layout, len(prior_layout.values))
         return cls(prior_layout, tuple(bound), statistics, no_rounding(statistics))
 
     @property
     def structure(self) -> Structure:
+        """The structure that models are drawn for."""
         return self.prior_layout.structure
 
-    def observe(self, episode: Episode | Rows | Steps) -> "Belief":
-        """Return the belief after one more episode, or several along leading axes."""
-        return self.count(self.placed(episode))
+    @property
+    def approximation(self) -> str:
+        """How the priors' inference is approximate in a learning loop; empty if it is exact."""
+        traits = map(traits_of, self.priors)
+        remarks = (text for one in traits for text in (one.approximation, one.loop_approximation))
+        return "; ".join(dict.fromkeys(filter(None, remarks)))
 
-    def placed(self, episode: Episode | Rows | Steps) -> Observations:
-        """Return the observations in an episode, on the belief's layout."""
-        return self.prior_layout.place(observe(self.structure, episode))
+    def observe(self, episode: Episode | Rows | Steps) -> "Belief":
+        """Return the belief after one more episode or step, or several along leading axes."""
+        return self.count(self.prior_layout.place(observe(self.structure, episode)))
 
     def count(self, placed: Observations) -> "Belief":
-        """Return the belief after observations that were `placed`."""
-        statistics, rounding = accumulate_running(
-            self.statistics, self.rounding, placed, self.prior_layout.values
-        )
+        """Return the belief after observations whose cells are those of ``prior_layout.layout``."""
+        values = self.prior_layout.values
+        statistics, rounding = accumulate_running(self.statistics, self.rounding, placed, values)
         counted = replace(self, statistics=statistics, rounding=rounding)
-        if isinstance(counted.statistics.count, np.ndarray) or not any(
-            hasattr(p, "adapt") for p in self.priors
-        ):
+        if (before := self.observed) is None:
             return counted
-        after = counted.statistics.count.sum()
-        before = after - (placed.cell >= 0).sum(dtype=after.dtype)
+        after = before + (placed.cell >= 0).sum(dtype=before.dtype)
         # Unlike a conditional, a loop is still skipped when seeds are batched.
         _, priors = jax.lax.while_loop(
             lambda carry: carry[0],
-            lambda _: (jnp.array(False), counted.adapted().priors),
+            lambda _: (jnp.array(False), counted._adapted()),
             ((before ^ after) > before, self.priors),
         )
-        return replace(counted, priors=priors)
+        return replace(counted, priors=priors, observed=after)
 
-    def adapted(self) -> "Belief":
-        """Return the belief in which the priors that ``adapt`` have done so."""
+    def _adapted(self) -> tuple[Prior, ...]:
         pairs = zip(self.priors, self.prior_layout.divide(self.statistics), strict=True)
-        return replace(self, priors=tuple(p.adapt(seen) if hasattr(p, "adapt") else p for p, seen in pairs))
-
-    def refit(self, key: jax.Array, *, in_loop: bool = False) -> "Belief":
-        """Run on the host the inference of the priors that need it; ``in_loop``, of those with a growth."""
-        priors: list[Any] = list(self.priors)
-        for number, seen in enumerate(self.prior_layout.divide(jax.device_get(self.statistics))):
-            if in_loop and hasattr(priors[number], "adapt"):
-                priors[number] = jax.device_put(jax.device_get(priors[number]).adapt(seen))
-            if hasattr(priors[number], "growth" if in_loop else "refit") and seen.count.any():
-                refitted = jax.device_get(priors[number]).refit(seen, jax.random.fold_in(key, number))
-                priors[number] = jax.device_put(refitted) if in_loop else refitted
-        return replace(self, priors=tuple(priors))
+        return tuple(prior.adapt(seen) if isinstance(prior, Adaptive) else prior for prior, seen in pairs)
 
     def refit_times(self, length: int) -> list[int]:
         """Return after how many episodes or steps, up to ``length``, a loop must call `refitted`."""
-        growths = [float(prior.growth) for prior in self.priors if hasattr(prior, "growth")]
+        growths = [growth for prior in self.priors if (growth := traits_of(prior).growth)]
         times, time = [], 1
         while growths and time <= length:
             times.append(time)
@@ -205,20 +134,29 @@ class Belief:
         return times
 
     def refitted(self, key: jax.Array) -> "Belief":
-        """Return the belief after the inference that a loop leaves to the host. It must converge."""
-        return self.refit(key, in_loop=True).converged()
+        """Return a loop's belief after the inference that is left to the host. It must converge."""
+        host = jax.device_get(self)
+        if host.statistics.count.any():
+            host = replace(host, priors=host._adapted()).inferred(key, in_loop=True).converged()
+        return replace(self, priors=jax.device_put(host.priors))
 
-    @property
-    def approximation(self) -> str:
-        """How the priors' inference is approximate in a learning loop; empty if it is exact."""
-        names = "approximation", "loop_approximation"
-        remarks = (getattr(prior, name, None) for prior in self.priors for name in names)
-        return "; ".join(dict.fromkeys(filter(None, remarks)))
+    def refit(self, key: jax.Array, *, in_loop: bool = True) -> "Belief":
+        """The same as `refitted`."""
+        return self.refitted(key)
+
+    def inferred(self, key: jax.Array, *, in_loop: bool = False) -> "Belief":
+        """Return a host's belief with its `Refitted` priors fitted; ``in_loop``, those with a growth."""
+        priors = list(self.priors)
+        for number, seen in enumerate(self.prior_layout.divide(self.statistics)):
+            prior = priors[number]
+            if isinstance(prior, Refitted) and seen.count.any() and (traits_of(prior).growth or not in_loop):
+                priors[number] = prior.refit(seen, jax.random.fold_in(key, number))
+        return replace(self, priors=tuple(priors))
 
     def restored(self, leaves: Mapping[str, np.ndarray]) -> "Belief":
         """Return the belief with what a stored one had observed, given its leaves by path. Priors stay."""
 
-        def read(path: jax.tree_util.KeyPath, fresh: np.ndarray) -> np.ndarray:
+        def read(path: jax.tree_util.KeyPath, fresh: Array) -> Array:
             name = jax.tree_util.keystr(path)
             if name == ".rounding" and name not in leaves:  # format version 1 carried none
                 return fresh
@@ -228,13 +166,20 @@ class Belief:
                 )
             return leaves[name].astype(fresh.dtype).reshape(fresh.shape)
 
-        return replace(jax.tree.map_with_path(read, replace(self, priors=())), priors=self.priors)
+        stored = jax.tree.map_with_path(read, replace(self, priors=(), observed=None, mark=None))
+        return replace(stored, priors=self.priors, mark=self.mark).totalled()
+
+    def totalled(self) -> "Belief":
+        """Return the belief with the ``observed`` that a loop needs."""
+        adapts = any(isinstance(prior, Adaptive) for prior in self.priors)
+        total = np.asarray(self.statistics.count).sum(dtype=np.uint64)
+        return replace(self, observed=np.asarray(total) if adapts else None)
 
     @property
     def chains(self) -> dict[Block, Chains]:
         """The chains that stand for a block's posterior, where there are any."""
-        held = (getattr(prior, "chains", None) for prior in self.priors)
-        return {block: chains for block, chains in zip(self.prior_layout.blocks, held, strict=True) if chains}
+        held = zip(self.prior_layout.blocks, map(chains_in, self.priors), strict=True)
+        return {block: chains for block, chains in held if chains}
 
     def converged(self) -> "Belief":
         """Return this belief, or raise `NotConverged` if any of its chains fails a check."""
@@ -255,48 +200,33 @@ class Belief:
         return self._updated()
 
     def _updated(self) -> list[Prior]:
+        pairs = zip(self.priors, self.prior_layout.divide(self.statistics), strict=True)
+        return [prior.update(seen) for prior, seen in pairs]
+
+    def draw(self, key: jax.Array) -> list[Draw]:
+        """Return a draw of each block's posterior."""
         return [
-            prior.update(part)
-            for prior, part in zip(self.priors, self.prior_layout.divide(self.statistics), strict=True)
+            as_draw(part.sample(jax.random.fold_in(key, at))) for at, part in enumerate(self.posteriors())
         ]
 
-    def draw(self, key: jax.Array) -> list[Any]:
-        """Return what each block's posterior samples: cells, or a distribution of rewards."""
-        return [part.sample(jax.random.fold_in(key, number)) for number, part in enumerate(self.posteriors())]
-
-    def sample(self, key: jax.Array) -> jax.Array:
+    def sample(self, key: jax.Array) -> Array:
         """Draw a model vector."""
-        return self.prior_layout.assemble([cells_of(drawn) for drawn in self.draw(key)])
+        return self.prior_layout.assemble([draw.cells for draw in self.draw(key)])
 
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         """Return the expected model vector."""
         return self.prior_layout.assemble([part.mean() for part in self.posteriors()])
 
-    def variance(self) -> Any:
-        """Return the variance of each cell of the model vector."""
+    def variance(self) -> Array:
+        """Return the variance of each entry of the model vector."""
         variance = self.prior_layout.gather([_variance(part) for part in self.posteriors()])
         return variance * ~self.structure.layout.fixed
 
 
-def on_host(prior: object) -> bool:
-    """Return whether a prior runs only in NumPy."""
-    return getattr(prior, "on_host", False)
-
-
-def cells_of(drawn: Any) -> Any:
-    """Return the cells that a prior's draw stands for."""
-    return as_draw(drawn).cells
-
-
-def _variance(posterior: Any) -> Any:
-    if hasattr(posterior, "variance"):
+def _variance(posterior: Prior) -> Array:
+    if isinstance(posterior, HasVariance):
         return posterior.variance()
-    if on_host(posterior):
-        return posterior.sample_many(np.random.default_rng(0), VARIANCE_DRAWS).cells.var(0, ddof=1)
+    if on_host(posterior) and isinstance(posterior, HostSampler):
+        return posterior.sample_many(generator(0), VARIANCE_DRAWS).cells.var(0, ddof=1)
     keys, posterior = jax.random.split(jax.random.key(0), VARIANCE_DRAWS), jax.device_put(posterior)
-    return jax.lax.map(lambda key: cells_of(posterior.sample(key)), keys).var(0, ddof=1)
-
-
-def _take(array: Any, cells: np.ndarray) -> Any:
-    first = int(cells[0]) if len(cells) else 0
-    return array[first : first + len(cells)] if (np.diff(cells) == 1).all() else array[cells]
+    return jax.lax.map(lambda key: as_draw(posterior.sample(key)).cells, keys).var(0, ddof=1)

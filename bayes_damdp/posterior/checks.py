@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Layout, Observations
-from bayes_damdp.posterior.belief import Belief, on_host
-from bayes_damdp.posterior.support import reward_support
+from bayes_damdp.posterior.belief import Belief
+from bayes_damdp.posterior.prior_layout import PriorLayout
+from bayes_damdp.priors import Prior, Statistics
 from bayes_damdp.priors.models.inferred import Inferred
+from bayes_damdp.priors.protocol import on_host, traits_of
 from bayes_damdp.priors.support import Support
 
 FAR = 10
@@ -21,7 +23,7 @@ FAR = 10
 class RuledOut(InputError):
     """An observation that the priors rule out: one in a ``cell`` of the layout, outside any ``values``."""
 
-    def __init__(self, message: str, cell: int = 0, values: Any = None) -> None:
+    def __init__(self, message: str, cell: int = 0, values: np.ndarray | None = None) -> None:
         super().__init__(message)
         self.cell, self.values = cell, values
 
@@ -59,15 +61,14 @@ def check_support(belief: Belief) -> None:
         prior_layout.divide(belief.statistics),
         strict=True,
     )
-    prior: Any
     for block, cells, prior, seen in parts:
-        if seen.histogram.shape[1]:
+        if len(listed := np.asarray(traits_of(prior).values)):
             for cell in np.flatnonzero(seen.histogram.sum(1) < seen.count[: len(seen.histogram)]).tolist():
-                values = ", ".join(f"{value:g}" for value in np.asarray(prior.values))
+                values = ", ".join(f"{value:g}" for value in listed)
                 raise RuledOut(
                     f"a reward in {block.describe(cell)} is not one of the prior's values ({values})",
                     cells[cell],
-                    prior.values,
+                    listed,
                 )
         moved = (cells >= layout.rewards) & (seen.count > 0)
         if moved.any() and not on_host(prior):  # those rule nothing out, and their update is a whole fit
@@ -78,14 +79,41 @@ def check_support(belief: Belief) -> None:
                 )
 
 
+def is_users(prior: Prior) -> bool:
+    """Return whether a prior's likelihood is a user's code. The package's allow any reward, or list them."""
+    return isinstance(prior, Inferred) or not type(prior).__module__.startswith("bayes_damdp.")
+
+
 def own_likelihood(belief: Belief) -> np.ndarray:
     """Return the reward cells whose likelihood is the user's: their code, or a list of values."""
     prior_layout = belief.prior_layout
     own = np.zeros(prior_layout.layout.size, bool)
     for prior, cells, listed in zip(belief.priors, prior_layout.cells, prior_layout.columns, strict=True):
-        built_in = type(prior).__module__.startswith("bayes_damdp.") and not isinstance(prior, Inferred)
-        own[cells] = len(listed) > 0 or not built_in
+        own[cells] = len(listed) > 0 or is_users(prior)
     return own[: prior_layout.layout.rewards]
+
+
+def reward_support(belief: Belief) -> Support:
+    """Return the support of the users' own likelihoods, over the reward cells of the belief's layout."""
+    whole = Support.unbounded(belief.prior_layout.layout.rewards)
+    for number, support in _supports(belief):
+        for everywhere, here in zip(whole, support, strict=True):
+            everywhere[belief.prior_layout.cells[number][: len(here)]] = here
+    return whole
+
+
+def check_statistics(belief: Belief) -> None:
+    """Refuse statistics that a user's likelihood rules out. It serves where the single rewards are gone."""
+    for number, support in _supports(belief):
+        support.check(
+            belief.prior_layout.divide(belief.statistics)[number], belief.prior_layout.blocks[number]
+        )
+
+
+def _supports(belief: Belief) -> Iterator[tuple[int, Support]]:
+    for number, (prior, block) in enumerate(zip(belief.priors, belief.prior_layout.blocks, strict=True)):
+        if is_users(prior) and any(table.kind == "reward" for table in block.classes):
+            yield number, Support.of(prior, block)
 
 
 class RewardCheck:
@@ -146,7 +174,17 @@ class RewardCheck:
             )
 
 
-def check_reward_ranges(belief: Any, repeated: bool = False) -> None:
+class Counted(Protocol):
+    """A belief or a posterior."""
+
+    @property
+    def prior_layout(self) -> PriorLayout: ...
+
+    @property
+    def statistics(self) -> Statistics: ...
+
+
+def check_reward_ranges(belief: Counted, repeated: bool = False) -> None:
     """Refuse a belief or posterior in which a class's average reward is far outside its range.
 
     A ``repeated`` check also meets the first few rewards, whose standard error is itself unsure. It uses

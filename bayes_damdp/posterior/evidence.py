@@ -1,18 +1,23 @@
 """The marginal likelihood of a posterior's statistics."""
 
+import numpy as np
 import pandas as pd
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.posterior.belief import Belief, PriorLayout
-from bayes_damdp.posterior.support import log_resolutions
-from bayes_damdp.priors import Block, Priors
+from bayes_damdp.posterior.belief import Belief
+from bayes_damdp.posterior.checks import is_users
+from bayes_damdp.posterior.prior_layout import PriorLayout
+from bayes_damdp.priors import Block, Prior, Priors, Statistics
+from bayes_damdp.priors.models.likelihood import log_resolution
+from bayes_damdp.priors.protocol import HasEvidence, traits_of
+from bayes_damdp.priors.support import Support
 
 
 def log_evidence(counted: Belief, priors: Priors) -> pd.Series:
     """Return the series that `Posterior.log_evidence` describes."""
     prior_layout, parts = counted.prior_layout, []
     for prior, classes in priors.groups(prior_layout.layout.classes.values()):
-        together = getattr(prior, "shares", False) or getattr(prior, "per_node", False)
+        together = traits_of(prior).learns in ("classes", "nodes")
         parts += [(prior, Block(tables)) for tables in ([classes] if together else [[c] for c in classes])]
     blocks, bound = [block for _, block in parts], [prior.bind(block) for prior, block in parts]
     seen = PriorLayout(
@@ -20,12 +25,20 @@ def log_evidence(counted: Belief, priors: Priors) -> pd.Series:
     ).divide(counted.statistics)
     evidence = {}
     for (prior, block), one, statistics in zip(parts, bound, seen, strict=True):
-        if not hasattr(one, "log_evidence"):
+        if not isinstance(one, HasEvidence):
             raise InputError(
                 f"{type(prior).__name__} has no closed-form evidence for class {block.classes[0].key!r}: "
                 "compare models with az.compare instead"
             )
         evidence[" + ".join(table.key for table in block.classes)] = one.log_evidence(
             statistics
-        ) - log_resolutions(one, block, statistics)
+        ) - _log_resolutions(one, block, statistics)
     return pd.Series(evidence, name="log_evidence").rename_axis("class")
+
+
+def _log_resolutions(prior: Prior, block: Block, seen: Statistics) -> float:
+    """Return what to subtract from a prior's log evidence, where it is of discrete rewards, for a density."""
+    count, tables = seen.count[: len(seen.histogram)], [one for one in block.classes if one.kind == "reward"]
+    if not len(traits_of(prior).values):
+        count = count * Support.of(prior, block).whole if tables and is_users(prior) else 0 * count
+    return float(count @ np.repeat(list(map(log_resolution, tables)), [table.size for table in tables]))

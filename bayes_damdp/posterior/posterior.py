@@ -14,23 +14,26 @@ import pandas as pd
 from bayes_damdp.data import Columns, LogCounts, LogSource, parse_log
 from bayes_damdp.data.records import Records, joined, listed
 from bayes_damdp.errors import InputError
-from bayes_damdp.keys import as_key
+from bayes_damdp.keys import as_key, generator
 from bayes_damdp.model import Episode, FactoredStructure, Layout, Structure, TableClass, observe
 from bayes_damdp.model.display import Described, Part, by_class
 from bayes_damdp.model.episodes import Rows
 from bayes_damdp.model.kinds import AnyStructure, model_from_vector
 from bayes_damdp.model.labels import Label
 from bayes_damdp.posterior import checks, storage
-from bayes_damdp.posterior.belief import Belief, PriorLayout
-from bayes_damdp.posterior.draws import draw_blocks, draw_once, generator
+from bayes_damdp.posterior.belief import Belief
+from bayes_damdp.posterior.draws import draw_blocks, draw_once
 from bayes_damdp.posterior.evidence import log_evidence
 from bayes_damdp.posterior.export import to_arviz
 from bayes_damdp.posterior.history import History
-from bayes_damdp.posterior.support import check_statistics
+from bayes_damdp.posterior.origin import Origin
+from bayes_damdp.posterior.prior_layout import PriorLayout
 from bayes_damdp.posterior.tables import entries_of, summarise
 from bayes_damdp.posterior.transfer import NotSufficient, extended, moved, reads_alike
 from bayes_damdp.priors import Known, Priors, Statistics
 from bayes_damdp.priors.draw import reward_distributions
+from bayes_damdp.priors.numerics import to_device
+from bayes_damdp.priors.protocol import Refitted
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -118,8 +121,8 @@ class Posterior(Described):
 
     @cached_property
     def _refitted(self) -> Belief:
-        needed = any(hasattr(prior, "refit") for prior in self._counted.priors)
-        return self._counted.refit(as_key(0)) if needed else self._counted
+        needed = any(isinstance(prior, Refitted) for prior in self._counted.priors)
+        return self._counted.inferred(as_key(0)) if needed else self._counted
 
     def __repr__(self) -> str:
         log = f"; from logs of {self.log_counts}" if self.log_counts else ""
@@ -145,15 +148,53 @@ class Posterior(Described):
             seen = self.statistics.count[self.layout.span(key)].reshape(-1, table.outcomes).any(1)
             drawn.append(np.repeat(table.possible.ravel() | seen, table.outcomes))
         belief = Belief.unobserved(
-            self.structure, self.declared, self.layout, self.priors, np.concatenate(drawn)
+            self.structure, self.declared, self.layout, self.priors.exploring(), np.concatenate(drawn)
         )
-        belief = replace(belief, statistics=self.statistics)
-        return jax.device_put(belief.refitted(as_key(0)) if self.statistics.count.any() else belief)
+        origin = Origin.of(self, *self._identity(), *map(np.asarray, jax.tree.leaves(belief.priors)))
+        belief = replace(belief, statistics=self.statistics, origin=origin, mark=origin.mark)
+        return to_device(belief.refitted(as_key(0)).totalled())
+
+    def _identity(self) -> list[object]:
+        """Return what tells this posterior from others whose priors bind to the same numbers."""
+        stated = [self.priors.of(table) for table in self.layout.classes.values()]
+        numbers = [leaf for leaf in jax.tree.leaves(stated) if isinstance(leaf, int | float)]
+        names = [type(prior).__name__ for prior in stated]
+        return [self.declared.fingerprint, names, numbers, self.statistics.count, self._history.named.hashes]
+
+    @classmethod
+    def of(cls, belief: Belief) -> "Posterior":
+        """Return the posterior that an agent's belief stands for, under the priors that the agent acts on.
+
+        Parameters
+        ----------
+        belief
+            What `belief` returned, after any number of observations.
+
+        Returns
+        -------
+        Posterior
+            It has the belief's statistics, but not the single episodes.
+
+        Examples
+        --------
+        >>> import bayes_damdp as bd
+        >>> belief = bd.Posterior(bd.problems.river_swim(states=2, horizon=2).structure).belief()
+        >>> bd.Posterior.of(belief).priors.reward
+        PooledRewards(explore=True)
+        """
+        start = None if belief.origin is None or belief.mark is None else belief.origin.find(belief.mark)
+        if not isinstance(start, Posterior):
+            raise InputError("Posterior.of needs a belief that posterior.belief() made")
+        return start._held.with_statistics(belief.statistics)
+
+    @cached_property
+    def _held(self) -> "Posterior":
+        return self.keeping(None).exploring()
 
     def _with(self, **attributes: Any) -> "Posterior":
         posterior = copy(self)
         vars(posterior).update(attributes)
-        for cached in "episodes", "_kept", *("whole", "_refitted") * ("_counted" in attributes):
+        for cached in "episodes", "_kept", "_held", *("whole", "_refitted") * ("_counted" in attributes):
             vars(posterior).pop(cached, None)
         return posterior
 
@@ -165,7 +206,7 @@ class Posterior(Described):
         )
         counted = replace(self._counted, statistics=wide)
         checks.check_support(counted)
-        check_statistics(counted)
+        checks.check_statistics(counted)
         return self._with(_counted=counted)
 
     def keeping(self, episodes: Episode | None) -> "Posterior":

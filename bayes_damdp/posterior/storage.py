@@ -12,8 +12,8 @@ from bayes_damdp.data.overlap import Ids
 from bayes_damdp.model import Episode, Layout, Steps, Structure, TableClass
 from bayes_damdp.model.episodes import Rows
 from bayes_damdp.model.kinds import structure_from_text
-from bayes_damdp.posterior.belief import PriorLayout
 from bayes_damdp.posterior.history import Hashed, History
+from bayes_damdp.posterior.prior_layout import PriorLayout
 from bayes_damdp.priors import Priors, Statistics
 
 if TYPE_CHECKING:

@@ -7,9 +7,10 @@ import numpy as np
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import FactoredStructure, Layout, Structure
 from bayes_damdp.model.kinds import AnyStructure
-from bayes_damdp.posterior.belief import PriorLayout
+from bayes_damdp.posterior.prior_layout import PriorLayout
 from bayes_damdp.priors import Priors, Statistics
 from bayes_damdp.priors.block import family
+from bayes_damdp.priors.protocol import traits_of
 from bayes_damdp.priors.statistics import pool
 
 
@@ -26,8 +27,8 @@ def extended(present: Priors, layout: Layout, structure: AnyStructure, offered: 
                 raise InputError(f"class {key!r} has other axes or labels than those it was learned with")
             continue
         own = present.of(table)
-        per_node = getattr(own, "per_node", False)
-        predicts = family(table) in families if per_node else getattr(own, "shares", False)
+        learns = traits_of(own).learns
+        predicts = family(table) in families if learns == "nodes" else learns == "classes"
         if offered is None and not predicts:
             raise InputError(
                 f"the posterior has never seen class {key!r} (node {table.members[0]!r}): "

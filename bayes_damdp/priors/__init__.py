@@ -6,7 +6,7 @@ from bayes_damdp.priors.chains import Chains, NotConverged
 from bayes_damdp.priors.draw import Draw, Labelled
 from bayes_damdp.priors.models.inferred import NumPyro
 from bayes_damdp.priors.pooled import Jackpot, PooledRewards, PooledRows
-from bayes_damdp.priors.protocol import Declaration, Prior
+from bayes_damdp.priors.protocol import Declaration, Prior, Traits
 from bayes_damdp.priors.regressions.coefficients import Coefficients
 from bayes_damdp.priors.regressions.regression import Regression
 from bayes_damdp.priors.statistics import Statistics
@@ -41,4 +41,5 @@ __all__ = [
     "Priors",
     "Regression",
     "Statistics",
+    "Traits",
 ]

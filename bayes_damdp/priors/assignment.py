@@ -12,7 +12,7 @@ from bayes_damdp.model.classes import own_key
 from bayes_damdp.model.labels import text
 from bayes_damdp.priors.block import family
 from bayes_damdp.priors.pooled import PooledRewards, PooledRows
-from bayes_damdp.priors.protocol import Declaration
+from bayes_damdp.priors.protocol import Declaration, traits_of
 from bayes_damdp.priors.regressions.regression import Regression
 from bayes_damdp.priors.tables.categorical import Categorical
 from bayes_damdp.priors.tables.centred import Centred
@@ -72,10 +72,11 @@ class Priors:
 
     def exploring(self, explore: bool = True) -> "Priors":
         """Return the priors with ``explore`` set in the pooled ones, as it is in an agent's hands."""
-        pooled: dict[type, Declaration] = {kind: kind(explore) for kind in (PooledRows, PooledRewards)}
+        made: dict[type, Declaration] = {}
 
         def held(prior: Declaration) -> Declaration:
-            return pooled.get(type(prior), prior)
+            make = traits_of(prior).exploring
+            return prior if make is None else made.setdefault(type(prior), make(explore))
 
         by_class = {key: held(prior) for key, prior in self.by_class.items()}
         return Priors(held(self.transition), held(self.reward), by_class)
@@ -87,7 +88,7 @@ class Priors:
         tables, by_class, names = _by_member(structure.classes.values()), dict[str, Any](), dict[str, Any]()
         for name, prior in self.by_class.items():
             named = [] if name in structure.classes else tables.get(text(name), [])
-            suited = [table for table in named if _kind(prior) in (None, table.kind)] or named
+            suited = [table for table in named if traits_of(prior).kind in (None, table.kind)] or named
             if len(suited) > 1:
                 raise InputError(
                     f"by_class: write {own_key('P', name)!r} for the transitions of node {name!r}, "
@@ -104,16 +105,18 @@ class Priors:
 
     def of(self, table: TableClass) -> Declaration:
         """Return a class's prior. A per-node prior for a class covers its nodes' own tables."""
-        inherited = self.by_class.get(family(table))
-        usual: Any = inherited if getattr(inherited, "per_node", False) else getattr(self, table.kind)
-        return self.by_class.get(table.key, usual)
+        if table.key in self.by_class:
+            return self.by_class[table.key]
+        if (inherited := self.by_class.get(family(table))) is not None and _per_node(inherited):
+            return inherited
+        return self.reward if table.kind == "reward" else self.transition
 
     def refine(self, structure: Any) -> Any:
         """Return the structure with a table per node wherever a prior asks for one."""
         keys = [
             key
             for key, table in structure.classes.items()
-            if len(table.members) > 1 and getattr(self.of(table), "per_node", False)
+            if len(table.members) > 1 and _per_node(self.of(table))
         ]
         return structure.unshare(keys) if keys else structure
 
@@ -123,19 +126,15 @@ class Priors:
         tables = {table.key: table for table in classes}
         families = {family(table) for table in tables.values()}
         for key in self.by_class.keys() - tables.keys():
-            if not (key in families and getattr(self.by_class[key], "per_node", False)):
+            if not (key in families and _per_node(self.by_class[key])):
                 members = (text(member) for table in tables.values() for member in table.members)
                 raise unknown("class or node", key, dict.fromkeys([*tables, *members]), "by_class")
         for table in sorted(tables.values(), key=lambda c: (not c.measured, c.kind, c.outcomes)):
-            prior = self.of(table)
-            alike: tuple[object, ...] = table.kind, table.outcomes
-            if getattr(prior, "per_node", False):
+            traits = traits_of(prior := self.of(table))
+            alike = () if traits.learns == "classes" else traits.batch(table)
+            if traits.learns == "nodes":
                 alike = family(table), repr(table.definition)
-            elif getattr(prior, "pooled", False) or getattr(prior, "shares", False):
-                alike = ()
-            elif isinstance(prior, PooledRows):
-                alike = (prior.batch(table),)
-            groups.setdefault((id(prior), *alike), (prior, []))[1].append(table)
+            groups.setdefault((id(prior), alike), (prior, []))[1].append(table)
         return list(groups.values())
 
     def to_json(self, classes: Iterable[TableClass] = ()) -> dict[str, Any]:
@@ -169,6 +168,10 @@ class Priors:
         return cls(priors[stored["transition"]], priors[stored["reward"]], by_class)
 
 
+def _per_node(prior: Declaration) -> bool:
+    return traits_of(prior).learns == "nodes"
+
+
 def _by_member(classes: Iterable[TableClass]) -> dict[str, list[TableClass]]:
     """Return the classes that each ``node``, ``P@node`` and ``R@node`` can mean."""
     tables: dict[str, list[TableClass]] = {}
@@ -177,14 +180,6 @@ def _by_member(classes: Iterable[TableClass]) -> dict[str, list[TableClass]]:
             for name in text(member), own_key("R" if table.kind == "reward" else "P", member):
                 tables.setdefault(name, []).append(table)
     return tables
-
-
-def _kind(prior: Any) -> str | None:
-    """Return the one kind of table that a prior is for, if its type tells."""
-    prior = prior.base if isinstance(prior, Hierarchical) else prior
-    if isinstance(prior, Categorical | Normal | NormalInverseGamma | PooledRewards):
-        return "reward"
-    return "transition" if isinstance(prior, Dirichlet | PooledRows) else None
 
 
 def _prior_to_json(prior: Any, classes: Sequence[TableClass]) -> dict[str, Any]:
@@ -196,7 +191,9 @@ def _prior_to_json(prior: Any, classes: Sequence[TableClass]) -> dict[str, Any]:
     name = type(prior).__name__
     if BUILT_IN.get(name) is not type(prior):
         return {"custom": name}
-    fields = (prior.plain(classes) if hasattr(prior, "plain") else prior)._asdict()
+    fields = (
+        prior.plain(classes) if isinstance(prior, Centred | Hierarchical | Regression) else prior
+    )._asdict()
     base = fields.pop("base", None)
     return {"type": name, **plain(fields)} | ({} if base is None else {"base": _prior_to_json(base, ())})
 

@@ -25,14 +25,16 @@ class Block:
         The classes covered.
     kept
         Which of their cells the vector holds. A learning loop leaves out contexts that cannot occur.
+    edges
+        Where each class starts among all their cells, and where the last ends.
     size
         The vector's length.
     """
 
     def __init__(self, classes: Sequence[TableClass], kept: np.ndarray | None = None) -> None:
         self.classes = tuple(classes)
-        self._edges = np.cumsum([0, *(table.size for table in classes)])
-        self.kept = np.arange(self._edges[-1]) if kept is None else kept
+        self.edges = np.cumsum([0, *(table.size for table in classes)])
+        self.kept = np.arange(self.edges[-1]) if kept is None else kept
         self.size = len(self.kept)
 
     @cached_property
@@ -58,14 +60,14 @@ class Block:
 
     @property
     def outcomes(self) -> int:
-        """Cells per context. It is the same for all the classes unless the prior is ``pooled``."""
+        """Cells per context. It is the same for all the classes unless the prior batches them otherwise."""
         return self.classes[0].outcomes
 
     def rows(self, vector: Any) -> list[Any]:
         """Cut a vector into matrices with a row per context: one for each run of equally wide classes."""
         widths = [table.outcomes for table in self.classes]
         runs = [at for at, width in enumerate(widths) if at == 0 or width != widths[at - 1]]
-        cuts = pairwise([*np.searchsorted(self.kept, self._edges[runs]), self.size])
+        cuts = pairwise([*np.searchsorted(self.kept, self.edges[runs]), self.size])
         return [
             vector[start:stop].reshape(-1, widths[at])
             for at, (start, stop) in zip(runs, cuts, strict=True)
@@ -131,22 +133,22 @@ class Block:
         """Return tables by class key from an array with the cells along ``axis``; 0 in those not kept."""
         whole = np.asarray(vector)
         before, after = whole.shape[:axis], whole.shape[axis + 1 :]
-        if self.size < self._edges[-1]:
-            whole = np.zeros((*before, self._edges[-1], *after), whole.dtype)
+        if self.size < self.edges[-1]:
+            whole = np.zeros((*before, self.edges[-1], *after), whole.dtype)
             np.moveaxis(whole, axis, 0)[self.kept] = np.moveaxis(vector, axis, 0)
-        parts = zip(self.classes, np.split(whole, self._edges[1:-1], axis), strict=True)
+        parts = zip(self.classes, np.split(whole, self.edges[1:-1], axis), strict=True)
         return {table.key: part.reshape((*before, *table.shape, *after)) for table, part in parts}
 
     def reward_range(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the low and the high bound on each cell's mean reward."""
-        bounds = np.repeat([table.reward_range for table in self.classes], np.diff(self._edges), axis=0)
+        bounds = np.repeat([table.reward_range for table in self.classes], np.diff(self.edges), axis=0)
         return bounds[self.kept, 0], bounds[self.kept, 1]
 
     def describe(self, cell: int) -> str:
         """Return a cell's class and labels as text."""
-        at = np.searchsorted(self._edges, self.kept[cell], side="right") - 1
+        at = np.searchsorted(self.edges, self.kept[cell], side="right") - 1
         table = self.classes[at]
-        return f"class {table.key!r} at {table.describe(self.kept[cell] - self._edges[at])}"
+        return f"class {table.key!r} at {table.describe(self.kept[cell] - self.edges[at])}"
 
 
 def _padding(shape: Sequence[int], full: Sequence[int]) -> list[tuple[int, int]]:

@@ -1,13 +1,14 @@
 """Markov chains that stand for a posterior, and whether they can."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from numpyro.diagnostics import effective_sample_size, split_gelman_rubin
 
 from bayes_damdp.errors import InputError
+from bayes_damdp.priors.numerics import Array
 
 CHAINS = 4
 LARGEST_R_HAT = 1.02
@@ -24,15 +25,15 @@ class NotConverged(InputError):
 class Chains(NamedTuple):
     """Draws of named parameters, and which draws diverged. Every array is led by (chain, draw)."""
 
-    draws: dict[str, Any]
-    diverging: Any
+    draws: dict[str, Array]
+    diverging: Array
 
-    def at(self, position: Any) -> "Chains":
+    def at(self, position: Array | int) -> "Chains":
         """Return only the draw at ``position``, counting through the chains' first draws, then the next."""
         chains, length = self.diverging.shape
         return jax.tree.map(lambda a: a[position % chains, position // chains % length][None, None], self)
 
-    def pick(self, key: jax.Array) -> dict[str, Any]:
+    def pick(self, key: jax.Array) -> dict[str, Array]:
         """Return one of the draws at random."""
         chosen = self.at(jax.random.randint(key, (), 0, self.diverging.size))
         return {name: values[0, 0] for name, values in chosen.draws.items()}
@@ -55,7 +56,16 @@ class Chains(NamedTuple):
         return None
 
 
-def persevere(run: Callable[[int], Chains]) -> Chains:
+def is_chains(node: object) -> bool:
+    return isinstance(node, Chains)
+
+
+def chains_in(prior: object) -> Chains | None:
+    """Return the chains that a prior holds anywhere in its pytree, if any."""
+    return next(filter(is_chains, jax.tree.leaves(prior, is_leaf=is_chains)), None)
+
+
+def retry_until_converged(run: Callable[[int], Chains]) -> Chains:
     """Return the first chains without a fault that ``run(effort)`` gives, or else the longest."""
     for effort in EFFORTS:
         if (chains := run(effort)).fault() is None:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
+from numpyro.distributions import Distribution, ExpandedDistribution
 
 from bayes_damdp.model.layout import Axis
 from bayes_damdp.priors.block import Block
@@ -45,14 +45,14 @@ def as_draw(drawn: Any) -> Draw:
     if isinstance(drawn, Draw):
         return drawn
     return (
-        Draw(drawn.mean, broadcast(drawn, drawn.batch_shape)) if hasattr(drawn, "log_prob") else Draw(drawn)
+        Draw(drawn.mean, broadcast(drawn, drawn.batch_shape))
+        if isinstance(drawn, Distribution)
+        else Draw(drawn)
     )
 
 
 def broadcast(distribution: Any, shape: tuple[int, ...]) -> Any:
     """Return a distribution whose every parameter is led by ``shape``, so that it can be indexed."""
-    from numpyro.distributions import ExpandedDistribution
-
     if isinstance(distribution, ExpandedDistribution):
         distribution = distribution.base_dist
     parameters = {}
@@ -87,7 +87,6 @@ def by_class(block: Block, **parameters: Any) -> dict[str, Labelled]:
     return {name: Labelled(values, (axis,)) for name, values in parameters.items()}
 
 
-def one_draw(prior: Any, key: jax.Array) -> Draw:
-    """Return a draw of a prior that samples in NumPy, seeded by a JAX key."""
-    many = prior.sample_many(np.random.default_rng(np.asarray(jax.random.key_data(key))), 1)
+def first_of(many: Draw) -> Draw:
+    """Return the first of the draws along a leading axis."""
     return Draw(many.cells[0], many.rewards and map_parameters(lambda part: part[0], many.rewards))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from types import ModuleType
 
 import jax
 import jax.numpy as jnp
@@ -10,18 +10,31 @@ import jax.scipy.special
 import numpy as np
 import scipy.special
 
+type Array = np.ndarray | jax.Array
+
 SMALLEST_PROBABILITY = 1e-37
 """About the least that float32 holds."""
 
 
-def namespaces(*trees: Any) -> tuple[Any, Any]:
+def namespaces(*trees: object) -> tuple[ModuleType, ModuleType]:
     """Return ``numpy`` and ``scipy.special``, or JAX's if any of the arrays is JAX's."""
     if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)):
         return jnp, jax.scipy.special
     return np, scipy.special
 
 
-def while_loop[State](going: Callable[[State], Any], step: Callable[[State], State], state: State) -> State:
+def to_device[Tree](tree: Tree) -> Tree:
+    """Return a pytree as JAX arrays. Counts whose sum JAX's integers could not hold become floats."""
+    largest = np.iinfo(jax.dtypes.canonicalize_dtype(int)).max
+
+    def held(leaf: Array) -> Array:
+        wide = isinstance(leaf, np.ndarray) and leaf.dtype == np.int64 and leaf.sum(dtype=float) > largest
+        return leaf.astype(float) if wide else leaf
+
+    return jax.device_put(jax.tree.map(held, tree))
+
+
+def while_loop[State](going: Callable[[State], Array], step: Callable[[State], State], state: State) -> State:
     """``jax.lax.while_loop`` that stays in NumPy for a state that is."""
     if namespaces(state)[0] is jnp:
         return jax.lax.while_loop(going, step, state)
@@ -30,7 +43,7 @@ def while_loop[State](going: Callable[[State], Any], step: Callable[[State], Sta
     return state
 
 
-def log_beta(concentration: Any) -> Any:
+def log_beta(concentration: Array) -> Array:
     """Return the log normaliser of each Dirichlet row, leaving out entries of concentration 0."""
     xp, special = namespaces(concentration)
     entries = special.gammaln(xp.where(concentration > 0, concentration, 1))
@@ -45,33 +58,44 @@ def dirichlet_log_density(concentration: np.ndarray, rows: np.ndarray) -> np.nda
     ).sum()
 
 
-def host_log_gamma(rng: np.random.Generator, shape: np.ndarray, size: Any = None) -> np.ndarray:
+def host_log_gamma(
+    rng: np.random.Generator, shape: np.ndarray, size: tuple[int, ...] | None = None
+) -> np.ndarray:
     """Return the logarithms of Gamma draws, which small shapes would otherwise round to 0."""
     with np.errstate(divide="ignore"):
         boosted = np.log(rng.standard_gamma(shape + 1, size))
         return boosted - rng.standard_exponential(boosted.shape) / shape
 
 
-def host_dirichlet(rng: np.random.Generator, concentration: np.ndarray, count: int) -> np.ndarray:
-    """Return ``count`` draws of a matrix of Dirichlet rows."""
-    size = (count, *concentration.shape)
-    if concentration.sum(-1).min() < 0.1:
-        return scipy.special.softmax(host_log_gamma(rng, concentration, size), -1)
-    weights = rng.standard_gamma(concentration, size)
-    weights /= np.einsum("...i->...", weights)[..., None]
+def host_dirichlet(rng: np.random.Generator, concentration: np.ndarray, *leading: int) -> np.ndarray:
+    """Draw Dirichlet rows along the last axis, with further ``leading`` axes."""
+    concentration = np.broadcast_to(concentration, (*leading, *concentration.shape))
+    weights = rng.standard_gamma(concentration)
+    # Gammas' proportions do not depend on their sum, so a row that underflows can be drawn again.
+    if (lost := (totals := np.einsum("...i->...", weights)) < 1e-280).any():
+        weights[lost], totals[lost] = scipy.special.softmax(host_log_gamma(rng, concentration[lost]), -1), 1
+    weights /= totals[..., None]
     return weights
 
 
-def add_at(index: Any, values: Any, size: int) -> Any:
-    """Sum ``values`` into ``size`` places. Their last axes are those of ``index``; the rest stay."""
-    xp, leading = namespaces(index, values)[0], values.shape[: values.ndim - index.ndim]
+def add_at(index: Array, values: Array | int, size: int) -> Array:
+    """Sum ``values`` into ``size`` places, dropping those whose index is negative or past the end.
+
+    The last axes of ``values`` are those of ``index``, and the rest stay. A whole number counts.
+    """
+    xp = namespaces(index, values)[0]
+    if isinstance(values, int) and xp is np:
+        return values * np.bincount(index[(index >= 0) & (index < size)], minlength=size)
+    values = xp.asarray(values)
+    leading = values.shape[: max(values.ndim - index.ndim, 0)]
     values = xp.broadcast_to(values, (*leading, *index.shape)).reshape(math.prod(leading), index.size)
+    index = index.ravel()
     if xp is jnp:
-        return jax.ops.segment_sum(values.T, index.ravel(), size).T.reshape(*leading, size)
-    places = index.ravel() + size * np.arange(len(values))[:, None]
-    return (
-        np.bincount(places.ravel(), values.ravel(), size * len(values)).astype(float).reshape(*leading, size)
-    )
+        return jax.ops.segment_sum(values.T, index, size).T.reshape(*leading, size)
+    if not (inside := (index >= 0) & (index < size)).all():
+        index, values = index[inside], values[:, inside]
+    places = (index + size * np.arange(len(values))[:, None]).ravel()
+    return np.bincount(places, values.ravel(), size * len(values)).astype(float).reshape(*leading, size)
 
 
 def choose(rng: np.random.Generator, weights: np.ndarray, count: int) -> np.ndarray:

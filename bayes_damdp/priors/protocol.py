@@ -1,75 +1,193 @@
-"""What a prior is."""
+"""What a prior is, and what more it may offer."""
 
-from typing import Any, Protocol, Self, runtime_checkable
+from collections.abc import Callable, Hashable, Sequence
+from typing import Literal, NamedTuple, Protocol, Self, runtime_checkable
 
 import jax
 import numpy as np
+from numpyro.distributions import Distribution
 
-from bayes_damdp.model import Observations
+from bayes_damdp.model import Observations, TableClass
 from bayes_damdp.priors.block import Block
+from bayes_damdp.priors.draw import Draw
+from bayes_damdp.priors.numerics import Array
 from bayes_damdp.priors.statistics import Statistics
+
+type Folded = dict[str, Array]
+"""The statistics that a prior keeps for itself, by name."""
 
 
 @runtime_checkable
 class Prior(Protocol):
-    """A belief about the cells of a `Block`. It must be a JAX pytree, as a ``NamedTuple`` is.
+    """A belief about the entries of a `Block`. It must be a JAX pytree, as a ``NamedTuple`` is.
 
-    Every array that goes in or out is led by the block's cells. `update`, `sample` and `mean` are
-    compiled; `update` and `mean` also get NumPy arrays on the host. These are optional:
-
-    ``values``
-        The values that a reward can take. ``statistics.histogram`` then counts each.
-    ``variance()``
-        Each cell's variance. Without it, concentration is estimated from draws.
-    ``log_evidence(statistics)``
-        The log marginal likelihood, in float64 on the host.
-    ``log_prior(draw)``
-        The log density of each of a host `Draw`'s leading entries, for ArviZ's ``log_prior``.
-    ``sample_many(rng, count)``
-        A `Draw` with a leading axis, in NumPy. Without it, `sample` is compiled for the purpose.
-    ``refit(statistics, key)``
-        Inference that is too slow to compile in. It runs on the host before a `Posterior` is used, and
-        returns the prior with the outcome in it. `Chains` in the attribute ``chains`` are then checked for
-        convergence and reach ArviZ as chains. If the declaration and the prior have a ``growth``,
-        learning loops also refit, whenever the number of episodes has grown by that factor; the pytree's
-        shapes must not change.
-    ``approximation``
-        Text that says how the posterior is approximate, for the attributes of ArviZ's groups.
-    ``loop_approximation``
-        The same for what is approximate only in learning loops, for a result's ``approximations``.
-    ``adapt(statistics)``
-        The prior with its hyperparameters inferred afresh, as a pytree of the same shapes. It is compiled
-        into learning loops, which call it each time the number of observations doubles.
-    ``on_host = True``
-        Its methods need NumPy arrays. Learning loops then carry the prior that its ``in_loop()`` returns.
+    Every array that goes in or out is led by the block's entries. `update`, `sample` and `mean` are
+    compiled; `update` and `mean` also get NumPy arrays on the host. A prior may also have `Traits`, and
+    follow any of the other protocols of ``bayes_damdp.priors.protocol``.
     """
 
-    def model(self, observations: Observations) -> jax.Array:
-        """Declare the NumPyro model, with its likelihood at the site ``"observed"``; return the cells."""
+    def model(self, observations: Observations) -> Array:
+        """Declare the NumPyro model, with its likelihood at the site ``"observed"``; return the entries."""
 
     def update(self, statistics: Statistics) -> Self:
         """Return the posterior given the statistics of everything observed."""
 
-    def sample(self, key: jax.Array) -> Any:
-        """Draw the cells, or the rewards' NumPyro distribution, or a `Draw`."""
+    def sample(self, key: jax.Array) -> Array | Distribution | Draw:
+        """Draw the entries, or the rewards' NumPyro distribution, or a `Draw`."""
 
-    def mean(self) -> jax.Array | np.ndarray:
-        """Return each cell's expectation."""
+    def mean(self) -> Array:
+        """Return each entry's expectation."""
 
 
 @runtime_checkable
 class Declaration(Protocol):
-    """A prior as a user gives it, before it knows its classes. Most priors are their own declaration.
-
-    A block's classes are of one kind with equally many next states, unless one of these is True:
-
-    ``pooled``
-        All the declaration's classes come in one block.
-    ``shares``
-        The same, and they share parameters, so it can predict a class that was never observed.
-    ``per_node``
-        Each node gets its own table, and a block holds those of one class's nodes.
-    """
+    """A prior as a user gives it, before it knows its classes. Most priors are their own declaration."""
 
     def bind(self, block: Block) -> Prior:
         """Return the prior with its parameters checked and laid out on the block. Runs on the host."""
+
+
+def by_width(table: TableClass) -> Hashable:
+    """Batch the classes of one kind with equally many next states."""
+    return table.kind, table.outcomes
+
+
+def together(table: TableClass) -> Hashable:
+    """Batch all of a prior's classes."""
+    return ()
+
+
+class Traits(NamedTuple):
+    """What the package must know about a prior, which gives it as its attribute ``traits``.
+
+    The first four are read from the declaration, ``growth`` from both, and the rest from the bound prior.
+
+    Attributes
+    ----------
+    kind
+        The one kind of table that it is for, if it is not for both.
+    learns
+        What an observation informs. ``"entry"``: its own row or mean reward alone. ``"class"``: its
+        class. ``"classes"``: all the prior's classes, which come in one block, and so even a class that was
+        never observed. ``"nodes"``: each node has its own table, and a block holds those of one class.
+    batch
+        Under the first two, classes for which this function gives the same come in one block.
+    exploring
+        Given True, returns the declaration that agents hold in its place; given False, the plain one.
+    values
+        The values that a reward can take. ``statistics.histogram`` then counts each.
+    growth
+        Learning loops call a `Refitted` prior whenever the episodes or steps have grown by this factor.
+    in_loop
+        For a prior whose methods need NumPy arrays: returns the one that compiled loops carry instead.
+    folds
+        What a `Folding` prior's statistics are, so that they can be carried to other classes: arrays led by
+        the block's ``"entries"``, or a log of its ``"rows"``.
+    approximation, loop_approximation
+        Text that results and reports show: what is approximate always, or only while learning.
+
+    Examples
+    --------
+    >>> Traits(kind="reward", values=[0, 1]).learns
+    'class'
+    """
+
+    kind: Literal["transition", "reward"] | None = None
+    learns: Literal["entry", "class", "classes", "nodes"] = "class"
+    batch: Callable[[TableClass], Hashable] = by_width
+    exploring: Callable[[bool], Declaration] | None = None
+    values: Sequence[float] | Array = ()
+    growth: float | None = None
+    in_loop: Callable[[], Prior] | None = None
+    folds: Literal["entries", "rows"] | None = None
+    approximation: str = ""
+    loop_approximation: str = ""
+
+
+@runtime_checkable
+class HasTraits(Protocol):
+    """A declaration or a prior whose `Traits` are not the defaults."""
+
+    @property
+    def traits(self) -> Traits: ...
+
+
+@runtime_checkable
+class Folding(Protocol):
+    """A prior that needs more of the observations than `Statistics` holds, and keeps that itself."""
+
+    def empty(self) -> Folded:
+        """Return its statistics before any observation."""
+
+    def fold(self, own: Folded, rows: Observations) -> Folded:
+        """Return its statistics after more observations, as NumPy or JAX arrays.
+
+        ``rows`` is flat and has each one's ``time``. Its ``cell`` counts within the block, and is -1 for
+        one to pass over. In JAX, the result must have the shapes of ``own``.
+        """
+
+    def given(self, own: Folded, time: Array) -> Prior:
+        """Return the prior that holds these statistics, and whose tables are those at ``time``."""
+
+
+@runtime_checkable
+class Refitted(Protocol):
+    """A prior whose inference is too slow to compile in. It runs on the host before a posterior is used."""
+
+    def refit(self, statistics: Statistics, key: jax.Array) -> Self:
+        """Return the prior with the outcome in it. Any `Chains` there are checked, and reach ArviZ."""
+
+
+@runtime_checkable
+class Adaptive(Protocol):
+    """A prior with hyperparameters that loops infer afresh each time the observations double."""
+
+    def adapt(self, statistics: Statistics) -> Self:
+        """Return the prior with new hyperparameters, as a pytree of the same shapes. It is compiled."""
+
+
+@runtime_checkable
+class HasEvidence(Protocol):
+    """A prior whose marginal likelihood has a closed form."""
+
+    def log_evidence(self, statistics: Statistics) -> float:
+        """Return the log marginal likelihood, in float64 on the host."""
+
+
+@runtime_checkable
+class HasDensity(Protocol):
+    """A prior that can give ArviZ's group ``log_prior``."""
+
+    def log_prior(self, draw: Draw) -> np.ndarray:
+        """Return the log density of each of the draws along a leading axis."""
+
+
+@runtime_checkable
+class HasVariance(Protocol):
+    """A prior whose variance need not be estimated from draws."""
+
+    def variance(self) -> Array:
+        """Return each entry's variance."""
+
+
+@runtime_checkable
+class HostSampler(Protocol):
+    """A prior that draws in NumPy, so that `Prior.sample` need not be compiled for the purpose."""
+
+    def sample_many(self, rng: np.random.Generator, count: int) -> Draw:
+        """Return draws along a leading axis."""
+
+
+def traits_of(prior: Declaration | Prior) -> Traits:
+    """Return a declaration's or a prior's traits."""
+    return prior.traits if isinstance(prior, HasTraits) else Traits()
+
+
+def on_host(prior: Prior) -> bool:
+    """Return whether a prior runs only in NumPy."""
+    return traits_of(prior).in_loop is not None
+
+
+def learns(prior: Prior) -> bool:
+    """Return whether a loop changes the prior itself, and not only the statistics beside it."""
+    return traits_of(prior).growth is not None or isinstance(prior, Adaptive)

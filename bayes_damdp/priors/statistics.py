@@ -2,11 +2,12 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from bayes_damdp.model import Layout, Observations
 from bayes_damdp.model.episodes import BLOCK
-from bayes_damdp.priors.numerics import namespaces
+from bayes_damdp.priors.numerics import Array, add_at, namespaces
 
 
 class Statistics(NamedTuple):
@@ -46,8 +47,8 @@ def no_rounding(statistics: Statistics) -> np.ndarray:
 
 
 def accumulate_running(
-    statistics: Statistics, rounding: Any, observations: Observations, values: np.ndarray
-) -> tuple[Statistics, Any]:
+    statistics: Statistics, rounding: Array, observations: Observations, values: np.ndarray
+) -> tuple[Statistics, Array]:
     """Do as `accumulate`, and carry along what ``rounding`` has left out of the mean and the squares.
 
     This is Kahan's summation. A loop needs it, since after many visits a step is below float32's last bit.
@@ -59,12 +60,12 @@ def accumulate_running(
             part = Observations(cell[start : start + block], value[start : start + block])
             statistics, rounding = accumulate_running(statistics, rounding, part, values)
         return statistics, rounding
-    count = _add(statistics.count, cell, 1)
+    count = statistics.count + add_at(cell, 1, len(statistics.count))
     if xp is np:  # with shapes free to change, the rest need see only the observations that carry a number
         measured = np.flatnonzero((cell >= 0) & (cell < len(statistics.mean)))
         cell, value = cell[measured].astype(np.intp), value[measured]
 
-    def at(array: Any) -> Any:
+    def at(array: Array) -> Array:
         return xp.take(array, cell, mode="clip")
 
     # Chan's update for merging samples, written per observation. No term is negative, so nothing cancels.
@@ -72,9 +73,9 @@ def accumulate_running(
     # A new cell starts from one of its own numbers, so that equal numbers add exactly nothing.
     origin, (to_mean, to_squares) = _set(statistics.mean, xp.where(before == 0, cell, -1), value), rounding
     distance = value - at(origin) - at(to_mean)
-    step = _add(xp.zeros_like(origin), cell, distance / after)
+    step = add_at(cell, distance / after, len(origin))
     spread = (distance - at(step)) ** 2 + before / xp.maximum(after - before, 1) * at(step) ** 2
-    to_mean, to_squares = to_mean + step, to_squares + _add(xp.zeros_like(origin), cell, spread)
+    to_mean, to_squares = to_mean + step, to_squares + add_at(cell, spread, len(origin))
     mean, squares = origin + to_mean, statistics.squares + to_squares
     rounding = xp.stack([to_mean - (mean - origin), to_squares - (squares - statistics.squares)])
     histogram = statistics.histogram
@@ -82,35 +83,32 @@ def accumulate_running(
         column = xp.searchsorted(xp.asarray((values[1:] + values[:-1]) / 2), value)
         listed = xp.abs(xp.asarray(values)[column] - value) <= 1e-6 * np.abs(values).max()
         entry = xp.where(listed & (cell < len(histogram)), cell * len(values) + column, -1)
-        histogram = _add(histogram.ravel(), entry, 1).reshape(histogram.shape)
+        histogram = histogram + add_at(entry, 1, histogram.size).reshape(histogram.shape)
     return Statistics(count, mean, squares, histogram), rounding
 
 
-def pool(statistics: Statistics, group: Any, groups: int) -> Statistics:
+def pool(statistics: Statistics, group: Array, groups: int) -> Statistics:
     """Return the count, mean and squares of groups of measured cells, given each cell's group."""
     xp, _ = namespaces(statistics, group)
     group, empty = xp.asarray(group), xp.zeros(groups)
-    count = _add(empty, group, statistics.count)
+    count = add_at(group, 1.0 * statistics.count, groups)
     start = _set(empty, xp.where(statistics.count > 0, group, -1), statistics.mean)
     shares = statistics.count / xp.maximum(count, 1)[group]
-    mean = start + _add(empty, group, shares * (statistics.mean - start[group]))
-    squares = _add(empty, group, statistics.squares + statistics.count * (statistics.mean - mean[group]) ** 2)
+    mean = start + add_at(group, shares * (statistics.mean - start[group]), groups)
+    squares = add_at(
+        group, statistics.squares + statistics.count * (statistics.mean - mean[group]) ** 2, groups
+    )
     return Statistics(count, mean, squares, None)
 
 
-def _add(totals: Any, cell: Any, amount: Any) -> Any:
-    """Add at the given cells, dropping those that are negative or past the end."""
-    if not isinstance(cell, np.ndarray):
-        return totals.at[cell].add(amount, mode="drop", wrap_negative_indices=False)
-    inside = (cell >= 0) & (cell < len(totals))
-    weights = None if np.isscalar(amount) else amount[inside]
-    return totals + np.bincount(cell[inside], weights, len(totals))
-
-
-def _set(totals: Any, cell: Any, value: Any) -> Any:
-    """Set the given cells as `_add` adds to them. Of several values for one cell, any one is kept."""
-    if not isinstance(cell, np.ndarray):
-        return totals.at[cell].set(value.astype(totals.dtype), mode="drop", wrap_negative_indices=False)
+def _set(totals: Array, cell: Array, value: Array) -> Array:
+    """Set the given cells as `add_at` adds to them. Of several values for one cell, any one is kept."""
+    if isinstance(cell, jax.Array):
+        return (
+            jax.numpy.asarray(totals)
+            .at[cell]
+            .set(value.astype(totals.dtype), mode="drop", wrap_negative_indices=False)
+        )
     inside, totals = (cell >= 0) & (cell < len(totals)), np.array(totals, float)
     totals[cell[inside]] = value[inside]
     return totals

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import bayes_damdp as bd
 from bayes_damdp.data import to_log
-from bayes_damdp.priors import Categorical, Dirichlet, Known
+from bayes_damdp.priors import Categorical, Dirichlet, Known, NormalInverseGamma
 from tests.reference import chain, context, random_log, random_mdp, random_tables, uniform_graph
 
 
@@ -159,3 +159,23 @@ def test_a_log_that_contradicts_the_declaration_is_refused(change, priors, messa
     mdp, log = chain_log(30)
     with pytest.raises(bd.InputError, match=message):
         bd.fit(mdp.structure, change(log), priors)
+
+
+def test_a_belief_knows_its_own_priors_though_it_shares_compiled_code():
+    (mdp, log), observe = chain_log(5), jax.jit(lambda belief, seen: belief.observe(seen))
+    for concentration in 1.0, 7.0:
+        priors = bd.Priors(Dirichlet(concentration), NormalInverseGamma())
+        fitted, belief = bd.fit(mdp.structure, log, priors), bd.Posterior(mdp.structure, priors).belief()
+        posterior = bd.Posterior.of(observe(belief, fitted.episodes))
+        assert posterior.priors.transition == priors.transition
+        np.testing.assert_allclose(posterior.mean().vector, fitted.mean().vector, rtol=1e-5)
+    assert observe._cache_size() == 1
+
+
+def test_counts_beyond_32_bits_do_not_wrap():
+    posterior = bd.Posterior(chain(1, 1, 2), bd.Priors(Dirichlet(), NormalInverseGamma()))
+    seen = posterior.statistics
+    seen.count[:2], seen.mean[:], seen.squares[:] = 2**32 + 1, [0.2, 0.9], 2**32 * 0.01
+    for one in posterior.with_statistics(seen), posterior.with_priors(bd.Priors()):
+        np.testing.assert_allclose(one.sample(0).vector[:2], [0.2, 0.9], atol=1e-4)
+        np.testing.assert_allclose(one.belief().mean()[:2], [0.2, 0.9], atol=1e-4)

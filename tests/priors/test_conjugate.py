@@ -14,8 +14,8 @@ from numpyro.infer import MCMC, NUTS
 import bayes_damdp as bd
 from bayes_damdp.keys import as_key
 from bayes_damdp.model import Layout, Observations
-from bayes_damdp.posterior.belief import cells_of
 from bayes_damdp.priors import Block, Categorical, Dirichlet, Known, NormalInverseGamma, Statistics
+from bayes_damdp.priors.draw import as_draw
 from bayes_damdp.priors.statistics import accumulate
 from tests.reference import chain, uniform_graph
 
@@ -72,7 +72,8 @@ def test_the_update_and_the_sampler_agree_with_nuts(prior, classes, cell, value)
     chain = np.asarray(mcmc.get_samples()["cells"])
     ours = np.asarray(
         jax.lax.map(
-            lambda key: cells_of(jax.device_put(posterior).sample(key)), jax.random.split(as_key(0), 40_000)
+            lambda key: as_draw(jax.device_put(posterior).sample(key)).cells,
+            jax.random.split(as_key(0), 40_000),
         )
     )
     free, sd = chain.std(0) > 0, np.sqrt(posterior.variance())

@@ -15,7 +15,7 @@ from scipy import stats
 
 import bayes_damdp as bd
 from bayes_damdp.agents.refitting import after_pause, pause_times
-from bayes_damdp.posterior.support import reward_support
+from bayes_damdp.posterior.checks import reward_support
 from bayes_damdp.priors import Block, Chains, NotConverged, NumPyro, Statistics
 from bayes_damdp.priors.models.likelihood import reward_log_likelihood
 from bayes_damdp.priors.models.program import by_nuts

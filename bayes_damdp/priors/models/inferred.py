@@ -15,11 +15,12 @@ from bayes_damdp.keys import as_key
 from bayes_damdp.model import Observations, arrays
 from bayes_damdp.model.damdp import checked_table
 from bayes_damdp.priors.block import Block
-from bayes_damdp.priors.chains import Chains, persevere
+from bayes_damdp.priors.chains import Chains, retry_until_converged
 from bayes_damdp.priors.draw import Draw, map_parameters
 from bayes_damdp.priors.limits import check_size
 from bayes_damdp.priors.models import program as compiled
 from bayes_damdp.priors.models.program import Program
+from bayes_damdp.priors.protocol import Traits
 from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.priors.support import Support
 from bayes_damdp.priors.tables.categorical import reward_values
@@ -69,8 +70,8 @@ class NumPyro(NamedTuple):
     values: Any = None
 
     @property
-    def shares(self) -> bool:
-        return True
+    def traits(self) -> Traits:
+        return Traits(learns="classes", growth=self.growth)
 
     def bind(self, block: Block) -> "Inferred":
         if not callable(self.function):
@@ -136,6 +137,15 @@ class Inferred:
     def loop_approximation(self) -> str:
         return f"a NumPyro prior is refitted only when the experience has grown {self.growth:g}-fold"
 
+    @property
+    def traits(self) -> Traits:
+        return Traits(
+            values=self.values,
+            growth=self.growth,
+            approximation=self.approximation or "",
+            loop_approximation=self.loop_approximation,
+        )
+
     def model(self, observations: Observations) -> jax.Array:
         draw, (cell, value) = self.program.declare(), map(np.asarray, observations)
         terms, start = jnp.zeros(len(cell)), 0
@@ -162,7 +172,7 @@ class Inferred:
         Support.of(self, block).check(statistics, block)
         # In the ambient precision: JAX miscompiles a function's NumPy constants if it is traced in both.
         seen = jax.tree.map(lambda part: np.asarray(part, float), statistics)
-        chains = persevere(
+        chains = retry_until_converged(
             lambda effort: jax.device_get(METHODS[self.method](self.program, key, seen, effort))
         )
         if not all(np.isfinite(draws).all() for draws in chains.draws.values()):

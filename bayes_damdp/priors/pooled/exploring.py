@@ -32,6 +32,7 @@ from bayes_damdp.priors.models.likelihood import RESOLUTION
 from bayes_damdp.priors.numerics import add_at, host_log_gamma, namespaces
 from bayes_damdp.priors.pooled.coins import variation
 from bayes_damdp.priors.pooled.jackpot import Jackpot, observe_rewards
+from bayes_damdp.priors.protocol import Traits
 from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.priors.tables.gamma import log_gamma
 
@@ -69,6 +70,10 @@ class ExploringRewards:
     seen: Any = None
 
     approximation = "each reward is assigned to one kind, Normal or constant with jackpots"
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(approximation=self.approximation)
 
     @classmethod
     def of(cls, block: Block) -> "ExploringRewards":

@@ -18,7 +18,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from bayes_damdp.priors.numerics import add_at, choose, namespaces
+from bayes_damdp.priors.numerics import add_at, choose, host_dirichlet, namespaces
 from bayes_damdp.priors.pooled.groups import Groups, places, with_tails
 from bayes_damdp.priors.pooled.variational import TINY, Counts, bound, like_the_others
 
@@ -171,7 +171,7 @@ class Hierarchy(NamedTuple):
         bases, learned = fit.prior[group], groups.axis[group] > 0
         own = level[draw, groups.group_owner[group]][learned], group[learned]
         evenness = self.base_strengths[choose(rng, fit.evenness[own[0], :, own[1]], 1)[0]]
-        bases[learned] = _dirichlet(rng, evenness[:, None] * bases[learned] + fit.tables[own])
+        bases[learned] = host_dirichlet(rng, evenness[:, None] * bases[learned] + fit.tables[own])
         slots, steps = np.zeros(active.shape, np.intp), int((group < len(groups.steps)).sum())
         slots[draw, group] = np.arange(len(group))
         link = np.arange(len(groups.owner)), active[:, groups.group].argmax(-1)
@@ -186,7 +186,7 @@ class Hierarchy(NamedTuple):
         by_step = add_at(groups.owner, 1.0 * (slot < steps), classes) / np.maximum(
             np.bincount(groups.owner, None, classes), 1
         )
-        return Drawn(_dirichlet(rng, rows), strength, axis, by_step)
+        return Drawn(host_dirichlet(rng, rows), strength, axis, by_step)
 
     def log_density(self, strength: np.ndarray, axis: np.ndarray | int) -> np.ndarray:
         """Return the log prior probability of drawn strengths and axes, by draw and class."""
@@ -205,14 +205,3 @@ class Drawn(NamedTuple):
 def _ends(group: Any, twin: Any) -> tuple[Any, Any]:
     xp, _ = namespaces(group, twin)
     return xp.minimum(group, twin), xp.maximum(group, twin)
-
-
-def _dirichlet(rng: np.random.Generator, concentration: np.ndarray) -> np.ndarray:
-    """Draw along the last axis. Gammas' proportions do not depend on their sum, so underflows are redrawn."""
-    weights = rng.standard_gamma(concentration)
-    totals = np.einsum("...i->...", weights)
-    while (lost := totals < 1e-280).any():
-        weights[lost] = again = rng.standard_gamma(concentration[lost])
-        totals[lost] = again.sum(-1)
-    weights /= totals[..., None]
-    return weights

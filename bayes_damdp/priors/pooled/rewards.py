@@ -9,9 +9,10 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
+from bayes_damdp.keys import generator
 from bayes_damdp.model import Observations
 from bayes_damdp.priors.block import Block
-from bayes_damdp.priors.draw import Draw, by_class, one_draw
+from bayes_damdp.priors.draw import Draw, by_class, first_of
 from bayes_damdp.priors.models.likelihood import RESOLUTION
 from bayes_damdp.priors.numerics import add_at
 from bayes_damdp.priors.pooled import effects
@@ -22,6 +23,7 @@ from bayes_damdp.priors.pooled.groups import Groups
 from bayes_damdp.priors.pooled.hierarchy import Fit, Hierarchy
 from bayes_damdp.priors.pooled.jackpot import Jackpot, observe_rewards
 from bayes_damdp.priors.pooled.variational import Counts
+from bayes_damdp.priors.protocol import Traits, together
 from bayes_damdp.priors.statistics import Statistics, pool
 
 COIN_STRENGTHS = 3.0 ** np.arange(-4, 14)
@@ -56,8 +58,8 @@ class PooledRewards(NamedTuple):
     explore: bool = False
 
     @property
-    def pooled(self) -> bool:
-        return True
+    def traits(self) -> Traits:
+        return Traits("reward", batch=together, exploring=PooledRewards)
 
     def bind(self, block: Block) -> "SharedRewards | ExploringRewards":
         block.require("reward", self)
@@ -92,8 +94,11 @@ class SharedRewards:
     ranges: np.ndarray
     learned: Learned | None
 
-    on_host = True
     approximation = "how much rewards pool is inferred approximately"
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(in_loop=lambda: ExploringRewards.of(self.block), approximation=self.approximation)
 
     def model(self, observations: Observations) -> jax.Array:
         """Declare the model. A coin's two values are here the ends of the range."""
@@ -125,7 +130,7 @@ class SharedRewards:
         )
 
     def sample(self, key: jax.Array) -> Draw:
-        return one_draw(self, key)
+        return first_of(self.sample_many(generator(key), 1))
 
     def mean(self) -> np.ndarray:
         (origin, coin, coins, chances, normal), owner = self._learned, self._owner

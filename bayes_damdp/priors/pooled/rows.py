@@ -7,13 +7,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bayes_damdp.keys import generator
 from bayes_damdp.model import Observations, TableClass
 from bayes_damdp.priors.block import Block
-from bayes_damdp.priors.draw import Draw, by_class, one_draw
+from bayes_damdp.priors.draw import Draw, by_class, first_of
 from bayes_damdp.priors.numerics import namespaces
 from bayes_damdp.priors.pooled.groups import Groups
 from bayes_damdp.priors.pooled.hierarchy import Fit, Hierarchy
 from bayes_damdp.priors.pooled.variational import Counts
+from bayes_damdp.priors.protocol import Traits
 from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.priors.tables.dirichlet import Dirichlet, observe_transitions
 
@@ -50,10 +52,9 @@ class PooledRows(NamedTuple):
 
     explore: bool = False
 
-    @staticmethod
-    def batch(table: TableClass) -> int:
-        """Rows are padded to the widest in their block, so only those of like width share one."""
-        return (max(table.outcomes, 16) - 1).bit_length()
+    @property
+    def traits(self) -> Traits:
+        return Traits("transition", batch=_by_padded_width, exploring=PooledRows)
 
     def bind(self, block: Block) -> "SharedRows":
         block.require("transition", self)
@@ -75,8 +76,11 @@ class SharedRows:
     counts: Counts
     fitted: Fit | None
 
-    on_host = True
     approximation = "how much transitions pool is inferred variationally"
+
+    @property
+    def traits(self) -> Traits:
+        return Traits(in_loop=self._adaptive, approximation=self.approximation)
 
     def model(self, observations: Observations) -> jax.Array:
         matrices = _unpadded(self.hierarchy.model(), self._shapes)
@@ -88,7 +92,7 @@ class SharedRows:
         return replace(self, counts=counts, fitted=self.hierarchy.fit(counts))
 
     def sample(self, key: jax.Array) -> Draw:
-        return one_draw(self, key)
+        return first_of(self.sample_many(generator(key), 1))
 
     def mean(self) -> np.ndarray:
         row, outcome, count = self.counts
@@ -114,7 +118,7 @@ class SharedRows:
         logged, axis = (draw.parameters[name].values for name in ("log10_strength", "pooled_axis"))
         return self.hierarchy.log_density(0.99 * 10**logged, axis).sum(1)
 
-    def in_loop(self) -> "AdaptiveRows":
+    def _adaptive(self) -> "AdaptiveRows":
         unobserved = Statistics(np.zeros(self.block.size), None, None, None)
         return AdaptiveRows(self.hierarchy, Dirichlet(list(map(np.empty, self._shapes)))).adapt(unobserved)
 
@@ -141,6 +145,10 @@ class AdaptiveRows:
 
     approximation = "how much transitions pool is re-estimated each time the observations double"
 
+    @property
+    def traits(self) -> Traits:
+        return Traits(approximation=self.approximation)
+
     def adapt(self, statistics: Statistics) -> "AdaptiveRows":
         shapes = [rows.shape for rows in self.rows.concentration]
         fit = self.hierarchy.fit(Counts.of(_padded(statistics.count, shapes)))
@@ -160,6 +168,11 @@ class AdaptiveRows:
 
     def variance(self) -> jax.Array:
         return self.rows.variance()
+
+
+def _by_padded_width(table: TableClass) -> int:
+    """Rows are padded to the widest in their block, so only those of like width share one."""
+    return (max(table.outcomes, 16) - 1).bit_length()
 
 
 def _padded(cells: Any, shapes: list[tuple[int, ...]]) -> Any:

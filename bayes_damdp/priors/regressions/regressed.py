@@ -13,11 +13,12 @@ from numpyro.distributions import constraints
 from bayes_damdp.model import Observations
 from bayes_damdp.model.layout import Axis
 from bayes_damdp.priors.bins import Bins
-from bayes_damdp.priors.chains import Chains, persevere
+from bayes_damdp.priors.chains import Chains, retry_until_converged
 from bayes_damdp.priors.draw import Draw, Labelled
 from bayes_damdp.priors.models.likelihood import reward_log_likelihood
 from bayes_damdp.priors.models.program import by_nuts
 from bayes_damdp.priors.numerics import namespaces, while_loop
+from bayes_damdp.priors.protocol import Traits
 from bayes_damdp.priors.regressions.linear import Linear
 from bayes_damdp.priors.statistics import Statistics, pool
 
@@ -107,9 +108,11 @@ class LinearStates(_Regressed):
     chains: Chains | None = None
     means: Any = None
 
+    loop_approximation = "a Regression fills in any missing readings by expectation-maximisation"
+
     @property
-    def loop_approximation(self) -> str:
-        return "a Regression fills in any missing readings by expectation-maximisation"
+    def traits(self) -> Traits:
+        return Traits(loop_approximation=self.loop_approximation)
 
     def model(self, observations: Observations) -> jax.Array:
         (cell, reading), (mean, sd) = observations, self._scaled(*self.linear.model())
@@ -162,7 +165,7 @@ class LinearStates(_Regressed):
         centre, spread = guess.mean(), guess.noises.probabilities @ guess.moments(guess.variances)[1]
         root = guess.axes.T * spread**0.5
         data = self, statistics, centre, root
-        chains = persevere(lambda effort: jax.device_get(by_nuts(_Censored(), key, data, effort)))
+        chains = retry_until_converged(lambda effort: jax.device_get(by_nuts(_Censored(), key, data, effort)))
         draws = dict(chains.draws)
         draws["weights"] = centre + draws.pop("whitened") @ root.T
         means = np.zeros(len(statistics.count))

@@ -12,7 +12,7 @@ from bayes_damdp.model.layout import Axis
 from bayes_damdp.priors.bins import Bins
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.limits import check_size
-from bayes_damdp.priors.protocol import Prior
+from bayes_damdp.priors.protocol import Prior, Traits
 from bayes_damdp.priors.regressions.coefficients import NODES, Coefficients
 from bayes_damdp.priors.regressions.linear import Linear
 from bayes_damdp.priors.regressions.regressed import LinearRewards, LinearStates
@@ -67,8 +67,8 @@ class Regression(NamedTuple):
     names: Any = None
 
     @property
-    def shares(self) -> bool:
-        return True
+    def traits(self) -> Traits:
+        return Traits(learns="classes")
 
     def plain(self, classes: Sequence[TableClass]) -> "Regression":
         """Return the same prior on these classes, with arrays in place of functions."""
@@ -95,7 +95,7 @@ class Regression(NamedTuple):
                 tables[table.key] = values.reshape((*table.shape, *values.shape[1:]))
             return tables
 
-        tabulated = {name: tabulate(getattr(self, name), name) for name in ("features", "offset", "noise")}
+        tabulated = {name: tabulate(self._asdict()[name], name) for name in ("features", "offset", "noise")}
         return self._replace(**tabulated, names=names)
 
     def bind(self, block: Block) -> Prior:

@@ -14,6 +14,7 @@ from bayes_damdp.model import Observations, arrays
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.draw import Draw
 from bayes_damdp.priors.numerics import dirichlet_log_density, host_dirichlet, log_beta, namespaces
+from bayes_damdp.priors.protocol import Traits
 from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.priors.tables.dirichlet import dirichlet_rows
 from bayes_damdp.priors.tables.gamma import log_gamma
@@ -63,6 +64,10 @@ class Categorical(NamedTuple):
 
     values: Any
     concentration: Any = 1.0
+
+    @property
+    def traits(self) -> Traits:
+        return Traits("reward", "entry", values=self.values)
 
     def bind(self, block: Block) -> "Categorical":
         block.require("reward", self)

@@ -1,17 +1,25 @@
 """A prior around what a simulator or an older system says."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import TableClass, arrays
-from bayes_damdp.model.damdp import checked_table
+from bayes_damdp.model.damdp import Tables, checked_table
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.protocol import Prior
 from bayes_damdp.priors.tables.dirichlet import Dirichlet
 from bayes_damdp.priors.tables.normal import Normal, NormalInverseGamma
+
+
+@runtime_checkable
+class HasModel(Protocol):
+    """A problem with known tables."""
+
+    @property
+    def model(self) -> Tables: ...
 
 
 class Centred(NamedTuple):
@@ -40,8 +48,9 @@ class Centred(NamedTuple):
 
     def plain(self, classes: Sequence[TableClass]) -> "Centred":
         """Return the same prior with arrays in place of a model."""
-        model = getattr(self.table, "model", None)
-        return self if model is None else self._replace(table={**model.transitions, **model.rewards})
+        if not isinstance(self.table, HasModel):
+            return self
+        return self._replace(table={**self.table.model.transitions, **self.table.model.rewards})
 
     def bind(self, block: Block) -> Prior:
         given = self.plain(block.classes).table

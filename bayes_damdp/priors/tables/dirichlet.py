@@ -14,6 +14,7 @@ from bayes_damdp.model import Observations, arrays
 from bayes_damdp.priors.block import Block, concatenate
 from bayes_damdp.priors.draw import Draw
 from bayes_damdp.priors.numerics import dirichlet_log_density, host_dirichlet, log_beta
+from bayes_damdp.priors.protocol import Traits, together
 from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.priors.tables.gamma import log_gamma
 
@@ -35,9 +36,9 @@ class Dirichlet(NamedTuple):
     support: Any = None
 
     @property
-    def pooled(self) -> bool:
-        """Rows of every length are drawn together, which keeps compilation short."""
-        return True
+    def traits(self) -> Traits:
+        # Rows of every length are drawn together, which keeps compilation short.
+        return Traits("transition", "entry", together)
 
     def bind(self, block: Block) -> "Dirichlet":
         """Return the prior whose concentration is a matrix of rows for each number of next states."""

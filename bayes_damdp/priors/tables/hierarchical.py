@@ -12,22 +12,24 @@ import numpyro
 import numpyro.distributions as dist
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.keys import fast
+from bayes_damdp.keys import fast, generator
 from bayes_damdp.model import Observations, TableClass, arrays
 from bayes_damdp.model.layout import Axis
 from bayes_damdp.priors.block import Block, family
-from bayes_damdp.priors.chains import Chains, persevere
+from bayes_damdp.priors.chains import Chains, retry_until_converged
 from bayes_damdp.priors.draw import Draw, Labelled
 from bayes_damdp.priors.limits import check_size
 from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY, dirichlet_log_density, namespaces
-from bayes_damdp.priors.protocol import Prior
+from bayes_damdp.priors.protocol import Declaration, Prior, Traits, traits_of
 from bayes_damdp.priors.statistics import Statistics
+from bayes_damdp.priors.tables.centred import Centred
 from bayes_damdp.priors.tables.dirichlet import Dirichlet, dirichlet_rows, observe_transitions
 from bayes_damdp.priors.tables.gamma import log_gamma
 from bayes_damdp.priors.tables.normal import NormalInverseGamma
 from bayes_damdp.priors.tables.pooling import Pooling, approximate_pooling
 
 STRENGTHS = 10 ** (np.arange(-1, 13) / 3)
+LOOP_APPROXIMATION = "Hierarchical transitions are drawn from a closed-form approximation of their posterior"
 
 
 class Hierarchical(NamedTuple):
@@ -55,11 +57,11 @@ class Hierarchical(NamedTuple):
     strengths: Any = None
 
     @property
-    def per_node(self) -> bool:
-        return True
+    def traits(self) -> Traits:
+        return Traits(traits_of(self.base).kind, "nodes")
 
     def plain(self, classes: Sequence[TableClass]) -> "Hierarchical":
-        return self._replace(base=self.base.plain(classes)) if hasattr(self.base, "plain") else self
+        return self._replace(base=self.base.plain(classes)) if isinstance(self.base, Centred) else self
 
     def bind(self, block: Block) -> Prior:
         first, nodes = block.classes[0], len(block.classes)
@@ -68,7 +70,9 @@ class Hierarchical(NamedTuple):
         usual: Any = Dirichlet() if kind == "transition" else NormalInverseGamma()
         given = usual if self.base is None else self.base
         base: Any = (
-            given.bind(Block([shared])) if hasattr(given, "bind") and not isinstance(given, type) else None
+            given.bind(Block([shared]))
+            if isinstance(given, Declaration) and not isinstance(given, type)
+            else None
         )
         if not isinstance(base, type(usual)):
             raise InputError(
@@ -136,8 +140,10 @@ class ShrunkRows(_Shrunk):
     chains: Chains | None = None
 
     @property
-    def loop_approximation(self) -> str:
-        return "Hierarchical transitions are drawn from a closed-form approximation of their posterior"
+    def traits(self) -> Traits:
+        return Traits(loop_approximation=LOOP_APPROXIMATION)
+
+    loop_approximation = LOOP_APPROXIMATION
 
     def model(self, observations: Observations) -> jax.Array:
         strength, shared = self._declare_strength(), dirichlet_rows("class_table", self.concentration)
@@ -157,8 +163,8 @@ class ShrunkRows(_Shrunk):
 
     def refit(self, statistics: Statistics, key: jax.Array) -> Self:
         pooling = Pooling(self.concentration, self.strengths, statistics.count.reshape(self.counts.shape))
-        rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
-        chains = persevere(lambda effort: pooling.run(rng, effort))
+        rng = generator(key)
+        chains = retry_until_converged(lambda effort: pooling.run(rng, effort))
         level = chains.draws["strength level"].ravel()
         rows = chains.draws["class_table"].reshape(-1, *self.concentration.shape)
         sums = np.zeros(self.pooled_rows.shape)

@@ -14,6 +14,7 @@ from bayes_damdp.model import Observations
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.draw import Draw
 from bayes_damdp.priors.numerics import host_log_gamma
+from bayes_damdp.priors.protocol import Traits
 from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.priors.tables.gamma import log_gamma
 
@@ -46,6 +47,10 @@ class NormalInverseGamma(NamedTuple):
     strength: Any = 1.0
     shape: Any = 2.0
     scale: Any = None
+
+    @property
+    def traits(self) -> Traits:
+        return Traits("reward", "entry")
 
     def bind(self, block: Block) -> "NormalInverseGamma":
         block.require("reward", self)
@@ -124,6 +129,10 @@ class Normal(NamedTuple):
     noise: Any
     loc: Any = None
     scale: Any = None
+
+    @property
+    def traits(self) -> Traits:
+        return Traits("reward", "entry")
 
     def bind(self, block: Block) -> "Normal":
         block.require("reward", self)
