@@ -68,7 +68,9 @@ def with_history(dataset: "xr.Dataset", history: History) -> "xr.Dataset":
         variables = {name: ("logged_row", array) for name, array in parts.items() if array is not None}
     elif isinstance(seen, Steps):
         variables = {
-            name: (("logged_step", f"{name}_column"), array) for name, array in seen._asdict().items()
+            name: (("logged_step", f"{name}_column"), array)
+            for name, array in seen._asdict().items()
+            if array is not None
         }
     elif seen is not None:
         parts = seen._asdict()
