@@ -38,7 +38,6 @@ plugins:
             line_length: 100
             merge_init_into_class: true
             inherited_members: true
-            filters: ["!^_"]
 nav:
   - Home: index.md
   - Start: [quickstart.md, concepts.md]

@@ -12,9 +12,10 @@ import posixpath
 import re
 import site
 from concurrent.futures import ProcessPoolExecutor
-from inspect import ismodule
+from inspect import getmembers_static, isclass, ismodule
 from pathlib import Path
 from pkgutil import resolve_name
+from typing import Protocol
 
 from examples import EXAMPLE, ROOT, execute
 from mkdocs.structure.files import File
@@ -72,7 +73,26 @@ def _directives(path, markdown):
         names = [name for name in names if getattr(main, name, None) is not getattr(module, name)]
     linked = re.findall(rf"\[{re.escape(module.__name__)}\.(\w+)\]", markdown)
     names = dict.fromkeys([*linked, *names])  # those that the page introduces come first
-    return "\n\n".join(f"::: {module.__name__}.{name}" for name in names)
+    manual = "".join(page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
+    used = set(re.findall(r"(?<=[\w)\]]\.)\w+|(?<=`)\w+(?=\()", manual))
+    members = {name: _members(getattr(module, name), used) or "false" for name in names}
+    return "\n\n".join(
+        f"::: {module.__name__}.{name}\n    options: {{members: {members[name]}}}" for name in names
+    )
+
+
+def _members(thing, used):
+    """List a class's members that are for users: those that the manual uses, or that are documented in full.
+
+    The others are public only to the package's other modules. A protocol shows all of its own.
+    """
+    if not isclass(thing):
+        return []
+    return [
+        name
+        for name, member in getmembers_static(thing)
+        if name[0] != "_" and (name in used or Protocol in thing.__bases__ or "---" in (member.__doc__ or ""))
+    ]
 
 
 def _typeset(latex):
