@@ -8,7 +8,7 @@ from bayes_damdp.planning.compiled import (
     plans_exactly,
     random_policy,
 )
-from bayes_damdp.planning.finite.evaluation import evaluate
+from bayes_damdp.planning.finite.evaluation import evaluate, evaluate_many
 from bayes_damdp.planning.finite.policy import Policy, StochasticPolicy
 from bayes_damdp.planning.problem import Problem
 from bayes_damdp.planning.solution import Solution
@@ -23,6 +23,7 @@ __all__ = [
     "StochasticPolicy",
     "compiled_plan",
     "evaluate",
+    "evaluate_many",
     "first_plan",
     "plan",
     "plans_exactly",

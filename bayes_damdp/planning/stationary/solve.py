@@ -46,6 +46,19 @@ def plan(model: FactoredMDP, horizon: int | None, method: str, max_cells: int | 
     return Solution(TablePolicy(structure, horizon, choices), value, value, True, 0.0)
 
 
+def step_regrets(model: FactoredMDP) -> tuple[np.ndarray | None, float]:
+    """Return what each joint action loses in each joint state, and the best gain from the start.
+
+    Along a path, the losses have the expectation of the gain less the rewards, to within the bias span. With
+    too many states to list there are none, and the gain is that of the approximate planner.
+    """
+    structure = model.structure
+    if not fits(structure, AUTO_CELLS):
+        return None, simulate(model, approximate_policy(model, None, 0))
+    _, values, gain, _ = solve_gain(bellman(structure), model.vector, structure.joint_start)
+    return values.max(1, keepdims=True) - values, gain
+
+
 def approximate_policy(model: FactoredMDP, horizon: int | None, seed: int) -> FactoredPolicy:
     """Return the policy that fitted value iteration finds."""
     # The fit and `simulate` draw from different keys, so the value is not flattered.
