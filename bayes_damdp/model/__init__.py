@@ -1,21 +1,47 @@
-"""From a graph to layers, classes and stages, in NumPy."""
+"""What is known of a problem: one `Network`, built from a graph or from a factored MDP's scopes."""
 
-from bayes_damdp.model.damdp import DAMDP
-from bayes_damdp.model.episodes import Episode, Observations, Steps, observe
-from bayes_damdp.model.factored import FactoredStructure
-from bayes_damdp.model.factored_mdp import FactoredMDP
-from bayes_damdp.model.layout import Layout, TableClass
-from bayes_damdp.model.structure import Structure
+from bayes_damdp.model.arrays import Array
+from bayes_damdp.model.classes import MAX_AXES, MAX_TABLE_CELLS
+from bayes_damdp.model.episodes import Record, Rows, observe
+from bayes_damdp.model.factored import FactoredMDP, FactoredStructure, flat_structure
+from bayes_damdp.model.kinds import from_text
+from bayes_damdp.model.layout import Axis, ByClass, Layout, Range, TableClass
+from bayes_damdp.model.naming import own_key
+from bayes_damdp.model.network import Network
+from bayes_damdp.model.reachable import Reachable
+from bayes_damdp.model.records import Episode, Observations, Steps
+from bayes_damdp.model.structure import DAMDP, Structure
+from bayes_damdp.model.tables import Tables, checked_table
+from bayes_damdp.model.variables import Conditional, Kind, Parent, Variable
 
 __all__ = [
     "DAMDP",
+    "MAX_AXES",
+    "MAX_TABLE_CELLS",
+    "Array",
+    "Axis",
+    "ByClass",
+    "Conditional",
     "Episode",
     "FactoredMDP",
     "FactoredStructure",
+    "Kind",
     "Layout",
+    "Network",
     "Observations",
+    "Parent",
+    "Range",
+    "Reachable",
+    "Record",
+    "Rows",
     "Steps",
     "Structure",
     "TableClass",
+    "Tables",
+    "Variable",
+    "checked_table",
+    "flat_structure",
+    "from_text",
     "observe",
+    "own_key",
 ]

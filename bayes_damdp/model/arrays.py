@@ -1,15 +1,20 @@
 """Users' numbers as checked arrays."""
 
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from bayes_damdp.errors import InputError
 
+if TYPE_CHECKING:
+    import jax
+
+type Array = np.ndarray | jax.Array
+
 ROW_TOLERANCE = 1e-5
 
 
-def numbers(value: Any, where: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
+def numbers(value: object, where: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
     """Return a finite float64 copy of ``value``, of exactly ``shape`` if one is given."""
     try:
         array = np.array(value, dtype=float)
@@ -26,7 +31,9 @@ def numbers(value: Any, where: str, shape: tuple[int, ...] | None = None) -> np.
     return array
 
 
-def probabilities(value: Any, where: str, shape: tuple[int, ...], checked: Any = True) -> np.ndarray:
+def probabilities(
+    value: object, where: str, shape: tuple[int, ...], checked: np.ndarray | bool = True
+) -> np.ndarray:
     """Return rows that sum to 1. Rows outside ``checked`` can never be reached, so may be all zero."""
     table = numbers(value, where, shape)
     if (table < 0).any():
@@ -39,7 +46,7 @@ def probabilities(value: Any, where: str, shape: tuple[int, ...], checked: Any =
     return table / table.sum(-1, keepdims=True)
 
 
-def mask(value: Any, where: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
+def mask(value: object, where: str, shape: tuple[int, ...] | None = None) -> np.ndarray:
     """Return ``value`` as a Boolean array."""
     array = numbers(value, where, shape)
     if ((array != 0) & (array != 1)).any():
@@ -47,7 +54,7 @@ def mask(value: Any, where: str, shape: tuple[int, ...] | None = None) -> np.nda
     return array.astype(bool)
 
 
-def whole(value: Any, where: str, least: int = 0, most: int = 2**31 - 1) -> int:
+def whole(value: object, where: str, least: int = 0, most: int = 2**31 - 1) -> int:
     """Return ``value`` as an integer from ``least`` to ``most``."""
     number = float(numbers(value, where, ()))
     if not number.is_integer() or not least <= number <= most:

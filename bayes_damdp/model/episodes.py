@@ -1,56 +1,20 @@
-"""Episodes and steps, and the table cells that they visit."""
+"""Episodes as a list of visits, and what their terminal states imply."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.model.factored import FactoredStructure
+from bayes_damdp.model.network import Network
 from bayes_damdp.model.nodes import contradicts
+from bayes_damdp.model.records import Episode, Observations, Steps, moved, or_unknown, paid
 from bayes_damdp.model.structure import Structure
 from bayes_damdp.model.wiring import Addresses
 
 BLOCK = 2**15
 """Rows to work on at a time, so that what is computed on the way stays in the cache."""
-
-
-class Episode(NamedTuple):
-    """What each node saw, did and earned, along the last axis in the order of ``structure.nodes``.
-
-    States and actions are positions among the node's labels, or -1 where unknown; an unknown reward
-    is NaN. ``readings`` holds the numbers that states were binned from, NaN where there is none.
-    """
-
-    states: Any
-    actions: Any
-    rewards: Any
-    readings: Any = None
-
-
-class Steps(NamedTuple):
-    """Steps of a trajectory. The last axis of each array runs over the variables or the reward terms.
-
-    States and actions are positions among the labels, or -1 where unknown; an unknown reward is NaN.
-    ``following`` holds the states that the step led to.
-    """
-
-    states: Any
-    actions: Any
-    rewards: Any
-    following: Any
-
-
-class Observations(NamedTuple):
-    """Single observations: a cell of a model vector, and the reward or reading seen there.
-
-    A transition is a visit to the cell of its next state. ``cell`` is -1 for one that was dropped.
-    """
-
-    cell: Any
-    value: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -150,8 +114,10 @@ class Rows:
                 f"{rewards[row]:g}: leave the reward blank, or correct the payoff"
             )
 
-    def observe(self, structure: Structure) -> Observations:
-        """Return every row's reward observation, then every row's transition, as `observe` would."""
+    def observe(self, structure: Network) -> Observations:
+        """Return every row's reward observation, then every row's transition."""
+        if not isinstance(structure, Structure):
+            raise InputError("episodes on a graph are no observations of a factored MDP")
         return self._observations if structure == self.structure else self._observe(structure)
 
     @cached_property
@@ -164,41 +130,27 @@ class Rows:
         cells, found = np.full(count + 1, -1, np.int32), np.empty((2, count), np.int32)  # row -1 has no cell
         for at in blocks:
             node = self.node[at]
-            cells[at] = _cell(structure, states[at], actions[at], node)
-            found[0, at] = _paid(structure.reward_offsets.take(node), cells[at], rewards[at])
+            cells[at] = structure.cells(states[at], actions[at], node)
+            found[0, at] = paid(
+                or_unknown(cells[at] >= 0, cells[at] + structure.reward_offsets.take(node)), rewards[at]
+            )
         for at in blocks:
             # Transposed, so that each parent's column is contiguous.
             offset, parents, base, stride = (
                 part.T.take(self.node[at], -1) for part in structure.row_addresses
             )
             rows = Addresses(offset, self.find(parents, at).T, base.T, stride.T)
-            reached = _unless_ended(structure, states[at], self.node[at])
-            found[1, at] = _moved(rows.find_known(structure.wiring.codes, cells), reached)
+            reached = structure.reached(states[at], self.node[at])
+            found[1, at] = moved(rows.find_known(structure.wiring.codes, cells), reached)
         values = np.concat([rewards, np.broadcast_to(np.nan, count) if readings is None else readings])
         return Observations(found.ravel(), values)
 
 
-def observe(structure: Structure | FactoredStructure, episode: Any) -> Observations:
-    """Return every node's reward observation, then every node's transition, along the last axis.
+type Record = Episode | Rows | Steps
 
-    ``episode`` is an `Episode` or `Rows`; for a factored MDP, `Steps`. Works on NumPy and on JAX arrays.
-    An observation is dropped if anything that it needs is unknown, or if a terminal state fixes it.
-    """
-    if isinstance(episode, Rows):
-        return episode.observe(structure)  # type: ignore[arg-type]
-    xp = episode.states.__array_namespace__()
-    if isinstance(structure, FactoredStructure):
-        values = xp.concat([episode.states, episode.actions], axis=-1)
-        found = structure.addresses.find_known(xp.asarray(structure.codes), values)
-        cells, rows = xp.split(found, [len(structure.rewards)], axis=-1)
-        paid, moved, readings = _paid(0, cells, episode.rewards), _moved(rows, episode.following), None
-    else:
-        cells = _cell(structure, episode.states, episode.actions)
-        rows = structure.row_addresses.find_known(xp.asarray(structure.wiring.codes), cells)
-        paid = _paid(structure.reward_offsets, cells, episode.rewards)
-        moved, readings = _moved(rows, _unless_ended(structure, episode.states)), episode.readings
-    readings = xp.full(moved.shape, xp.nan, episode.rewards.dtype) if readings is None else readings
-    return Observations(xp.concat([paid, moved], axis=-1), xp.concat([episode.rewards, readings], axis=-1))
+
+def observe(structure: Network, episode: Record) -> Observations:
+    return structure.observe(episode)
 
 
 def completed(structure: Structure, episodes: Episode) -> Episode:
@@ -212,26 +164,3 @@ def completed(structure: Structure, episodes: Episode) -> Episode:
     stopped, rewards = endings.stopped(states), episodes.rewards
     rewards = np.where(stopped, endings.payoff(states).astype(rewards.dtype), rewards)
     return Episode(states, np.where(stopped, 0, episodes.actions), rewards, episodes.readings)
-
-
-def _cell(structure: Structure, states: Any, actions: Any, node: Any = slice(None)) -> Any:
-    if structure.endings:
-        states = _or_unknown(~structure.endings.stopped(states, node), states)
-    known, counts = (states >= 0) & (actions >= 0), structure.wiring.action_counts[node]
-    return states.__array_namespace__().where(known, states * counts + actions, -2 - states)
-
-
-def _unless_ended(structure: Structure, states: Any, node: Any = slice(None)) -> Any:
-    return _or_unknown(states != structure.endings.ended_state[node], states) if structure.endings else states
-
-
-def _paid(offsets: Any, cells: Any, rewards: Any) -> Any:
-    return _or_unknown((cells >= 0) & (rewards == rewards), offsets + cells)
-
-
-def _moved(rows: Any, states: Any) -> Any:
-    return _or_unknown((rows >= 0) & (states >= 0), rows + states)
-
-
-def _or_unknown(known: Any, values: Any) -> Any:
-    return values.__array_namespace__().where(known, values, -1)

@@ -1,40 +1,44 @@
-"""The known part of a factored MDP (Xu and Tewari, section 2.2): variables, scopes and classes."""
+"""The factored front end (Xu and Tewari, section 2.2): variables, scopes, classes, and their tables."""
 
 import math
-from collections.abc import Collection, Mapping, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Mapping, Sequence
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from bayes_damdp.errors import InputError, unknown
-from bayes_damdp.model.classes import Range, own_key
-from bayes_damdp.model.display import Described, Listing, Part, by_class, listed, shape
-from bayes_damdp.model.labels import (
-    Label,
-    Space,
-    by_name,
-    counted,
-    digest,
-    from_json,
-    space,
-    spell,
-    text,
-    to_json,
-)
-from bayes_damdp.model.layout import Layout
-from bayes_damdp.model.nodes import class_name
-from bayes_damdp.model.scopes import Need, Parent, check_names, find_classes, read_scope, read_signal
+from bayes_damdp.errors import InputError
+from bayes_damdp.model.arrays import Array
+from bayes_damdp.model.classes import MAX_TABLE_CELLS, Configurations
+from bayes_damdp.model.constraints import AtMost, Constraints, Legal
+from bayes_damdp.model.display import Listing, listed
+from bayes_damdp.model.labels import Label, Space, by_name, digest, from_json, space, spell, text, to_json
+from bayes_damdp.model.layout import Range
+from bayes_damdp.model.naming import class_name, own_key
+from bayes_damdp.model.network import Network, Share
+from bayes_damdp.model.reachable import Reachable, in_steps, support_of
+from bayes_damdp.model.records import Episode, Steps
+from bayes_damdp.model.scopes import check_names, check_size, read_scope, read_signal
 from bayes_damdp.model.stages import Decision, Factor, Stage, factor
+from bayes_damdp.model.tables import Given, Tables
+from bayes_damdp.model.variables import Conditional, Kind, Parent, Variable, read_bins
 from bayes_damdp.model.wiring import Addresses, addresses
 
 if TYPE_CHECKING:
-    from bayes_damdp.model.factored_mdp import FactoredMDP
+    from numpyro.distributions import Distribution
 
-_BY_NAME = ("states", "actions", "transitions", "rewards", "signals", "classes", "initial")
+_BY_NAME = ("states", "actions", "transitions", "rewards", "signals", "classes", "initial", "bins", "legal")
+_WIRING = ("states", "actions", "transitions", "rewards", "signals", "legal", "at_most")
 
 
-class FactoredStructure(Described):
+class Read(NamedTuple):
+    variable: int
+    code: np.ndarray
+    labels: Space
+
+
+class FactoredStructure(Network):
     """The known part of a system that never resets: its variables, and what each table depends on.
 
     Parameters
@@ -58,6 +62,15 @@ class FactoredStructure(Described):
         Class names for some state variables and reward terms, overriding ``share``.
     initial
         The label that each state variable starts with. By default, its first.
+    bins
+        For some state variables, the increasing edges between their labels, which turn a numeric reading
+        into one.
+    legal
+        For some action variables, ``(names, mask)``: the state variables that decide which labels it may
+        take, and a Boolean array over those and then its labels.
+    at_most
+        Budgets, each ``(limit, {action variable: labels})``: in one step, no more than ``limit`` of those
+        variables may take one of those labels.
 
     Attributes
     ----------
@@ -66,13 +79,15 @@ class FactoredStructure(Described):
     start
         The positions of the ``initial`` labels.
     transition_class, reward_class
-        The class key of each state variable and reward term.
+        The name of the class of each state variable and reward term.
     classes
-        Each class's axes and members, by key.
+        Each class's axes and members. Its name, its signature or a member finds it.
+    constraints
+        ``legal`` and ``at_most`` by position, for planners.
 
     Examples
     --------
-    >>> FactoredStructure(
+    >>> bd.FactoredStructure(
     ...     states={"a": 2, "b": 2},
     ...     actions={"fix": ["a", "b"]},
     ...     signals={"fix a": ("fix", [1, 0]), "fix b": ("fix", [0, 1])},
@@ -84,43 +99,34 @@ class FactoredStructure(Described):
     {'a': 'P(2|2,2,s2)', 'b': 'P(2|2,2,s2)'}
     """
 
+    unit = "step"
+
     def __init__(
         self,
-        states: Mapping[Label, Any],
-        actions: Mapping[Label, Any],
-        transitions: Mapping[Label, Sequence[Label]],
-        rewards: Mapping[Label, Sequence[Label]],
+        states: Mapping[Any, int | Sequence[Label]],
+        actions: Mapping[Any, int | Sequence[Label]],
+        transitions: Mapping[Any, Sequence[Label]],
+        rewards: Mapping[Any, Sequence[Label]],
         *,
-        share: Literal["spaces", "none"],
-        reward_range: Range | Mapping[str, Range],
-        signals: Mapping[Label, tuple[Label, Sequence[int]]] | None = None,
-        classes: Mapping[Label, str] | None = None,
-        initial: Mapping[Label, Label] | None = None,
+        share: Share,
+        reward_range: Range | Mapping[Any, Range],
+        signals: Mapping[Any, tuple[Label, Sequence[int]]] | None = None,
+        classes: Mapping[Any, str] | None = None,
+        initial: Mapping[Any, Label] | None = None,
+        bins: Mapping[Any, ArrayLike] | None = None,
+        legal: Legal | None = None,
+        at_most: AtMost | None = None,
     ) -> None:
-        if share not in ("spaces", "none"):
-            raise unknown("value", share, ["spaces", "none"], "share")
-        signals, classes = signals or {}, classes or {}
+        signals = signals or {}
         check_names(states=states, actions=actions, rewards=rewards, signals=signals)
-        self.share = share
-        self.states, self.actions = (
-            {name: space(values, f"the values of variable {name!r}") for name, values in group.items()}
-            for group in (states, actions)
+        self._declare(states, actions, bins or {}, initial or {})
+        self.constraints = Constraints(
+            self.state_variables, self.action_variables, legal or {}, at_most or ()
         )
-        self.variables = self.states | self.actions
-        self.sizes = tuple(map(len, self.variables.values()))
-        given = by_name(initial or {}, self.states, "state variable", "initial", every=False)
-        self.start = np.array(
-            [self.index(n, from_json(given[n])) if n in given else 0 for n in self.states], np.int32
-        )
-        self.initial = {
-            name: labels[at] for (name, labels), at in zip(self.states.items(), self.start, strict=True)
-        }
-        self._parents = {
-            text(name): Parent(at, np.arange(len(labels), dtype=np.int32), labels, spell(labels))
-            for at, (name, labels) in enumerate(self.variables.items())
-        }
+        self.legal, self.at_most = self.constraints.declared()
+        self._parents = {text(n): Parent(text(n), (one,), one.labels) for n, one in self._variables.items()}
         self.signals = {name: read_signal(name, signal, self._parents) for name, signal in signals.items()}
-        self._parents |= {text(name): parent for name, parent in self.signals.items()}
+        self._parents |= {parent.name: parent for parent in self.signals.values()}
         scopes = by_name(transitions, self.states, "state variable", "transitions")
         self.transitions = {name: read_scope(name, scope, self._parents) for name, scope in scopes.items()}
         self.rewards = {name: read_scope(name, scope, self._parents) for name, scope in rewards.items()}
@@ -129,26 +135,72 @@ class FactoredStructure(Described):
                 f"the scope of {name!r} is empty: a reward that depends on nothing changes no decision"
             )
         self._scopes = self.rewards | self.transitions
-        named = by_name(classes, self._scopes, "state variable or reward term", "classes", every=False)
-        self._named = {name: class_name(name, key) for name, key in named.items()}
-        needs = {
-            name: Need(self.parents(name), self.states.get(name)) for name in (*self.states, *self.rewards)
-        }
-        keys = {name: self._named.get(name) or need.key(name, share) for name, need in needs.items()}
-        self.transition_class = {name: keys[name] for name in self.states}
-        self.reward_class = {name: keys[name] for name in self.rewards}
-        self.layout = Layout(find_classes(needs, keys, reward_range))
-        self.classes = self.layout.classes
-        self.reward_range = {key: c.reward_range for key, c in self.classes.items() if c.reward_range}
+        named = by_name(classes or {}, self._scopes, "state variable or reward term", "classes", every=False)
+        self._named = {name: class_name(f"the class of {name!r}", given) for name, given in named.items()}
+        terms = [Variable(name, "reward", (), at, "reward term") for at, name in enumerate(self.rewards)]
+        conditionals = [self._conditional(child, share) for child in (*terms, *self.state_variables)]
+        check_size(conditionals)
+        super().__init__(conditionals, share, reward_range)
+
+    def _declare(
+        self,
+        states: Mapping[Label, object],
+        actions: Mapping[Label, object],
+        bins: Mapping[Label, ArrayLike],
+        initial: Mapping[Label, Label],
+    ) -> None:
+        """Read the variables and where they start."""
+        self.states, self.actions = (
+            {name: space(values, f"the values of variable {name!r}") for name, values in group.items()}
+            for group in (states, actions)
+        )
+        self.variables = self.states | self.actions
+        self.sizes = tuple(map(len, self.variables.values()))
+        given = by_name(bins, self.states, "state variable", "bins", every=False)
+        self.state_variables = tuple(
+            Variable(name, "state", labels, at, "variable", read_bins(given.get(name), labels, repr(name)))
+            for at, (name, labels) in enumerate(self.states.items())
+        )
+        self.action_variables = tuple(
+            Variable(name, "action", labels, at, "variable")
+            for at, (name, labels) in enumerate(self.actions.items())
+        )
+        self.bins = {one.name: one.bins for one in self.state_variables if one.bins is not None}
+        self._variables = {one.name: one for one in (*self.state_variables, *self.action_variables)}
+        first = by_name(initial, self.states, "state variable", "initial", every=False)
+        self.start = np.array(
+            [self.index(n, from_json(first[n])) if n in first else 0 for n in self.states], np.int32
+        )
+        self.initial = {one.name: one.labels[self.start[one.column]] for one in self.state_variables}
+
+    def _conditional(self, child: Variable, share: Share) -> Conditional:
+        parents = tuple(self._parents[text(name)] for name in self._scopes[child.name])
+        given = ",".join(spell(p.labels) if p.signal is None else f"s{len(p.labels)}" for p in parents)
+        form = f"R({given})" if child.role == "reward" else f"P({spell(child.labels)}|{given})"
+        derived = form if share == "spaces" else own_key(form[0], child.name)
+        return Conditional(child, parents, form, self._named.get(child.name) or derived)
+
+    def _configurations(self, members: Sequence[Conditional]) -> Configurations:
+        possible = np.zeros([len(parent.labels) for parent in members[0].parents], bool)
+        for member in members:
+            variables, rows = self._grid(member)
+            if (allowed := self.constraints.over(variables)) is None:
+                possible[...] = True
+                break
+            possible[*(np.broadcast_to(axis, allowed.shape)[allowed] for axis in rows)] = True
+        return Configurations([f"parent{slot}" for slot in range(possible.ndim)], possible)
+
+    def _grid(self, conditional: Conditional) -> tuple[list[Variable], list[np.ndarray]]:
+        """Return the variables that a conditional reads, and its row at each of their joint values."""
+        variables = sorted({parent.variables[0] for parent in conditional.parents}, key=self.number)
+        grid = np.indices([len(variable.labels) for variable in variables], sparse=True)
+        return variables, [p.code[grid[variables.index(p.variables[0])]] for p in conditional.parents]
 
     def __repr__(self) -> str:
         return (
             f"FactoredStructure({len(self.states)} state variables, {len(self.actions)} action variables, "
             f"{len(self.rewards)} reward terms, {len(self.classes)} classes)"
         )
-
-    def _contents(self) -> list[Part]:
-        return [self._outline(), by_class(self.classes.values(), shape=shape)]
 
     def _outline(self) -> Listing:
         roles = {"state": self.states, "action": self.actions, "reward": self.rewards}
@@ -159,16 +211,14 @@ class FactoredStructure(Described):
         )
         return Listing(["name", "role", "values", "depends on"], rows, sum(map(len, roles.values())))
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, FactoredStructure) and self.fingerprint == other.fingerprint
-
-    def __hash__(self) -> int:
-        return hash(self.fingerprint)
-
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the whole declaration, so that equal structures share compiled code."""
         return digest(self.to_json())
+
+    @cached_property
+    def wiring_fingerprint(self) -> str:
+        stored = self.to_json()
+        return digest(*map(stored.get, _WIRING))
 
     @property
     def state_shape(self) -> tuple[int, ...]:
@@ -187,7 +237,7 @@ class FactoredStructure(Described):
 
     @property
     def largest_scope(self) -> int:
-        """The most contexts that any table has: the paper's L."""
+        """The most rows that any table has: the paper's L."""
         return max(table.size // table.outcomes for table in self.classes.values())
 
     @property
@@ -196,29 +246,22 @@ class FactoredStructure(Described):
         low, high = np.sum([self.reward_range[key] for key in self.reward_class.values()], axis=0)
         return float(low), float(high)
 
-    def parents(self, name: Label) -> list[Parent]:
-        """Return the axes that a state variable's or a reward term's table is indexed by."""
-        return [self._parents[text(parent)] for parent in self._scopes[name]]
+    def number(self, variable: Variable) -> int:
+        """Return a variable's place among the states and then the actions."""
+        return variable.column + len(self.states) * (variable.role == "action")
+
+    def parents(self, name: Label) -> list[Read]:
+        return [Read(self.number(p.variables[0]), p.code, p.labels) for p in self.conditional(name).parents]
 
     def positions(self, given: Mapping[Label, Label], variables: Mapping[Label, Space]) -> np.ndarray:
-        """Return the position of the label given for each of ``variables``: `states` or `actions`."""
+        """Return the position of the label or reading given for each of `states` or of `actions`."""
         what = "state" if variables is self.states else "action"
-        labels = by_name(given, variables, f"{what} variable", f"the {what}s")
-        return np.array([self.index(name, label) for name, label in labels.items()], np.int32)
+        values = by_name(given, variables, f"{what} variable", f"the {what}s")
+        return np.array([self._variables[name].position(value) for name, value in values.items()], np.int32)
 
     def index(self, variable: Label, label: Label) -> int:
         """Return the position of one of a variable's labels."""
-        known = self._positions[variable]
-        if text(label) not in known:
-            raise unknown("value", label, known, f"variable {variable!r}")
-        return known[text(label)]
-
-    @cached_property
-    def _positions(self) -> dict[Label, dict[str, int]]:
-        return {
-            name: {text(label): at for at, label in enumerate(labels)}
-            for name, labels in self.variables.items()
-        }
+        return self._variables[variable].index(label)
 
     @cached_property
     def codes(self) -> np.ndarray:
@@ -227,89 +270,208 @@ class FactoredStructure(Described):
 
     @cached_property
     def addresses(self) -> Addresses:
-        """Where each reward term's cell lies in the model vector, and then each state variable's row."""
+        """Where each reward term's entry lies in the model vector, and then each state variable's row."""
         edges = np.cumsum([0, *(len(parent.code) for parent in self._parents.values())])
-        bases, keys = dict(zip(self._parents, edges, strict=False)), self.reward_class | self.transition_class
-        terms = []
-        for name, scope in self._scopes.items():
-            shape = self.classes[keys[name]].shape
+        bases, terms = dict(zip(self._parents, edges, strict=False)), []
+        for conditional in self.conditionals:
+            shape = self.layout[conditional.signature].shape
             terms.append(
                 [
-                    (self._parents[parent].variable, bases[parent], math.prod(shape[slot + 1 :]))
-                    for slot, parent in enumerate(map(text, scope))
+                    (self.number(parent.variables[0]), bases[parent.name], math.prod(shape[slot + 1 :]))
+                    for slot, parent in enumerate(conditional.parents)
                 ]
             )
-        return addresses([self.layout.offsets[key] for key in keys.values()], terms)
+        return addresses([self.layout.offsets[one.signature] for one in self.conditionals], terms)
 
-    def locate(self, states: Any, actions: Any) -> tuple[Any, Any]:
-        """Return the reward cells and the transition rows that NumPy or JAX states and actions read."""
+    def locate[A: Array](self, states: A, actions: Array) -> tuple[A, A]:
+        """Return the reward entries and the transition rows that NumPy or JAX states and actions read."""
         xp = states.__array_namespace__()
         found = self.addresses.find(xp.asarray(self.codes), xp.concat([states, actions], axis=-1))
         return found[..., : len(self.rewards)], found[..., len(self.rewards) :]
 
+    def _visited(self, record: Episode | Steps) -> tuple[Array, Array, Array]:
+        if not isinstance(record, Steps):
+            raise InputError("a factored MDP is observed in Steps, not in episodes")
+        xp = record.states.__array_namespace__()
+        values = xp.concat([record.states, record.actions], axis=-1)
+        found = self.addresses.find_known(xp.asarray(self.codes), values)
+        return found[..., : len(self.rewards)], found[..., len(self.rewards) :], record.following
+
+    def allowed(self, states: Array, actions: Array) -> Array:
+        return self.constraints.allowed(states, actions)
+
+    def _refusal(self, states: np.ndarray, actions: np.ndarray) -> str:
+        return self.constraints.refusal(states, actions)
+
+    def model(
+        self, vector: Array, distributions: "Mapping[str, Distribution] | None" = None
+    ) -> "FactoredMDP":
+        return FactoredMDP.from_vector(self, vector, distributions)
+
+    def reachable(self, vector: np.ndarray | None = None) -> Reachable:
+        return in_steps(self.start, self.layout, self.conditionals, support_of(self.layout, vector))
+
     @cached_property
     def stage(self) -> Stage:
-        """The stage that is repeated. Its variables are the next states, the states, then the actions."""
-        count = len(self.states)
-        decisions = tuple(Decision(count + at, None, {}) for at in range(count, len(self.sizes)))
+        """The stage that is repeated. Its variables are the next states, the states, then the actions.
+
+        The decisions' penalties hold ``legal``, and not ``at_most``.
+        """
+        count, paid = len(self.states), len(self.rewards)
+        penalties = {
+            at: factor([*(count + one for one in states), 2 * count + at], np.where(allowed, 0, -np.inf))
+            for states, at, allowed in self.constraints.masks
+        }
         return Stage(
-            decisions,
-            tuple(self._factor(name, key) for name, key in self.reward_class.items()),
-            {at: self._factor(name, key, at) for at, (name, key) in enumerate(self.transition_class.items())},
+            tuple(Decision(2 * count + at, penalties.get(at), {}) for at in range(len(self.actions))),
+            tuple(map(self._factor, self.conditionals[:paid])),
+            {at: self._factor(one, at) for at, one in enumerate(self.conditionals[paid:])},
         )
 
-    def _factor(self, name: Label, key: str, *child: int) -> Factor:
-        parents, count = self.parents(name), len(self.states)
-        variables = sorted({parent.variable for parent in parents})
-        grid = np.indices([self.sizes[variable] for variable in variables], sparse=True)
-        cells = self.layout.cells([key]).reshape(self.classes[key].shape)
-        read = cells[*(parent.code[grid[variables.index(parent.variable)]] for parent in parents)]
-        return factor([*(count + variable for variable in variables), *child], np.asarray(read))
+    def _factor(self, conditional: Conditional, *child: int) -> Factor:
+        variables, rows = self._grid(conditional)
+        entries = self.layout.cells([conditional.signature]).reshape(self.layout[conditional.signature].shape)
+        numbers = (len(self.states) + self.number(variable) for variable in variables)
+        return factor([*numbers, *child], np.asarray(entries[*rows]))
 
-    def unshare(self, keys: Collection[str]) -> "FactoredStructure":
-        """Return this structure with a table of their own for each member of the given classes."""
-        declared = self._declaration()
-        classes, ranges = dict(declared["classes"]), dict(self.reward_range)
-        for table in map(self.layout.__getitem__, keys):
-            ranges.pop(table.key, None)
-            classes |= {name: own_key(table.key, name) for name in table.members}
-            if table.reward_range:
-                ranges |= {classes[name]: table.reward_range for name in table.members}
-        declared.update(classes=classes, reward_range=ranges)
-        return FactoredStructure(**declared)
-
-    def restate(self, model: "FactoredMDP") -> np.ndarray:
-        """Return the vector of a model with the same scopes whose classes are the same or coarser."""
-        theirs = model.structure.transition_class | model.structure.reward_class
-        return model.vector[model.structure.layout.cells(theirs[c.members[0]] for c in self.classes.values())]
+    def _regrouped(self, signatures: Mapping[tuple[Kind, Label], str], ranges: Mapping[str, Range]) -> Self:
+        classes = self._named | {name: signature for (_, name), signature in signatures.items()}
+        declaration = self._declaration()
+        declaration.update(classes=classes, reward_range=ranges)
+        return type(self)(**declaration)
 
     def to_json(self) -> dict[str, Any]:
         """Return the declaration as plain values, with each mapping from names as a list of pairs."""
-        declared = self._declaration()
-        return declared | {part: to_json(tuple(declared[part].items())) for part in _BY_NAME}
+
+        def plain(value: object) -> object:
+            if isinstance(value, Mapping | tuple):
+                return [plain(part) for part in (value.items() if isinstance(value, Mapping) else value)]
+            return value.tolist() if isinstance(value, np.ndarray) else to_json(value)
+
+        return {
+            part: one if part == "reward_range" else plain(one) for part, one in self._declaration().items()
+        }
 
     @staticmethod
     def from_json(stored: Mapping[str, Any]) -> "FactoredStructure":
         """Undo `to_json`."""
-        parts: dict[str, Any] = {part: dict(from_json(stored[part])) for part in _BY_NAME}  # type: ignore[call-overload]
-        return FactoredStructure(**parts, share=stored["share"], reward_range=stored["reward_range"])
+        parts: dict[str, Any] = {"share": stored["share"], "reward_range": stored["reward_range"]}
+        parts["at_most"] = [(limit, _pairs(labels)) for limit, labels in stored.get("at_most", ())]
+        parts |= {part: _pairs(stored.get(part, ())) for part in _BY_NAME}
+        return FactoredStructure(**parts)
 
     def _declaration(self) -> dict[str, Any]:
-        def short(group: Mapping[Label, Space]) -> dict[Label, Any]:
+        def short(group: Mapping[Label, Space]) -> dict[Label, int | Space]:
             return {
-                name: len(v) if v == counted(len(v)) and spell(v) == str(len(v)) else v  # False equals 0
+                name: len(v) if v == tuple(range(len(v))) and spell(v) == str(len(v)) else v
                 for name, v in group.items()
             }
 
-        names = list(self.variables)
+        optional = {"bins": self.bins, "legal": self.legal, "at_most": self.at_most}
         return {
             "states": short(self.states),
             "actions": short(self.actions),
             "transitions": self.transitions,
             "rewards": self.rewards,
-            "signals": {name: (names[s.variable], (*s.code.tolist(),)) for name, s in self.signals.items()},
+            "signals": {name: (s.source, (*s.code.tolist(),)) for name, s in self.signals.items()},
             "classes": self._named,
             "initial": self.initial,
             "share": self.share,
-            "reward_range": self.reward_range,
-        }
+            "reward_range": self._ranges,
+        } | {part: given for part, given in optional.items() if given}
+
+
+def _pairs(stored: Sequence[Sequence[object]]) -> dict[Label, Any]:
+    return {from_json(name): from_json(value) for name, value in stored}
+
+
+class FactoredMDP(Tables[FactoredStructure]):
+    """A factored Markov decision process that never resets (Xu and Tewari, section 2.2).
+
+    Each state variable moves independently given its scope, and a step's reward is the sum of the terms.
+
+    Parameters
+    ----------
+    structure
+        The variables, scopes and classes.
+    transitions
+        A table per transition class, by its name or by a member, with an axis for each name in the scope
+        and then the next value.
+    rewards
+        Likewise per reward class, an array of means with an axis for each name in the scope, or a NumPyro
+        distribution with that batch shape.
+    reward_noise
+        The standard deviation of Normal noise on the rewards given as arrays.
+
+    Attributes
+    ----------
+    transitions, rewards
+        Read-only tables by class, which a member's name also finds; ``rewards`` holds means.
+    vector
+        All the tables, laid out by ``structure.layout``.
+
+    Examples
+    --------
+    >>> scopes = {"pump": ["pump", "fix"]}, {"output": ["pump"]}
+    >>> structure = bd.FactoredStructure(
+    ...     {"pump": 2}, {"fix": 2}, *scopes, share="none", reward_range=(0, 1)
+    ... )
+    >>> moves = [[[1, 0], [0, 1]], [[0.1, 0.9], [0, 1]]]
+    >>> bd.FactoredMDP(structure, {"pump": moves}, {"output": [0, 1]}).rewards["output"]
+    array([0., 1.])
+    """
+
+    def __init__(
+        self,
+        structure: FactoredStructure,
+        transitions: Given | None = None,
+        rewards: Given | None = None,
+        reward_noise: float = 0.0,
+    ) -> None:
+        if not isinstance(structure, FactoredStructure):
+            raise InputError(f"a FactoredMDP needs a FactoredStructure first, not {type(structure).__name__}")
+        super().__init__(structure, transitions, rewards, reward_noise)
+
+    def flat(self) -> "FactoredMDP":
+        """Return the ordinary MDP with the same mean rewards: see `flat_structure`."""
+        structure, flat = self.structure, flat_structure(self.structure)
+        states, actions = flat.sizes
+        paid, rows = structure.locate(*_joint(structure))
+        joint = np.ones((states, actions, 1))
+        for at, size in enumerate(structure.state_shape):
+            moves = self.vector[rows[..., at, None] + np.arange(size)]
+            joint = (joint[..., None] * moves[..., None, :]).reshape(states, actions, -1)
+        return FactoredMDP(flat, {"P": joint}, {"R": self.vector[paid].sum(-1)})
+
+
+@lru_cache(maxsize=16)
+def flat_structure(structure: FactoredStructure) -> FactoredStructure:
+    """Return the structure with one ``state``, one ``action`` and one summed ``reward``.
+
+    Joint values are numbered with the last variable varying fastest. The classes are ``P`` and ``R``.
+    """
+    states, actions = math.prod(structure.state_shape), math.prod(structure.action_shape)
+    if states * actions * (states + 1) > MAX_TABLE_CELLS:
+        raise InputError(
+            f"as a flat MDP this has {states:,} states and {actions:,} actions, so its transition table "
+            f"would pass the limit of {MAX_TABLE_CELLS:,} entries"
+        )
+    return FactoredStructure(
+        {"state": states},
+        {"action": actions},
+        {"state": ["state", "action"]},
+        {"reward": ["state", "action"]},
+        share="none",
+        reward_range=structure.step_range,
+        classes={"state": "P", "reward": "R"},
+        initial={"state": structure.joint_start},
+        legal={"action": (["state"], structure.allowed(*_joint(structure)))}
+        if structure.constraints
+        else None,
+    )
+
+
+def _joint(structure: FactoredStructure) -> list[np.ndarray]:
+    """Return the state variables and the action variables at each joint state and joint action."""
+    grid = np.indices(structure.sizes).reshape(len(structure.sizes), math.prod(structure.state_shape), -1)
+    return np.split(grid.transpose(1, 2, 0), [len(structure.states)], axis=-1)

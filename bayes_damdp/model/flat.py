@@ -9,11 +9,11 @@ import networkx as nx
 import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.model.classes import Range
-from bayes_damdp.model.damdp import DAMDP
 from bayes_damdp.model.labels import digest, text
+from bayes_damdp.model.layout import Range
 from bayes_damdp.model.reachable import Frontier
 from bayes_damdp.model.structure import Structure
+from bayes_damdp.model.tables import Tables
 
 MAX_FLAT_CELLS = 20_000_000
 
@@ -72,7 +72,7 @@ class FlatStructure(Structure):
         """For each node of ``source`` and each state, its actions with the legal ones first."""
         return [np.argsort(~node.legal, axis=1, kind="stable") for node in self.source.nodes.values()]
 
-    def restate(self, model: DAMDP) -> np.ndarray:
+    def restate(self, model: Tables[Structure]) -> np.ndarray:
         """Return the flat tables of a model on ``source``, to measure a flat posterior's error against."""
         wiring, vector = self.source.wiring, np.zeros(self.layout.size)
         values: dict[int, np.ndarray] = {}
@@ -101,7 +101,7 @@ class FlatStructure(Structure):
         return self.layout.completed(vector)
 
     def _declared(self, vector: np.ndarray, key: str) -> np.ndarray:
-        return self.layout.table(vector, key)[..., *map(slice, self.classes[key].declared_shape)]
+        return self.layout.table(vector, key)[tuple(map(slice, self.classes[key].declared_shape))]
 
     def _reward_range(self, layer: int) -> Range:
         """Return bounds on the layer's sum. A node may stop beside one that does not, so payoffs count."""

@@ -21,6 +21,8 @@ ENDED = "[ended]"
 
 def text(label: Label) -> str:
     """Return the text that identifies a label; ``1``, ``1.0`` and ``"1"`` have the same."""
+    if type(label) in (str, int):
+        return str(label)
     label = _plain(label)
     if isinstance(label, tuple):
         return f"({', '.join(map(text, label))})"

@@ -1,16 +1,21 @@
-"""Classes of tables, and the one flat vector that holds all their cells."""
+"""Classes of tables, and the one flat vector that holds all their entries."""
 
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_damdp.errors import unknown
+from bayes_damdp.model.arrays import Array
 from bayes_damdp.model.labels import Label, Space, declared, from_json, text, to_json
+from bayes_damdp.model.naming import own_key
+from bayes_damdp.model.variables import Kind
+
+type Range = tuple[float, float]
 
 
 class Axis(NamedTuple):
@@ -19,41 +24,71 @@ class Axis(NamedTuple):
     name: str
     labels: Space
 
+    @property
+    def values(self) -> np.ndarray:
+        """What a prior's function sees of each label: itself if all are numbers, or else its position."""
+        given = declared(self.labels)
+        if not all(isinstance(label, int | float) for label in given):
+            return np.arange(len(self.labels), dtype=np.int32)
+        whole = all(isinstance(label, int) and abs(label) < 2**31 for label in given)  # type: ignore[arg-type]
+        return np.array([*given, given[-1]][: len(self.labels)], np.int32 if whole else float)
 
-@dataclass(frozen=True, eq=False)
+
+@dataclass(eq=False)
 class TableClass:
-    """A table that several nodes share.
+    """A table that several nodes share. It has a row for each configuration of the parents.
 
     Attributes
     ----------
-    key
-        The class's name.
+    signature
+        The class's identity. It depends only on its definition, so it matches classes across graphs.
     kind
         A transition table ends in the next state's axis; a reward table holds mean rewards.
     members
         The nodes that read the table.
     possible
-        Which contexts can occur and are learned: every axis but a transition's last.
+        Which rows can occur and are learned: every axis but a transition's last.
     reward_range
         Bounds on a mean reward; None for a transition.
     bins
         The edges that turn a numeric reading into the next state, where all members have the same.
     fixed
-        Which contexts lie in or after a terminal state, and so are known; None if the members cannot end.
+        Which rows lie in or after a terminal state, and so are known; None if the members cannot end.
         A transition there leads to `ENDED`.
     payoffs
-        The rewards in those contexts, and NaN in the others.
+        The rewards in those rows, and NaN in the others.
+    name
+        What people call it, such as ``transition_tank``. A class without members goes by its signature.
+    real_names
+        The axes' names after the real parents, where there is one member.
     """
 
-    key: str
-    kind: Literal["transition", "reward"]
+    signature: str
+    kind: Kind
     axes: tuple[Axis, ...]
     members: tuple[Label, ...]
     possible: np.ndarray = field(repr=False)
-    reward_range: tuple[float, float] | None = None
+    reward_range: Range | None = None
     bins: np.ndarray | None = None
     fixed: np.ndarray | None = field(default=None, repr=False)
     payoffs: np.ndarray | None = field(default=None, repr=False)
+    name: str = ""
+    real_names: tuple[str, ...] = field(default=(), repr=False)
+
+    def __post_init__(self) -> None:
+        if not (self.name and self.members):
+            self.name = self.signature
+
+    @property
+    def key(self) -> str:
+        return self.signature
+
+    shown = key
+
+    @property
+    def dimensions(self) -> tuple[str, ...]:
+        """The axes' names for people: after the real parents where there is one member."""
+        return self.real_names[: len(self.axes)] or tuple(axis.name for axis in self.axes)
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -70,17 +105,17 @@ class TableClass:
 
     @property
     def outcomes(self) -> int:
-        """Cells in one context: the number of next states, or 1 for a reward."""
+        """Entries in one row: the number of next states, or 1 for a reward."""
         return self.shape[-1] if self.kind == "transition" else 1
 
     @property
     def support(self) -> np.ndarray:
-        """Which of the `outcomes` can follow a context that is learned: all but `ENDED`."""
+        """Which of the `outcomes` can follow a row that is learned: all but `ENDED`."""
         return np.arange(self.outcomes) < (self.declared_shape[-1] if self.kind == "transition" else 1)
 
     @property
     def possible_cells(self) -> np.ndarray:
-        """Which cells of the table are learned: those in the `support` of a `possible` context."""
+        """Which entries of the table are learned: those in the `support` of a `possible` row."""
         return np.logical_and.outer(self.possible, self.support).reshape(self.shape)
 
     @property
@@ -89,7 +124,7 @@ class TableClass:
         return self.kind == "reward" or self.bins is not None
 
     @property
-    def definition(self) -> tuple[Any, ...]:
+    def definition(self) -> tuple[Kind, list[list[str]]]:
         """What two classes must agree on for one's observations to count for the other."""
         return self.kind, [list(map(text, axis.labels)) for axis in self.axes]
 
@@ -99,13 +134,25 @@ class TableClass:
         possible = self.possible[tuple(map(slice, self.declared_shape[: np.ndim(self.possible)]))]
         return replace(self, axes=axes, possible=possible, fixed=None, payoffs=None)
 
-    def completed(self, tables: Any) -> Any:
+    def completed[A: Array](self, tables: A) -> A:
         """Return `Layout.completed` for this class's tables, which may have leading axes."""
         lead = tables.shape[: tables.ndim - len(self.shape)]
         return Layout([self]).completed(tables.reshape(*lead, self.size)).reshape(tables.shape)
 
+    def at(self, entry: Array) -> dict[str, Array]:
+        """Return the parents' `Axis.values` at entries of the table, by the names of the axes."""
+        xp, row, found = entry.__array_namespace__(), entry // self.outcomes, {}
+        for axis in reversed(self.axes[: self.possible.ndim]):
+            row, position = xp.divmod(row, len(axis.labels))
+            found[axis.name] = xp.asarray(axis.values)[position]
+        return dict(reversed(found.items()))
+
+    def grid(self) -> dict[str, Array]:
+        """Return `at` for every row."""
+        return self.at(np.arange(0, self.size, self.outcomes))
+
     def describe(self, cell: int) -> str:
-        """Return a cell's labels as text."""
+        """Return an entry's labels as text."""
         at = np.unravel_index(cell, self.shape)
         return ", ".join(f"{axis.name}={text(axis.labels[i])}" for axis, i in zip(self.axes, at, strict=True))
 
@@ -113,14 +160,15 @@ class TableClass:
         """Return the class without its members, as plain values."""
         axes = {axis.name: to_json(axis.labels) for axis in self.axes}
         bins = None if self.bins is None else self.bins.tolist()
-        return {"key": self.key, "kind": self.kind, "axes": axes, "range": self.reward_range, "bins": bins}
+        stored = {"key": self.signature, "kind": self.kind, "axes": axes}
+        return stored | {"range": self.reward_range, "bins": bins}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "TableClass":
         """Undo `to_json`."""
         axes = tuple(Axis(name, tuple(map(from_json, labels))) for name, labels in stored["axes"].items())
-        contexts = axes[:-1] if stored["kind"] == "transition" else axes
-        possible = np.zeros([len(axis.labels) for axis in contexts], bool)
+        parents = axes[:-1] if stored["kind"] == "transition" else axes
+        possible = np.zeros([len(axis.labels) for axis in parents], bool)
         bins = None if stored["bins"] is None else np.array(stored["bins"], float)
         return cls(
             stored["key"], stored["kind"], axes, (), possible, stored["range"] and (*stored["range"],), bins
@@ -128,40 +176,68 @@ class TableClass:
 
 
 class Layout:
-    """Where each class's cells lie in a flat vector.
+    """Where each class's entries lie in a flat vector.
 
     Models, counts and draws are all such vectors, so compiled code does not grow with the number of
-    classes. The ``measured`` cells come first: only they need a mean and a spread beside their count.
+    classes. The ``measured`` entries come first: only they need a mean and a spread beside their count.
+    ``classes`` and ``offsets`` are keyed by signature, and the methods also take a class's name.
     """
 
     def __init__(self, classes: Iterable[TableClass]) -> None:
-        ordered = sorted(classes, key=lambda table: (table.kind != "reward", not table.measured, table.key))
-        self.classes = {table.key: table for table in ordered}
+        ordered = sorted(classes, key=lambda c: (c.kind != "reward", not c.measured, c.signature))
+        self.classes = {table.signature: table for table in ordered}
         self.edges = np.cumsum([0, *(table.size for table in ordered)])
         self.offsets = dict(zip(self.classes, self.edges.tolist(), strict=False))
         self.size = int(self.edges[-1])
         self.measured = sum(table.size for table in ordered if table.measured)
         self.rewards = sum(table.size for table in ordered if table.kind == "reward")
 
-    def __getitem__(self, key: str) -> TableClass:
-        if key not in self.classes:
-            raise unknown("class", key, self.classes)
-        return self.classes[key]
+    def __getitem__(self, name: str) -> TableClass:
+        return self.classes.get(name) or self.find(name)
 
-    def span(self, key: str) -> slice:
+    @cached_property
+    def _named(self) -> dict[str, TableClass]:
+        return self.classes | {table.name: table for table in self.classes.values() if table.members}
+
+    @cached_property
+    def _by_member(self) -> dict[str, list[TableClass]]:
+        tables: dict[str, list[TableClass]] = {}
+        for table in reversed(self.classes.values()):  # transitions first
+            for member in table.members:
+                for name in text(member), own_key("R" if table.kind == "reward" else "P", member):
+                    tables.setdefault(name, []).append(table)
+        return tables
+
+    def matches(self, name: Label, kind: Kind | None = None) -> list[TableClass]:
+        """Return the class with this name or signature; else those of a member, ``P@node`` or ``R@node``."""
+        if (named := self._named.get(text(name))) and kind in (None, named.kind):
+            return [named]
+        return [table for table in self._by_member.get(text(name), ()) if kind in (None, table.kind)]
+
+    def find(self, name: Label, kind: Kind | None = None, where: str = "") -> TableClass:
+        """Return the first class that `matches`."""
+        if found := self.matches(name, kind):
+            return found[0]
+        tables = [table for table in self.classes.values() if kind in (None, table.kind)]
+        known = [*(table.name for table in tables), *(text(one) for c in tables for one in c.members)]
+        known += [table.signature for table in tables if not text(name).isidentifier()]
+        raise unknown(f"{kind or ''} class or member".strip(), name, dict.fromkeys(known), where)
+
+    def span(self, name: str) -> slice:
         """Return where one class lies."""
-        return slice(self.offsets[key], self.offsets[key] + self.classes[key].size)
+        table = self[name]
+        return slice(start := self.offsets[table.signature], start + table.size)
 
-    def cells(self, keys: Iterable[str]) -> np.ndarray:
-        """Return the positions of these classes' cells, class after class."""
-        spans = map(self.span, keys)
+    def cells(self, names: Iterable[str]) -> np.ndarray:
+        """Return the positions of these classes' entries, class after class."""
+        spans = map(self.span, names)
         return np.concatenate([np.arange(span.start, span.stop, dtype=np.int32) for span in spans])
 
-    def table(self, vector: Any, key: str) -> Any:
+    def table[A: Array](self, vector: A, name: str) -> A:
         """Return one class's table from vectors along the last axis."""
-        return vector[..., self.span(key)].reshape(*vector.shape[:-1], *self.classes[key].shape)
+        return vector[..., self.span(name)].reshape(*vector.shape[:-1], *self[name].shape)
 
-    def completed(self, vector: Any) -> Any:
+    def completed[A: Array](self, vector: A) -> A:
         """Return vectors, along the last axis, with what terminal states fix laid over them.
 
         Rewards get their payoffs, fixed rows lead to `ENDED`, and other rows are conditioned on not doing
@@ -185,7 +261,7 @@ class Layout:
 
     @cached_property
     def fixed(self) -> np.ndarray:
-        """Which cells terminal states fix."""
+        """Which entries terminal states fix."""
         cells = np.zeros(self.size, bool)
         for key, table in self.classes.items():
             if table.fixed is not None:
@@ -194,7 +270,7 @@ class Layout:
 
     @cached_property
     def _runs(self) -> list[tuple[slice, np.ndarray | None, np.ndarray | None]]:
-        """The span, fixed contexts and payoffs of each run of classes that `completed` treats alike."""
+        """The span, fixed rows and payoffs of each run of classes that `completed` treats alike."""
 
         def joined(parts: list[np.ndarray | None]) -> np.ndarray | None:
             return None if parts[0] is None else np.concatenate(parts, axis=None)  # type: ignore[arg-type]
@@ -202,15 +278,47 @@ class Layout:
         runs = []
         for _, run in groupby(self.classes.values(), lambda c: c.fixed is None or (c.kind, c.outcomes)):
             tables = list(run)
-            span = slice(self.offsets[tables[0].key], self.span(tables[-1].key).stop)
+            span = slice(self.offsets[tables[0].signature], self.span(tables[-1].signature).stop)
             runs.append((span, joined([c.fixed for c in tables]), joined([c.payoffs for c in tables])))
         return runs
 
     def owners(self) -> np.ndarray:
-        """Return each cell's class, as a position in ``classes``."""
+        """Return each entry's class, as a position in ``classes``."""
         return np.repeat(np.arange(len(self.classes), dtype=np.int32), np.diff(self.edges))
 
     def locate(self, cell: int) -> tuple[TableClass, int]:
-        """Return a cell's class and its position in that class's table."""
+        """Return an entry's class and its position in that class's table."""
         table = list(self.classes.values())[np.searchsorted(self.edges, cell, side="right") - 1]
-        return table, cell - self.offsets[table.key]
+        return table, cell - self.offsets[table.signature]
+
+
+class ByClass[Value](dict[str, Value]):
+    """A dict by the names of classes. A signature or a member's name also finds its class's entry."""
+
+    def __init__(self, layout: Layout, entries: Mapping[str, Value]) -> None:
+        super().__init__({layout[name].shown: value for name, value in entries.items()})
+        self._layout = layout
+
+    def _name(self, name: Label) -> str | None:
+        found = (
+            table for kind in (None, "reward", "transition") for table in self._layout.matches(name, kind)
+        )
+        return next((table.shown for table in found if dict.__contains__(self, table.shown)), None)
+
+    def __missing__(self, name: Label) -> Value:
+        if (found := self._name(name)) is None:
+            raise KeyError(name)
+        return self[found]
+
+    def __contains__(self, name: object) -> bool:
+        return super().__contains__(name) or self._name(name) is not None
+
+    def get(self, name: Label, default: Any = None) -> Any:
+        return self[name] if name in self else default  # type: ignore[index]  # noqa: SIM401
+
+    @staticmethod
+    def portable[Entry](given: Mapping[Any, Entry]) -> Mapping[Label, Entry]:
+        """Return a `ByClass` by signature, which means the same on another graph; other mappings as given."""
+        if not isinstance(given, ByClass):
+            return given
+        return {given._layout[name].signature: value for name, value in given.items()}

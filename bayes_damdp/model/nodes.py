@@ -9,29 +9,20 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.errors import InputError
 from bayes_damdp.model import arrays
-from bayes_damdp.model.labels import (
-    ENDED,
-    Label,
-    Space,
-    by_name,
-    is_number,
-    natural_order,
-    space,
-    spell,
-    text,
-)
+from bayes_damdp.model.arrays import Array
+from bayes_damdp.model.classes import MAX_AXES, MAX_TABLE_CELLS
+from bayes_damdp.model.labels import ENDED, Label, Space, by_name, natural_order, space, spell, text
+from bayes_damdp.model.naming import class_name
+from bayes_damdp.model.variables import Variable, read_bins
 
 MAX_NODES = 1_000_000
 MAX_EDGES = 2_000_000
 """The most that a file may state."""
-MAX_TABLE_CELLS = 100_000_000
-MAX_AXES = 64
-"""The most that a NumPy array can have."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Link:
     """An edge, as its child sees it.
 
@@ -46,7 +37,7 @@ class Link:
     spelling: str
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Node:
     """One node's declaration. Its cell number is ``state * len(actions) + action``.
 
@@ -56,10 +47,9 @@ class Node:
     """
 
     name: Label
-    states: Space
-    actions: Space
+    state: Variable
+    action: Variable
     legal: np.ndarray
-    bins: np.ndarray | None
     transition_class: str | None
     reward_class: str | None
     spelling: tuple[str, str]
@@ -69,9 +59,21 @@ class Node:
     declared: Space
 
     @property
+    def states(self) -> Space:
+        return self.state.labels
+
+    @property
+    def actions(self) -> Space:
+        return self.action.labels
+
+    @property
+    def bins(self) -> np.ndarray | None:
+        return self.state.bins
+
+    @property
     def can_end(self) -> bool:
         """Whether it or an ancestor has a terminal state."""
-        return self.states[-1] == ENDED
+        return self.state.labels is not self.declared
 
     @cached_property
     def payoffs(self) -> np.ndarray:
@@ -85,41 +87,31 @@ class Node:
         """Which states nothing follows."""
         return ~np.isnan(self.payoffs)
 
-    @cached_property
-    def _positions(self) -> dict[str, dict[str, int]]:
-        spaces = {"state": self.states, "action": self.actions}
-        return {role: {text(label): at for at, label in enumerate(spaces[role])} for role in spaces}
+    def index(self, role: str, label: Label) -> int:
+        return (self.state if role == "state" else self.action).index(label)
 
-    def state_index(self, reading: Any) -> int:
-        """Return the position of a state's label or, where the node has bins, of a number's bin."""
-        if text(reading) == ENDED:
-            raise InputError(f"node {self.name!r} has not ended: no terminal state came before it")
-        if self.bins is None or (number := self.reading(reading)) is None:
-            return self.index("state", reading)
-        return int(np.searchsorted(self.bins, number, side="right"))
+    def state_index(self, reading: Label) -> int:
+        return self.state.position(reading)
 
-    def label_index(self, state: Any) -> int:
-        """Return the position of a state's label. A reading will do only where no label is a number."""
-        if self.bins is None or text(state) == ENDED or any(map(is_number, self.states)):
-            return self.index("state", state)
-        return self.state_index(state)
+    def label_index(self, state: Label) -> int:
+        return self.state.label_position(state)
 
-    def reading(self, state: Any) -> float | None:
-        """Return the number that was given as the state of a node with bins, or None for a label."""
-        if self.bins is None or isinstance(state, str | tuple):
-            return None
-        return float(arrays.numbers(state, f"the reading of node {self.name!r}", ()))
+    def reading(self, state: Label) -> float | None:
+        return self.state.reading(state)
 
     def action_index(self, state: int, label: Label) -> int:
         """Return the position of an action, which must be legal in the state at position ``state``."""
-        action = self.index("action", label)
-        if not self.legal[state, action]:
-            allowed = [text(self.actions[at]) for at in np.flatnonzero(self.legal[state])]
-            raise InputError(
-                f"node {self.name!r}: action {label!r} is illegal in state {self.states[state]!r}, "
-                f"which allows {', '.join(allowed[:8])}{', ...' if len(allowed) > 8 else ''}"
-            )
+        if not self.legal[state, action := self.action.index(label)]:
+            raise InputError(self.refusal(state, action))
         return action
+
+    def refusal(self, state: int, action: int) -> str:
+        """Say that an action is illegal in a state."""
+        allowed = [text(self.actions[at]) for at in np.flatnonzero(self.legal[state])]
+        return (
+            f"node {self.name!r}: action {self.actions[action]!r} is illegal in state "
+            f"{self.states[state]!r}, which allows {', '.join(allowed[:8])}{', ...' * (len(allowed) > 8)}"
+        )
 
     def check_payoff(self, state: int, told: float) -> None:
         """Refuse a reward, unless it is NaN, that is not the payoff of the state at this position."""
@@ -129,38 +121,31 @@ class Node:
                 f"not {told:g}: leave the reward out, or correct the payoff"
             )
 
-    def index(self, role: str, label: Label) -> int:
-        """Return the position of a label among the node's states or actions."""
-        positions = self._positions[role]
-        if text(label) not in positions:
-            raise unknown(role, label, positions, f"node {self.name!r}")
-        return positions[text(label)]
 
-
-def contradicts(reward: Any, payoff: Any) -> Any:
+def contradicts(reward: Array | float, payoff: np.ndarray | float) -> np.ndarray:
     """Return whether a reward and a payoff are both known, and differ by more than float32 rounds."""
-    return np.abs(reward - payoff) > 1e-6 * np.abs(payoff)
+    return np.asarray(np.abs(reward - payoff) > 1e-6 * np.abs(payoff))
 
 
-def read_nodes(graph: nx.DiGraph) -> tuple[Node, ...]:
+def read_nodes(graph: nx.DiGraph) -> dict[Label, Node]:
     """Return the graph's nodes, by layer and then by name."""
-    order = topological_order(graph)
-    nodes: dict[Label, Node] = {}
+    order, layers = topological_order(graph), dict[Label, int]()
+    attributes, edges = dict(graph.nodes(data=True)), dict(graph.pred.items())
     for name in order:
-        attributes = graph.nodes[name]
-        links = _links(name, graph.pred[name], nodes)
-        if (axes := 1 + sum(1 if link.signal is not None else 2 for link in links)) > MAX_AXES:
+        layers[name] = max([layers[parent] + 1 for parent in edges[name]], default=0)
+        if (layer := attributes[name].get("layer")) is not None:
+            layers[name] = arrays.whole(layer, f"the layer of node {name!r}", layers[name], MAX_NODES)
+    nodes: dict[Label, Node] = {}
+    for column, name in enumerate(sorted(layers, key=lambda name: (layers[name], natural_order(name)))):
+        links = _links(name, edges[name], nodes)
+        if (axes := 1 + sum([1 if link.signal is not None else 2 for link in links])) > MAX_AXES:
             raise InputError(
                 f"node {name!r} has too many parents: its table needs {axes} axes, and the limit is "
                 f"{MAX_AXES}. A parent takes two, or one if its edge has a 'signal'"
             )
-        earliest = max((nodes[link.parent].layer + 1 for link in links), default=0)
-        layer = earliest
-        if attributes.get("layer") is not None:
-            layer = arrays.whole(attributes["layer"], f"the layer of node {name!r}", earliest, MAX_NODES)
         follows_end = any(nodes[link.parent].can_end for link in links)
-        nodes[name] = _node(name, attributes, layer, links, follows_end)
-    return tuple(sorted(nodes.values(), key=lambda node: (node.layer, natural_order(node.name))))
+        nodes[name] = _node(name, attributes[name], column, layers[name], links, follows_end)
+    return nodes
 
 
 def topological_order(graph: nx.DiGraph) -> list[Label]:
@@ -182,7 +167,12 @@ def topological_order(graph: nx.DiGraph) -> list[Label]:
 
 
 def _node(
-    name: Label, attributes: Mapping[str, Any], layer: int, links: tuple[Link, ...], follows_end: bool
+    name: Label,
+    attributes: Mapping[str, Any],
+    column: int,
+    layer: int,
+    links: tuple[Link, ...],
+    follows_end: bool,
 ) -> Node:
     for required in ("states", "actions"):
         if attributes.get(required) is None:
@@ -198,24 +188,25 @@ def _node(
         legal[[state in terminal for state in states]] = True
         if not legal.any(1).all():
             raise InputError(f"node {name!r} has no legal action in state {states[legal.any(1).argmin()]!r}")
-    bins = None
-    if attributes.get("bins") is not None:
-        where = f"the bins of node {name!r} (the edges between its {len(states)} states)"
-        bins = arrays.numbers(attributes["bins"], where, (len(states) - 1,))
-        if (np.diff(bins) <= 0).any():
-            raise InputError(f"{where} must increase")
-    transition, reward = (class_name(name, attributes.get(k)) for k in ("transition_class", "reward_class"))
+    owner = f"node {name!r}"
+    bins = read_bins(attributes.get("bins"), states, owner)
+    classes = (
+        class_name(owner, attributes.get("transition_class")),
+        class_name(owner, attributes.get("reward_class")),
+    )
     spelling = spell(states), spell(actions)
     declared = states
     if terminal or follows_end:
         spelling = f"{spelling[0]}!{spell(tuple(terminal))}", spelling[1]
         states, legal = (*states, ENDED), np.pad(legal, ((0, 1), (0, 0)), constant_values=True)
-    return Node(
-        name, states, actions, legal, bins, transition, reward, spelling, layer, links, terminal, declared
+    variables = (
+        Variable(name, "state", states, column, "node", bins),
+        Variable(name, "action", actions, column, "node"),
     )
+    return Node(name, *variables, legal, *classes, spelling, layer, links, terminal, declared)
 
 
-def _terminal(name: Label, given: Any, states: Space) -> dict[Label, float]:
+def _terminal(name: Label, given: object, states: Space) -> dict[Label, float]:
     if given is None:
         return {}
     if not isinstance(given, Mapping):
@@ -234,16 +225,7 @@ def _all_legal(shape: tuple[int, int]) -> np.ndarray:
     return np.broadcast_to(True, shape)
 
 
-def class_name(node: Label, value: Any) -> str | None:
-    if value is None:
-        return None
-    name = text(value)
-    if "/" in name or name.strip() in ("", ".", ".."):
-        raise InputError(f"node {node!r}: {name!r} cannot name a class, which needs text without '/'")
-    return name
-
-
-def default_order(link: Link) -> tuple[Any, ...]:
+def default_order(link: Link) -> tuple[object, ...]:
     """Return the key that orders a node's parents where no ``slot`` does."""
     return link.kind, link.spelling, natural_order(link.parent)
 

@@ -1,15 +1,17 @@
-"""Which states and table cells any policy can reach."""
+"""Which states and table entries any policy can reach."""
 
 import math
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
+from bayes_damdp.model.layout import Layout
 from bayes_damdp.model.stages import Scope
-from bayes_damdp.model.structure import Structure
+from bayes_damdp.model.variables import Conditional
+from bayes_damdp.model.wiring import Wiring
 
 MAX_JOINT_STATES = 1_000_000
 
@@ -27,10 +29,10 @@ class Reachable(NamedTuple):
     Attributes
     ----------
     cells
-        For each cell of the model vector, whether its context can occur.
+        For each entry of the model vector, whether its row can occur.
     exact
-        False if there were too many joint states to list. ``cells`` then treats a node's parents as
-        independent, which can only add contexts.
+        False if joint states were not listed. ``cells`` then treats a child's parents as independent,
+        which can only add rows.
     frontiers
         Returns the reachable joint states of each layer that has nodes, or None if there are too many.
     """
@@ -44,29 +46,63 @@ class _TooMany(Exception):
     pass
 
 
-def reachable(structure: Structure, vector: np.ndarray | None = None) -> Reachable:
-    """Return what can occur in the model ``vector``, or in any model on the structure if None."""
-    layout = structure.layout
-    support = (layout.completed(np.ones(layout.size, np.float32)) if vector is None else vector) > 0
+def reachable(structure, vector=None):  # type: ignore[no-untyped-def]
+    return structure.reachable(vector)
+
+
+def support_of(layout: Layout, vector: np.ndarray | None) -> np.ndarray:
+    """Return which entries of a model vector are positive, or can be in some model."""
+    return (layout.completed(np.ones(layout.size, np.float32)) if vector is None else vector) > 0
+
+
+def on_graph(
+    wiring: Wiring, layout: Layout, conditionals: Sequence[Conditional], support: np.ndarray
+) -> Reachable:
+    """Return what can occur in an episode, given the `support_of` a model."""
 
     @cache
     def listed() -> tuple[np.ndarray | None, tuple[Frontier, ...] | None]:
         try:
-            return _jointly(structure, support)
+            return _jointly(wiring, layout, conditionals, support)
         except _TooMany:
             return None, None
 
     # With one parent at most there is nothing to be dependent, and listing would only cost time.
-    forest = all(len(parents) < 2 for parents in structure.parents.values())
+    forest = all(len(node.links) < 2 for node in wiring.nodes)
     cells = None if forest else listed()[0]
     exact = forest or cells is not None
-    return Reachable(
-        _node_by_node(structure, support) if cells is None else cells, exact, lambda: listed()[1]
-    )
+    cells = _node_by_node(wiring, layout, conditionals, support) if cells is None else cells
+    return Reachable(cells, exact, lambda: listed()[1])
 
 
-def _jointly(structure: Structure, support: np.ndarray) -> tuple[np.ndarray, tuple[Frontier, ...]]:
-    wiring = structure.wiring
+def in_steps(
+    start: np.ndarray, layout: Layout, conditionals: Sequence[Conditional], support: np.ndarray
+) -> Reachable:
+    """Return what can occur in a factored MDP, following the values of each state variable on its own."""
+    moving = [one for one in conditionals if one.kind == "transition"]
+    values = [np.arange(len(one.child.labels)) == first for one, first in zip(moving, start, strict=True)]
+
+    def rows(conditional: Conditional) -> np.ndarray:
+        found = np.array(True)
+        for parent in conditional.parents:
+            (source,) = parent.variables
+            sent = parent.code[values[source.column]] if source.role == "state" else parent.code
+            found = np.logical_and.outer(found, np.bincount(sent, minlength=len(parent.labels)) > 0)
+        return found & layout[conditional.signature].possible
+
+    known = 0
+    while known < (known := sum(int(seen.sum()) for seen in values)):
+        for one, seen in zip(moving, values, strict=True):
+            seen |= layout.table(support, one.signature)[rows(one)].any(0)
+    cells = np.zeros_like(support)
+    for one in conditionals:
+        layout.table(cells, one.signature)[rows(one)] = True
+    return Reachable(cells, len(moving) == 1)
+
+
+def _jointly(
+    wiring: Wiring, layout: Layout, conditionals: Sequence[Conditional], support: np.ndarray
+) -> tuple[np.ndarray, tuple[Frontier, ...]]:
     readers = Counter(variable for read in wiring.inputs.values() for variable in read.variables)
     cells, frontiers = np.zeros_like(support), []
     columns: dict[int, np.ndarray] = {}
@@ -81,7 +117,7 @@ def _jointly(structure: Structure, support: np.ndarray) -> tuple[np.ndarray, tup
                 )
                 readers.subtract(read.variables)
             _check(len(row) * len(node.states))
-            table = structure.layout.span(structure.transition_class[node.name])
+            table = layout.span(conditionals[len(wiring.nodes) + at].signature)
             cells[table].reshape(-1, len(node.states))[row] = True
             source, state = np.nonzero(support[table].reshape(-1, len(node.states))[row])
             columns = {v: column[source] for v, column in columns.items() if readers[v] or v in states}
@@ -95,7 +131,7 @@ def _jointly(structure: Structure, support: np.ndarray) -> tuple[np.ndarray, tup
             _check(_height(columns) * len(node.actions))
             source, action = np.nonzero(node.legal[columns[own]])
             cell = columns[own][source] * len(node.actions) + action
-            cells[structure.reward_offsets[at] + cell] = True
+            cells[layout.offsets[conditionals[at].signature] + cell] = True
             columns = {v: column[source] for v, column in columns.items() if v != own or readers[v]}
             columns |= {v: wiring.values(v)[cell] for v in (decision.action, *decision.signals) if readers[v]}
             columns = _distinct(columns, wiring.sizes)
@@ -122,9 +158,11 @@ def _distinct(columns: dict[int, np.ndarray], sizes: list[int]) -> dict[int, np.
     return dict(zip(scope, np.unravel_index(numbers, shape), strict=True))
 
 
-def _node_by_node(structure: Structure, support: np.ndarray) -> np.ndarray:
+def _node_by_node(
+    wiring: Wiring, layout: Layout, conditionals: Sequence[Conditional], support: np.ndarray
+) -> np.ndarray:
     cells, visited = np.zeros_like(support), dict[object, np.ndarray]()
-    for name, node in structure.nodes.items():
+    for at, node in enumerate(wiring.nodes):
         rows = np.zeros(1, int)
         for link in node.links:
             sent = (
@@ -133,9 +171,9 @@ def _node_by_node(structure: Structure, support: np.ndarray) -> np.ndarray:
                 else np.unique(link.signal.flat[visited[link.parent]])
             )
             rows = np.add.outer(rows * link.signals, sent).ravel()
-        table = structure.layout.span(structure.transition_class[name])
+        table = layout.span(conditionals[len(wiring.nodes) + at].signature)
         cells[table].reshape(-1, len(node.states))[rows] = True
         states = support[table].reshape(-1, len(node.states))[rows].any(0)
-        visited[name] = np.flatnonzero(node.legal & states[:, None])
-        cells[structure.layout.span(structure.reward_class[name])][visited[name]] = True
+        visited[node.name] = np.flatnonzero(node.legal & states[:, None])
+        cells[layout.span(conditionals[at].signature)][visited[node.name]] = True
     return cells

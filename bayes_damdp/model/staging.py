@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.model.nodes import MAX_TABLE_CELLS
+from bayes_damdp.model.classes import MAX_TABLE_CELLS
 from bayes_damdp.model.stages import Factor, Stage, factor
 from bayes_damdp.model.wiring import Wiring
 

@@ -1,28 +1,38 @@
-"""Who depends on whom, and which nodes share a table."""
+"""The graph front end: who depends on whom, which nodes share a table, and the tables themselves."""
 
-from collections.abc import Collection, Mapping
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Mapping, Sequence
+from functools import cached_property, reduce
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import quote
 
 import networkx as nx
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayes_damdp.errors import InputError, unknown
-from bayes_damdp.model.classes import Range, find_classes, own_key, reward_key, transition_key
-from bayes_damdp.model.display import Described, Listing, Part, by_class, listed, shape
+from bayes_damdp.model import arrays
+from bayes_damdp.model.arrays import Array
+from bayes_damdp.model.classes import Configurations
+from bayes_damdp.model.display import Listing, listed
 from bayes_damdp.model.endings import Endings
-from bayes_damdp.model.labels import Label, Space, counted, digest, from_json, text, to_json
-from bayes_damdp.model.layout import Layout
-from bayes_damdp.model.nodes import Node, read_nodes
+from bayes_damdp.model.labels import ENDED, Label, Space, counted, digest, from_json, text, to_json
+from bayes_damdp.model.layout import Range
+from bayes_damdp.model.naming import own_key
+from bayes_damdp.model.network import Network, Share
+from bayes_damdp.model.nodes import Link, Node, read_nodes
+from bayes_damdp.model.reachable import Reachable, on_graph, support_of
+from bayes_damdp.model.records import Episode, Steps, or_unknown
 from bayes_damdp.model.stages import Stage
 from bayes_damdp.model.staging import build_stages
+from bayes_damdp.model.tables import Given, Tables, by_signature, checked_table, padded
+from bayes_damdp.model.variables import Conditional, Kind, Parent, Variable
 from bayes_damdp.model.wiring import Addresses, Wiring
 
 if TYPE_CHECKING:
-    from bayes_damdp.model.damdp import DAMDP
+    from numpyro.distributions import Distribution
 
 
-class Structure(Described):
+class Structure(Network):
     """The known part of a problem: a DAG, its spaces, and its classes of shared tables.
 
     Parameters
@@ -49,44 +59,34 @@ class Structure(Described):
     parents
         Each node's parents, in the order of its transition table's axes.
     transition_class, reward_class
-        Each node's class keys.
+        The names of each node's classes.
     classes
-        Each class's axes and members, by key.
+        Each class's axes and members. Its name, its signature or a member finds it.
 
     Examples
     --------
     >>> graph = nx.path_graph("abc", nx.DiGraph)
     >>> nx.set_node_attributes(graph, 3, "states")
     >>> nx.set_node_attributes(graph, 2, "actions")
-    >>> Structure(graph, share="spaces", reward_range=(0, 1)).transition_class
+    >>> bd.Structure(graph, share="spaces", reward_range=(0, 1)).transition_class
     {'a': 'initial@a', 'b': 'P(3|3x2)', 'c': 'P(3|3x2)'}
     """
 
-    def __init__(
-        self,
-        graph: nx.DiGraph,
-        *,
-        share: Literal["spaces", "none"],
-        reward_range: Range | Mapping[str, Range],
-    ) -> None:
-        if share not in ("spaces", "none"):
-            raise unknown("value", share, ["spaces", "none"], "share")
-        self.share = share
-        self.nodes = {node.name: node for node in read_nodes(graph)}
-        self.layout = Layout(find_classes(self.nodes, share, reward_range))
-        self.classes = self.layout.classes
-        self.wiring = Wiring(list(self.nodes.values()))
-        self.layers = tuple(tuple(self.wiring.nodes[at].name for at in layer) for layer in self.wiring.layers)
-        self.parents = {name: tuple(link.parent for link in node.links) for name, node in self.nodes.items()}
-        self.transition_class = {name: transition_key(node, share) for name, node in self.nodes.items()}
-        self.reward_class = {name: reward_key(node, share) for name, node in self.nodes.items()}
-        self.reward_range = {key: c.reward_range for key, c in self.classes.items() if c.reward_range}
+    unit = "episode"
+
+    def __init__(self, graph: nx.DiGraph, *, share: Share, reward_range: Range | Mapping[Any, Range]) -> None:
+        self.nodes = read_nodes(graph)
+        nodes = list(self.nodes.values())
+        self.state_variables = tuple([node.state for node in nodes])
+        self.action_variables = tuple([node.action for node in nodes])
+        rewards = {node.name: _reward(node, share) for node in nodes}
+        transitions = [_transition(node, share, self.nodes, rewards) for node in nodes]
+        super().__init__([*rewards.values(), *transitions], share, reward_range)
+        self.wiring = Wiring(nodes)
+        self.layers = tuple([tuple([nodes[at].name for at in layer]) for layer in self.wiring.layers])
 
     def __repr__(self) -> str:
         return f"Structure({len(self.nodes)} nodes, {len(self.layers)} layers, {len(self.classes)} classes)"
-
-    def _contents(self) -> list[Part]:
-        return [self._outline(), by_class(self.classes.values(), shape=shape)]
 
     def _outline(self) -> Listing:
         headings = ["node", "layer", "parents", "states", "actions", *["terminal"] * bool(self.endings)]
@@ -96,20 +96,22 @@ class Structure(Described):
         )
         return Listing(headings, (row[: len(headings)] for row in rows), len(self.nodes))
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Structure) and self.fingerprint == other.fingerprint
+    @cached_property
+    def parents(self) -> dict[Label, tuple[Label, ...]]:
+        """Each node's parents, in the order of its transition table's axes."""
+        return {name: tuple(link.parent for link in node.links) for name, node in self.nodes.items()}
 
-    def __hash__(self) -> int:
-        return hash(self.fingerprint)
+    @property
+    def wiring_fingerprint(self) -> str:
+        return self.wiring.fingerprint
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the whole declaration, so that equal structures share compiled code."""
         nodes = self.nodes.values()
         labels = [
             (node.name, node.states, node.actions, *(link.kind for link in node.links)) for node in nodes
         ]
-        classes = self.transition_class, self.reward_class, self.reward_range
+        classes = self._signatures["transition"], self._signatures["reward"], self._ranges
         payoffs = (node.payoffs for node in nodes if node.terminal)
         return digest(self.wiring.fingerprint, labels, classes, *(node.bins for node in nodes), *payoffs)
 
@@ -137,7 +139,7 @@ class Structure(Described):
             raise unknown("node", name, self._by_text)
         return self._by_text[text(name)]
 
-    def by_node(self, given: Mapping[Label, Any] | None, what: str) -> dict[Node, Any]:
+    def by_node[Value](self, given: Mapping[Label, Value] | None, what: str) -> dict[Node, Value]:
         """Return a user's mapping from names to ``what``, keyed by the nodes. None is an empty one."""
         if not isinstance(given, Mapping | None):
             raise InputError(f"expected a mapping from node to {what}, not {type(given).__name__}")
@@ -150,17 +152,88 @@ class Structure(Described):
     @cached_property
     def row_addresses(self) -> Addresses:
         """Where in the model vector each node's transition row lies."""
-        return self.wiring.row_addresses([self.layout.offsets[key] for key in self.transition_class.values()])
+        transitions = self.conditionals[len(self.nodes) :]
+        return self.wiring.row_addresses([self.layout.offsets[one.signature] for one in transitions])
 
     @cached_property
     def reward_offsets(self) -> np.ndarray:
         """Where in the model vector each node's reward table starts."""
-        return np.array([self.layout.offsets[key] for key in self.reward_class.values()], np.int32)
+        rewards = self.conditionals[: len(self.nodes)]
+        return np.array([self.layout.offsets[one.signature] for one in rewards], np.int32)
 
     @cached_property
     def stages(self) -> tuple[Stage, ...]:
         """A stage that draws the first layer's states, then one stage per layer."""
         return build_stages(self.wiring, self.reward_offsets, self.row_addresses.offset)
+
+    def model(self, vector: Array, distributions: "Mapping[str, Distribution] | None" = None) -> "DAMDP":
+        return DAMDP.from_vector(self, vector, distributions)
+
+    def reachable(self, vector: np.ndarray | None = None) -> Reachable:
+        return on_graph(self.wiring, self.layout, self.conditionals, support_of(self.layout, vector))
+
+    def allowed(self, states: Array, actions: Array) -> Array:
+        xp = (actions if isinstance(states, np.ndarray) else states).__array_namespace__()
+        masks, starts = self._legal
+        legal = xp.asarray(masks)[starts + states * self.wiring.action_counts + actions]
+        return (legal | (states < 0) | (actions < 0)).all(-1)
+
+    @cached_property
+    def _legal(self) -> tuple[np.ndarray, np.ndarray]:
+        """The distinct legal masks end to end after one spare row, and where each node's starts."""
+        masks = {id(node.legal): node.legal for node in self.nodes.values()}
+        spare = np.ones(self.wiring.action_counts.max() + 1, bool)
+        edges = np.cumsum([len(spare), *(mask.size for mask in masks.values())])
+        starts = dict(zip(masks, edges, strict=False))
+        found = np.array([starts[id(node.legal)] for node in self.nodes.values()], np.int32)
+        return np.concatenate([spare, *masks.values()], axis=None), found
+
+    def _refusal(self, states: np.ndarray, actions: np.ndarray) -> str:
+        taken = zip(self.nodes.values(), states, actions, strict=True)
+        return next(node.refusal(s, a) for node, s, a in taken if min(s, a) >= 0 and not node.legal[s, a])
+
+    def cells(self, states: Array, actions: Array, node: np.ndarray | slice = slice(None)) -> Array:
+        """Return the nodes' cells as `Addresses.find_known` reads them. A node that has stopped has none."""
+        if self.endings:
+            states = or_unknown(~self.endings.stopped(states, node), states)
+        known, counts = (states >= 0) & (actions >= 0), self.wiring.action_counts[node]
+        return states.__array_namespace__().where(known, states * counts + actions, -2 - states)
+
+    def reached(self, states: Array, node: np.ndarray | slice = slice(None)) -> Array:
+        """Return the states, with -1 for `ENDED`, which no transition is learned from."""
+        return or_unknown(states != self.endings.ended_state[node], states) if self.endings else states
+
+    def _visited(self, record: Episode | Steps) -> tuple[Array, Array, Array]:
+        cells = self.cells(record.states, record.actions)
+        rows = self.row_addresses.find_known(cells.__array_namespace__().asarray(self.wiring.codes), cells)
+        return or_unknown(cells >= 0, cells + self.reward_offsets), rows, self.reached(record.states)
+
+    def _configurations(self, members: Sequence[Conditional]) -> Configurations:
+        nodes = [self.nodes[member.child.name] for member in members]
+        first = nodes[0]
+        if members[0].kind == "reward":
+            possible = reduce(np.logical_or, {id(node.legal): node.legal for node in nodes}.values())
+            if not first.can_end:
+                return Configurations(("state", "action"), possible)
+            payoffs = np.broadcast_to(first.payoffs[:, None], possible.shape)
+            fixed = ~np.isnan(payoffs)
+            return Configurations(("state", "action"), possible & ~fixed, fixed, payoffs)
+        axes = [
+            f"parent{slot if len(first.links) > 1 else ''}_{part}"
+            for slot, link in enumerate(first.links)
+            for part in (("state", "action") if link.signal is None else ("signal",))
+        ]
+        patterns = {}
+        for node in nodes:
+            sendable = [_sendable(link, self.nodes[link.parent]) for link in node.links]
+            patterns[b"".join([values.tobytes() for values in sendable])] = sendable
+        rows = (reduce(np.logical_and.outer, sendable, np.array(True)) for sendable in patterns.values())
+        possible = reduce(np.logical_or, rows)
+        if not first.can_end:
+            return Configurations(axes, possible)
+        stopped = (_stopped(link, self.nodes[link.parent]) for link in first.links)
+        fixed = reduce(np.logical_or.outer, stopped, np.array(False))
+        return Configurations(axes, possible & ~fixed, fixed)
 
     def to_graph(self) -> nx.DiGraph:
         """Return a graph that declares this structure, to edit and build another from."""
@@ -188,27 +261,13 @@ class Structure(Described):
                 graph.add_edge(link.parent, name, **edge)
         return graph
 
-    def unshare(self, keys: Collection[str]) -> "Structure":
-        """Return this structure with a table of their own for each member of the given classes."""
-        graph, ranges = self.to_graph(), dict(self.reward_range)
-        for key in keys:
-            table = self.layout[key]
-            ranges.pop(key, None)
-            for name in table.members:
-                own = graph.nodes[name][f"{table.kind}_class"] = own_key(key, name)
-                if table.reward_range:
-                    ranges[own] = table.reward_range
-        return Structure(graph, share=self.share, reward_range=ranges)
-
-    def restate(self, model: "DAMDP") -> np.ndarray:
-        """Return the vector of a model on the same graph whose classes are the same or coarser."""
-        theirs = {"transition": model.structure.transition_class, "reward": model.structure.reward_class}
-        keys = (theirs[table.kind][table.members[0]] for table in self.classes.values())
-        return model.vector[model.structure.layout.cells(keys)]
+    def _regrouped(self, signatures: Mapping[tuple[Kind, Label], str], ranges: Mapping[str, Range]) -> Self:
+        graph = self.to_graph()
+        for (kind, name), signature in signatures.items():
+            graph.nodes[name][f"{kind}_class"] = signature
+        return Structure(graph, share=self.share, reward_range=ranges)  # type: ignore[return-value]
 
     def to_json(self) -> dict[str, Any]:
-        """Return the declaration as plain values."""
-
         def plain(value: Any) -> Any:
             if isinstance(value, Mapping):
                 return {text(key): plain(entry) for key, entry in value.items()}
@@ -217,7 +276,7 @@ class Structure(Described):
         graph = self.to_graph()
         return {
             "share": self.share,
-            "reward_range": self.reward_range,
+            "reward_range": self._ranges,
             "nodes": [[to_json(name), plain(attributes)] for name, attributes in graph.nodes(data=True)],
             "edges": [
                 [to_json(u), to_json(v), plain(attributes)] for u, v, attributes in graph.edges(data=True)
@@ -231,6 +290,123 @@ class Structure(Described):
         graph.add_nodes_from((from_json(name), attributes) for name, attributes in stored["nodes"])
         graph.add_edges_from((from_json(u), from_json(v), attributes) for u, v, attributes in stored["edges"])
         return Structure(graph, share=stored["share"], reward_range=stored["reward_range"])
+
+
+class DAMDP(Tables[Structure]):
+    """A directed acyclic Markov decision process (Robert, Faisal and Pike-Burke, section 3).
+
+    Parameters
+    ----------
+    structure
+        The graph and its classes.
+    transitions
+        A table per transition class, by its name or by a node in it. Its axes are, for each parent in
+        ``structure.parents[node]``, (state, action) or the edge's signal, and then the next state.
+    rewards
+        Likewise per reward class, an array of means with axes (state, action), or a NumPyro distribution
+        with that batch shape.
+    initial
+        Each root's distribution over its states, by node.
+    reward_noise
+        The standard deviation of Normal noise on the rewards given as arrays.
+
+    What the tables say of a terminal state's reward and next state is ignored.
+
+    Attributes
+    ----------
+    transitions, rewards
+        Read-only tables by class; a node's name finds its class's. ``transitions`` includes the
+        roots'; ``rewards`` holds means.
+        Where nodes can end, an axis of states or signals has one more label than was given, ``"[ended]"``.
+    distributions
+        The reward classes that were given a distribution.
+    vector
+        All the tables, laid out by ``structure.layout``.
+
+    Examples
+    --------
+    >>> graph = nx.DiGraph()
+    >>> graph.add_node("pump", states=["worn", "good"], actions=["rest", "run"])
+    >>> structure = bd.Structure(graph, share="none", reward_range=(-1, 2))
+    >>> bd.DAMDP(structure, rewards={"pump": [[0, -1], [0, 2]]}, initial={"pump": [0.25, 0.75]}).initial
+    {'pump': array([0.25, 0.75])}
+    """
+
+    def __init__(
+        self,
+        structure: Structure,
+        transitions: Given | None = None,
+        rewards: Given | None = None,
+        initial: Mapping[Any, ArrayLike] | None = None,
+        reward_noise: float = 0.0,
+    ) -> None:
+        if not isinstance(structure, Structure):
+            raise InputError(f"a DAMDP needs a Structure first, not {type(structure).__name__}")
+        tables = by_signature(structure.layout, "transition", transitions)
+        for node, given in structure.by_node(initial, "initial distribution").items():
+            if node.links:
+                raise InputError(f"{node.state} has parents, so it takes no initial distribution")
+            table = structure.layout[structure.conditional(node.name).signature]
+            where = f"the initial distribution of {node.state}"
+            row = arrays.probabilities(padded(arrays.numbers(given, where), table, where), where, table.shape)
+            if not np.allclose(checked_table(table, tables.setdefault(table.signature, row)), row):
+                raise InputError(
+                    f"{node.state}: class {table.name!r} was given two different initial distributions"
+                )
+        super().__init__(structure, tables, rewards, reward_noise)
+
+    @property
+    def initial(self) -> dict[Label, np.ndarray]:
+        """Each root's distribution over its states."""
+        classes, parents = self.structure.transition_class, self.structure.parents
+        return {name: self.transitions[key] for name, key in classes.items() if not parents[name]}
+
+
+def _reward(node: Node, share: Share) -> Conditional:
+    name, state, action = text(node.name), node.state, node.action
+    parents = (
+        Parent(f"{name}_state", (state,), state.labels),
+        Parent(f"{name}_action", (action,), action.labels),
+    )
+    form = f"R({node.spelling[0]}x{node.spelling[1]})"
+    signature = node.reward_class or (own_key("R", name) if share == "none" else form)
+    form += f" with the payoffs {list(node.terminal.values())}" if node.terminal else ""
+    return Conditional(Variable(node.name, "reward", (), state.column, "node"), parents, form, signature)
+
+
+def _transition(
+    node: Node, share: Share, nodes: Mapping[Label, Node], rewards: Mapping[Label, Conditional]
+) -> Conditional:
+    parents: list[Parent] = []
+    for link in node.links:
+        if link.signal is None:
+            parents += rewards[link.parent].parents
+            continue
+        source = nodes[link.parent]
+        labels = (*counted(link.signals - 1), ENDED) if source.can_end else counted(link.signals)
+        parents.append(
+            Parent(f"{text(link.parent)}_signal", (source.state, source.action), labels, link.signal)
+        )
+    form = signature = f"P({node.spelling[0]}|{','.join([link.spelling for link in node.links])})"
+    if share == "none" or not parents:
+        signature = own_key("P" if parents else "initial", node.name)
+    elif any(link.kind for link in node.links):
+        kinds = (f"{quote(link.kind, safe=' ')}:" * bool(link.kind) + link.spelling for link in node.links)
+        signature = f"P({node.spelling[0]}|{','.join(kinds)})"
+    return Conditional(node.state, tuple(parents), form, node.transition_class or signature)
+
+
+def _stopped(link: Link, parent: Node) -> np.ndarray:
+    """Return which of an edge's values end the child."""
+    if link.signal is None:
+        return np.broadcast_to(parent.stops[:, None], parent.legal.shape)
+    return (np.arange(link.signals) == link.signals - 1) & parent.can_end
+
+
+def _sendable(link: Link, parent: Node) -> np.ndarray:
+    if link.signal is None:
+        return parent.legal
+    return np.bincount(link.signal[parent.legal], minlength=link.signals) > 0
 
 
 def _stated(labels: Space) -> int | Space:

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayes_damdp as bd
-from bayes_damdp.model.reachable import _node_by_node, reachable
+from bayes_damdp.model.reachable import _node_by_node
 from tests.reference import brute_force, chain, random_graph, random_mdp, random_tables, uniform_graph
 
 seeds = st.integers(0, 10**6)
@@ -77,8 +77,10 @@ def test_reachable_cells_are_those_that_enumeration_visits(seed):
     layout = mdp.structure.layout
     visited = np.zeros(layout.size, bool)
     brute_force(graph, mdp, visit=lambda key, cell: layout.table(visited, key).__setitem__(cell, True))
-    assert np.array_equal(reachable(mdp.structure, mdp.vector).cells, visited)
-    assert _node_by_node(mdp.structure, mdp.vector > 0)[visited].all()
+    assert np.array_equal(mdp.structure.reachable(mdp.vector).cells, visited)
+    assert _node_by_node(mdp.structure.wiring, layout, mdp.structure.conditionals, mdp.vector > 0)[
+        visited
+    ].all()
 
 
 @pytest.mark.parametrize(
@@ -154,14 +156,17 @@ def test_a_bad_reward_range_is_refused(reward_range):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"transitions": {"P(3|3x2)": np.full((3, 2, 3), 0.3)}}, r"class 'P\(3\|3x2\)'.*sums to 0.9"),
+        ({"transitions": {"P(3|3x2)": np.full((3, 2, 3), 0.3)}}, r"class 'transition_1_2'.*sums to 0.9"),
         ({"transitions": {"P(3|3x2)": np.zeros((3, 2, 3))}}, "sums to 0,"),
-        ({"transitions": {"P(3|3x2)": np.full((2, 3, 3), 1 / 3)}}, r"class 'P\(3\|3x2\)'.*shape \(3, 2, 3\)"),
+        (
+            {"transitions": {"P(3|3x2)": np.full((2, 3, 3), 1 / 3)}},
+            r"class 'transition_1_2'.*shape \(3, 2, 3\)",
+        ),
         ({"transitions": {"P(3|3x2)": np.tile([1.5, -0.5, 0], (3, 2, 1))}}, "negative"),
-        ({"transitions": {}}, r"class 'P\(3\|3x2\)' \(node 1\) is missing"),
-        ({"rewards": {"R(3x2)": np.full((3, 2), np.nan)}}, r"class 'R\(3x2\)'.*NaN"),
+        ({"transitions": {}}, r"class 'transition_1_2' \(node 1\) is missing"),
+        ({"rewards": {"R(3x2)": np.full((3, 2), np.nan)}}, r"class 'reward_all'.*NaN"),
         ({"rewards": {"R(3x3)": np.zeros((3, 2))}}, r"nearest is 'R\(3x2\)'"),
-        ({"rewards": {"R(3x2)": dist.Normal(np.zeros(3), 1)}}, r"class 'R\(3x2\)'.*shape"),
+        ({"rewards": {"R(3x2)": dist.Normal(np.zeros(3), 1)}}, r"class 'reward_all'.*shape"),
         ({"initial": {}}, "root 0 has no initial"),
         ({"initial": {0: [0.5, 0, 0]}}, "node 0.*sums to 0.5"),
         ({"initial": {0: [1, 0, 0], 1: [1, 0, 0]}}, "node 1 has parents"),

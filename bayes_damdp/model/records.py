@@ -1,0 +1,68 @@
+"""Episodes and steps as arrays, and the single observations that they hold."""
+
+from typing import NamedTuple
+
+from bayes_damdp.model.arrays import Array
+
+
+class Episode[A: Array](NamedTuple):
+    """What each node saw, did and earned, along the last axis in the order of ``structure.nodes``.
+
+    Parameters
+    ----------
+    states, actions
+        Positions among the node's labels, or -1 where unknown.
+    rewards
+        NaN where unknown.
+    readings
+        The numbers that states were binned from, NaN where there is none.
+
+    Examples
+    --------
+    >>> bd.Episode(np.array([0, 2]), np.array([1, -1]), np.array([0.5, np.nan])).states
+    array([0, 2])
+    """
+
+    states: A
+    actions: A
+    rewards: A
+    readings: A | None = None
+
+
+class Steps[A: Array](NamedTuple):
+    """Steps of a trajectory. The last axis of each array runs over the variables or the reward terms.
+
+    States and actions are positions among the labels, or -1 where unknown; an unknown reward is NaN.
+    ``following`` holds the states that the step led to, and ``readings`` the numbers that those were binned
+    from, NaN where there is none.
+    """
+
+    states: A
+    actions: A
+    rewards: A
+    following: A
+    readings: A | None = None
+
+
+class Observations[A: Array](NamedTuple):
+    """Single observations: an entry of a model vector, and the reward or reading seen there.
+
+    A transition is a visit to the entry of its next state. ``cell`` is -1 for one that was dropped.
+    """
+
+    cell: A
+    value: A
+
+
+def paid(entries: Array, rewards: Array) -> Array:
+    """Return the entries that rewards were paid at, or -1 where either is unknown."""
+    return or_unknown((entries >= 0) & (rewards == rewards), entries)
+
+
+def moved(rows: Array, states: Array) -> Array:
+    """Return the entries of the states that transition rows led to, or -1 where either is unknown."""
+    return or_unknown((rows >= 0) & (states >= 0), rows + states)
+
+
+def or_unknown(known: Array, values: Array) -> Array:
+    return values.__array_namespace__().where(known, values, -1)
