@@ -66,7 +66,7 @@ class Hierarchical(NamedTuple):
     def bind(self, block: Block) -> Prior:
         first, nodes = block.classes[0], len(block.classes)
         possible = reduce(np.logical_or, (table.possible for table in block.classes))
-        shared, kind = replace(first, key=family(first), possible=possible), first.kind
+        shared, kind = replace(first, signature=family(first), name=family(first), possible=possible), first.kind
         usual: Any = Dirichlet() if kind == "transition" else NormalInverseGamma()
         given = usual if self.base is None else self.base
         base: Any = (
