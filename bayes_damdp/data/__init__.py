@@ -1,8 +1,9 @@
 """Logs of episodes and of steps: read, checked and written."""
 
-from bayes_damdp.data.columns import MAX_MAGNITUDE, Columns
+from bayes_damdp.data.columns import Columns
 from bayes_damdp.data.log import Log, LogCounts
 from bayes_damdp.data.reading import LogSource, parse_log, read_log
+from bayes_damdp.data.values import MAX_MAGNITUDE
 from bayes_damdp.data.writing import to_log
 
 __all__ = ["MAX_MAGNITUDE", "Columns", "Log", "LogCounts", "LogSource", "parse_log", "read_log", "to_log"]

@@ -1,26 +1,24 @@
 """The ids of episodes and of units: their order, and hashes that tell them again in another log."""
 
-from contextlib import suppress
-
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from bayes_damdp.data import dates
 from bayes_damdp.errors import InputError
+from bayes_damdp.files import dates
 from bayes_damdp.files.tables import Sheet
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
-def read_ids(table: Sheet, column: str) -> tuple[np.ndarray, list[np.ndarray]]:
+def read_ids(sheet: Sheet, column: str) -> tuple[np.ndarray, list[np.ndarray]]:
     """Number each row's id, in order where the ids are numbers or dates, and hash the distinct ones.
 
     Ids that can be read in several ways have hashes for each, the likeliest first.
     """
-    codes, ids = table.labels(column)
+    codes, ids = sheet.labels(column)
     if (ids == "").any():
-        raise InputError(f"{table.where((ids == '')[codes].argmax())}: this row has no {column}")
+        raise InputError(f"{sheet.where((ids == '')[codes].argmax())}: this row has no {column}")
     if ids.str.contains(".0", regex=False).any() or ids.str.contains(",0", regex=False).any():
         ids = ids.str.replace(r"^(-?\d+)[.,](00?|0000+)$", r"\1", regex=True)  # but 1,000 is not 1
     merged, distinct = pd.factorize(ids)
@@ -28,16 +26,14 @@ def read_ids(table: Sheet, column: str) -> tuple[np.ndarray, list[np.ndarray]]:
         order = np.argsort(numbers, kind="stable")  # `007` and `7` stay apart
         merged, hashes = np.argsort(order)[merged], [number_hashes(numbers := numbers[order])]
         if not (np.diff(numbers) > 0).all() or np.abs(numbers).max(initial=0) >= 2**53:
-            hashes.insert(0, _text_hashes(distinct[order]))
-    elif options := dates.readings(distinct):
-        hashes = [*map(row_hashes, options), _text_hashes(distinct)]
-        with suppress(InputError):  # little depends on the order, so doubt is no error
-            times = dates.settled(options, np.argsort, lambda times: (np.diff(times) >= 0).all(), str)
-            _, first, rank = np.unique(times, return_index=True, return_inverse=True)
-            others = [row_hashes(other[first]) for other in options if other is not times]
-            merged, hashes = rank[merged], [row_hashes(times[first]), *others]
+            hashes.insert(0, text_hashes(distinct[order]))
+    elif options := [times.view(np.int64) for times in dates.whole_readings(distinct)]:
+        hashes = [*map(row_hashes, options), text_hashes(distinct)]
+        if all(dates.sort_alike(options[0], other) for other in options):  # else keep the log's order
+            _, first, rank = np.unique(options[0], return_index=True, return_inverse=True)
+            merged, hashes = rank[merged], [row_hashes(times[first]) for times in options]
     else:
-        hashes = [_text_hashes(distinct)]
+        hashes = [text_hashes(distinct)]
     if len(hashes) > 1:
         hashes.sort(key=lambda option: pd.Index(option).has_duplicates)
     return codes if (np.diff(merged) == 1).all() else merged[codes], hashes
@@ -58,5 +54,5 @@ def row_hashes(*columns: np.ndarray) -> np.ndarray:
     return hashes
 
 
-def _text_hashes(ids: pd.Index) -> np.ndarray:
-    return pd.util.hash_array(ids.to_numpy(), categorize=False)
+def text_hashes(texts: pd.Index | list[str]) -> np.ndarray:
+    return pd.util.hash_array(np.asarray(texts, object), categorize=False)

@@ -4,16 +4,14 @@ from collections.abc import Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import cached_property
 from operator import sub
-from typing import Any
 
 import numpy as np
 
 from bayes_damdp.data import records
-from bayes_damdp.data.records import Records
+from bayes_damdp.data.records import Records, Stamps
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.tables import Sheet
-from bayes_damdp.model import Steps, observe
-from bayes_damdp.model.kinds import AnyStructure
+from bayes_damdp.model import Network, Rows, Steps
 
 
 @dataclass(frozen=True)
@@ -65,26 +63,29 @@ class Log:
         What it was read for.
     rows
         What `observe` takes: `Rows` of episodes, or `Steps` by unit and time.
-    table
-        The table that they came from, in the same order.
+    sheet
+        The cells that they came from, in the same order.
     ids
         Hashes of each episode's or step's id, under each way to read the ids, the likeliest first.
     offered
-        Whether the table has each column of rewards.
+        Whether the sheet has each column of rewards.
     repeated
         How many of the file's rows were left out, since they repeat another.
+    stamps
+        For steps, the hash of each one's unit, and its time in steps since the earliest.
     no_transition
         What to say if several steps give no transition.
     vouched
         The least and the greatest reward that are known to be no mistake.
     """
 
-    structure: AnyStructure
-    rows: Any
-    table: Sheet
+    structure: Network
+    rows: Records
+    sheet: Sheet
     ids: Sequence[np.ndarray]
     offered: Sequence[bool]
     repeated: int
+    stamps: Stamps | None = None
     no_transition: str = ""
     vouched: tuple[float, float] = np.inf, -np.inf
 
@@ -94,24 +95,24 @@ class Log:
         return replace(self._counts_of(self.rows), rows_repeated=self.repeated)
 
     @property
-    def unit(self) -> str:
-        return "step" if isinstance(self.rows, Steps) else "episode"
+    def table(self) -> Sheet:
+        return self.sheet
 
     def check_usable(self) -> None:
         """Refuse a log that teaches nothing by itself."""
-        if self.no_transition and len(self.table) > 1 and not self.counts.transitions_used:
+        if self.no_transition and len(self.sheet) > 1 and not self.counts.transitions_used:
             raise InputError(self.no_transition)
         if not self.counts.rows_used:
-            raise InputError(f"{self.table.source} has no row that can be used")
+            raise InputError(f"{self.sheet.source} has no row that can be used")
 
     def gain(self, before: Records, after: Records) -> LogCounts:
         """Return how the counts of some rows change when this log is merged into them."""
         gain = LogCounts(*map(sub, astuple(self._counts_of(after)), astuple(self._counts_of(before))))
         added = gain.rows_used + gain.rows_dropped
-        return replace(gain, rows_repeated=self.repeated + len(self.table) - added)
+        return replace(gain, rows_repeated=self.repeated + len(self.sheet) - added)
 
     def _counts_of(self, rows: Records) -> LogCounts:
-        used = observe(self.structure, rows).cell >= 0
+        used = self.structure.observe(rows).cell >= 0
         used = records.by_row(rows, used if isinstance(rows, Steps) else used | rows.fixed())
         paid, moved = np.split(used, [len(self.offered)], axis=1)
         return LogCounts.of(0 if isinstance(rows, Steps) else rows.shape[0], paid[:, self.offered], moved)
@@ -121,10 +122,11 @@ class Log:
         return self.where_row(records.row_of(self.rows, observation))
 
     def where_row(self, row: int) -> str:
-        if isinstance(self.rows, Steps):
-            return self.table.where(row)
-        return f"{self.table.where(row)}: node {self.rows.structure.wiring.nodes[self.rows.node[row]].name!r}"
+        node = (
+            f": {self.structure.state_variables[self.rows.node[row]]}" if isinstance(self.rows, Rows) else ""
+        )
+        return self.sheet.where(row) + node
 
     def start_of(self, episode: int) -> str:
         """Return the file and the first line of an episode or a step."""
-        return self.table.where((records.places(self.rows)[0] == episode).argmax())
+        return self.sheet.where((records.places(self.rows)[0] == episode).argmax())

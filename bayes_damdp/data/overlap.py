@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from bayes_damdp.data import records
-from bayes_damdp.data.records import Records, is_known
-from bayes_damdp.model.episodes import Rows
+from bayes_damdp.data.records import Records, Stamps, is_known
+from bayes_damdp.model import Rows
 
 FEW = 5
 """Fewer episodes than this easily agree by chance."""
@@ -17,19 +17,38 @@ class Ids(NamedTuple):
     """The hash of each earlier episode's id, and its series, in which no id occurs twice.
 
     Logs that give the same ids to different episodes are in different series. Series -1 has no ids.
+    Steps from a log also have the hash of their ``unit``, and their ``time`` in steps.
     """
 
     hashes: np.ndarray = np.zeros(0, np.uint64)
     series: np.ndarray = np.zeros(0, np.int32)
+    unit: np.ndarray | None = None
+    time: np.ndarray | None = None
 
     @classmethod
     def of(cls, hashes: np.ndarray) -> "Ids":
         """Put the first use of each id in series 0, the second in series 1, and so on."""
         return cls(hashes, pd.Series(hashes).groupby(hashes).cumcount().to_numpy(np.int32))
 
-    def plus(self, hashes: np.ndarray, series: np.ndarray | int) -> "Ids":
+    @property
+    def stamps(self) -> Stamps:
+        """Each one's unit and time. Without a log, they are one unit's and follow one another."""
+        if self.unit is None or self.time is None:
+            return Stamps(np.zeros_like(self.hashes), np.arange(len(self.hashes), dtype=float))
+        return Stamps(self.unit, self.time)
+
+    @property
+    def end(self) -> float:
+        """The time of a step that follows all these."""
+        return float(self.stamps.time.max(initial=-1) + 1)
+
+    def plus(self, hashes: np.ndarray, series: np.ndarray | int, stamps: Stamps | None = None) -> "Ids":
         series = np.broadcast_to(series, len(hashes)).astype(np.int32)
-        return Ids(np.concatenate([self.hashes, hashes]), np.concatenate([self.series, series]))
+        named = np.concatenate([self.hashes, hashes]), np.concatenate([self.series, series])
+        if stamps is None and self.time is None:
+            return Ids(*named)
+        stamps = stamps or Stamps(np.zeros_like(hashes), self.end + np.arange(len(hashes)))
+        return Ids(*named, *map(np.concatenate, zip(self.stamps, stamps, strict=True)))
 
     def partners(self, hashes: np.ndarray) -> np.ndarray:
         """Return for each earlier episode the position of its id among a log's, or -1."""
@@ -56,7 +75,7 @@ def differing(earlier: Records, later: Records, partners: np.ndarray) -> np.ndar
     """Return which earlier episodes differ from their partners in a value that both have."""
     ours, theirs = _paired(earlier, later, partners)
     differ, episode = np.zeros(len(partners), bool), records.places(earlier)[0][ours]
-    for old, new in zip(_compared(earlier), _compared(later), strict=True):
+    for old, new in zip(compared(earlier), compared(later), strict=True):
         old, new = old[ours], new[theirs]
         # Formats keep different numbers of digits, and a run's rewards are float32.
         unequal = ~np.isclose(old, new, rtol=2e-7, atol=0) if old.dtype.kind == "f" else old != new
@@ -94,11 +113,11 @@ def _paired(earlier: Records, later: Records, partners: np.ndarray) -> tuple[np.
     return ours[theirs >= 0], theirs[theirs >= 0]
 
 
-def _compared(rows: Records) -> list[np.ndarray]:
+def compared(rows: Records) -> list[np.ndarray]:
     """Return what a row itself says: not the next step's states, nor an action once the episode is over."""
-    states, actions, rewards, last = records.fields(rows)
+    states, actions, rewards, *_, readings = records.fields(rows)
     if not isinstance(rows, Rows):
         return [states, actions, rewards]
     if rows.structure.endings:
         actions = np.where(rows.structure.endings.stopped(states, rows.node), -1, actions)
-    return [states, actions, rewards, last]
+    return [states, actions, rewards, readings]

@@ -1,26 +1,26 @@
-"""Reading a log of either kind."""
+"""The one reader of logs: in the long layout for a graph, and in the wide one for a factored MDP."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from typing import cast
 
 import pandas as pd
 
 from bayes_damdp.data.columns import Columns
-from bayes_damdp.data.episodic import parse_episodes
-from bayes_damdp.data.factored import parse_steps
 from bayes_damdp.data.log import Log
+from bayes_damdp.data.long import read_long
+from bayes_damdp.data.wide import read_wide
 from bayes_damdp.data.writing import VOUCHED
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.text import PathLike
-from bayes_damdp.model import Episode, FactoredStructure, Structure
-from bayes_damdp.model.kinds import AnyStructure
+from bayes_damdp.model import Episode, FactoredStructure, Network, Rows, Structure
 from bayes_damdp.model.labels import Label, loosely, text
 
 type LogSource = pd.DataFrame | PathLike | Log
 
 
 def parse_log(
-    structure: AnyStructure,
+    structure: Network,
     log: LogSource,
     columns: Columns | None = None,
     missing: Iterable[float | str] | None = None,
@@ -39,9 +39,10 @@ def parse_log(
         raise InputError(f"missing must be a list of codes, such as [{missing!r}]")
     codes = [loosely(text(code)) for code in (() if missing is None else missing)]
     if isinstance(structure, FactoredStructure):
-        parsed = parse_steps(structure, log, columns, codes, known)
+        parsed = read_wide(structure, log, columns, codes, known)
     else:
-        parsed = parse_episodes(structure, log, columns, codes, len(known) == len(structure.nodes))
+        assert isinstance(structure, Structure)
+        parsed = read_long(structure, log, columns, codes, known)
     if isinstance(log, pd.DataFrame) and VOUCHED in log.attrs:
         parsed = replace(parsed, vouched=log.attrs[VOUCHED])
     if alone:
@@ -51,4 +52,4 @@ def parse_log(
 
 def read_log(structure: Structure, log: LogSource) -> Episode:
     """Return the episodes of a log, one per row of each array."""
-    return parse_log(structure, log).rows.dense()
+    return cast(Rows, parse_log(structure, log).rows).dense()

@@ -3,21 +3,27 @@
 A step counts as an episode of one row.
 """
 
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from bayes_damdp.data.ids import row_hashes
-from bayes_damdp.model import Episode, Steps
-from bayes_damdp.model.episodes import Rows
+from bayes_damdp.model import Episode, Network, Record, Rows, Steps, Structure
 
 type Records = Rows | Steps
 
 
-def listed(structure: Any, seen: Episode | Records) -> Records:
+class Stamps(NamedTuple):
+    """Whose trajectory each of some steps or observations belongs to, and its time in steps or episodes."""
+
+    unit: np.ndarray
+    time: np.ndarray
+
+
+def listed(structure: Network, seen: Record) -> Records:
     """Return episodes as the rows that a log of them would have."""
     if not isinstance(seen, Episode):
         return seen
+    assert isinstance(structure, Structure)
     recorded = (seen.states >= 0) | (seen.actions >= 0) | is_known(seen.rewards)
     if structure.endings:
         recorded &= seen.states != structure.endings.ended_state
@@ -27,7 +33,7 @@ def listed(structure: Any, seen: Episode | Records) -> Records:
     return Rows(structure, episode, node, Episode(*parts))
 
 
-def length(seen: Episode | Records) -> int:
+def length(seen: Record) -> int:
     """Return the number of episodes or steps."""
     return seen.shape[0] if isinstance(seen, Rows) else len(seen.states)
 
@@ -40,20 +46,19 @@ def places(rows: Records) -> tuple[np.ndarray, np.ndarray]:
 
 
 def fields(rows: Records) -> list[np.ndarray]:
-    """Return the states, actions and rewards, and then the readings or the following states."""
-    if isinstance(rows, Steps):
-        return [values for values in rows if values is not None]
-    *known, readings = rows.seen
-    return [*known, np.full(len(rows.node), np.nan) if readings is None else readings]
+    """Return the states, actions and rewards, any following states, and the readings or NaN."""
+    *known, readings = rows.seen if isinstance(rows, Rows) else rows
+    return [*known, np.broadcast_to(np.nan, known[0].shape) if readings is None else readings]
 
 
 def rebuilt(like: Records, episode: np.ndarray, node: np.ndarray, values: list[np.ndarray]) -> Records:
     """Undo `places` and `fields`."""
-    if isinstance(like, Steps):
-        return Steps(*values)
-    states, actions, rewards, readings = values
-    seen = Episode(states, actions, rewards, readings if is_known(readings).any() else None)
-    return Rows(like.structure, episode, node, seen)
+    parts = [*values[:-1], values[-1] if is_known(values[-1]).any() else None]
+    return (
+        Rows(like.structure, episode, node, Episode._make(parts))
+        if isinstance(like, Rows)
+        else Steps._make(parts)
+    )
 
 
 def is_known(values: np.ndarray) -> np.ndarray:
@@ -72,24 +77,15 @@ def row_of(rows: Records, observation: int) -> int:
     return observation % len(rows.node)
 
 
-def content_hashes(rows: Records) -> np.ndarray:
-    """Hash each step, or each episode's rows whatever their order. Stored files hold these hashes."""
-    if isinstance(rows, Steps):
-        return row_hashes(*rows.states.T, *rows.actions.T, *rows.rewards.T)
-    totals = np.zeros(rows.shape[0], np.uint64)
-    np.add.at(totals, rows.episode, row_hashes(rows.node, *rows.seen[:3]))
-    return totals
-
-
-def joined(*batches: Any) -> Any:
+def joined[Kind: (Episode, Steps)](*batches: Kind) -> Kind:
     """Return episodes or steps with any leading axes as NumPy arrays with one row each."""
-
-    def rows(batch: Any, field: str) -> np.ndarray:
-        array = getattr(batch, field)
-        array = np.full(np.shape(batch.states), np.nan) if array is None else np.asarray(array)
-        array = array.astype(float) if field == "rewards" and array.dtype.kind != "f" else array
-        return array.reshape(-1, array.shape[-1])
-
-    kind = type(batches[0])
-    present = [field for field in kind._fields if any(getattr(batch, field) is not None for batch in batches)]
-    return kind(*(np.concatenate([rows(batch, field) for batch in batches]) for field in present))
+    parts = []
+    for field, arrays in zip(batches[0]._fields, zip(*batches, strict=True), strict=True):
+        filled = [
+            np.full(np.shape(batch.states), np.nan) if array is None else np.asarray(array)
+            for batch, array in zip(batches, arrays, strict=True)
+        ]
+        rows = np.concatenate([array.reshape(-1, array.shape[-1]) for array in filled])
+        rows = rows.astype(float) if field == "rewards" and rows.dtype.kind != "f" else rows
+        parts.append(None if all(array is None for array in arrays) else rows)
+    return batches[0]._make(parts)

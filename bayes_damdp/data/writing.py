@@ -1,23 +1,30 @@
 """Episodes and steps as the tables that `parse_log` reads."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayes_damdp.model import Episode, FactoredStructure, Steps, Structure
+from bayes_damdp.data.wide import reading_column
+from bayes_damdp.errors import InputError
+from bayes_damdp.model import Episode, FactoredStructure, Network, Steps, Structure
 from bayes_damdp.model.labels import Space, text
 
 VOUCHED = "bayes_damdp.reward_span"
 
 
-def to_log(structure: Any, seen: Episode | Steps) -> pd.DataFrame:
+def to_log(structure: Network, seen: Episode | Steps) -> pd.DataFrame:
     """Return the log of some episodes or steps.
 
     Their rewards were simulated or already accepted, so the frame's ``attrs`` vouch for that span.
     """
-    columns = _of_steps(structure, seen) if isinstance(seen, Steps) else _of_episodes(structure, seen)
+    match structure, seen:
+        case FactoredStructure() as factored, Steps() as steps:
+            columns = _of_steps(factored, steps)
+        case Structure() as graph, Episode() as episodes:
+            columns = _of_episodes(graph, episodes)
+        case _:
+            raise InputError(f"{type(seen).__name__} is no record of a {type(structure).__name__}")
     frame, rewards = pd.DataFrame(columns).infer_objects(), np.asarray(seen.rewards, float)
     if len(rewards := rewards[~np.isnan(rewards)]):
         frame.attrs[VOUCHED] = float(rewards.min()), float(rewards.max())
@@ -56,10 +63,16 @@ def _of_steps(structure: FactoredStructure, steps: Steps) -> dict[str, np.ndarra
         structure.rewards, np.insert(rewards.astype(float), ends, np.nan, 0).T, strict=True
     ):
         columns[text(name)] = paid
+    readings = np.full((len(skips), len(structure.states)), np.nan)
+    if steps.readings is not None:
+        readings[np.flatnonzero(skips == 0) + 1] = steps.readings  # a step's are those of the next row
+    for variable in structure.state_variables:
+        if variable.bins is not None:
+            columns[reading_column(variable.name)] = readings[:, variable.column]
     return columns
 
 
-def _labelled(spaces: Sequence[Space], positions: Any) -> np.ndarray:
+def _labelled(spaces: Sequence[Space], positions: np.ndarray) -> np.ndarray:
     """Return, row after row, the labels at positions that have a column for each space; None for -1."""
     labels = pd.Series([label for space in spaces for label in (*space, None)], dtype=object).to_numpy()
     sizes = np.array([len(space) + 1 for space in spaces])

@@ -51,6 +51,14 @@ def readings(texts: pd.Index) -> list[np.ndarray]:
     return []
 
 
+def whole_readings(texts: pd.Index) -> list[np.ndarray]:
+    """Return the `readings` if they fit every text. Trying the ends first spares a slow search."""
+    for some in texts[:2].append(texts[-2:]), texts:
+        if not (options := readings(some)) or np.isnat(options[0]).any():
+            return []
+    return options
+
+
 def rival(options: Sequence[np.ndarray]) -> np.ndarray | None:
     """Return another of some `readings` that leaves the first in doubt, if any does."""
     first, *others = options

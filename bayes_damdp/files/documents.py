@@ -13,7 +13,7 @@ from bayes_damdp.errors import InputError, located
 from bayes_damdp.files.atomic import write_bytes
 from bayes_damdp.files.schema import BadKey
 from bayes_damdp.files.text import PathLike, folded, read_text
-from bayes_damdp.files.yaml_text import MAX_DEPTH, from_yaml, line_of, to_yaml
+from bayes_damdp.files.yaml_text import MAX_DEPTH, TOO_DEEP, Plain, from_yaml, line_of, to_yaml
 
 MAX_BYTES = 2**24
 
@@ -87,37 +87,36 @@ def read_document(path: PathLike) -> Document:
     return Document(str(path), value, text)
 
 
-def write_document(value: Any, path: PathLike) -> None:
+def write_document(value: object, path: PathLike) -> None:
     """Write plain values whole or not at all, as JSON if the name ends in ``.json`` and otherwise YAML."""
     if len(content := _written(value, path).encode()) > MAX_BYTES:
         raise InputError(f"{path} would pass the limit of {MAX_BYTES:,} bytes for a document")
     write_bytes(path, content)
 
 
-def _written(value: Any, path: PathLike) -> str:
+def _written(value: object, path: PathLike) -> str:
     if Path(path).suffix.lower() == ".json":
         return json.dumps(value, ensure_ascii=False) + "\n"
     with located(path):
         return to_yaml(value)
 
 
-def _from_json(text: str) -> Any:
-    def mapping(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        found: dict[str, Any] = {}
+def _from_json(text: str) -> Plain:
+    def mapping(pairs: list[tuple[str, Plain]]) -> dict[str, Plain]:
+        found: dict[str, Plain] = {}
         for key, value in pairs:
             if found.setdefault(key, value) is not value:
                 raise InputError(f"the key {key!r} is given twice")
         return found
 
-    too_deep = InputError(f"it nests deeper than the limit of {MAX_DEPTH} levels")
     try:
         value = json.loads(text, object_pairs_hook=mapping)
     except RecursionError:
-        raise too_deep from None
+        raise InputError(TOO_DEEP) from None
     level = [value] if isinstance(value, dict | list) else []
     for _ in range(MAX_DEPTH):
         inner = (item for outer in level for item in (outer.values() if isinstance(outer, dict) else outer))
         level = [item for item in inner if type(item) in (dict, list)]
     if level:
-        raise too_deep
+        raise InputError(TOO_DEEP)
     return value

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 from io import BytesIO
-from typing import Any
 
 import jax
 import numpy as np
@@ -24,7 +23,7 @@ MAX_BYTES = 2**34
 """The most that a file may hold, packed or unpacked."""
 
 
-def header(content: str) -> dict[str, Any]:
+def header(content: str) -> dict[str, str | int]:
     """Return the root attributes of a stored ``"result"``, ``"posterior"`` or other content."""
     return {
         "content": content,
@@ -81,7 +80,7 @@ def decoding(path: str | os.PathLike[str]) -> Iterator[None]:
         raise InputError(f"{path} is damaged ({type(error).__name__}: {error})") from error
 
 
-def leaves_to_dataset(pytree: Any) -> xr.Dataset:
+def leaves_to_dataset(pytree: object) -> xr.Dataset:
     """Return a pytree's arrays as variables, each with the attribute ``leaf`` that says where it belongs."""
     variables = {}
     for number, (path, leaf) in enumerate(jax.tree.leaves_with_path(pytree)):
@@ -111,7 +110,7 @@ def _check_header(tree: xr.DataTree, path: str | os.PathLike[str], content: str 
 
 def _checksum(tree: xr.DataTree) -> str:
     """Hash a tree's text and arrays, for a file without a seal: one of version 1, or one since rewritten."""
-    parts: list[tuple[str, str, Any]] = []
+    parts: list[tuple[str, str, str | int]] = []
     for node in tree.subtree:
         texts = (pair for pair in node.attrs.items() if isinstance(pair[1], str) and pair[0] != "digest")
         parts += [(node.path, f"@{name}", str(value)) for name, value in texts]

@@ -44,8 +44,8 @@ def from_yaml(text: str) -> Plain:
     return first
 
 
-def to_yaml(value: Plain) -> str:
-    """Return the text that `from_yaml` reads as this value."""
+def to_yaml(value: object) -> str:
+    """Return the text that `from_yaml` reads as this value. A tuple is a list that is kept on one line."""
     text = yaml.dump(
         value, Dumper=_Dumper, sort_keys=False, default_flow_style=None, allow_unicode=True, width=110
     )
@@ -126,6 +126,7 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Dumper.add_representer(str, _Dumper.represent_str)
+_Dumper.add_representer(tuple, lambda dumper, row: dumper.represent_sequence(_TAG + "seq", row, True))
 _Dumper.add_implicit_resolver(_TAG + "float", re.compile(_NUMBER.pattern + "$"), "+-.0123456789")
 
 

@@ -1,27 +1,20 @@
 """What a posterior remembers beyond its statistics, so that each observation counts once."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from bayes_damdp.data import Log, LogCounts, overlap, records
+from bayes_damdp.data.hashed import Hashed, Values
 from bayes_damdp.data.ids import number_hashes
 from bayes_damdp.data.overlap import FEW, Ids
-from bayes_damdp.data.records import Records
+from bayes_damdp.data.records import Records, Stamps
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import Episode, Observations, observe
-from bayes_damdp.model.episodes import Rows
-from bayes_damdp.model.kinds import AnyStructure
+from bayes_damdp.model import Network, Observations, Record, Rows, Steps
 
 _RENAME = "If they are new observations, give them ids of their own"
-
-
-class Hashed(NamedTuple):
-    """Episodes of which only hashes are left: of their ids, and of their rows."""
-
-    ids: Ids = Ids()
-    contents: np.ndarray = np.zeros(0, np.uint64)
 
 
 class News(NamedTuple):
@@ -48,7 +41,7 @@ class History(NamedTuple):
         Whether ``seen`` serves only to recognise and complete.
     """
 
-    seen: Episode | Records | None = None
+    seen: Record | None = None
     ids: Ids | None = None
     counts: LogCounts | None = None
     hashed: Hashed = Hashed()
@@ -61,7 +54,20 @@ class History(NamedTuple):
             return self.ids
         return Ids().plus(number_hashes(np.arange(0 if self.seen is None else records.length(self.seen))), 0)
 
-    def with_episodes(self, structure: AnyStructure, episodes: Episode | Records) -> "History":
+    def stamps(self, latest: Observations) -> Stamps:
+        """Return the unit and the time of each observation of ``seen``, or of the `News` that came last.
+
+        An episode is its own unit, and its time is its number. Units of steps are numbered as they came.
+        """
+        shape = latest.cell.shape
+        if isinstance(self.seen, Rows):
+            episode = np.tile(self.seen.episode[len(self.seen.episode) - shape[0] // 2 :], 2)
+            return Stamps(episode, episode.astype(float))
+        unit, time = self.named.stamps
+        unit = pd.factorize(unit)[0] if isinstance(self.seen, Steps) else np.arange(len(unit))
+        return Stamps(*(np.broadcast_to(part[len(part) - shape[0] :, None], shape) for part in (unit, time)))
+
+    def with_episodes(self, structure: Network, episodes: Record) -> "History":
         """Return the history after more episodes, which have no ids."""
         ids = self.named.plus(np.zeros(records.length(episodes), np.uint64), -1)
         if isinstance(self.seen, Rows):
@@ -71,25 +77,29 @@ class History(NamedTuple):
             episodes = records.joined(self.seen, episodes)
         return self._replace(seen=episodes, ids=ids)
 
-    def without_values(self, structure: AnyStructure) -> "History":
+    def without_values(self, structure: Network) -> "History":
         """Return the history for another structure than this, on which the kept values would mean nothing."""
         if self.seen is None:
             return self
-        (hashes, series), (earlier, contents) = self.named, self.hashed
-        named, own = series >= 0, records.content_hashes(records.listed(structure, self.seen))
-        ids = earlier.plus(hashes[named], series[named] + earlier.series.max(initial=-1) + 1)
-        return History(counts=self.counts, hashed=Hashed(ids, np.concatenate([contents, own[named]])))
+        values = Values.of(structure, records.listed(structure, self.seen))
+        return History(counts=self.counts, hashed=self.hashed.plus(self.named, values))
 
-    def with_log(self, structure: AnyStructure, log: Log) -> tuple["History", News]:
+    def with_log(self, structure: Network, log: Log) -> tuple["History", News]:
         """Return the history after a log, and the observations that are new in it."""
-        if not len(log.table):
+        if not len(log.sheet):
             log.check_usable()
-        self._refuse_hashed(log)
+        if len(again := self.hashed.repeated_in(log)):
+            raise InputError(
+                f"{log.start_of(again[0])}: this is the first of {len(again):,} {structure.unit}s that the "
+                "posterior has already counted. It kept only their hashes, so it cannot complete them: leave "
+                f"them out, or join the logs and fit afresh. {_RENAME}"
+            )
         ids, counts = self.named, self.counts or LogCounts()
-        news = News(observe(structure, log.rows), log.where)
+        news = News(structure.observe(log.rows), log.where)
         if self.seen is None or not len(ids.hashes):
             log.check_usable()
-            return self._replace(seen=log.rows, ids=ids.plus(log.ids[0], 0), counts=counts + log.counts), news
+            ids = ids.plus(log.ids[0], 0, log.stamps)
+            return self._replace(seen=log.rows, ids=ids, counts=counts + log.counts), news
         earlier = records.listed(structure, self.seen)
         hashes, partners = _recognise(earlier, ids, log)
         rows, origin = overlap.merged(earlier, log.rows, partners)
@@ -107,20 +117,8 @@ class History(NamedTuple):
             last = int(ids.series.max())
             series = last + 1 if last > 0 or (ids.partners(hashes) >= 0).any() else 0
             counts += log.counts
-        ids = ids.plus(np.delete(hashes, partners[partners >= 0]), series)
+        ids = ids.plus(np.delete(hashes, partners[partners >= 0]), series, _new_stamps(ids, log, partners))
         return self._replace(seen=rows, ids=ids, counts=counts), news
-
-    def _refuse_hashed(self, log: Log) -> None:
-        ids, contents = self.hashed
-        for hashes in log.ids:
-            if ((partners := ids.partners(hashes)) >= 0).any():
-                differ = contents != records.content_hashes(log.rows)[partners]
-                if len(again := np.unique(partners[np.concat(overlap.judge(ids.series, partners, differ))])):
-                    raise InputError(
-                        f"{log.start_of(again[0])}: this is the first of {len(again):,} {log.unit}s that the "
-                        "posterior has already counted. It kept only their hashes, so it cannot complete "
-                        f"them: leave them out, or join the logs and fit afresh. {_RENAME}"
-                    )
 
 
 def _recognise(earlier: Records, ids: Ids, log: Log) -> tuple[np.ndarray, np.ndarray]:
@@ -133,31 +131,40 @@ def _recognise(earlier: Records, ids: Ids, log: Log) -> tuple[np.ndarray, np.nda
     hashes, partners, differ, same, nearly = max(readings, key=lambda reading: sum(map(len, reading[3:])))
     if len(changed := np.setdiff1d(partners[nearly[differ[nearly]]], partners[same])):
         raise InputError(
-            f"{log.start_of(changed[0])}: this {log.unit} differs from the one with its id that the "
-            f"posterior has counted, and is the first of {len(changed):,} such among {len(nearly):,} that "
-            "are otherwise repeated. What was counted cannot be corrected: leave them out, or fit afresh "
-            f"on the corrected logs. {_RENAME}"
+            f"{log.start_of(changed[0])}: this {log.structure.unit} differs from the one with its id that "
+            f"the posterior has counted, and is the first of {len(changed):,} such among {len(nearly):,} "
+            "that are otherwise repeated. What was counted cannot be corrected: leave them out, or fit "
+            f"afresh on the corrected logs. {_RENAME}"
         )
     found, same = np.full(len(partners), -1), same[np.unique(partners[same], return_index=True)[1]]
     found[same] = partners[same]
     return hashes, found
 
 
+def _new_stamps(ids: Ids, log: Log, partners: np.ndarray) -> Stamps | None:
+    """Return the stamps of a log's new steps, aligned with those that it repeats or else after the last."""
+    if log.stamps is None:
+        return None
+    (unit, time), shared = log.stamps, np.flatnonzero(partners >= 0)
+    start = ids.stamps.time[shared[0]] - time[partners[shared[0]]] if len(shared) else ids.end
+    return Stamps(np.delete(unit, partners[shared]), np.delete(time + start, partners[shared]))
+
+
 def _refuse_if_chance(log: Log, hashes: np.ndarray) -> None:
     """Refuse to pass over a short log whose ids say little: they count from 0 or 1, or may be misread."""
     if hashes is not log.ids[0] or hashes[0] in number_hashes(np.arange(2)):
         raise InputError(
-            f"{log.table.source}: the posterior has already counted {log.unit}s with these ids and values, "
-            f"but so few could agree by chance. If they are the same, leave them out. {_RENAME}"
+            f"{log.sheet.source}: the posterior has already counted {log.structure.unit}s with these ids "
+            "and values, but so few could agree by chance. If they are the same, leave them out. " + _RENAME
         )
 
 
-def _completion(structure: Any, earlier: Records, rows: Records, origin: np.ndarray, log: Log) -> News:
+def _completion(structure: Network, earlier: Records, rows: Records, origin: np.ndarray, log: Log) -> News:
     """Return the observations in merged ``rows`` but those of the ``earlier`` ones, which come first."""
 
     def line(row: int) -> str:
         episode = records.places(rows)[0]
-        return log.table.where(origin[row] if origin[row] >= 0 else origin[episode == episode[row]].max())
+        return log.sheet.where(origin[row] if origin[row] >= 0 else origin[episode == episode[row]].max())
 
     def where(observation: int) -> str:
         row = records.row_of(rows, observation)
@@ -165,7 +172,7 @@ def _completion(structure: Any, earlier: Records, rows: Records, origin: np.ndar
 
     if isinstance(rows, Rows):
         rows.check_endings(line)
-    (cell, value), counted = observe(structure, rows), observe(structure, earlier).cell >= 0
-    cell, counted = cell.copy(), records.by_row(earlier, counted)
+    whole = structure.observe(rows)
+    cell, counted = whole.cell.copy(), records.by_row(earlier, structure.observe(earlier).cell >= 0)
     records.by_row(rows, cell)[: len(counted)][counted] = -1
-    return News(Observations(cell, value), where)
+    return News(whole._replace(cell=cell), where)

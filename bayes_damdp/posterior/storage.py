@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from bayes_damdp.data import LogCounts
+from bayes_damdp.data.hashed import Hashed, Values
 from bayes_damdp.data.overlap import Ids
 from bayes_damdp.model import Episode, Layout, Steps, Structure, TableClass
 from bayes_damdp.model.episodes import Rows
 from bayes_damdp.model.kinds import structure_from_text
-from bayes_damdp.posterior.history import Hashed, History
+from bayes_damdp.posterior.history import History
 from bayes_damdp.posterior.prior_layout import PriorLayout
 from bayes_damdp.priors import Priors, Statistics
 
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     import xarray as xr
 
 DIMENSIONS = Statistics(("cell",), ("measured_cell",), ("measured_cell",), ("reward_cell", "reward_value"))
+IDS = "id_hash", "id_series", "id_unit", "id_time"
+HASHED_IDS, HASHED_VALUES = ("hashed_id", "hashed_series"), ("hashed_episode", "hashed_name", "hashed_value")
 
 
 class Stored(NamedTuple):
@@ -61,7 +64,7 @@ def to_dataset(
 
 def with_history(dataset: "xr.Dataset", history: History) -> "xr.Dataset":
     """Return the dataset with whatever a history holds."""
-    seen, (marked, contents) = history.seen, history.hashed
+    seen, (hashed, values) = history.seen, history.hashed
     variables: dict[str, Any] = {}
     if isinstance(seen, Rows):
         parts = {"row_episode": seen.episode, "row_node": seen.node, **seen.seen._asdict()}
@@ -78,10 +81,12 @@ def with_history(dataset: "xr.Dataset", history: History) -> "xr.Dataset":
             name: (("logged_episode", "node"), one) for name, one in parts.items() if one is not None
         }
     if history.ids is not None:
-        variables |= {"id_hash": ("id", history.ids.hashes), "id_series": ("id", history.ids.series)}
-    if len(contents):
-        variables["marks"] = ("mark_part", "marked"), np.stack([marked.hashes, contents])
-        variables["mark_series"] = "marked", marked.series
+        variables |= {
+            name: ("id", one) for name, one in zip(IDS, history.ids, strict=True) if one is not None
+        }
+    if len(hashed.hashes):
+        variables |= {name: ("hashed", one) for name, one in zip(HASHED_IDS, hashed, strict=False)}
+        variables |= {name: ("known_value", one) for name, one in zip(HASHED_VALUES, values, strict=True)}
     counts = {"log_counts": json.dumps(asdict(history.counts))} if history.counts else {}
     return dataset.assign(variables).assign_attrs(counts | ({"episodes_hidden": 1} if history.hidden else {}))
 
@@ -113,11 +118,12 @@ def _history(dataset: "xr.Dataset", structure: Any) -> History:
     seen: Any = kind(*logged) if (logged := read(*kind._fields)) else None
     if places := read("row_episode", "row_node"):
         seen = Rows(structure, places[0], places[1], seen)
-    ids, hashed = Ids(*named) if (named := read("id_hash", "id_series")) else None, Hashed()
-    if "marks" in dataset:
+    ids = Ids(*named) if (named := read(*IDS)) else None
+    hashed = Hashed(Ids(*read(*HASHED_IDS)), Values(*read(*HASHED_VALUES)))
+    if "marks" in dataset:  # formats 1 and 2
         hashes, contents = dataset["marks"].to_numpy()
         if series := read("mark_series"):
-            hashed = Hashed(Ids(hashes, *series), contents)
+            hashed = Hashed(Ids(hashes, *series), Values.of_whole(contents))
         else:
             ids, hashed = _from_version_1(0 if seen is None else len(seen.states), hashes, contents)
     counts = LogCounts(**json.loads(dataset.attrs["log_counts"])) if "log_counts" in dataset.attrs else None
@@ -129,7 +135,7 @@ def _from_version_1(kept: int, hashes: np.ndarray, contents: np.ndarray) -> tupl
     # Ids of over 15 digits could share a hash, and then do not tell episodes apart.
     if kept == len(hashes) and (hashes[1:] != hashes[:-1]).all():
         return Ids.of(hashes), Hashed()
-    return Ids().plus(np.zeros(kept, np.uint64), -1), Hashed(Ids.of(hashes), contents)
+    return Ids().plus(np.zeros(kept, np.uint64), -1), Hashed(Ids.of(hashes), Values.of_whole(contents))
 
 
 def save(dataset: "xr.Dataset", path: str | os.PathLike[str]) -> None:

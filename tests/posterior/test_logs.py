@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import bayes_damdp as bd
 from bayes_damdp.data import LogCounts, parse_log, read_log, to_log
-from bayes_damdp.data.episodic import COLUMNS
+from bayes_damdp.data.long import COLUMNS
 from bayes_damdp.files.tables import write_table
 from bayes_damdp.model import observe
 
@@ -109,7 +109,7 @@ def test_rows_in_any_order_give_what_whole_episodes_give(lonely):
     )
     assert parsed.rows.sparse == bool(lonely)
 
-    def listed(cell, value):
+    def listed(cell, value, *_):
         return sorted(zip(cell[cell >= 0], np.nan_to_num(value[cell >= 0]), strict=True))
 
     assert listed(*observe(structure, parsed.rows)) == listed(*observe(structure, episodes))

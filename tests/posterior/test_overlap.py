@@ -176,6 +176,16 @@ def test_a_wider_range_keeps_the_episodes_and_another_graph_their_hashes(tmp_pat
     assert total(moved.update(orders(np.random.default_rng(1)))) == 180
 
 
+def test_an_export_that_completes_what_was_counted_on_another_graph_is_refused(tmp_path):
+    log = orders(np.random.default_rng(0))
+    waiting = log.assign(reward=log["reward"][:30], action=log["action"].mask(log["node"] == 2))
+    moved = restored(bd.fit(CHAIN, waiting, PRIORS).on(chain(4, 2, 2)), tmp_path)
+    with pytest.raises(bd.InputError, match=r"row 30: this is the first of 20 episodes"):
+        moved.update(log[30:])
+    other_node = log[log["node"] == 2].assign(node=3)
+    assert total(moved.update(other_node)) == total(moved) + 30
+
+
 @pytest.mark.parametrize(("kind", "log"), list(zip(["graph", "factored"], store.logs(), strict=True)))
 def test_a_posterior_of_version_1_knows_its_log(kind, log, tmp_path):
     path = STORED / f"posterior_{kind}_default.nc"

@@ -91,11 +91,12 @@ def test_steps_that_are_never_consecutive_are_times_only_if_you_say_so():
     assert counted(log, columns={"time": "step"}) == expected()
 
 
-def test_day_and_month_are_told_apart_by_an_unbroken_run_or_not_at_all():
+def test_day_and_month_are_told_apart_by_the_spacing_or_not_at_all():
     log = LOG.assign(time=(HOURS - pd.Timedelta(days=9)).dt.strftime("%d/%m/%Y %H:%M"))
     assert counted(log[::-1]) == expected()
+    assert counted(log[~HOLES]) == expected(HOLES)
     with pytest.raises(bd.InputError, match="could be 02 January 2026 or 01 February 2026"):
-        counted(log.drop(5))
+        counted(LOG[:3].assign(time=["01/02/2026", "02/01/2026", "05/01/2026"]))
 
 
 @pytest.mark.parametrize(
@@ -104,7 +105,7 @@ def test_day_and_month_are_told_apart_by_an_unbroken_run_or_not_at_all():
         ("2026-01-11 06:20", "row 7: the time '2026-01-11 06:20' is only 0.33 of the usual gap"),
         ("2026-01-11 06:00", "row 7: time .* has two rows that differ"),
         ("2026-31-11 07:00", "row 7: the time '2026-31-11 07:00' is not a date"),
-        ("", "row 7: the time '' is not a date"),
+        ("", "row 7: this row has no time"),
     ],
 )
 def test_a_time_that_does_not_fit_is_refused_by_line(written, message):

@@ -104,3 +104,18 @@ def test_a_single_node_needs_no_column_for_its_name_or_its_episodes():
     assert (known.log_counts.transitions_used, known.log_counts.rewards_dropped) == (3, 0)
     with pytest.raises(bd.InputError, match="no column 'reward'"):
         bd.fit(structure, log)
+
+
+def test_each_step_keeps_its_unit_and_time_through_later_exports(tmp_path):
+    log, priors = (
+        timed(FLEET).rename(columns={"site": "unit"}),
+        bd.Priors(bd.priors.Dirichlet(), bd.priors.Normal(1)),
+    )
+    bd.fit(PUMP, log[FLEET["step"].between(2, 10)], priors).save(tmp_path / "early.nc")
+    posterior = bd.load_posterior(tmp_path / "early.nc").update(
+        log[(FLEET["step"] > 9) & (FLEET["step"] != 20)]
+    )
+    unit, time = posterior._history.stamps(PUMP.observe(posterior.rows))
+    logged = FLEET.set_index("output").loc[posterior.rows.rewards[:, 0]]
+    np.testing.assert_array_equal(unit[:, 0], logged["site"] - 7)
+    np.testing.assert_allclose(time[:, 1], logged["step"] - 2)

@@ -2,7 +2,6 @@
 
 import re
 from datetime import datetime
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from bayes_damdp.model.labels import text
 _FORMULA = re.compile(r"'*\s*[=+\-@](?![\d.]*$)")
 
 
-def cell_text(cell: Any) -> str:
+def cell_text(cell: object) -> str:
     if isinstance(cell, list | np.ndarray):
         return text(tuple(cell))
     if pd.isna(cell) is True:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,9 @@ from bayes_damdp.files.tables import limits
 from bayes_damdp.files.tables.header import Wanted, pick
 from bayes_damdp.files.tables.sheet import Sheet
 from bayes_damdp.files.text import PathLike, damaged, existing, read_text
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 _BLOCK = 2**18
 _LINE = re.compile(r"(?!\Z)[^\r\n]*(?:\r\n?|\n)?")
@@ -67,7 +70,7 @@ def _lines(content: str, start: int = 0) -> Iterator[str]:
         yield line[0]
 
 
-def _records(content: str, start: int, delimiter: str) -> Any:
+def _records(content: str, start: int, delimiter: str) -> "Reader":
     return csv.reader(_lines(content, start), delimiter=delimiter, skipinitialspace=True)
 
 

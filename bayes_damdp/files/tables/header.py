@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.tables import limits
@@ -53,7 +52,7 @@ class Wanted:
         return found
 
 
-def pick(record: Sequence[Any], columns: dict[str, int]) -> list[Any]:
+def pick[Cell](record: Sequence[Cell], columns: dict[str, int]) -> list[Cell | None]:
     return [record[at] if at < len(record) else None for at in columns.values()]
 
 

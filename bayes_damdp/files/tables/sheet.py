@@ -81,6 +81,10 @@ class Sheet:
         """Return whether a text that is no label stands for a missing value."""
         return written.casefold() in MISSING or loosely(written) in self.missing
 
+    def are_missing(self, texts: pd.Index) -> np.ndarray:
+        """Return `is_missing` for many texts at once, with the user's codes matched as they are written."""
+        return texts.str.strip().str.casefold().isin([*MISSING, *self.missing])
+
     def take(self, rows: np.ndarray) -> "Sheet":
         """Return the table of the rows that a Boolean mask picks."""
         return self if rows.all() else replace(self, frame=self.frame[rows])
@@ -138,7 +142,7 @@ class Sheet:
         else:
             texts = as_text(cells)
             if self.missing:
-                texts = texts.where(~texts.str.strip().str.casefold().isin(self.missing), "")
+                texts = texts.where(~self.are_missing(texts), "")
             values = parse_numbers(pa.chunked_array(pa.array(texts)), self.delimiter, blame)
         for code in pd.to_numeric(np.array(self.missing, object), errors="coerce"):
             values = np.where(np.isclose(values, code, rtol=1e-7, atol=0), np.nan, values)  # float32 too
@@ -157,7 +161,7 @@ class Sheet:
         if cells.dtype.kind in "fiu" and not dates.readings(as_text(cells.dropna().iloc[:1000])):
             return []  # without making text of every number
         codes, texts = self.labels(column)
-        known = np.flatnonzero(~texts.str.casefold().isin([*MISSING, *self.missing]))
+        known = np.flatnonzero(~self.are_missing(texts))
         if not (options := dates.readings(texts[known])):
             return []
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -16,6 +16,9 @@ from bayes_damdp.files.tables import limits
 from bayes_damdp.files.tables.header import Wanted, pick
 from bayes_damdp.files.tables.sheet import Sheet
 from bayes_damdp.files.text import PathLike, damaged, existing
+
+if TYPE_CHECKING:
+    from openpyxl.worksheet._read_only import ReadOnlyWorksheet
 
 
 def from_workbook(path: PathLike, wanted: Wanted) -> Sheet:
@@ -43,7 +46,9 @@ def from_workbook(path: PathLike, wanted: Wanted) -> Sheet:
     return Sheet(source, frame, lambda record: f"row {above + record + 1}", header)
 
 
-def _rows(file: Path, source: str, sheet: Any, above: int, columns: dict[str, int]) -> Iterator[list[Any]]:
+def _rows(
+    file: Path, source: str, sheet: "ReadOnlyWorksheet", above: int, columns: dict[str, int]
+) -> Iterator[list[object]]:
     """Yield the wanted values of each row, and refuse a formula that no spreadsheet has worked out."""
     import openpyxl
 

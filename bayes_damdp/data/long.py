@@ -1,0 +1,155 @@
+"""The long layout of a log: a row for each episode and node of a graph."""
+
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from bayes_damdp.data.columns import Columns, Source, read_columns
+from bayes_damdp.data.ids import number_hashes, read_ids
+from bayes_damdp.data.log import Log
+from bayes_damdp.data.values import check_twins, names_in_log, read_rewards, read_values
+from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.files.tables import Sheet
+from bayes_damdp.files.tables.cells import cell_text
+from bayes_damdp.model import Episode, Rows, Structure
+from bayes_damdp.model.labels import Label
+
+COLUMNS = ("episode", "node", "state", "action", "reward")
+ENOUGH_ROWS = 20
+"""Rows of a child that would have to miss its parent's for that to be no accident."""
+
+
+def read_long(
+    structure: Structure,
+    source: Source,
+    columns: Columns | None,
+    missing: Sequence[str],
+    known: Collection[Label],
+) -> Log:
+    """Read a table with the `COLUMNS` and, optionally, ``reading``.
+
+    It needs no rewards if they are all ``known``. Of a single node, each row may stand for an episode.
+    """
+    spare = ["episode", "node"] * (len(structure.nodes) == 1) + ["reward"] * (
+        len(known) == len(structure.nodes)
+    )
+    required = [name for name in COLUMNS if name not in spare]
+    sheet = read_columns(source, required, [*spare, "reading"], columns, ["reward", "reading"], missing)
+    with ThreadPoolExecutor(2) as pool:  # Arrow and NumPy release the interpreter's lock
+        numbered, rewards = pool.submit(_episodes, sheet), pool.submit(read_rewards, sheet, "reward")
+        owner, present = _nodes(sheet, structure)
+        actions = pool.submit(
+            read_values, sheet, "action", [structure.action_variables[at] for at in present], owner
+        )
+        variables = [structure.state_variables[at] for at in present]
+        states, readings = read_values(sheet, "state", variables, owner, "reading")
+        (episode, ids), seen = (
+            numbered.result(),
+            Episode(states, actions.result()[0], rewards.result(), readings),
+        )
+    rows = Rows(structure, episode, np.array(present, np.int32).take(owner), seen)
+    _fill_forced(rows)
+    _check_legal(sheet, rows)
+    rows, distinct = _distinct(sheet, rows)
+    rows.check_endings(distinct.where)
+    _check_joined(distinct, rows, ((structure.observe(rows).cell >= 0) | rows.fixed())[len(distinct) :])
+    return Log(structure, rows, distinct, ids, ["reward" in sheet], len(sheet) - len(distinct))
+
+
+def _episodes(sheet: Sheet) -> tuple[np.ndarray, list[np.ndarray]]:
+    if "episode" in sheet:
+        return read_ids(sheet, "episode")
+    return np.arange(len(sheet)), [number_hashes(np.arange(len(sheet)))]
+
+
+def _nodes(sheet: Sheet, structure: Structure) -> tuple[np.ndarray, list[int]]:
+    """Return each row's position in a list of the nodes that occur, and that list."""
+    if "node" not in sheet:
+        return np.zeros(len(sheet), int), [0]
+    (codes, written), names, present = sheet.labels("node"), names_in_log(structure.nodes), []
+    for code, name in enumerate(written.tolist()):
+        if (at := names.find(name)) is None:
+            where = sheet.where((codes == code).argmax())
+            raise (
+                unknown("node", name, names.exact, where)
+                if name
+                else InputError(f"{where}: this row has no node")
+            )
+        present.append(at)
+    return codes, present
+
+
+def _fill_forced(rows: Rows) -> None:
+    """Fill in each blank state or action that can have only one value."""
+    (states, actions, *_), node, nodes = rows.seen, rows.node, rows.structure.wiring.nodes
+    if min(states.min(initial=0), actions.min(initial=0)) == 0:
+        return
+    sizes = np.array([len(one.states) for one in nodes])
+    if (blank := (states < 0) & np.array([len(one.declared) == 1 for one in nodes])[node]).any():
+        states[blank & ~replace(rows).ended] = 0  # a copy, since what has ended is cached
+    only = np.concatenate([np.where(one.legal.sum(1) == 1, one.legal.argmax(1), -1) for one in nodes])
+    at = np.flatnonzero((actions < 0) & (states >= 0))
+    actions[at] = only[(np.cumsum(sizes) - sizes)[node[at]] + states[at]]
+
+
+def _check_legal(sheet: Sheet, rows: Rows) -> None:
+    (states, actions, *_), node, wiring = rows.seen, rows.node, rows.structure.wiring
+    masks = [np.ones(0, bool) if one.legal.all() else one.legal.ravel() for one in wiring.nodes]
+    sizes = np.array([len(mask) for mask in masks])
+    at = np.flatnonzero((sizes > 0).take(node) & (states >= 0) & (actions >= 0))
+    cells = (np.cumsum(sizes) - sizes)[node[at]] + states[at] * wiring.action_counts[node[at]] + actions[at]
+    for row in at[~np.concatenate(masks)[cells]]:
+        raise InputError(f"{sheet.where(row)}: {wiring.nodes[node[row]].refusal(states[row], actions[row])}")
+
+
+def _distinct(sheet: Sheet, rows: Rows) -> tuple[Rows, Sheet]:
+    """Drop the rows that repeat another, and refuse those that contradict one."""
+    twin = rows.find(rows.node)
+    kept = twin == np.arange(len(twin), dtype=twin.dtype)
+    if kept.all():
+        return rows, sheet
+
+    def whose(row: int) -> str:
+        node, episode = rows.structure.state_variables[rows.node[row]], sheet.frame["episode"].iloc[row]
+        return f"{node} has two rows in episode {cell_text(episode)!r}"
+
+    check_twins(sheet, twin, dict(zip((*COLUMNS[2:], "reading"), rows.seen, strict=True)), whose)
+    seen = rows.seen._make(None if values is None else values[kept] for values in rows.seen)
+    return Rows(rows.structure, rows.episode[kept], rows.node[kept], seen), sheet.take(kept)
+
+
+def _check_joined(sheet: Sheet, rows: Rows, moved: np.ndarray) -> None:
+    """Refuse ids that never put a child in one episode with its parent, though both have many rows."""
+    if moved.all():
+        return
+    wiring, (episodes, count) = rows.structure.wiring, rows.shape
+    lost, used = np.bincount(2 * rows.node + moved, minlength=2 * count).reshape(-1, 2).T
+    edges = [
+        (child, parent)
+        for child in np.flatnonzero(lost + used).tolist()
+        for parent in (wiring.index[link.parent] for link in wiring.nodes[child].links)
+        if lost[parent] + used[parent]
+    ]
+    if all(used[child] for child, _ in edges):
+        return
+    of_node = pd.Series(rows.episode).groupby(rows.node).indices
+    apart = [
+        (child, parent)
+        for child, parent in edges
+        if not used[child] and not np.isin(rows.episode[of_node[child]], rows.episode[of_node[parent]]).any()
+    ]
+    # In a log that records a few nodes each episode, some edges go unseen by chance.
+    everywhere = len(apart) == len(edges) and sum(lost[child] for child in dict(apart)) >= ENOUGH_ROWS
+    for child, parent in apart:
+        if everywhere or len(of_node[child]) * len(of_node[parent]) >= ENOUGH_ROWS * episodes:
+            row, ids = of_node[child][0], sheet.frame["episode"]
+            raise InputError(
+                f"{sheet.where(row)}: node {wiring.nodes[child].name!r} is never in one episode with its "
+                f"parent {wiring.nodes[parent].name!r} (their ids begin {cell_text(ids.iloc[row])!r} and "
+                f"{cell_text(ids.iloc[of_node[parent][0]])!r}), so its transitions cannot be learned: give "
+                "the rows of one pass through the graph the same episode, such as the day rather than the "
+                "time. If the nodes really were recorded apart, fit their rows apart, with update"
+            )

@@ -1,0 +1,133 @@
+"""The states, actions and rewards in a log's cells, read and checked alike for both layouts.
+
+A column of the long layout holds the values of many variables, and ``owner`` says whose each row's is.
+A column of the wide layout has one owner.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from bayes_damdp.errors import InputError, located
+from bayes_damdp.files.tables import Sheet
+from bayes_damdp.model import Variable
+from bayes_damdp.model.labels import Label, Names, is_number, spell, text
+
+MAX_MAGNITUDE = 1e15
+"""Agents keep sums of squared rewards and readings in float32."""
+
+
+def read_values(
+    sheet: Sheet, column: str, variables: Sequence[Variable], owner: np.ndarray, reading: str = ""
+) -> tuple[np.ndarray, np.ndarray | None]:
+    """Return each row's position of its label, or -1, and its reading if any of the variables has bins.
+
+    Readings are in the column ``reading`` if the sheet has it, and otherwise among the labels.
+    """
+    if all(one.bins is None for one in variables):
+        return _positions(sheet, *sheet.labels(column), variables, owner), None
+    binned = np.array([one.bins is not None for one in variables]).take(owner)
+    if reading in sheet:
+        readings, (codes, labels) = np.where(binned, sheet.numbers(reading), np.nan), sheet.labels(column)
+    else:
+        readings, codes, labels = sheet.mixed(column, binned)
+    rows = np.flatnonzero(~np.isnan(readings))
+    codes[rows] = len(labels)
+    found = _positions(sheet, codes, labels.append(pd.Index([""])), variables, owner)
+    # A float32 reading of 0.7 is just below the edge 0.7, unless that is rounded alike.
+    precision = "f4" if sheet.frame[reading if reading in sheet else column].dtype == "f4" else float
+    groups = [(variables[at], rows[own]) for at, own in pd.Series(rows).groupby(owner[rows]).indices.items()]
+    for variable, own in groups:
+        found[own] = np.searchsorted(np.asarray(variable.bins, precision), readings[own], side="right")
+    if reading not in sheet and (doubt := _could_be_labels(groups, readings, found)):
+        variable, row = doubt
+        raise InputError(
+            f"{sheet.where(row)}: {variable} has bins, so {readings[row]:g} could be its state "
+            f"{readings[row]:g} or a reading of its state {text(variable.labels[found[row]])}: "
+            f"add a column {reading!r}, and put readings there and labels in {column!r}"
+        )
+    return found, _bounded(sheet, "reading", readings)
+
+
+def read_rewards(sheet: Sheet, column: str) -> np.ndarray:
+    """Return a column of rewards, which are all missing if the sheet lacks it."""
+    if column not in sheet:
+        return np.full(len(sheet), np.nan)
+    return _bounded(sheet, column, sheet.numbers(column).copy())  # a posterior keeps it, and frames change
+
+
+def names_in_log(labels: Iterable[Label]) -> Names:
+    """Return what finds labels in a log, whose cells lose their outer spaces."""
+    names = Names(labels)
+    for written, uses in Counter(map(str.strip, names.exact)).most_common(1):
+        if uses > 1:
+            raise InputError(
+                f"a log cannot tell apart labels that differ from {written!r} only in outer spaces"
+            )
+    return names
+
+
+def check_twins(
+    sheet: Sheet, twin: np.ndarray, columns: Mapping[str, np.ndarray | None], whose: Callable[[int], str]
+) -> None:
+    """Refuse a row that differs from its ``twin``, the row that stands for the same visit or step."""
+    for column, values in columns.items():
+        if values is None:
+            continue
+        for row in np.flatnonzero((values != values[twin]) & ~(np.isnan(values) & np.isnan(values[twin]))):
+            first, second = sorted((row, twin[row]))
+            raise InputError(
+                f"{sheet.where(second)}: {whose(int(row))} that differ in their {column}; "
+                f"the other is {sheet.place(sheet.frame.index[first])}"
+            )
+
+
+def _positions(
+    sheet: Sheet, codes: np.ndarray, texts: pd.Index, variables: Sequence[Variable], owner: np.ndarray
+) -> np.ndarray:
+    """Look each text up once for each set of labels that it occurs with."""
+    space, _ = pd.factorize(np.array([spell(one.labels) for one in variables], object))
+    names = [names_in_log(variables[at].labels) for at in np.unique(space, return_index=True)[1]]
+    keys = (space * len(texts)).take(owner) + codes if len(names) > 1 else codes
+    codes, pairs = _numbered(keys, len(names) * len(texts))
+    spaces, written = np.divmod(pairs, max(len(texts), 1))
+    found = [names[at].find(label) for at, label in zip(spaces, texts[written].tolist(), strict=True)]
+    for code in (code for code, at in enumerate(found) if at is None):
+        if not sheet.is_missing(label := texts[written[code]]):
+            with located(sheet.where(row := (codes == code).argmax())):
+                variables[owner[row]].index(label)
+    return np.array([-1 if at is None else at for at in found], np.int32).take(codes)
+
+
+def _numbered(keys: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each key's position among the distinct ones, and those. Keys lie below ``size``."""
+    if size > len(keys):
+        return pd.factorize(keys)
+    occurs = np.zeros(size, bool)  # three times as fast as hashing
+    occurs[keys] = True
+    return (np.cumsum(occurs, dtype=np.int32) - 1).take(keys), np.flatnonzero(occurs)
+
+
+def _could_be_labels(
+    groups: Sequence[tuple[Variable, np.ndarray]], readings: np.ndarray, states: np.ndarray
+) -> tuple[Variable, int] | None:
+    """If the readings could all be labels, return the first that would then stand for another state."""
+    doubts = []
+    for variable, rows in groups:
+        if numbered := {float(text(one)): at for at, one in enumerate(variable.labels) if is_number(one)}:
+            if (as_labels := pd.Series(readings[rows]).map(numbered)).isna().any():
+                return None
+            doubts += [(variable, int(row)) for row in rows[as_labels != states[rows]][:1]]
+    return next(iter(doubts), None)
+
+
+def _bounded(sheet: Sheet, what: str, values: np.ndarray) -> np.ndarray:
+    """Return a column's numbers, unless one is too large for an agent to hold."""
+    for row in np.flatnonzero((values > MAX_MAGNITUDE) | (values < -MAX_MAGNITUDE)):
+        raise InputError(
+            f"{sheet.where(row)}: the {what} is {values[row]:g}, and the limit is {MAX_MAGNITUDE:g}: "
+            "leave it empty if it is not known, or use a larger unit"
+        )
+    return values
