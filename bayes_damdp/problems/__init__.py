@@ -7,6 +7,7 @@ from bayes_damdp.problems.drawn import from_prior
 from bayes_damdp.problems.flow import LeakyFlow, leaky_flow
 from bayes_damdp.problems.hard import cycles, jao
 from bayes_damdp.problems.machines import ippc_sysadmin, paper_sysadmin, ring, sysadmin, three_legs
+from bayes_damdp.problems.rddl import from_rddl
 from bayes_damdp.problems.reading import ProblemFile, is_file, load
 from bayes_damdp.problems.tabular import finite_mdp, river_swim
 from bayes_damdp.problems.writing import save
@@ -20,6 +21,7 @@ __all__ = [
     "finite_mdp",
     "from_gymnasium",
     "from_prior",
+    "from_rddl",
     "ippc_sysadmin",
     "is_file",
     "jao",

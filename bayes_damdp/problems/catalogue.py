@@ -5,15 +5,17 @@ import re
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
-from typing import Any
 
 import networkx as nx
 
 from bayes_damdp.errors import InputError, unknown
-from bayes_damdp.problems.flow import leaky_flow
+from bayes_damdp.model import DAMDP, FactoredMDP
+from bayes_damdp.problems.flow import LeakyFlow, leaky_flow
 from bayes_damdp.problems.hard import cycles, jao
 from bayes_damdp.problems.machines import ippc_sysadmin, paper_sysadmin, ring, sysadmin, three_legs
 from bayes_damdp.problems.tabular import river_swim
+
+type BuiltIn = DAMDP | FactoredMDP | LeakyFlow
 
 EXAMPLES = ("chain", "diamond9", "diamond16", "grid3x1", "grid3x3", "riverswim")
 FACTORED_EXAMPLES = (
@@ -48,7 +50,7 @@ def paper_graph(name: str) -> nx.DiGraph:
 
     Examples
     --------
-    >>> sorted(paper_graph("diamond4").edges)
+    >>> sorted(bd.problems.paper_graph("diamond4").edges)
     [(1, 2), (1, 3), (2, 4), (3, 4)]
     """
     if name == "chain":
@@ -73,7 +75,7 @@ def paper_graph(name: str) -> nx.DiGraph:
     raise unknown("problem", name, EXAMPLES + FACTORED_EXAMPLES + WIND_EXAMPLES)
 
 
-def maker(name: str) -> Callable[..., Any]:
+def maker(name: str) -> Callable[..., BuiltIn]:
     """Return the function that builds a named problem from its settings."""
     if name in WIND_EXAMPLES:  # an application of this package, so imported only when it is named
         return pkgutil.resolve_name(f"bayes_damdp.wind.paper:{name}")
@@ -82,11 +84,11 @@ def maker(name: str) -> Callable[..., Any]:
     if found := re.fullmatch(r"(paper-)?(ring|legs)(\d{1,6})", name):
         network = (ring if found[2] == "ring" else three_legs)(int(found[3]))
         return partial(paper_sysadmin, network) if found[1] else partial(sysadmin, network)
-    plain: dict[str, Callable[..., Any]] = {"riverswim": river_swim, "jao": jao, "cycles": cycles}
+    plain: dict[str, Callable[..., BuiltIn]] = {"riverswim": river_swim, "jao": jao, "cycles": cycles}
     return plain.get(name) or partial(leaky_flow, paper_graph(name))
 
 
-def named(name: str, **settings: Any) -> Any:
+def named(name: str, **settings: object) -> BuiltIn:
     """Return a problem by name, with settings for its function.
 
     The names are ``riverswim``; those of `paper_graph`, for leaky flow; ``sysadmin1``, ``sysadmin3`` and
@@ -107,8 +109,7 @@ def named(name: str, **settings: Any) -> Any:
 
     Examples
     --------
-    >>> import bayes_damdp as bd
-    >>> round(bd.plan(named("chain", failure=0.5)).value, 2)
+    >>> round(bd.plan(bd.problems.named("chain", failure=0.5)).value, 2)
     1.5
     """
     return maker(name)(**settings)

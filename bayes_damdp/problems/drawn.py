@@ -4,17 +4,17 @@ from collections.abc import Callable
 
 import jax
 
-from bayes_damdp.model import DAMDP, Structure
+from bayes_damdp.model import Network, Tables
 from bayes_damdp.posterior import Posterior, starting_from
 from bayes_damdp.priors import Priors
 
 
 def from_prior(
-    structure: Structure, priors: Priors | Posterior | None = None, key: jax.Array | int | None = None
-) -> DAMDP | Callable[[jax.Array], DAMDP]:
-    """Return a DAMDP drawn from the priors with a JAX key or a whole-number seed.
+    structure: Network, priors: Priors | Posterior | None = None, key: jax.Array | int | None = None
+) -> Tables | Callable[[jax.Array], Tables]:
+    """Return a model drawn from the priors with a JAX key or a whole-number seed.
 
-    Without ``key``, return the function from a key to such a DAMDP. `run` then draws a fresh truth for
+    Without ``key``, return the function from a key to such a model. `run` then draws a fresh truth for
     each seed, which gives the Bayesian regret of the paper's Theorem 5.1.
 
     Parameters
@@ -33,10 +33,9 @@ def from_prior(
 
     Examples
     --------
-    >>> import bayes_damdp as bd
     >>> structure = bd.problems.river_swim(states=2, horizon=2).structure
     >>> priors = bd.Priors(bd.priors.Dirichlet(), bd.priors.Normal(0.1))
-    >>> from_prior(structure, priors, key=0).transitions["P"].shape
+    >>> bd.problems.from_prior(structure, priors, key=0).transitions["P"].shape
     (2, 2, 2)
     """
     draw = starting_from(structure, priors).sample

@@ -12,7 +12,7 @@ import numpy as np
 
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.keys import fast
-from bayes_damdp.model import DAMDP, Structure, arrays
+from bayes_damdp.model import DAMDP, Array, Structure, arrays
 from bayes_damdp.model.labels import Label, natural_order
 from bayes_damdp.model.nodes import topological_order
 
@@ -32,22 +32,22 @@ class FlowSimulator:
     Edge arrays have a row per child and a column per parent, padded with edges that always fail.
     """
 
-    supply: Any
-    failure: Any
-    parent: Any
-    base: Any
-    amounts: Any
+    supply: Array
+    failure: Array
+    parent: Array
+    base: Array
+    amounts: Array
     """The flow put on an edge is ``amounts[base + the parent's cell]``."""
 
-    def noise(self, key: jax.Array) -> tuple[Any, Any]:
+    def noise(self, key: jax.Array) -> tuple[tuple[Array, ...], jax.Array]:
         working = jax.random.uniform(fast(key), self.failure.shape) >= self.failure
         return (self.supply, working, self.parent, self.base), working
 
-    def states(self, noise: Any, cells: jax.Array) -> jax.Array:
+    def states(self, noise: tuple[Array, ...], cells: jax.Array) -> jax.Array:
         supply, working, parent, base = noise
         return supply + (working * self.amounts[base + cells[parent]]).sum(-1)
 
-    def rewards(self, noise: Any, cells: jax.Array) -> jax.Array:
+    def rewards(self, noise: jax.Array, cells: jax.Array) -> jax.Array:
         delivered = noise * self.amounts[self.base + cells[self.parent]]
         return jnp.zeros(len(cells)).at[self.parent].add(delivered.astype(float))
 
@@ -69,7 +69,7 @@ class LeakyFlow:
 
     Examples
     --------
-    >>> leaky_flow(nx.DiGraph([("well", "west"), ("well", "east")])).outgoing["well"]
+    >>> bd.problems.leaky_flow(nx.DiGraph([("well", "west"), ("well", "east")])).outgoing["well"]
     ('east', 'west')
     """
 
@@ -85,8 +85,8 @@ class LeakyFlow:
     def with_settings(
         self,
         supply: int | None = None,
-        capacity: Any = None,
-        failure: Any = None,
+        capacity: int | Mapping[Edge, int] | None = None,
+        failure: float | Mapping[Edge, float] | None = None,
         contexts: str | None = None,
     ) -> "LeakyFlow":
         """Return the same network with some arguments of `leaky_flow` replaced.
@@ -103,7 +103,7 @@ class LeakyFlow:
 
         Examples
         --------
-        >>> leaky_flow(nx.DiGraph([(1, 2)])).with_settings(supply=1).settings["supply"]
+        >>> bd.problems.leaky_flow(nx.DiGraph([(1, 2)])).with_settings(supply=1).settings["supply"]
         1
         """
         given = {"supply": supply, "capacity": capacity, "failure": failure, "contexts": contexts}
@@ -146,8 +146,7 @@ def leaky_flow(
 
     Examples
     --------
-    >>> import bayes_damdp as bd
-    >>> pipe = leaky_flow(nx.DiGraph([("well", "town")]), supply=2, failure=0.25)
+    >>> pipe = bd.problems.leaky_flow(nx.DiGraph([("well", "town")]), supply=2, failure=0.25)
     >>> bd.plan(pipe).value
     1.5
     """
@@ -208,13 +207,13 @@ def leaky_flow(
     return LeakyFlow(DAMDP(structure, transitions, rewards), simulator, outgoing, settings)
 
 
-def arrivals(amounts: Sequence[np.ndarray], failures: Sequence[Any], states: int) -> Any:
+def arrivals(amounts: Sequence[np.ndarray], failures: Sequence[Array | float], states: int) -> Array:
     """Return the distribution of the flow that arrives, with an axis per edge and one for the total.
 
     ``amounts`` holds the flow that each of an edge's signals stands for; ``failures`` may be JAX values.
     """
 
-    def through(table: Any, edge: tuple[np.ndarray, Any]) -> Any:
+    def through(table: Array, edge: tuple[np.ndarray, Array | float]) -> Array:
         amount, failure = edge
         totals = np.minimum(np.arange(states)[:, None] + amount, states - 1)
         moved = (table @ np.eye(states)[totals].reshape(states, -1)).reshape(*table.shape[:-1], -1, states)
@@ -223,7 +222,9 @@ def arrivals(amounts: Sequence[np.ndarray], failures: Sequence[Any], states: int
     return reduce(through, zip(amounts, failures, strict=True), np.eye(states)[0])
 
 
-def _per_edge(graph: nx.DiGraph, name: str, given: Any, default: float) -> tuple[dict[Edge, Any], bool]:
+def _per_edge(
+    graph: nx.DiGraph, name: str, given: float | Mapping[Edge, float] | None, default: float
+) -> tuple[dict[Edge, Any], bool]:
     """Return a value for each edge, and whether one was given for all."""
     if given is None:
         given = nx.get_edge_attributes(graph, name) or default
@@ -270,7 +271,7 @@ def _splits(limits: tuple[int, ...], most: int) -> list[Split]:
 @lru_cache(maxsize=1024)
 def _context(
     contexts: str, limits: tuple[int, ...], position: int, most: int
-) -> tuple[dict[str, Any], np.ndarray]:
+) -> tuple[dict[str, object], np.ndarray]:
     """Return an edge's attributes, and the flow that each of its signals stands for."""
     splits = _splits(limits, most)
     if contexts == "edge":
@@ -291,7 +292,7 @@ def _context(
 
 
 def _simulator(
-    structure: Structure, supply: int, failures: Mapping[Edge, Any], amounts: Mapping[Edge, np.ndarray]
+    structure: Structure, supply: int, failures: Mapping[Edge, float], amounts: Mapping[Edge, np.ndarray]
 ) -> FlowSimulator:
     shape = len(structure.nodes), max(1, *map(len, structure.parents.values()))
     failure, parent, base = np.ones(shape), np.zeros(shape, np.int32), np.zeros(shape, np.int32)

@@ -1,7 +1,5 @@
 """The factored MDPs that Xu and Tewari's section 6 builds from independent copies of a small one."""
 
-from typing import Any
-
 import numpy as np
 
 from bayes_damdp.errors import InputError
@@ -50,8 +48,7 @@ def jao(
 
     Examples
     --------
-    >>> import bayes_damdp as bd
-    >>> round(bd.plan(jao(diameter=20, advantage=0.1)).value, 3)
+    >>> round(bd.plan(bd.problems.jao(diameter=20, advantage=0.1)).value, 3)
     0.6
     """
     pairs, actions = arrays.whole(pairs, "pairs", 1, 200), arrays.whole(actions, "actions", 2, 100)
@@ -97,8 +94,7 @@ def cycles(copies: int = 2, length: int = 4, stay: float = 0.0) -> FactoredMDP:
 
     Examples
     --------
-    >>> import bayes_damdp as bd
-    >>> round(bd.plan(cycles()).value, 3)
+    >>> round(bd.plan(bd.problems.cycles()).value, 3)
     1.0
     """
     length, copies = arrays.whole(length, "length", 2, 1000), arrays.whole(copies, "copies", 1, MAX_COPIES)
@@ -110,7 +106,7 @@ def cycles(copies: int = 2, length: int = 4, stay: float = 0.0) -> FactoredMDP:
     return _product([np.stack(list(moves.values()), 1)] * copies, here[0], list(moves))
 
 
-def _product(transitions: list[np.ndarray], rewards: np.ndarray, actions: Any) -> FactoredMDP:
+def _product(transitions: list[np.ndarray], rewards: np.ndarray, actions: int | list[int]) -> FactoredMDP:
     numbers = range(len(transitions))
     structure = FactoredStructure(
         {f"state {at}": len(rewards) for at in numbers},

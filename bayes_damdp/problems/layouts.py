@@ -1,17 +1,20 @@
 """An MDP's tables, dense or sparse, in the layouts that other toolboxes hold them in."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-from scipy.sparse import issparse
+from numpy.typing import ArrayLike
+from scipy.sparse import issparse, sparray, spmatrix
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import arrays
 from bayes_damdp.model.nodes import MAX_TABLE_CELLS
 
+type Matrices = ArrayLike | sparray | spmatrix | Sequence[sparray | spmatrix]
 
-def tables(transitions: Any, rewards: Any, horizon: int) -> tuple[np.ndarray, np.ndarray]:
+
+def tables(transitions: Matrices, rewards: Matrices, horizon: int) -> tuple[np.ndarray, np.ndarray]:
     """Return transitions and mean rewards as arrays led by (state, action), or by a step axis before that."""
     moves, pay = _dense(transitions, "transitions"), _dense(rewards, "rewards")
     if moves.ndim < 3 or moves.shape[:-3] not in ((), (horizon - 1,)) or moves.shape[-3] != moves.shape[-1]:
@@ -41,7 +44,9 @@ def tables(transitions: Any, rewards: Any, horizon: int) -> tuple[np.ndarray, np
     return moves, pay
 
 
-def from_pairs(transitions: Any, rewards: Any, pairs: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def from_pairs(
+    transitions: Matrices, rewards: Matrices, pairs: ArrayLike
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the transitions, the rewards and the legal mask that a row per listed pair stands for."""
     rows = _dense(transitions, "transitions")
     if rows.ndim != 2 or not rows.size:
@@ -59,12 +64,12 @@ def from_pairs(transitions: Any, rewards: Any, pairs: Any) -> tuple[np.ndarray, 
     return moves, pay, legal
 
 
-def _by_action(given: Any) -> bool:
+def _by_action(given: Matrices) -> bool:
     listed = isinstance(given, list | tuple) or (isinstance(given, np.ndarray) and given.dtype == object)
     return listed and any(map(issparse, given if isinstance(given, list | tuple) else given.flat))
 
 
-def _dense(given: Any, name: str) -> np.ndarray:
+def _dense(given: Matrices, name: str) -> np.ndarray:
     if issparse(given):
         _check_size(given.shape, name)
         given = given.toarray()

@@ -50,5 +50,5 @@ def _check(document: Document, key: str, what: str, amount: int, limit: int) -> 
         raise InputError(f"{document.where(key)}: it stands for more than the limit of {limit:,} {what}")
 
 
-def _values(nested: Any) -> int:
+def _values(nested: object) -> int:
     return sum(map(_values, nested)) if isinstance(nested, list) else 1

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from importlib.resources import files
-from typing import Any, Literal
+from typing import Literal
 
 import networkx as nx
 import numpy as np
@@ -32,7 +32,7 @@ def ring(machines: int) -> nx.DiGraph:
 
     Examples
     --------
-    >>> list(ring(3).edges)
+    >>> list(bd.problems.ring(3).edges)
     [(0, 1), (1, 2), (2, 0)]
     """
     return nx.cycle_graph(arrays.whole(machines, "the number of machines", 2, MAX_MACHINES), nx.DiGraph)
@@ -53,7 +53,7 @@ def three_legs(machines: int) -> nx.DiGraph:
 
     Examples
     --------
-    >>> list(three_legs(5).edges)
+    >>> list(bd.problems.three_legs(5).edges)
     [(0, 1), (0, 2), (0, 3), (1, 4)]
     """
     machines = arrays.whole(machines, "the number of machines", 2, MAX_MACHINES)
@@ -90,7 +90,7 @@ def sysadmin(
 
     Examples
     --------
-    >>> sysadmin(ring(7)).structure.transitions[3]
+    >>> bd.problems.sysadmin(bd.problems.ring(7)).structure.transitions[3]
     (3, 2, 'reboot 3')
     """
     if _number(recover, "recover") > 1:
@@ -122,7 +122,7 @@ def ippc_sysadmin(instance: int, share: Literal["spaces", "none"] = "spaces") ->
 
     Examples
     --------
-    >>> len(ippc_sysadmin(3).structure.states)
+    >>> len(bd.problems.ippc_sysadmin(3).structure.states)
     20
     """
     if instance not in INSTANCES:
@@ -158,7 +158,7 @@ def paper_sysadmin(
 
     Examples
     --------
-    >>> paper_sysadmin(three_legs(4)).transitions[1].shape
+    >>> bd.problems.paper_sysadmin(bd.problems.three_legs(4)).transitions[1].shape
     (2, 2, 5, 2)
     """
     failure, contagion = _number(failure, "failure"), _number(contagion, "contagion")
@@ -175,7 +175,7 @@ def paper_sysadmin(
 
 def _network(
     graph: nx.DiGraph, share: Literal["spaces", "none"], cost: float, signals: bool = True
-) -> tuple[FactoredStructure, Mapping[str, Any]]:
+) -> tuple[FactoredStructure, Mapping[str, tuple[float, float]]]:
     """Return the structure and its reward tables. With ``signals``, a machine sees only its own reboot."""
     if not isinstance(graph, nx.DiGraph) or graph.is_multigraph() or not 1 <= len(graph) <= MAX_MACHINES:
         raise InputError(f"the network must be a networkx DiGraph of 1 to {MAX_MACHINES:,} machines")
@@ -183,7 +183,7 @@ def _network(
         raise InputError(f"machine {machine!r} is its own parent")
     machines = sorted(graph, key=natural_order)
     rebooted = np.eye(len(machines), len(machines) + 1, dtype=int)
-    seen: dict[Label, Any] = {
+    seen: dict[Label, tuple[Label, np.ndarray]] = {
         f"reboot {text(machine)}": ("reboot", row) for machine, row in zip(machines, rebooted, strict=True)
     }
     scopes = {
@@ -214,7 +214,7 @@ def _rows(up: np.ndarray) -> np.ndarray:
     return np.stack([1 - up, up], axis=-1)
 
 
-def _number(value: Any, name: str) -> float:
+def _number(value: float, name: str) -> float:
     number = float(arrays.numbers(value, name, ()))
     if number < 0:
         raise InputError(f"{name} must not be negative, but is {value}")

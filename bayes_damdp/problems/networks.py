@@ -4,7 +4,6 @@ import difflib
 import re
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
 from xml.parsers import expat
 
 import networkx as nx
@@ -14,7 +13,7 @@ from bayes_damdp.errors import InputError, located, unknown
 from bayes_damdp.files.documents import MAX_BYTES
 from bayes_damdp.files.tables import read_table
 from bayes_damdp.files.text import PathLike, existing, folded, read_text
-from bayes_damdp.files.yaml_text import MAX_DEPTH
+from bayes_damdp.files.yaml_text import MAX_DEPTH, TOO_DEEP
 from bayes_damdp.model import arrays
 from bayes_damdp.model.labels import Label, Names, loosely, text
 from bayes_damdp.model.nodes import MAX_EDGES, MAX_NODES
@@ -71,7 +70,7 @@ def read_graphml(path: PathLike) -> nx.DiGraph:
     return graph
 
 
-def add_edge(graph: nx.DiGraph, ends: Iterable[Label], given: Mapping[str, Any]) -> None:
+def add_edge(graph: nx.DiGraph, ends: Iterable[Label], given: Mapping[str, object]) -> None:
     """Add an edge with its checked capacity and failure. It may be repeated, but not changed."""
     (source, target), checked = ends, dict[str, float]()
     if "capacity" in given:
@@ -125,7 +124,7 @@ def _name(written: str) -> Label:
     return int(whole[1]) if whole else written
 
 
-def _picked(attributes: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+def _picked(attributes: Mapping[str, object], names: Iterable[str]) -> dict[str, object]:
     return {loosely(str(key)): value for key, value in attributes.items() if loosely(str(key)) in names}
 
 
@@ -136,7 +135,7 @@ def _lines(content: str, path: PathLike) -> tuple[dict[str, int], dict[tuple[str
     def start(tag: str, attributes: dict[str, str]) -> None:
         open_tags.append(tag := tag.rpartition(" ")[2])
         if len(open_tags) > MAX_DEPTH:
-            raise InputError(f"it nests deeper than the limit of {MAX_DEPTH} levels")
+            raise InputError(TOO_DEEP)
         if "data" in open_tags:  # any XML may stand there
             return
         if tag == "node":

@@ -1,10 +1,8 @@
 """A policy as a table."""
 
-from typing import Any
-
 import pandas as pd
 
-from bayes_damdp.model.labels import text
+from bayes_damdp.model.labels import Label, text
 from bayes_damdp.planning import Policy, StochasticPolicy
 from bayes_damdp.planning.finite.search import SearchPolicy
 from bayes_damdp.planning.stationary import FactoredPolicy
@@ -44,7 +42,7 @@ def policy_table(policy: Policy | FactoredPolicy, problem: object = None) -> pd.
     return listed
 
 
-def _sent(children: tuple[Any, ...], action: Any) -> str:
+def _sent(children: tuple[Label, ...], action: Label) -> str:
     amounts = action if isinstance(action, tuple) else [action]
     return "; ".join(
         f"{amount} to {text(child)}" for child, amount in zip(children, amounts, strict=False) if amount

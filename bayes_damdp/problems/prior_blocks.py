@@ -5,16 +5,26 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import numpyro.distributions as dist
 import pydantic
+from numpyro.distributions import Distribution
 
 from bayes_damdp.errors import InputError, located, unknown
 from bayes_damdp.files.schema import Schema
 from bayes_damdp.files.text import folded
-from bayes_damdp.model import arrays
+from bayes_damdp.model import Network, arrays
 from bayes_damdp.model.labels import Names
 from bayes_damdp.priors import Declaration, Priors
 from bayes_damdp.priors.assignment import BUILT_IN
 from bayes_damdp.priors.tables.categorical import Discrete
+
+FAMILIES: dict[str, type[Distribution]] = {
+    **{
+        one.__name__: one for one in (dist.Normal, dist.Poisson, dist.Gamma, dist.LogNormal, dist.Exponential)
+    },
+    **{one.__name__: one for one in (dist.Beta, dist.Uniform, dist.StudentT, Discrete)},
+    "Bernoulli": dist.BernoulliProbs,
+}
 
 
 class PriorsBlock(Schema):
@@ -28,7 +38,7 @@ class PriorsBlock(Schema):
         """Return the priors that the block states."""
         built: dict[int, Declaration] = {}
 
-        def prior(name: str, stated: Any) -> Declaration:
+        def prior(name: str, stated: object) -> Declaration:
             if id(stated) not in built:
                 with located(f"the prior for {name!r}"):
                     built[id(stated)] = _prior(stated)
@@ -41,7 +51,7 @@ class PriorsBlock(Schema):
         )
 
 
-def state_priors(priors: Priors, structure: Any) -> dict[str, Any]:
+def state_priors(priors: Priors, structure: Network) -> dict[str, Any]:
     """Undo `PriorsBlock.build`, with any functions of labels worked out on the structure's classes."""
     stored = priors.to_json_for(structure)
     stated = [_stated(prior) for prior in stored["priors"]]
@@ -50,9 +60,9 @@ def state_priors(priors: Priors, structure: Any) -> dict[str, Any]:
     return block | ({"by_class": by_class} if by_class else {})
 
 
-def distribution(stated: Mapping[str, Any], shape: tuple[int, ...]) -> Any:
+def distribution(stated: Mapping[str, Any], shape: tuple[int, ...]) -> Distribution:
     """Return the distribution of a reward table, with its parameters broadcast to ``shape``."""
-    family, given = _resolved(stated, "distribution", _families())
+    family, given = _resolved(stated, "distribution", FAMILIES)
     parameters = {}
     for name, value in given.items():
         array = arrays.numbers(value, f"its {name}")
@@ -71,25 +81,15 @@ def distribution(stated: Mapping[str, Any], shape: tuple[int, ...]) -> Any:
     return built
 
 
-def state_distribution(built: Any) -> dict[str, Any]:
+def state_distribution(built: Distribution) -> dict[str, Any]:
     """Undo `distribution`."""
-    for name, family in _families().items():
+    for name, family in FAMILIES.items():
         if type(built) is family:
             return {
                 "type": name,
                 **{field: np.asarray(getattr(built, field)).tolist() for field in _parameters(family)},
             }
-    raise InputError(f"a file cannot state a {type(built).__name__}, only {', '.join(_families())}")
-
-
-def _families() -> dict[str, Any]:
-    import numpyro.distributions as dist
-
-    names = "Normal", "Poisson", "Gamma", "LogNormal", "Exponential", "Beta", "Uniform", "StudentT"
-    return {name: getattr(dist, name) for name in names} | {
-        "Bernoulli": dist.BernoulliProbs,
-        "Discrete": Discrete,
-    }
+    raise InputError(f"a file cannot state a {type(built).__name__}, only {', '.join(FAMILIES)}")
 
 
 def _parameters(kind: Any) -> dict[str, Any]:
@@ -102,7 +102,7 @@ def _parameters(kind: Any) -> dict[str, Any]:
     }
 
 
-def _resolved(stated: Any, what: str, kinds: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+def _resolved(stated: object, what: str, kinds: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
     stated = {"type": stated} if isinstance(stated, str) else stated
     given = {folded(key): v for key, v in stated.items()} if isinstance(stated, Mapping) else {}
     if "type" not in given:
@@ -120,7 +120,7 @@ def _resolved(stated: Any, what: str, kinds: Mapping[str, Any]) -> tuple[Any, di
     return kind, {key: value for key, value in given.items() if value is not None}
 
 
-def _prior(stated: Any) -> Declaration:
+def _prior(stated: object) -> Declaration:
     def argument(name: str, value: Any) -> Any:
         if name == "base":
             return _prior(value)

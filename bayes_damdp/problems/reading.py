@@ -1,10 +1,10 @@
 """From a problem file to the Python objects."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from itertools import product
+from itertools import chain, product
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +14,23 @@ from bayes_damdp.errors import InputError, located, unknown
 from bayes_damdp.files.documents import Document, read_document
 from bayes_damdp.files.schema import Schema
 from bayes_damdp.files.text import PathLike
-from bayes_damdp.model import DAMDP, FactoredMDP, FactoredStructure, Structure
-from bayes_damdp.model.damdp import checked_table
+from bayes_damdp.model import (
+    DAMDP,
+    FactoredMDP,
+    FactoredStructure,
+    Kind,
+    Network,
+    Structure,
+    TableClass,
+    checked_table,
+)
 from bayes_damdp.model.labels import Label, Names, from_json, loosely, text
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors import Priors
 from bayes_damdp.problems import limits, networks
 from bayes_damdp.problems.flow import LeakyFlow, leaky_flow
 from bayes_damdp.problems.prior_blocks import distribution
+from bayes_damdp.problems.rddl import read_rddl
 from bayes_damdp.problems.schema import (
     FactoredDocument,
     FlowBlock,
@@ -29,6 +38,9 @@ from bayes_damdp.problems.schema import (
     GraphDocument,
     TablesBlock,
 )
+
+type Place = tuple[str | int, ...]
+"""The keys and positions that lead to a value in a document."""
 
 DOCUMENTS = (".yaml", ".yml", ".json")
 NETWORKS = {
@@ -51,31 +63,67 @@ class ProblemFile:
         The true problem, for `plan`, `evaluate` and `run`; None if the file has no true tables.
     title
         The file's title, or its name.
+    horizon, discount
+        Those that an RDDL instance asks to be planned for.
     """
 
-    structure: Any
+    structure: Structure | FactoredStructure
     priors: Priors = field(repr=False)
-    problem: Any = field(repr=False)
+    problem: DAMDP | FactoredMDP | LeakyFlow | None = field(repr=False)
     title: str
+    horizon: int | None = field(default=None, repr=False)
+    discount: float = field(default=1.0, repr=False)
 
 
 def is_file(target: str) -> bool:
-    """Return whether a name on a command line or in a document stands for a file, not a built-in problem."""
-    return bool(Path(target).suffix) or Path(target).name != target
+    """Return whether a name on a command line or in a document stands for a file, not a built-in problem.
 
+    Parameters
+    ----------
+    target
+        The name.
 
-def load(path: PathLike) -> ProblemFile:
-    """Read a problem from YAML or JSON, or a flow network from GraphML or an edge table.
+    Returns
+    -------
+    bool
+        Whether it has a suffix or a folder.
 
     Examples
     --------
-    >>> import tempfile
-    >>> with tempfile.TemporaryDirectory() as folder:
-    ...     _ = Path(folder, "pipe.csv").write_text("from,to,capacity,failure\\nwell,town,2,0.1")
-    ...     load(Path(folder, "pipe.csv"))
-    ProblemFile(structure=Structure(2 nodes, 2 layers, 4 classes), title='pipe')
+    >>> bd.problems.is_file("pumps.yaml"), bd.problems.is_file("diamond9")
+    (True, False)
+    """
+    return bool(Path(target).suffix) or Path(target).name != target
+
+
+def load(path: PathLike, instance: PathLike | None = None) -> ProblemFile:
+    """Read a problem from YAML or JSON, or a flow network from GraphML or an edge table.
+
+    Parameters
+    ----------
+    path
+        A problem file, a GraphML file, an edge table, or an RDDL domain.
+    instance
+        The instance's file, for an RDDL domain only; see `from_rddl`.
+
+    Returns
+    -------
+    ProblemFile
+        Its structure and priors and, if it has true tables, its problem.
+
+    Examples
+    --------
+    >>> pd.DataFrame({"from": ["well"], "to": ["town"], "failure": [0.1]}).to_csv("pipe.csv", index=False)
+    >>> file = bd.problems.load("pipe.csv")
+    >>> file.title, list(file.structure.nodes)
+    ('pipe', ['well', 'town'])
     """
     name, suffix = Path(path).stem, Path(path).suffix.lower()
+    if (suffix == ".rddl") != (instance is not None):
+        raise InputError(f"{path}: an RDDL domain, and no other problem, is followed by its instance's file")
+    if instance is not None:
+        mdp, horizon, discount = read_rddl(path, instance)
+        return ProblemFile(mdp.structure, Priors(), mdp, Path(instance).stem, horizon, discount)
     if suffix in NETWORKS:
         graph = NETWORKS[suffix](path)
         with located(path):
@@ -86,7 +134,7 @@ def load(path: PathLike) -> ProblemFile:
         raise unknown("kind of problem file", suffix, [*DOCUMENTS, *NETWORKS], str(path))
     document = read_document(path)
     stated: FlowDocument | FactoredDocument | GraphDocument
-    structure: Any
+    structure: Structure | FactoredStructure
     problem: DAMDP | FactoredMDP | LeakyFlow | None
     keys = document.keys()
     if "flow" in keys:
@@ -101,17 +149,18 @@ def load(path: PathLike) -> ProblemFile:
         problem = None if stated.tables is None else _model(document, stated.tables, structure)
     priors = Priors()
     if stated.priors is not None:
-        places = {key: ("priors", "by_class", key) for key in stated.priors.by_class}
-        with _pointing(
-            document, places | {kind: ("priors", kind) for kind in ("transition", "reward")}, "priors"
-        ):
+        places: dict[Label, Place] = {kind: ("priors", kind) for kind in ("transition", "reward")}
+        for key in stated.priors.by_class:
+            names = (table.name for table in structure.layout.matches(key))
+            places |= dict.fromkeys([key, *names], ("priors", "by_class", key))
+        with _pointing(document, places, "priors"):
             priors = Posterior(structure, stated.priors.build()).priors
     return ProblemFile(structure, priors, problem, stated.title or name)
 
 
 def _structure(document: Document, stated: GraphDocument) -> Structure:
     limits.check_graph(document, stated)
-    graph, places = nx.DiGraph(), dict[Any, tuple[Any, ...]]()
+    graph, places = nx.DiGraph(), dict[Label, Place]()
     for number, entry in enumerate(stated.nodes):
         attributes = _given(entry, "name", "names")
         for name in map(from_json, [entry.name] if entry.names is None else entry.names):
@@ -121,7 +170,7 @@ def _structure(document: Document, stated: GraphDocument) -> Structure:
             places[name] = "nodes", number
     names, known = list(graph), Names(graph)
 
-    def declared(written: Any) -> Label:
+    def declared(written: object) -> Label:
         if (at := known.find(text(from_json(written)))) is None:
             raise unknown("node", written, known.exact)
         return names[at]
@@ -140,45 +189,61 @@ def _structure(document: Document, stated: GraphDocument) -> Structure:
 
 def _factored(document: Document, stated: FactoredDocument) -> FactoredStructure:
     limits.check_factored(document, stated)
-    signals = {name: (signal.of, signal.values) for name, signal in stated.signals.items()}
     declared: dict[str, Any] = _given(stated, "title", "tables", "priors") | {
         "share": loosely(stated.share),
-        "signals": signals,
+        "signals": {name: (signal.of, signal.values) for name, signal in stated.signals.items()},
+        "legal": {name: (entry.states, entry.mask) for name, entry in stated.legal.items()},
+        "at_most": [(budget.limit, budget.of) for budget in stated.at_most],
     }
-    blocks = "actions", "signals", "transitions", "rewards"
-    with _pointing(document, {name: (block, name) for block in blocks for name in getattr(stated, block)}):
+    places: dict[Label, Place] = {
+        name: (block, name)
+        for block in ("actions", "signals", "transitions", "rewards")
+        for name in declared[block]
+    }
+    with _pointing(document, places):
         return FactoredStructure(**declared)
 
 
-def _model(document: Document, stated: TablesBlock, structure: Any) -> DAMDP | FactoredMDP:
-    kind_of_model = FactoredMDP if isinstance(structure, FactoredStructure) else DAMDP
-    if kind_of_model is FactoredMDP and stated.initial:
+def _model(
+    document: Document, stated: TablesBlock, structure: Structure | FactoredStructure
+) -> DAMDP | FactoredMDP:
+    if isinstance(structure, FactoredStructure) and stated.initial:
         raise InputError(
             f"{document.where('tables', 'initial')}: a factored MDP's 'initial' goes beside 'states'"
         )
-    tables: dict[str, dict[str, Any]] = {"transition": {}, "reward": {}}
-    for block in "initial", "transitions", "rewards":
-        kind = "reward" if block == "rewards" else "transition"
-        class_of = getattr(structure, f"{kind}_class")
-        keys = {text(name): key for name, key in class_of.items()} | {key: key for key in class_of.values()}
-        known, found = Names(keys), list(keys.values())
-        for name, entry in getattr(stated, block).items():
+    tables: dict[Kind, dict[str, Any]] = {"transition": {}, "reward": {}}
+    for block, entries in (
+        ("initial", stated.initial),
+        ("transitions", stated.transitions),
+        ("rewards", stated.rewards),
+    ):
+        kind: Kind = "reward" if block == "rewards" else "transition"
+        find = _finder(structure, kind)
+        for name, entry in entries.items():
             with document.at("tables", block, name):
-                if (at := known.find(name)) is None:
-                    raise unknown(f"node or {kind} class", name, keys)
-                table = structure.classes[found[at]]
+                table = find(name)
                 if kind == "reward" and isinstance(entry, Mapping):
                     entry = distribution(entry, table.declared_shape)
                 else:
                     checked_table(table, entry)
-                if tables[kind].setdefault(table.key, entry) != entry:
+                if tables[kind].setdefault(table.signature, entry) != entry:
                     raise InputError(
-                        f"class {table.key!r}, which {name!r} belongs to, has another table above"
+                        f"class {table.name!r}, which {name!r} belongs to, has another table above"
                     )
     with document.at("tables"):
-        return kind_of_model(
-            structure, tables["transition"], tables["reward"], reward_noise=stated.reward_noise
-        )
+        if isinstance(structure, FactoredStructure):
+            return FactoredMDP(structure, tables["transition"], tables["reward"], stated.reward_noise)
+        return DAMDP(structure, tables["transition"], tables["reward"], reward_noise=stated.reward_noise)
+
+
+def _finder(structure: Network, kind: Kind) -> Callable[[str], TableClass]:
+    """Return what finds a class by its name, its signature or a member, in any case and spacing."""
+    tables = [table for table in structure.layout.classes.values() if table.kind == kind]
+    written = [
+        *dict.fromkeys(text(n) for table in tables for n in (table.name, table.signature, *table.members))
+    ]
+    known = Names(written)
+    return lambda name: structure.find(name if (at := known.find(name)) is None else written[at], kind)
 
 
 def _flow(document: Document, stated: FlowBlock) -> LeakyFlow:
@@ -221,14 +286,17 @@ def _given(entry: Schema, *apart: str) -> dict[str, Any]:
 
 
 @contextmanager
-def _pointing(document: Document, places: Mapping[Any, tuple[Any, ...]], *otherwise: str) -> Iterator[None]:
-    """Give an error the line of the first node, edge or class among ``places`` that it names."""
+def _pointing(document: Document, places: Mapping[Label, Place], *otherwise: str) -> Iterator[None]:
+    """Give an error the line of the key that it names, or else of the first of ``places`` that it does."""
     try:
         yield
     except InputError as error:
-        name = r"('[^']*'|-?\d+)"
+        name, message = r"('[^']*'|-?\d+)", str(error)
         paths = {" ".join(map(repr, k)) if isinstance(k, tuple) else repr(k): v for k, v in places.items()}
-        found = re.findall(rf"(?:nodes?|edge|class|for|scope of|signal) {name}(?: -> {name})?", str(error))
+        found = re.findall(
+            rf"(?:nodes?|edge|class|for|scope of|signal|variable) {name}(?: -> {name})?", message
+        )
         named = (f"{first} '->' {second}" if second else first for first, second in found)
-        path = next((paths[key] for key in named if key in paths), otherwise)
+        keys = [(key,) for key in document.keys() & set(re.findall(r"\b(?:at_most|bins|legal)\b", message))]
+        path = next(chain(keys, (paths[key] for key in named if key in paths)), otherwise)
         raise InputError(f"{document.where(*path) if path else document.source}: {error}") from error

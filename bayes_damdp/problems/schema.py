@@ -67,7 +67,7 @@ class FlowEdgeEntry(Ends):
 
 
 class TablesBlock(Schema):
-    """The true tables, each under its class's key or the name of one of its nodes."""
+    """The true tables, each under its class's name or signature, or the name of a member."""
 
     initial: dict[str, Any] = pydantic.Field(default_factory=dict)
     transitions: dict[str, Any] = pydantic.Field(default_factory=dict)
@@ -106,6 +106,20 @@ class SignalEntry(Schema):
     values: Any
 
 
+class LegalEntry(Schema):
+    """The state variables that an action variable's mask reads, and the mask over those and its labels."""
+
+    states: OneOrMore = pydantic.Field(default_factory=list)
+    mask: Any
+
+
+class BudgetEntry(Schema):
+    """At most ``limit`` of some action variables may take one of the labels listed for them."""
+
+    limit: Any
+    of: dict[str, OneOrMore]
+
+
 class FactoredDocument(Schema):
     """The arguments of `FactoredStructure`."""
 
@@ -119,6 +133,9 @@ class FactoredDocument(Schema):
     rewards: dict[str, OneOrMore]
     classes: dict[str, Labels] = pydantic.Field(default_factory=dict)
     initial: dict[str, Labels] = pydantic.Field(default_factory=dict)
+    bins: dict[str, Any] = pydantic.Field(default_factory=dict)
+    legal: dict[str, LegalEntry] = pydantic.Field(default_factory=dict)
+    at_most: list[BudgetEntry] = pydantic.Field(default_factory=list)
     tables: TablesBlock | None = None
     priors: PriorsBlock | None = None
 

@@ -1,10 +1,10 @@
 """Ordinary finite-horizon MDPs, as chains whose steps share their tables."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import networkx as nx
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayes_damdp.model import DAMDP, Structure, arrays
 from bayes_damdp.model.nodes import MAX_NODES
@@ -12,16 +12,16 @@ from bayes_damdp.problems import layouts
 
 
 def finite_mdp(
-    transitions: Any,
-    rewards: Any,
+    transitions: layouts.Matrices,
+    rewards: layouts.Matrices,
     horizon: int,
-    initial: Any,
+    initial: ArrayLike,
     *,
     reward_range: tuple[float, float],
     reward_noise: float = 0.0,
-    legal: Any = None,
+    legal: ArrayLike | None = None,
     terminal: Mapping[int, float] | None = None,
-    pairs: tuple[Any, Any] | None = None,
+    pairs: tuple[ArrayLike, ArrayLike] | None = None,
 ) -> DAMDP:
     """Return an MDP as a DAMDP with the nodes 0 to ``horizon - 1``.
 
@@ -54,9 +54,9 @@ def finite_mdp(
 
     Examples
     --------
-    >>> import bayes_damdp as bd
     >>> wait_or_cash = [[[1, 0], [0, 1]], [[0, 0], [0, 0]]]
-    >>> mdp = finite_mdp(wait_or_cash, [[1, 0], [0, 0]], 3, 0, reward_range=(0, 1), terminal={1: 5})
+    >>> pay = [[1, 0], [0, 0]]
+    >>> mdp = bd.problems.finite_mdp(wait_or_cash, pay, 3, 0, reward_range=(0, 1), terminal={1: 5})
     >>> bd.plan(mdp).value
     6.0
     """
@@ -101,8 +101,7 @@ def river_swim(states: int = 6, horizon: int = 20) -> DAMDP:
 
     Examples
     --------
-    >>> import bayes_damdp as bd
-    >>> round(bd.plan(river_swim(states=2, horizon=2)).value, 2)
+    >>> round(bd.plan(bd.problems.river_swim(states=2, horizon=2)).value, 2)
     0.35
     """
     states = arrays.whole(states, "states", 2, 5000)

@@ -1,6 +1,6 @@
 """From the Python objects to a problem file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +10,18 @@ import numpy as np
 from bayes_damdp.errors import unknown
 from bayes_damdp.files.documents import write_document
 from bayes_damdp.files.text import PathLike
-from bayes_damdp.model import FactoredMDP, FactoredStructure, Structure
-from bayes_damdp.model.damdp import Tables
+from bayes_damdp.model import FactoredMDP, FactoredStructure, Network, Structure, Tables
 from bayes_damdp.model.labels import from_json, text, to_json
 from bayes_damdp.model.nodes import default_order
 from bayes_damdp.planning import Problem
-from bayes_damdp.planning.problem import model_of
 from bayes_damdp.priors import Priors
 from bayes_damdp.problems.flow import LeakyFlow
 from bayes_damdp.problems.networks import sources
 from bayes_damdp.problems.prior_blocks import state_distribution, state_priors
 from bayes_damdp.problems.reading import DOCUMENTS
+
+LINE = 90
+"""The most characters of an array that are kept on one line."""
 
 
 def save(
@@ -30,29 +31,56 @@ def save(
     *,
     title: str | None = None,
 ) -> None:
-    """Write a problem, or a structure alone, as YAML or JSON that `load` reads back."""
+    """Write a problem, or a structure alone, as YAML or JSON that `load` reads back.
+
+    Parameters
+    ----------
+    problem
+        A problem with true tables, or a structure of either kind.
+    path
+        A name that ends in ``.yaml``, ``.yml`` or ``.json``.
+    priors
+        Priors to state with it. They must be built-in ones.
+    title
+        What heads its reports.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> bd.problems.save(bd.problems.river_swim(horizon=2).structure, "river.yaml")
+    >>> print(Path("river.yaml").read_text())
+    share: none
+    reward_range: [0.0, 1.0]
+    nodes:
+    - {name: 0, states: 6, actions: 2, reward_class: R}
+    - {name: 1, states: 6, actions: 2, transition_class: P, reward_class: R}
+    edges:
+    - {from: 0, to: 1}
+    <BLANKLINE>
+    """
     if Path(path).suffix.lower() not in DOCUMENTS:
         raise unknown("kind of problem file", Path(path).suffix, DOCUMENTS, str(path))
     stated: dict[str, Any] = {"title": title} if title else {}
+    structure = problem if isinstance(problem, Network) else problem.model.structure
     if isinstance(problem, LeakyFlow):
         stated["flow"] = _flow(problem)
-    elif isinstance(problem, Structure):
-        stated |= _structure(problem)
-    elif isinstance(problem, FactoredStructure):
-        stated |= _factored(problem)
-    elif isinstance(problem, FactoredMDP):
-        stated |= _factored(problem.structure) | {"tables": _tables(problem)}
     else:
-        stated |= _structure(model_of(problem).structure) | {"tables": _tables(model_of(problem))}
+        ranges = {
+            table.name: table.reward_range
+            for table in structure.layout.classes.values()
+            if table.reward_range
+        }
+        alike = len(set(ranges.values())) == 1
+        stated |= {"share": structure.share, "reward_range": next(iter(ranges.values())) if alike else ranges}
+        stated |= _graph(structure) if isinstance(structure, Structure) else _factored(structure)
+        stated |= {} if isinstance(problem, Network) else {"tables": _tables(problem.model)}
     if priors is not None:
-        stated["priors"] = state_priors(
-            priors, getattr(getattr(problem, "model", problem), "structure", problem)
-        )
+        stated["priors"] = state_priors(priors, structure)
     write_document(stated, path)
 
 
-def _structure(structure: Structure) -> dict[str, Any]:
-    stored, ranges = structure.to_json(), set(structure.reward_range.values())
+def _graph(structure: Structure) -> dict[str, Any]:
+    stored = structure.to_json()
     unslotted = {
         repr(to_json(name))
         for name, node in structure.nodes.items()
@@ -61,13 +89,11 @@ def _structure(structure: Structure) -> dict[str, Any]:
     for _, child, attributes in stored["edges"]:
         if repr(child) in unslotted:
             attributes.pop("slot", None)
-    for _, attributes in stored["nodes"]:
-        if "legal" in attributes:
-            attributes["legal"] = np.array(attributes["legal"], int).tolist()
-    by_class = {key: list(pair) for key, pair in structure.reward_range.items()}
+    for *_, attributes in *stored["nodes"], *stored["edges"]:
+        attributes |= {
+            key: _array(np.array(attributes[key], int)) for key in attributes.keys() & {"legal", "signal"}
+        }
     return {
-        "share": structure.share,
-        "reward_range": list(*ranges) if len(ranges) == 1 else by_class,
         "nodes": [
             ({"names": names} if len(names) > 1 else {"name": names[0]}) | attributes
             for names, attributes in _grouped(stored["nodes"])
@@ -77,15 +103,22 @@ def _structure(structure: Structure) -> dict[str, Any]:
 
 
 def _factored(structure: FactoredStructure) -> dict[str, Any]:
-    stated: dict[str, Any] = structure.to_json() | {
-        "reward_range": {key: list(pair) for key, pair in structure.reward_range.items()}
+    def named(pairs: Iterable[Any]) -> dict[str, Any]:
+        return {text(from_json(name)): value for name, value in pairs}
+
+    stored = structure.to_json()
+    stated: dict[str, Any] = {
+        key: named(part) for key, part in stored.items() if key != "at_most" and isinstance(part, list)
     }
-    stated["signals"] = [(name, {"of": of, "values": values}) for name, (of, values) in stated["signals"]]
-    return {
-        key: {text(from_json(name)): value for name, value in part} if isinstance(part, list) else part
-        for key, part in stated.items()
-        if part
+    stated["signals"] = {
+        name: {"of": of, "values": values} for name, (of, values) in stated["signals"].items()
     }
+    stated["legal"] = {
+        name: {"states": states, "mask": _array(np.array(mask, int))}
+        for name, (states, mask) in stated.get("legal", {}).items()
+    }
+    stated["at_most"] = [{"limit": limit, "of": named(labels)} for limit, labels in stored.get("at_most", ())]
+    return {key: part for key, part in stated.items() if part}
 
 
 def _edges(edges: Iterable[Any]) -> list[dict[str, Any]]:
@@ -105,22 +138,26 @@ def _grouped(pairs: Iterable[Any]) -> list[tuple[list[Any], Any]]:
     return list(groups.values())
 
 
-def _tables(model: Tables) -> dict[str, Any]:
-    def declared(key: str, values: Any) -> Any:
-        """Leave out what terminal states add to a table, or to a distribution's parameter."""
-        shape = model.structure.classes[key].declared_shape
-        return (
-            np.asarray(values)[tuple(map(slice, shape))].tolist() if np.ndim(values) >= len(shape) else values
-        )
+def _tables(model: Tables[Any]) -> dict[str, Any]:
+    tables: dict[str, Any] = {"transitions": {}, "rewards": {}}
+    for signature, table in model.structure.layout.classes.items():
+        # Terminal states add to a table, and to a distribution's parameters.
+        declared, stated = tuple(map(slice, table.declared_shape)), tables[f"{table.kind}s"]
+        stated[table.name] = _array(model.structure.layout.table(model.vector, signature)[declared])
+        if signature in model.distributions:
+            stated[table.name] = {
+                name: _array(np.asarray(part)[declared]) if np.ndim(part) >= len(declared) else part
+                for name, part in state_distribution(model.distributions[signature]).items()
+            }
+    return tables | ({"reward_noise": model.reward_noise} if model.reward_noise else {})
 
-    rewards = {key: declared(key, table) for key, table in model.rewards.items()}
-    for key, distribution in model.distributions.items():
-        rewards[key] = {name: declared(key, part) for name, part in state_distribution(distribution).items()}
-    return {
-        "transitions": {key: declared(key, table) for key, table in model.transitions.items()},
-        "rewards": rewards,
-        "reward_noise": model.reward_noise,
-    }
+
+def _array(values: np.ndarray) -> Sequence[object]:
+    """Return an array for `write_document`, which keeps a tuple on one line. Rounding errors are left off."""
+    if values.ndim == 1:
+        return tuple(float(f"{one:.15g}") if isinstance(one, float) else one for one in values.tolist())
+    rows = [_array(row) for row in values]
+    return tuple(rows) if values.size < LINE and len(str(rows)) <= LINE else rows
 
 
 def _flow(flow: LeakyFlow) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import bayes_damdp as bd
+from bayes_damdp.data import to_log
 from bayes_damdp.model import FactoredStructure
 from tests.factored.listed import TANGLED, random_model
 
@@ -108,3 +109,56 @@ def test_a_policy_is_evaluated_in_each_drawn_model(log):
         share = good[0] / (good[0] + 1 - good[1])
         expected.append(PUMP.layout.table(vector, "R@output") @ [1 - share, share])
     np.testing.assert_allclose(bd.evaluate(posterior, policy, draws=20), expected, 1e-5)
+
+
+TANKS = """share: none
+reward_range: [0, 1]
+states: {level: [low, high], pump: 2}
+actions: {fill: [false, true], fix: [false, true]}
+transitions: {level: [level, fill], pump: [pump, fix]}
+rewards: {output: [level]}
+bins: {level: [5]}
+legal: {fill: {states: [level], mask: [[1, 1], [1, 0]]}}
+at_most:
+  - {limit: 1, of: {fill: true, fix: [true]}}
+"""
+TANK_LOG = pd.DataFrame(
+    {"level": [2.5, 7, "low", 9], "pump": 0, "fill": [True, None, None, False], "fix": False, "output": 0.5}
+)
+
+
+@pytest.fixture
+def tanks(tmp_path):
+    (tmp_path / "p.yaml").write_text(TANKS)
+    return bd.problems.load(tmp_path / "p.yaml").structure
+
+
+def test_a_problem_file_states_bins_masks_and_budgets(tanks, tmp_path):
+    assert tanks.at_most == ((1, {"fill": (True,), "fix": (True,)}),)
+    assert (tanks.bins["level"].tolist(), tanks.legal["fill"][1].tolist()) == ([5], [[1, 1], [1, 0]])
+    bd.problems.save(tanks, tmp_path / "again.yaml")
+    assert bd.problems.load(tmp_path / "again.yaml").structure == tanks
+    for old, new, line in ("[5]", "[5, 6]", 7), ("[1, 0]]", "[0]]", 8), ("fix: [true]", "fax: [true]", 9):
+        (tmp_path / "p.yaml").write_text(TANKS.replace(old, new))
+        with pytest.raises(bd.InputError, match=f"line {line}: "):
+            bd.problems.load(tmp_path / "p.yaml")
+
+
+def test_a_log_has_readings_and_only_allowed_actions(tanks):
+    posterior = bd.fit(tanks, TANK_LOG, bd.Priors(bd.priors.Dirichlet(), bd.priors.Normal(1)))
+    steps = posterior.episodes
+    assert (steps.states[:, 0].tolist(), steps.actions[:, 0].tolist()) == ([0, 1, 0, 1], [1, 0, -1, 0])
+    np.testing.assert_equal(steps.readings[:, 0], [7, np.nan, 9, np.nan])
+    np.testing.assert_equal(
+        posterior.prior().update(to_log(tanks, steps)).episodes.readings[:4], steps.readings
+    )
+    parts = (
+        posterior.prior().update(TANK_LOG[:2].assign(step=[7, 8])).update(TANK_LOG.assign(step=range(7, 11)))
+    )
+    np.testing.assert_equal(parts.episodes, steps)
+    for wrong, message in (
+        ({"fill": True}, "row 1: .*illegal where level = high"),
+        ({"fix": True}, "row 0: at most 1"),
+    ):
+        with pytest.raises(bd.InputError, match=message):
+            bd.fit(tanks, TANK_LOG.assign(**wrong))

@@ -110,6 +110,16 @@ def test_priors_given_as_functions_or_models_are_written_as_numbers(tmp_path):
     np.testing.assert_allclose(after.whole.variance(), before.whole.variance())
 
 
+def test_a_class_is_found_by_its_name_or_its_signature_and_saved_by_name(tmp_path):
+    file = loaded(tmp_path, PUMPS)
+    table = file.structure.find("NA", "reward")
+    for key in table.name, table.signature:
+        named = loaded(tmp_path, PUMPS.replace("    NA: [[", f"    '{key}': [["))
+        np.testing.assert_array_equal(named.problem.vector, file.problem.vector)
+    save(file.problem, tmp_path / "p.yaml")
+    assert f"  {table.name}: [[0.0, 0.0], [0.0, -0.1]]\n" in (tmp_path / "p.yaml").read_text()
+
+
 def test_repeated_nodes_are_stated_once(tmp_path):
     save(bd.problems.river_swim().structure, tmp_path / "p.yaml")
     assert len(read_document(tmp_path / "p.yaml").value["nodes"]) == 2
