@@ -2,21 +2,23 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from bayes_damdp.cli import output
+from bayes_damdp.errors import InputError
 
 
 def fit(
     context: typer.Context,
     target: output.ProblemArgument,
-    log: Annotated[
-        Path,
+    files: Annotated[
+        list[Path],
         typer.Argument(
-            help="CSV, TSV, xlsx or Parquet with episode, node, state, action and reward; "
-            "for a factored MDP, with a column per variable and reward term."
+            metavar="[INSTANCE] LOG",
+            help="After an RDDL domain, its instance. Then the log: CSV, TSV, xlsx or Parquet with episode, "
+            "node, state, action and reward; for a factored MDP, with a column per variable and reward term.",
         ),
     ],
     out: Annotated[Path, typer.Option(help="The folder to write to.")],
@@ -34,15 +36,19 @@ def fit(
     """Learn from a log, and write posterior.nc, the recommended policy.csv and report.html."""
     from bayes_damdp.files.folders import OutputFolder
 
+    *instance, log = files
+    if len(instance) > 1:
+        raise InputError(f"fit reads one log, not {len(files)} files: join them first")
     names = [*["report.html"] * report, "posterior.nc", "policy.csv"]
-    folder = OutputFolder(out, "fit", names, output.source_of(context, "target", "log"))
+    folder = OutputFolder(out, "fit", names, output.source_of(context, "target", "files"))
     headings = output.headings(column)
     import bayes_damdp as bd
-    from bayes_damdp.cli.policy import NO_TABLE, policy_table, write_policy
     from bayes_damdp.cli.recommendation import figures
     from bayes_damdp.data import LogCounts
+    from bayes_damdp.files.tables import write_table
+    from bayes_damdp.problems.policy_table import policy_table
 
-    file = output.find_problem(target)
+    file = output.find_problem(target, *instance)
     posterior = bd.fit(file.structure, log, file.priors, columns=headings, missing=missing)
     advice, counts = bd.recommend(posterior, draws=draws), posterior.log_counts or LogCounts()
     table = policy_table(advice.policy, file.problem)
@@ -52,11 +58,14 @@ def fit(
 
             report_on_fit(posterior, draft, file.title, advice, table)
         posterior.save(draft / "posterior.nc")
-        write_policy(table, draft)
-    facts: dict[str, Any]
+        if table is not None:
+            write_table(table, draft / "policy.csv")
+    facts: dict[str, object]
     if as_json:
         facts = {"problem": file.title, "log": asdict(counts), **figures(advice), "policy": table}
     else:
         typer.echo(f"{advice}\n")
         facts = {"problem": file.title, "log": str(counts)}
-    output.show(facts | ({"note": NO_TABLE} if table is None else {}) | {"files": folder.written}, as_json)
+    if table is None:
+        facts |= output.NO_TABLE
+    output.show(facts | {"files": folder.written}, as_json)

@@ -2,12 +2,20 @@
 
 import json
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from bayes_damdp.cli import output
+
+if TYPE_CHECKING:
+    from xarray import DataTree
+
+    from bayes_damdp.model import Layout, Network
+
+type Facts = dict[str, Any]
 
 SAMPLED = 6
 
@@ -16,13 +24,16 @@ def inspect(
     file: Annotated[
         Path, typer.Argument(help="A result, posterior, learner, problem file, table or report.")
     ],
+    instance: output.InstanceArgument = None,
     as_json: output.JsonOption = False,
 ) -> None:
     """Say what a file holds."""
     from bayes_damdp.files.folders import RECORD
 
     readers = {
-        **dict.fromkeys([".yaml", ".yml", ".json", ".graphml"], _problem),
+        **dict.fromkeys(
+            [".yaml", ".yml", ".json", ".graphml", ".rddl"], partial(_problem, instance=instance)
+        ),
         **dict.fromkeys([".csv", ".tsv", ".xlsx", ".parquet"], _table),
         **dict.fromkeys([".html", ".png"], _viewable),
     }
@@ -31,7 +42,7 @@ def inspect(
     output.show({"file": file} | (_record if file.name == RECORD else reader)(file), as_json)
 
 
-def _record(path: Path) -> dict[str, Any]:
+def _record(path: Path) -> Facts:
     import pandas as pd
 
     from bayes_damdp.files.folders import read_record
@@ -41,7 +52,7 @@ def _record(path: Path) -> dict[str, Any]:
     return facts | {"files": pd.DataFrame(rows, columns=["file", "command", "source"])}
 
 
-def _stored(path: Path) -> dict[str, Any]:
+def _stored(path: Path) -> Facts:
     from bayes_damdp.files import netcdf
 
     tree = netcdf.load(path)
@@ -51,7 +62,7 @@ def _stored(path: Path) -> dict[str, Any]:
         return facts | readers.get(facts["content"], lambda tree: {"groups": list(tree.groups)})(tree)
 
 
-def _result(tree: Any) -> dict[str, Any]:
+def _result(tree: "DataTree") -> Facts:
     import bayes_damdp as bd
 
     facts = {"sizes": dict(tree.sizes), "regret_kind": tree.attrs["regret_kind"]}
@@ -60,7 +71,7 @@ def _result(tree: Any) -> dict[str, Any]:
     return facts | {"summary": bd.summary(tree).reset_index()}
 
 
-def _posterior(tree: Any) -> dict[str, Any]:
+def _posterior(tree: "DataTree") -> Facts:
     """Describe a posterior without its priors, which may be code that the file does not hold."""
     import numpy as np
 
@@ -73,14 +84,14 @@ def _posterior(tree: Any) -> dict[str, Any]:
     return {"observations": counts.sum()} | logs | facts
 
 
-def _site(tree: Any) -> dict[str, Any]:
+def _site(tree: "DataTree") -> Facts:
     from bayes_damdp.wind import Farm
 
     facts = {"farm": repr(Farm.from_json(tree.attrs["farm"])), "observations": tree["count"].item()}
     return facts | {"direction_sd": float(tree.attrs["direction_sd"])}
 
 
-def _learner(tree: Any) -> dict[str, Any]:
+def _learner(tree: "DataTree") -> Facts:
     from bayes_damdp.agents.saved import Stored
     from bayes_damdp.model import FactoredStructure
 
@@ -92,33 +103,34 @@ def _learner(tree: Any) -> dict[str, Any]:
     return facts | {"next": "tell" if asked else "ask"} | _structure(stored.structure)
 
 
-def _problem(path: Path) -> dict[str, Any]:
+def _problem(path: Path, instance: Path | None) -> Facts:
     from bayes_damdp.problems import load
 
-    file = load(path)
+    file = load(path, instance)
     facts = {"content": "problem", "title": file.title, "true_tables": file.problem is not None}
     return facts | _structure(file.structure)
 
 
-def _structure(structure: Any, layout: Any = None) -> dict[str, Any]:
+def _structure(structure: "Network", layout: "Layout | None" = None) -> Facts:
     import pandas as pd
 
     rows = [
         (
+            one.name,
+            one.kind,
+            next(iter(one.members), None),
+            len(one.members),
+            ", ".join(one.dimensions),
+            one.shape,
             key,
-            table.kind,
-            next(iter(table.members), None),
-            len(table.members),
-            ", ".join(a.name for a in table.axes),
-            table.shape,
         )
-        for key, table in (layout or structure.layout).classes.items()
+        for key, one in (layout or structure.layout).classes.items()
     ]
-    classes = pd.DataFrame(rows, columns=["class", "kind", "first", "members", "axes", "shape"])
+    classes = pd.DataFrame(rows, columns=["class", "kind", "first", "members", "axes", "shape", "signature"])
     return {"structure": repr(structure), "classes": classes}
 
 
-def _table(path: Path) -> dict[str, Any]:
+def _table(path: Path) -> Facts:
     import pandas as pd
 
     from bayes_damdp.files.tables import read_table
@@ -130,7 +142,7 @@ def _table(path: Path) -> dict[str, Any]:
     return {"content": "table", "length": len(table), "columns": columns, "rows": rows}
 
 
-def _viewable(path: Path) -> dict[str, Any]:
+def _viewable(path: Path) -> Facts:
     from bayes_damdp.files.tables.limits import MAX_BYTES
     from bayes_damdp.files.text import existing
 
@@ -142,7 +154,7 @@ def _viewable(path: Path) -> dict[str, Any]:
     }
 
 
-def _checkpoint(path: Path) -> dict[str, Any]:
+def _checkpoint(path: Path) -> Facts:
     from bayes_damdp.files.documents import read_document
 
     settings = read_document(path.with_name("settings.json")).value

@@ -3,9 +3,9 @@
 import json
 import math
 import os
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -18,9 +18,11 @@ ProblemArgument = Annotated[
     str,
     typer.Argument(
         metavar="PROBLEM",
-        help="A YAML or JSON problem file, a GraphML file or edge table, or a name such as diamond9.",
+        help="A YAML or JSON problem file, a GraphML file or edge table, an RDDL domain, or a name such as "
+        "diamond9.",
     ),
 ]
+InstanceArgument = Annotated[Path | None, typer.Argument(help="After an RDDL domain, its instance.")]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON object, for scripts.")]
 ColumnOption = Annotated[
     list[str] | None,
@@ -30,6 +32,9 @@ ColumnOption = Annotated[
 ]
 
 SHOWN_ROWS = 40
+NO_TABLE: Mapping[str, object] = {
+    "note": "this policy has no table that could be listed: in Python, use the act method of bd.plan's policy"
+}
 
 
 def headings(options: list[str] | None) -> dict[Hashable, str | None]:
@@ -43,13 +48,13 @@ def headings(options: list[str] | None) -> dict[Hashable, str | None]:
     return found
 
 
-def find_problem(target: str) -> "ProblemFile":
+def find_problem(target: str, instance: Path | None = None) -> "ProblemFile":
     """Return the problem in a file, or the built-in one of that name."""
     from bayes_damdp import problems
     from bayes_damdp.priors import Priors
 
-    if problems.is_file(target):
-        return problems.load(target)
+    if problems.is_file(target) or instance:
+        return problems.load(target, instance)
     problem = problems.named(target)
     return problems.ProblemFile(problem.model.structure, Priors(), problem, target)
 
@@ -58,18 +63,24 @@ def source_of(context: typer.Context, *files: str) -> dict[str, object]:
     """Return a command's options for a folder's record, with a checksum in place of each of the ``files``."""
     from bayes_damdp.files.folders import checksum
 
+    def checked(value: object) -> object:
+        if isinstance(value, list | tuple):
+            return [checked(one) for one in value]
+        return checksum(Path(str(value))) if value and os.path.isfile(str(value)) else value  # noqa: PTH113
+
     options = {name: value for name, value in context.params.items() if name not in ("out", "as_json")}
-    found = (name for name in files if options.get(name) and os.path.isfile(options[name]))  # noqa: PTH113
-    return options | {name: checksum(Path(options[name])) for name in found}
+    return {name: checked(value) if name in files else value for name, value in options.items()}
 
 
-def show(facts: dict[str, Any], as_json: bool) -> None:
+def show(facts: Mapping[str, object], as_json: bool) -> None:
     """Print facts, some of which may be tables, a line each or as one JSON object."""
+    import pandas as pd
+
     if as_json:
         typer.echo(json.dumps(_plain(facts), allow_nan=False))
         return
     for name, value in facts.items():
-        if not hasattr(value, "columns"):
+        if not isinstance(value, pd.DataFrame):
             typer.echo(f"{name.replace('_', ' ')}: {_readable(value)}")
             continue
         table = value.head(SHOWN_ROWS).map(_readable)
@@ -79,10 +90,13 @@ def show(facts: dict[str, Any], as_json: bool) -> None:
             typer.echo(f"... and {len(value) - SHOWN_ROWS:,} more rows, which --json prints")
 
 
-def _plain(value: Any) -> Any:
-    if hasattr(value, "columns"):
+def _plain(value: object) -> object:
+    import numpy as np
+    import pandas as pd
+
+    if isinstance(value, pd.DataFrame):
         value = value.to_dict("records")
-    elif hasattr(value, "tolist"):
+    elif isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
@@ -93,7 +107,7 @@ def _plain(value: Any) -> Any:
     return value if isinstance(value, str | int | float | None) else str(value)
 
 
-def _readable(value: Any) -> str:
+def _readable(value: object) -> str:
     if isinstance(value, tuple):
         return f"({', '.join(map(_readable, value))})"
     value = _plain(value)

@@ -1,7 +1,7 @@
 """``bayes-damdp plan``."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Literal
 
 import typer
 
@@ -12,32 +12,41 @@ from bayes_damdp.errors import InputError, located
 def plan(
     context: typer.Context,
     target: output.ProblemArgument,
+    instance: output.InstanceArgument = None,
     horizon: Annotated[
-        int | None, typer.Option(help="Steps to plan a factored MDP for.", show_default="for ever")
+        int | None,
+        typer.Option(
+            help="Steps to plan a factored MDP for.", show_default="an RDDL instance's, or for ever"
+        ),
     ] = None,
-    method: Annotated[str, typer.Option(help="auto, exact or bounded.")] = "auto",
+    method: Annotated[Literal["auto", "exact", "bounded"], typer.Option(help="How to plan.")] = "auto",
     max_cells: Annotated[int | None, typer.Option(help="The largest table to build.")] = None,
     out: Annotated[Path | None, typer.Option(help="A folder to write policy.csv to.")] = None,
     as_json: output.JsonOption = False,
 ) -> None:
     """Solve a problem whose tables are known: print its value, an upper bound and the policy."""
     import bayes_damdp as bd
-    from bayes_damdp.cli.policy import NO_TABLE, policy_table, write_policy
     from bayes_damdp.files.folders import OutputFolder
+    from bayes_damdp.files.tables import write_table
+    from bayes_damdp.problems.policy_table import policy_table
 
-    file = output.find_problem(target)
+    file = output.find_problem(target, instance)
     if file.problem is None:
         raise InputError(f"{target} has no 'tables' to plan with: learn them from a log with bayes-damdp fit")
-    folder = out and OutputFolder(out, "plan", ["policy.csv"], output.source_of(context, "target"))
+    folder = out and OutputFolder(
+        out, "plan", ["policy.csv"], output.source_of(context, "target", "instance")
+    )
+    horizon = file.horizon if horizon is None else horizon
     with located(target):
-        solution = bd.plan(file.problem, horizon=horizon, method=method, max_cells=max_cells)  # type: ignore[arg-type]
-    facts: dict[str, Any] = {"problem": file.title}
+        solution = bd.plan(file.problem, horizon=horizon, method=method, max_cells=max_cells)
+    facts: dict[str, object] = {"problem": file.title}
     facts |= {name: getattr(solution, name) for name in ("value", "upper_bound", "exact", "standard_error")}
     facts["policy"] = table = policy_table(solution.policy, file.problem)
     if table is None:
-        facts["note"] = NO_TABLE
+        facts |= output.NO_TABLE
     if folder:
         with folder.writing() as draft:
-            write_policy(table, draft)
+            if table is not None:
+                write_table(table, draft / "policy.csv")
         facts["files"] = folder.written
     output.show(facts, as_json)
