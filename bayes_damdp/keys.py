@@ -36,6 +36,11 @@ def agent_key(key: jax.Array, episode: Time) -> jax.Array:
     return jax.random.fold_in(jax.random.fold_in(key, 0), episode)
 
 
+def action_key(key: jax.Array, step: Time) -> jax.Array:
+    """Return the key that a stochastic policy draws a step's actions with."""
+    return jax.random.fold_in(agent_key(key, step), 1)
+
+
 def world_key(key: jax.Array, episode: Time) -> jax.Array:
     return jax.random.fold_in(jax.random.fold_in(key, 1), episode)
 
@@ -61,3 +66,8 @@ def generator(seed: Seed | np.random.Generator | None) -> np.random.Generator:
 def to_numpy(leaf: ArrayLike) -> np.ndarray:
     """Return an array on the host, or a key's bits."""
     return np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf)
+
+
+def trajectory_key(key: jax.Array, number: int) -> jax.Array:
+    """Return the key of one of a learner's trajectories. The first is the one that a run plays."""
+    return jax.random.fold_in(jax.random.fold_in(key, 4), number) if number else key

@@ -51,3 +51,15 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    """The functions, among the loops' and the Learner's, that get compiled."""
+    from bayes_damdp import compilation
+
+    compiled, compile_one = [], compilation._compile
+    monkeypatch.setattr(
+        compilation, "_compile", lambda lowered: compiled.append(lowered) or compile_one(lowered)
+    )
+    return compiled

@@ -1,12 +1,26 @@
 """Agents, and the ask-and-tell shell around them."""
 
+from bayes_damdp.agents import factored
 from bayes_damdp.agents.flat import PSRL
 from bayes_damdp.agents.learner import Learner
 from bayes_damdp.agents.optimistic import Optimistic
-from bayes_damdp.agents.protocol import Agent
+from bayes_damdp.agents.protocol import Agent, ApproximateAgent, BayesianAgent, PausingAgent, ReplanningAgent
 from bayes_damdp.agents.psgrl import PSGRL, PosteriorMean
 from bayes_damdp.agents.random import Random
+from bayes_damdp.agents.tickets import Ticket
 
-BY_NAME = {"psgrl": PSGRL, "psrl": PSRL, "mean": PosteriorMean, "optimistic": Optimistic, "random": Random}
-
-__all__ = ["PSGRL", "PSRL", "Agent", "Learner", "Optimistic", "PosteriorMean", "Random"]
+__all__ = [
+    "PSGRL",
+    "PSRL",
+    "Agent",
+    "ApproximateAgent",
+    "BayesianAgent",
+    "Learner",
+    "Optimistic",
+    "PausingAgent",
+    "PosteriorMean",
+    "Random",
+    "ReplanningAgent",
+    "Ticket",
+    "factored",
+]

@@ -8,13 +8,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_damdp.agents.psgrl import PSGRL
+from bayes_damdp.agents.protocol import check_kind
 from bayes_damdp.model import Episode, Structure
-from bayes_damdp.model import reachable as reach
 from bayes_damdp.model.flat import FlatStructure
+from bayes_damdp.model.reachable import Reachable
 from bayes_damdp.planning import Policy
 from bayes_damdp.planning.finite.policy import Rules
-from bayes_damdp.posterior import Belief, Posterior
+from bayes_damdp.planning.solve import best_policy
+from bayes_damdp.posterior import Belief, Posterior, starting_from
 from bayes_damdp.priors import Priors
 
 
@@ -30,19 +31,24 @@ class PSRL:
     ----------
     priors
         Priors for the flat tables, whose keys are ``P@layer0``, ``R@layer0`` and so on.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> agents = {"with the graph": bd.PSGRL(), "without": bd.PSRL()}
     """
 
     priors: Priors | Posterior | None = None
     needs_reachable: ClassVar = True
 
-    def init(self, structure: Structure, reachable: reach.Reachable | None = None) -> Belief:
-        return PSGRL(self.priors).init(
-            FlatStructure(structure, (reachable or reach.reachable(structure)).frontiers())
-        )
+    def init(self, structure: Structure, reachable: Reachable | None = None) -> Belief:
+        check_kind(self, structure, Structure, "bd.FlatPSRL()")
+        flat = FlatStructure(structure, (reachable or structure.reachable(None)).frontiers())
+        return starting_from(flat, self.priors).belief()
 
     @staticmethod
     def policy(state: Belief, key: jax.Array) -> Policy:
-        table, flat = _translation(state.structure), PSGRL.policy(state, key)
+        table, flat = _translation(state.structure), best_policy(state.structure, state.sample(key))
         joint = flat.choices[np.array(flat.rules.offsets)[table.layer] + table.joint_state]
         return Policy(
             jnp.asarray(table.actions)[table.first + joint // table.stride % table.choices], table.rules

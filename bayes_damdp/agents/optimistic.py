@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.agents.confidence import Sizes, class_sizes, reward_width, rewards_seen, transition_width
+from bayes_damdp.agents.protocol import check_kind
 from bayes_damdp.agents.tally import Tally
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Episode, Layout, Structure, arrays
@@ -72,12 +73,18 @@ class Optimistic:
     scale
         Multiplies every width. The paper's, at 1, are wide enough to explore for a long time; less
         usually learns faster, and gives up the guarantee.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> agents = {"as in the proof": bd.Optimistic(), "bolder": bd.Optimistic(scale=0.3)}
     """
 
     delta: float = 0.05
     scale: float = 1.0
 
     def init(self, structure: Structure) -> ConfidenceSets:
+        check_kind(self, structure, Structure, "bd.DORL()")
         delta, scale = arrays.numbers(self.delta, "delta", ()), arrays.numbers(self.scale, "scale", ())
         if not 0 < delta < 1 or scale < 0:
             raise InputError(f"delta must lie between 0 and 1, and scale be at least 0, not {delta}, {scale}")

@@ -1,76 +1,139 @@
-"""What an agent is."""
+"""What an agent is, and what more it may offer the loops."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
 import jax
+import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import Episode, Structure
+from bayes_damdp.keys import Time
+from bayes_damdp.model import Episode, Network, Steps
+from bayes_damdp.model.reachable import Reachable
 from bayes_damdp.planning import Policy
-from bayes_damdp.planning.finite.search import SearchPolicy
-from bayes_damdp.posterior import starting_from
+from bayes_damdp.planning.compiled import AnyPolicy
+from bayes_damdp.posterior import Belief, Posterior
+from bayes_damdp.priors import Priors
+
+type State = Any
+"""An agent's state: any JAX pytree whose shapes and types never change."""
 
 
 @runtime_checkable
 class Agent(Protocol):
-    """A learner, as pure functions of a state that is any JAX pytree.
+    """A learning algorithm, as pure functions of a state, for a graph or a factored MDP.
 
-    `policy` and `update` are compiled. Where they are static methods, agents whose states differ only
-    in numbers share one compilation. The loop refits every `Belief` in the state whose priors need
-    MCMC. These are optional:
-
-    ``belief(state)`` with the attribute ``priors``
-        The `Belief` in the state, and what it started from. `run` then records its concentration, and
-        `posterior_of` recovers it.
-    ``needs_reachable = True``
-        `run` then calls ``init(structure, reachable)`` with the joint states that can occur in the true
-        model. This is the only thing that an agent can be told of it.
-    ``pauses(state, episodes)`` with ``resume(state, episode, key)``
-        The episode counts, up to ``episodes``, after which the agent needs the host; and the
-        state after that work, with the same pytree structure and shapes.
-    ``contextual = True``
-        `policy` and `update` run in Python, with one more argument: the numbers that `Learner.ask` was
-        given as the episode's ``context``. Only a `Learner` can step such an agent.
-    ``posterior(state)``
-        What `Learner.posterior` gives, in place of a `Posterior` made from ``belief``.
-    ``approximation(state)``
-        Text that says how the agent departs from its algorithm, for a result's ``approximations``.
-    ``fingerprint``
-        Text that must be the same when a stored learner is given the agent again.
+    `policy` and `update` are compiled. Where they are static methods, agents whose states differ only in
+    numbers share one compilation. The loop refits every `Belief` in the state whose priors need MCMC.
     """
 
-    def init(self, structure: Structure) -> Any:
-        """Return the state before any episode. Runs on the host."""
+    def init(self, structure: Any) -> State:
+        """Return the state before anything is observed. Runs in Python."""
 
-    def policy(self, state: Any, key: jax.Array) -> Policy:
+    def policy(self, state: State, key: jax.Array) -> AnyPolicy:
         """Return the policy for the next episode."""
 
-    def update(self, state: Any, episode: Episode) -> Any:
-        """Return the state after an episode."""
+    def update(self, state: State, observed: Any) -> State:
+        """Return the state after an `Episode` on a graph, or a batch of `Steps` in a factored MDP."""
 
 
-def check_agent(agent: object, name: str, *, contexts: bool = False) -> None:
-    """Refuse what is not an agent, or one that needs ``contexts`` where there are none."""
-    if getattr(agent, "contextual", False) and not contexts:
-        raise InputError(f"{type(agent).__name__} needs each episode's context, so step it with a bd.Learner")
+@runtime_checkable
+class BayesianAgent(Protocol):
+    """An agent with a posterior. `run` records its concentration, and `posterior_of` recovers it."""
+
+    @property
+    def priors(self) -> Priors | Posterior | None:
+        """What it starts from."""
+
+    def belief(self, state: State) -> Belief:
+        """Return the belief in a state."""
+
+
+@runtime_checkable
+class ReplanningAgent(Protocol):
+    """An agent that keeps its plan in its state, so that the next one can start from it."""
+
+    def replan(self, state: State, key: jax.Array, time: Time) -> State:
+        """Return the state for the episode that begins at ``time``, from 1. Compiled, before `policy`."""
+
+
+@runtime_checkable
+class PausingAgent(Protocol):
+    """An agent with work that cannot be compiled."""
+
+    def pauses(self, state: State, length: int) -> list[int]:
+        """Return after how many episodes or steps, up to ``length``, `resume` is to be called."""
+
+    def resume(self, state: State, time: int, key: jax.Array) -> State:
+        """Return the state after that work. Runs in Python."""
+
+
+@runtime_checkable
+class ApproximateAgent(Protocol):
+    """An agent that may depart from the algorithm that it is named after."""
+
+    def approximation(self, state: State) -> str | None:
+        """Return how it does, for a result's ``approximations``."""
+
+
+@runtime_checkable
+class InformedAgent(Protocol):
+    """An agent that `run` tells which joint states can occur: all that one can be told of the truth."""
+
+    needs_reachable: bool
+
+    def init(self, structure: Any, reachable: Reachable | None = None) -> State:
+        """Return the first state."""
+
+
+@runtime_checkable
+class ContextualAgent(Protocol):
+    """An agent that runs in Python and reads the numbers given to `Learner.ask` as its ``context``."""
+
+    contextual: bool
+
+    def policy(self, state: State, key: jax.Array, context: np.ndarray) -> Policy:
+        """Return the policy for an episode in that context."""
+
+    def update(self, state: State, episode: Episode, context: np.ndarray) -> State:
+        """Return the state after it."""
+
+    def posterior(self, state: State) -> Any:
+        """Return what `Learner.posterior` gives."""
+
+
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class Methods:
+    """An agent's compiled methods. Agents with equal ones share compiled code."""
+
+    policy: Callable[[State, jax.Array], AnyPolicy]
+    update: Callable[[State, Episode | Steps], State]
+    replan: Callable[[State, jax.Array, Time], State]
+
+    @classmethod
+    def of(cls, agent: Agent) -> "Methods":
+        return cls(
+            agent.policy, agent.update, agent.replan if isinstance(agent, ReplanningAgent) else _as_it_is
+        )
+
+
+def _as_it_is(state: State, key: jax.Array, time: Time) -> State:
+    return state
+
+
+def check_agent(agent: object, name: str) -> None:
+    """Refuse what is not an agent."""
     if isinstance(agent, type) or not isinstance(agent, Agent):
         raise InputError(
             f"{name} must be an agent such as bd.PSGRL(), with init, policy and update, not {agent!r}"
         )
 
 
-def with_planning(approximation: str, policy: object) -> str:
-    """Add to what an agent approximates, if its policy comes from the bounded planner."""
-    bounded = "the graph is too wide to plan exactly in each episode, so it makes one bounded pass"
-    return "; ".join(filter(None, [approximation, bounded * isinstance(policy, SearchPolicy)]))
-
-
-def posterior_in(agent: Any, state: Any) -> Any:
-    """Return the posterior that an agent's state holds, under the priors that it acts on."""
-    if hasattr(agent, "posterior"):
-        return agent.posterior(state)
-    if not hasattr(agent, "belief"):
-        raise InputError(f"{type(agent).__name__} keeps no posterior")
-    belief = agent.belief(state)
-    start = starting_from(belief.prior_layout.declared, agent.priors).keeping(None)
-    return start.exploring().with_statistics(belief.statistics)
+def check_kind(agent: object, structure: Network, kind: type[Network], instead: str) -> None:
+    """Refuse a structure of another kind than an agent's algorithm is for."""
+    if not isinstance(structure, kind):
+        raise InputError(
+            f"{type(agent).__name__} needs a {kind.__name__}, not a {type(structure).__name__}: use {instead}"
+        )

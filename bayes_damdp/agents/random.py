@@ -1,39 +1,47 @@
 """The baseline that does not learn."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 
-from bayes_damdp.model import Episode, Structure
-from bayes_damdp.planning import Policy
-from bayes_damdp.planning.finite.policy import local_rules
+from bayes_damdp.agents.protocol import AnyPolicy
+from bayes_damdp.model import Episode, Network, Steps
+from bayes_damdp.planning.compiled import random_policy
 
 
-class Options(NamedTuple):
-    """All the legal actions, as one long policy; those of a node's state are ``counts`` from ``starts``."""
+@jax.tree_util.register_static
+@dataclass(frozen=True)
+class StructureOnly:
+    """The state of an agent that keeps no numbers."""
 
-    legal: Policy
-    starts: Any
-    counts: Any
+    structure: Network
 
 
 @dataclass(frozen=True)
 class Random:
-    """Every node takes a uniformly random legal action."""
+    """Take a uniformly random legal action everywhere.
 
-    def init(self, structure: Structure) -> Options:
-        nodes = structure.nodes.values()
-        counts = np.concatenate([node.legal.sum(1) for node in nodes])
-        legal = Policy(np.concatenate([np.nonzero(node.legal)[1] for node in nodes]), local_rules(structure))
-        return jax.device_put(Options(legal, np.cumsum(counts) - counts, counts))
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> agents = {"sampling": bd.PSGRL(), "random": bd.Random()}
+    """
 
-    @staticmethod
-    def policy(state: Options, key: jax.Array) -> Policy:
-        picks = state.starts + jax.random.randint(key, state.counts.shape, 0, state.counts)
-        return Policy(state.legal.choices[picks], state.legal.rules)
+    def init(self, structure: Network) -> StructureOnly:
+        return StructureOnly(structure)
 
     @staticmethod
-    def update(state: Options, episode: Episode) -> Options:
+    def policy(state: StructureOnly, key: jax.Array) -> AnyPolicy:
+        return random_policy(state.structure, key)
+
+    @staticmethod
+    def update(state: StructureOnly, observed: Episode | Steps) -> StructureOnly:
         return state
+
+    @staticmethod
+    def approximation(state: StructureOnly) -> None:
+        return None
+
+
+class RandomActions(Random):
+    """`Random` in a factored MDP, where the actions are drawn afresh at every step."""

@@ -3,42 +3,65 @@
 import math
 from collections.abc import Mapping
 from itertools import product
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 import numpy as np
 
 from bayes_damdp.environments.simulator import Simulator, as_simulator
 from bayes_damdp.errors import InputError, require
-from bayes_damdp.model import Structure, arrays
+from bayes_damdp.model import FactoredMDP, FactoredStructure, Structure, arrays
 from bayes_damdp.model.labels import Label
 from bayes_damdp.model.nodes import MAX_NODES, MAX_TABLE_CELLS
 from bayes_damdp.planning import Problem
+
+if TYPE_CHECKING:
+    import gymnasium
 
 ENDED = "ended"
 """The terminal state that an environment is in once it has terminated. Its payoff is 0."""
 
 
-def to_gymnasium(problem: Problem | Simulator) -> Any:
-    """Return a problem or a `Simulator` as a `bayes_damdp.environments.gym_env.LayerEnv`."""
-    require("gymnasium", "gym")
-    from bayes_damdp.environments.gym_env import LayerEnv
+def to_gymnasium(problem: Problem | FactoredMDP | Simulator) -> "gymnasium.Env[Any, Any]":
+    """Return a problem or a simulator as a Gymnasium environment.
 
-    return LayerEnv(as_simulator(problem))
+    Parameters
+    ----------
+    problem
+        Anything that `as_simulator` takes.
+
+    Returns
+    -------
+    gymnasium.Env
+        On a graph, a step is one layer. A factored MDP never ends: its observations and actions have a
+        position among the labels for each variable. ``info["rewards"]`` has the parts of a reward.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> bd.problems.to_gymnasium(bd.problems.named("ring3")).observation_space
+    MultiDiscrete([2 2 2])
+    """
+    require("gymnasium", "gym")
+    from bayes_damdp.environments.gym_env import LayerEnv, StepEnv
+
+    simulator = as_simulator(problem)
+    return (StepEnv if isinstance(simulator.structure, FactoredStructure) else LayerEnv)(simulator)
 
 
 def from_gymnasium(
     env: Any,
     *,
-    reward_range: tuple[float, float],
+    reward_range: tuple[float, float] | None = None,
     horizon: int | None = None,
     reference_value: float | None = None,
-) -> "GymSimulator":
-    """Return an episodic environment with discrete spaces as a `Simulator`, for `run` or a `Learner`.
+    structure: FactoredStructure | None = None,
+) -> Simulator:
+    """Return a Gymnasium environment as a `Simulator`, for `run` or a `Learner`.
 
-    The structure is a chain of ``horizon`` nodes that share one transition table, ``P``, and one reward
-    table, ``R``. An environment that terminates goes to the terminal state ``"ended"``, which pays 0. A
-    time limit is the horizon, never a state: being truncated before the horizon is an error.
+    Unless you give one, the structure is a chain of ``horizon`` nodes that share one transition table,
+    ``P``, and one reward table, ``R``. An environment that terminates goes to the terminal state ``"ended"``,
+    which pays 0. A time limit is the horizon, never a state: being truncated before the horizon is an error.
 
     Parameters
     ----------
@@ -51,6 +74,21 @@ def from_gymnasium(
         The most steps in an episode, if fewer than the time limit that the environment is registered with.
     reference_value
         The expected total reward to measure regret against.
+    structure
+        For an environment that goes on for ever, its variables, in place of ``reward_range`` and
+        ``horizon``. Observations and actions are then arrays of positions among the labels, in the variables'
+        order, with a reading where there are bins. Several reward terms are read from ``info["rewards"]``.
+
+    Returns
+    -------
+    Simulator
+        Its ``structure`` is what an agent learns on.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> bd.problems.from_gymnasium("FrozenLake-v1", reward_range=(0, 1), horizon=5).structure
+    Structure(5 nodes, 5 layers, 3 classes)
     """
     gymnasium = require("gymnasium", "gym")
     if isinstance(env, str):
@@ -60,7 +98,13 @@ def from_gymnasium(
             raise InputError(str(error)) from error
     if not isinstance(env, gymnasium.Env):
         raise InputError(f"expected a Gymnasium environment or its id, not {type(env).__name__}")
-    limits = [steps for steps in (horizon, getattr(env.spec, "max_episode_steps", None)) if steps is not None]
+    if structure is not None:
+        if not isinstance(structure, FactoredStructure) or (reward_range, horizon) != (None, None):
+            raise InputError("structure must be a FactoredStructure, given without reward_range and horizon")
+        return ContinuingGymSimulator(env, structure, reference_value)
+    if reward_range is None:
+        raise InputError("give reward_range, the bounds on one step's mean reward")
+    limits = [steps for steps in (horizon, env.spec and env.spec.max_episode_steps) if steps is not None]
     if not limits:
         raise InputError("the environment has no time limit: give the horizon")
     horizon = arrays.whole(
@@ -107,6 +151,38 @@ class GymSimulator:
                 "limit as the horizon or, if that was a real end, have it return terminated"
             )
         return {node: float(reward)}, {self._step: ENDED if self._ended else _label(observation)}
+
+
+class ContinuingGymSimulator:
+    """A Gymnasium environment as a `Simulator` of a factored MDP. One that terminates starts again."""
+
+    def __init__(self, env: Any, structure: FactoredStructure, reference_value: float | None) -> None:
+        self.env, self.structure, self.reference_value = env, structure, reference_value
+
+    def reset(self, seed: int) -> dict[Label, Any]:
+        return self._states(self.env.reset(seed=seed)[0])
+
+    def step(self, actions: Mapping[Label, Label]) -> tuple[dict[Label, float], dict[Label, Any]]:
+        structure, space = self.structure, self.env.action_space
+        taken = structure.positions(actions, structure.actions).astype(space.dtype).reshape(space.shape)[()]
+        observation, reward, terminated, truncated, info = self.env.step(taken)
+        if truncated and not terminated:
+            raise InputError("the environment was truncated: remove its time limit, as in env.unwrapped")
+        terms = [reward] if len(structure.rewards) == 1 else info.get("rewards", ())
+        if len(terms) != len(structure.rewards):
+            raise InputError(f'info["rewards"] must list the {len(structure.rewards)} reward terms')
+        states = self._states(self.env.reset()[0] if terminated else observation)
+        return dict(zip(structure.rewards, map(float, terms), strict=True)), states
+
+    def _states(self, observation: object) -> dict[Label, Any]:
+        variables = self.structure.state_variables
+        values = arrays.numbers(np.ravel(observation), "the observation", (len(variables),)).tolist()  # type: ignore[call-overload]
+        return {
+            one.name: value
+            if one.bins is not None
+            else one.labels[arrays.whole(value, f"the position of {one.name!r}", 0, len(one.labels) - 1)]
+            for one, value in zip(variables, values, strict=True)
+        }
 
 
 def _points(space: Any) -> list[Any]:

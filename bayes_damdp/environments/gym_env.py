@@ -1,7 +1,7 @@
-"""The Gymnasium environment of a simulator. Importing this needs the ``gym`` extra."""
+"""The Gymnasium environments of simulators. Importing this needs the ``gym`` extra."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, cast
 
 import gymnasium
 import numpy as np
@@ -9,6 +9,7 @@ from gymnasium import spaces
 
 from bayes_damdp.environments.simulator import Simulator
 from bayes_damdp.errors import InputError
+from bayes_damdp.model import FactoredStructure, Structure
 from bayes_damdp.model.labels import Label
 
 type Observation = dict[str, Any]
@@ -28,12 +29,13 @@ class LayerEnv(gymnasium.Env[Observation, np.ndarray]):
     """
 
     def __init__(self, simulator: Simulator) -> None:
-        self.simulator, wiring = simulator, simulator.structure.wiring
+        self.simulator, self._structure = simulator, cast(Structure, simulator.structure)
+        wiring = self._structure.wiring
         self._nodes, self._layers = wiring.nodes, [layer for layer in wiring.layers if layer]
         self._slots = np.ones(max(map(len, self._layers)), int)
         for layer in self._layers:
             counts = wiring.action_counts[layer]
-            if simulator.structure.endings:  # a node moves up a slot when one before it has ended
+            if self._structure.endings:  # a node moves up a slot when one before it has ended
                 counts = np.maximum.accumulate(counts[::-1])[::-1]
             self._slots[: len(layer)] = np.maximum(self._slots[: len(layer)], counts)
         unseen = np.full(len(self._nodes), -1)
@@ -70,7 +72,7 @@ class LayerEnv(gymnasium.Env[Observation, np.ndarray]):
             if wanted not in legal:
                 replaced.append(node.name)
         rewards, states = self.simulator.step(taken)
-        if endings := self.simulator.structure.endings:
+        if endings := self._structure.endings:
             self._states = endings.after(self._states, self._acting)
         observation, info = self._show(node.layer + 1, states)
         earned = tuple(rewards[name] if name in taken else payoff for name, payoff in payoffs.items())
@@ -78,7 +80,7 @@ class LayerEnv(gymnasium.Env[Observation, np.ndarray]):
         return observation, float(sum(earned)), not self._acting, False, info
 
     def _show(self, start: int, states: Mapping[Label, Any]) -> tuple[Observation, dict[str, Any]]:
-        layer, acting = self.simulator.structure.playing(start, self._states)
+        layer, acting = self._structure.playing(start, self._states)
         self._acting, rank = acting, self._ranks.get(layer, len(self._layers))
         masks = [np.eye(1, size, dtype=np.int8)[0] for size in self._slots]
         for mask, at in zip(masks, acting, strict=False):
@@ -90,3 +92,32 @@ class LayerEnv(gymnasium.Env[Observation, np.ndarray]):
             "nodes": tuple(self._nodes[at].name for at in acting),
             "action_mask": tuple(masks),
         }
+
+
+class StepEnv(gymnasium.Env[np.ndarray, np.ndarray]):
+    """A factored MDP, which never ends. Observations and actions hold a position for each variable.
+
+    An action that the structure does not allow is refused.
+    """
+
+    def __init__(self, simulator: Simulator) -> None:
+        self.simulator, self._structure = simulator, cast(FactoredStructure, simulator.structure)
+        self.observation_space = spaces.MultiDiscrete(list(self._structure.state_shape))
+        self.action_space = spaces.MultiDiscrete(list(self._structure.action_shape))
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        super().reset(seed=seed)
+        return self._show(self.simulator.reset(int(self.np_random.integers(2**31)))), {}
+
+    def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
+        if np.asarray(action) not in self.action_space:
+            raise InputError(f"the action {action!r} is not in {self.action_space}")
+        pairs = zip(self._structure.actions.items(), action, strict=True)
+        rewards, states = self.simulator.step({name: labels[at] for (name, labels), at in pairs})
+        earned = tuple(rewards[name] for name in self._structure.rewards)
+        return self._show(states), float(sum(earned)), False, False, {"rewards": earned}
+
+    def _show(self, states: Mapping[Label, Any]) -> np.ndarray:
+        return np.array([one.position(states[one.name]) for one in self._structure.state_variables])

@@ -11,20 +11,20 @@ from typing import Any
 import jax
 
 from bayes_damdp.keys import is_key
-from bayes_damdp.model.kinds import AnyStructure
+from bayes_damdp.model import Network
 from bayes_damdp.posterior import Posterior
+from bayes_damdp.priors import Priors
 
 FAR = 128
 """This many of its own widths from zero, float32 still tells 65,000 values apart in a reward range."""
 MAX_COUNT = 2**31 - 1
 
 
-def double_from(structure: AnyStructure, agent: object = None) -> int:
+def double_from(structure: Network, start: Priors | Posterior | None = None) -> int:
     """Return after how many episodes or steps 64 bits are needed: 0, or before the counts could overflow."""
     far = any(max(-low, high) > FAR * (high - low) for low, high in structure.reward_range.values())
     if far or jax.config.jax_enable_x64:
         return 0
-    start = getattr(agent, "priors", None)
     counted = int(start.statistics.count.sum()) if isinstance(start, Posterior) else 0
     return max(MAX_COUNT - counted, 0) // (len(structure.reward_class) + len(structure.transition_class))
 

@@ -1,46 +1,56 @@
 """Systems that are stepped in plain Python."""
 
 from collections.abc import Mapping
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, cast, runtime_checkable
 
 import jax
 import numpy as np
 
+from bayes_damdp.compilation import shared_jit
 from bayes_damdp.environments.precision import double_from
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import Structure, arrays
+from bayes_damdp.model import FactoredMDP, FactoredStructure, Network, arrays
 from bayes_damdp.model.labels import Label, text
 from bayes_damdp.planning import Problem
 from bayes_damdp.planning.finite.simulation import simulator_of
 from bayes_damdp.planning.problem import model_of
+from bayes_damdp.planning.rewards import RewardNoise
+from bayes_damdp.planning.stationary.dynamics import move
 
 
 @runtime_checkable
 class Simulator(Protocol):
-    """A system that is stepped one layer at a time, with nodes, states and actions given by label.
+    """A system that is stepped in Python, with nodes or variables, states and actions given by label.
 
-    An episode is one `reset`, then one `step` for each layer that has nodes. A node with ``bins`` may
-    report a number as its state. An optional attribute ``reference_value`` is the expected total reward
-    that regret is measured against, such as the best known. Another, ``fingerprint``, is text that tells
-    a run's folder which simulator this is, in place of its attributes.
+    On a graph, an episode is one `reset`, then one `step` for each layer that has nodes. A node in a terminal
+    state gets no action, and needs no reward. Its descendants are left out from then on, and so is a layer
+    that has no other nodes. A factored MDP is `reset` once, and then stepped for ever.
 
-    A node in a terminal state gets no action, and needs no reward. Its descendants are left out from then
-    on, and so is a layer that has no other nodes.
+    A state with ``bins`` may be given as a reading. An optional attribute ``reference_value`` is the expected
+    reward of an episode or step that regret is measured against, such as the best known. Another,
+    ``fingerprint``, is text that tells a run's folder which simulator this is, in place of its attributes.
     """
 
     @property
-    def structure(self) -> Structure:
-        """The graph and its classes."""
+    def structure(self) -> Network:
+        """A `Structure` or a `FactoredStructure`."""
 
     def reset(self, seed: int) -> Mapping[Label, Any]:
-        """Begin an episode whose randomness depends on ``seed`` alone; return the first layer's states."""
+        """Begin afresh, with randomness that depends on ``seed`` alone; return the first states."""
 
     def step(self, actions: Mapping[Label, Label]) -> tuple[Mapping[Label, float], Mapping[Label, Any]]:
-        """Take this layer's actions; return its rewards and the next layer's states (none after the last)."""
+        """Take the actions; return their rewards and the next states (none after a graph's last layer)."""
 
 
-class ProblemSimulator:
-    """A problem with true tables as a `Simulator`. It draws as `run` does, a layer at a time."""
+@runtime_checkable
+class Referenced(Protocol):
+    """A simulator that states what to measure regret against."""
+
+    reference_value: float | None
+
+
+class LayerSimulator:
+    """A graph's true tables as a `Simulator`. It draws as `run` does, a layer at a time."""
 
     def __init__(self, problem: Problem) -> None:
         self.structure = model_of(problem).structure
@@ -81,12 +91,72 @@ class ProblemSimulator:
         return rewards, shown
 
 
-def as_simulator(problem: Problem | Simulator) -> Simulator:
-    """Return a `DAMDP` or any of `bd.problems` as a `Simulator`, to step in your own loop."""
-    return problem if isinstance(problem, Simulator) else ProblemSimulator(problem)
+class StepSimulator:
+    """A factored MDP's true tables as a `Simulator`."""
+
+    def __init__(self, model: FactoredMDP) -> None:
+        self.structure, self._double = model.structure, double_from(model.structure) == 0
+        with jax.enable_x64(self._double):
+            self._compiled = jax.device_put((RewardNoise.of(model), model.vector))
+        self.reset(0)
+
+    def reset(self, seed: int) -> dict[Label, Label]:
+        self._seed, self._time, self._states = arrays.whole(seed, "the seed"), 0, self.structure.start
+        return self._shown()
+
+    def step(self, actions: Mapping[Label, Label]) -> tuple[dict[Label, float], dict[Label, Label]]:
+        taken = self.structure.positions(actions, self.structure.actions)
+        self.structure.check_actions(self._states, taken)
+        with jax.enable_x64(self._double):
+            rewards, states = _step(*self._compiled, self._seed, self._time, self._states, taken)
+        self._states, self._time = np.asarray(states, np.int32), self._time + 1
+        return dict(zip(self.structure.rewards, rewards.tolist(), strict=True)), self._shown()
+
+    def _shown(self) -> dict[Label, Label]:
+        pairs = zip(self.structure.state_variables, self._states, strict=True)
+        return {one.name: one.labels[at] if one.bins is None else text(one.labels[at]) for one, at in pairs}
 
 
-@jax.jit
+def as_simulator(problem: Problem | FactoredMDP | Simulator) -> Simulator:
+    """Return a problem with true tables as a `Simulator`, to step in your own loop.
+
+    Parameters
+    ----------
+    problem
+        A `DAMDP`, a `FactoredMDP` or any of `bd.problems`. A simulator is returned as it is.
+
+    Returns
+    -------
+    Simulator
+        It draws states and rewards from the tables.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> river = bd.problems.as_simulator(bd.problems.river_swim(states=2, horizon=2))
+    >>> river.reset(seed=0)
+    {0: 0}
+    """
+    if isinstance(problem, Simulator):
+        return problem
+    return StepSimulator(problem) if isinstance(problem, FactoredMDP) else LayerSimulator(problem)
+
+
+@shared_jit
+def _step(
+    noise: RewardNoise, model: jax.Array, seed: int, time: int, states: np.ndarray, actions: np.ndarray
+) -> tuple[jax.Array, jax.Array]:
+    structure = cast(FactoredStructure, noise.structure)
+    for_states, for_rewards = jax.random.split(
+        jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), time)
+    )
+    paid, rows = structure.locate(states, actions)
+    return noise.draw(model, paid, for_rewards), move(
+        structure, model, rows, jax.random.uniform(for_states, rows.shape)
+    )
+
+
+@shared_jit
 def _outcomes(simulator: Any, seed: int, cells: jax.Array) -> tuple[jax.Array, jax.Array]:
     for_states, for_rewards = simulator.noise(jax.random.key(seed, impl="threefry2x32"))
     return simulator.states(for_states, cells), simulator.rewards(for_rewards, cells)

@@ -5,7 +5,7 @@ import platform
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from importlib.metadata import version
-from typing import Any
+from typing import Any, cast
 from urllib.parse import quote
 
 import jax
@@ -14,12 +14,12 @@ import xarray as xr
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.files import netcdf
-from bayes_damdp.model import Episode
+from bayes_damdp.model import Episode, Tables
 from bayes_damdp.posterior import storage
 from bayes_damdp.runs.concentration import Concentration
-from bayes_damdp.runs.trial import Cell, Trial, recorded_times, stack
+from bayes_damdp.runs.trial import GridPoint, Trial, recorded_times, stack
 
-type Rows = dict[str, list[Trial]]
+type TrialsByAgent = dict[str, list[Trial]]
 """The trials of each agent that finished them all, in one cell."""
 
 _NEARLY_REACHABLE = {
@@ -44,7 +44,7 @@ def agent_group(agent: str) -> str:
 
 
 def assemble(
-    cells: Sequence[Cell], seeds: Sequence[int], length: int, settings: Mapping[str, Any]
+    cells: Sequence[GridPoint], seeds: Sequence[int], length: int, settings: Mapping[str, Any]
 ) -> xr.DataTree:
     """Return the result of a grid's cells, given with the last axis varying fastest."""
     finished = [_finished(cell) for cell in cells]
@@ -54,7 +54,7 @@ def assemble(
     if not any(finished):
         raise failures[0][2]
     frame = _Frame(cells, finished, seeds, length)
-    kinds = [{name: row[0].match.regret_kind for name, row in rows.items()} for rows in finished]
+    kinds = [{name: row[0].environment.regret_kind for name, row in rows.items()} for rows in finished]
     attrs = netcdf.header("result") | {
         "time": frame.unit,
         "grid": json.dumps(list(frame.axes)),
@@ -67,12 +67,12 @@ def assemble(
     for number, rows in enumerate(finished):
         if rows:
             place = f"cells/{number}/" if frame.axes else "/"
-            arenas = [trial.match.arena for trial in next(iter(rows.values()))]
+            environments = [trial.environment for trial in next(iter(rows.values()))]
             groups.setdefault(place, xr.Dataset()).attrs |= {
-                "structure": json.dumps(arenas[0].structure.to_json()),
+                "structure": json.dumps(environments[0].structure.to_json()),
                 "regret_kind": _in_words(kinds[number]),
                 "approximations": _approximations([rows]),
-                "fresh_truths": int(arenas[0] is not arenas[-1]),
+                "fresh_truths": int(environments[0] is not environments[-1]),
             }
             groups |= {place + path: group for path, group in _cell_groups(frame, rows).items()}
     root = groups["/"]
@@ -88,7 +88,7 @@ class _Frame:
     """The dimensions that a result's variables share."""
 
     def __init__(
-        self, cells: Sequence[Cell], finished: Sequence[Rows], seeds: Sequence[int], length: int
+        self, cells: Sequence[GridPoint], finished: Sequence[TrialsByAgent], seeds: Sequence[int], length: int
     ) -> None:
         self.finished, self.seeds, self.length = finished, list(seeds), length
         self.axes = {
@@ -96,7 +96,7 @@ class _Frame:
         }
         self.agents = list(cells[0].trials)
         self.trials = [trial for rows in finished for row in rows.values() for trial in row]
-        self.unit, self.recorded = self.trials[0].match.arena.unit, recorded_times(length)
+        self.unit, self.recorded = self.trials[0].environment.structure.unit, recorded_times(length)
 
     def variable(
         self, dimensions: Mapping[str, int], dtype: Any, values: Callable[[Trial], Any]
@@ -122,8 +122,8 @@ def _traces(frame: _Frame) -> xr.Dataset:
         )
 
     variables = {"reward": rows("reward")}
-    if any(trial.match.arena.optimum is not None for trial in frame.trials):
-        optima = frame.variable({}, float, lambda trial: trial.match.arena.optimum)
+    if any(trial.environment.optimum is not None for trial in frame.trials):
+        optima = frame.variable({}, float, lambda trial: trial.environment.optimum)
         optimum = optima.reduce(np.fmax.reduce, "agent")
         variables = {"regret": rows("regret"), **variables, "optimal_value": optimum}
     variables["seconds"] = frame.variable({}, float, lambda trial: trial.joined("seconds").sum())
@@ -132,21 +132,23 @@ def _traces(frame: _Frame) -> xr.Dataset:
 
 
 def _concentration(frame: _Frame) -> xr.Dataset:
-    learners = {trial: trial.match.prior.structure for trial in frame.trials if trial.match.prior}
-    kinds = {key: table.kind for s in dict.fromkeys(learners.values()) for key, table in s.classes.items()}
+    learners = {trial: trial.setup.prior.structure for trial in frame.trials if trial.setup.prior}
+    kinds = {table.name: table.kind for s in dict.fromkeys(learners.values()) for table in s.classes.values()}
     columns = {key: column for column, key in enumerate(kinds)}
 
     def measured(trial: Trial) -> np.ndarray | None:
         if trial not in learners:
             return None
         values = np.full((len(Concentration._fields), len(frame.recorded), len(kinds)), np.nan)
-        values[..., [columns[key] for key in learners[trial].classes]] = trial.records(frame.recorded)[1]
+        values[..., [columns[table.name] for table in learners[trial].classes.values()]] = trial.records(
+            frame.recorded
+        )[1]
         return values
 
     time = f"recorded_{frame.unit}"
     sizes = {"measure": len(Concentration._fields), time: len(frame.recorded), "class": len(kinds)}
     values = frame.variable(sizes, float, measured)
-    exact = all(t.match.arena.on(structure)[1].exact for t, structure in learners.items())
+    exact = all(t.environment.truth_on(structure)[1].exact for t, structure in learners.items())
     return xr.Dataset(
         {name: values.isel(measure=at) for at, name in enumerate(Concentration._fields)},
         coords={
@@ -158,13 +160,13 @@ def _concentration(frame: _Frame) -> xr.Dataset:
     )
 
 
-def _cell_groups(frame: _Frame, rows: Rows) -> dict[str, xr.Dataset]:
+def _cell_groups(frame: _Frame, rows: TrialsByAgent) -> dict[str, xr.Dataset]:
     groups = _truths(next(iter(rows.values())))
     for name, row in rows.items():
-        if row[0].match.prior:
+        if row[0].setup.prior:
             groups |= _posteriors(frame, f"posteriors/{agent_group(name)}", row)
         if kept := [field for field in (*Episode._fields, "following") if field in row[0].pieces[0]]:
-            if len({trial.match.arena.structure for trial in row}) > 1:
+            if len({trial.environment.structure for trial in row}) > 1:
                 raise InputError("keep_episodes needs every seed's problem to have the same structure")
             groups[f"episodes/{agent_group(name)}"] = xr.Dataset(
                 {
@@ -180,19 +182,20 @@ def _cell_groups(frame: _Frame, rows: Rows) -> dict[str, xr.Dataset]:
 
 def _truths(row: Sequence[Trial]) -> dict[str, xr.Dataset]:
     """Return the true vector once or per seed; where the structure varies too, in a group per seed."""
-    arenas = [trial.match.arena for trial in row]
-    if arenas[0].vector is None:
+    environments = [trial.environment for trial in row]
+    if environments[0].model is None:
         return {}
-    if arenas[0] is arenas[-1]:
-        return {"truth": xr.Dataset({"vector": ("model_cell", arenas[0].vector)})}
-    if len({arena.structure for arena in arenas}) == 1:
-        return {"truth": xr.Dataset({"vector": (("seed", "model_cell"), [a.vector for a in arenas])})}
+    vectors = [cast(Tables, one.model).vector for one in environments]
+    if environments[0] is environments[-1]:
+        return {"truth": xr.Dataset({"vector": ("model_cell", vectors[0])})}
+    if len({environment.structure for environment in environments}) == 1:
+        return {"truth": xr.Dataset({"vector": (("seed", "model_cell"), vectors)})}
     return {
         f"truth/seed={trial.seed}": xr.Dataset(
-            {"vector": ("model_cell", arena.vector)},
-            attrs={"structure": json.dumps(arena.structure.to_json())},
+            {"vector": ("model_cell", vector)},
+            attrs={"structure": json.dumps(environment.structure.to_json())},
         )
-        for trial, arena in zip(row, arenas, strict=True)
+        for trial, environment, vector in zip(row, environments, vectors, strict=True)
     }
 
 
@@ -204,47 +207,47 @@ def _posteriors(frame: _Frame, path: str, row: Sequence[Trial]) -> dict[str, xr.
         dataset = storage.to_dataset(posterior.prior_layout, posterior.priors, statistics, (*leading, time))
         return dataset.assign_coords({time: frame.recorded})
 
-    if len({trial.match.prior.structure for trial in row if trial.match.prior}) == 1:
+    if len({trial.setup.prior.structure for trial in row if trial.setup.prior}) == 1:
         return {
             path: group(
-                row[0].match.prior, stack([trial.records(frame.recorded)[0] for trial in row]), "seed"
+                row[0].setup.prior, stack([trial.records(frame.recorded)[0] for trial in row]), "seed"
             )
         }
     return {
-        f"{path}/seed={trial.seed}": group(trial.match.prior, trial.records(frame.recorded)[0])
+        f"{path}/seed={trial.seed}": group(trial.setup.prior, trial.records(frame.recorded)[0])
         for trial in row
     }
 
 
-def _finished(cell: Cell) -> Rows:
+def _finished(cell: GridPoint) -> TrialsByAgent:
     return {
         name: row for name, row in cell.trials.items() if isinstance(row, list) and not _error(cell, name)
     }
 
 
-def _error(cell: Cell, agent: str) -> Exception | None:
+def _error(cell: GridPoint, agent: str) -> Exception | None:
     """Return why an agent has no result in a cell. A mean over only the seeds that survived would mislead."""
     row = cell.trials[agent]
     return row if isinstance(row, Exception) else next((t.error for t in row if t.error is not None), None)
 
 
-def _describe(cell: Cell, agent: str, error: Exception) -> dict[str, Any]:
+def _describe(cell: GridPoint, agent: str, error: Exception) -> dict[str, Any]:
     row = cell.trials[agent]
     seeds = [] if isinstance(row, Exception) else [trial.seed for trial in row if trial.error is not None]
     message = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
     return {"cell": cell.labels, "agent": agent, "seeds": seeds, "error": message}
 
 
-def _approximations(cells: Sequence[Rows]) -> str:
+def _approximations(cells: Sequence[TrialsByAgent]) -> str:
     """Return, as JSON, what each agent that approximates anything does in any of the cells."""
     remarks: dict[str, dict[str, None]] = {}
     for rows in cells:
         for name, row in rows.items():
-            remarks.setdefault(name, {}).update({trial.match.approximation: None for trial in row})
+            remarks.setdefault(name, {}).update({trial.setup.approximation: None for trial in row})
     return json.dumps({name: "; ".join(filter(None, said)) for name, said in remarks.items() if any(said)})
 
 
-def _name(cell: Cell, agent: str) -> str:
+def _name(cell: GridPoint, agent: str) -> str:
     return " ".join([agent, *(f"{axis}={label}" for axis, label in cell.labels.items())])
 
 

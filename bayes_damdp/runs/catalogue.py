@@ -4,14 +4,11 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from bayes_damdp import agents, problems
-from bayes_damdp.agents import factored
+from bayes_damdp import problems
+from bayes_damdp.agents.catalogue import AGENTS
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.priors import Priors
 from bayes_damdp.problems.catalogue import maker
-
-AGENTS: dict[str, Mapping[str, Callable[..., Any]]] = {"episode": agents.BY_NAME, "step": factored.BY_NAME}
-"""The agents for each unit of time. The first two are the default."""
 
 
 class Named(NamedTuple):

@@ -21,7 +21,6 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.files import netcdf, seal
 from bayes_damdp.files.atomic import write_bytes
 from bayes_damdp.files.folders import OutputFolder
-from bayes_damdp.runs.host_loop import Simulated
 from bayes_damdp.runs.trial import Trial
 
 RESULT = "result.nc"
@@ -55,7 +54,7 @@ class Checkpoints:
     def restore(self, trials: Sequence[Trial], settings: Mapping[str, Any], length: int) -> None:
         """Give the trials what is stored of them, or refuse if anything stored is not part of this run."""
         stored = {path.stem for path in self._inside.glob("*.state")}
-        fingerprints = {trial.name: trial.match.fingerprint for trial in trials}
+        fingerprints = {trial.name: trial.setup.fingerprint for trial in trials}
         corrected: set[str] = set()
         if stored or (self.folder / RESULT).exists():
             corrected = self._compare(settings, {name: fingerprints.get(name) for name in stored})
@@ -63,7 +62,9 @@ class Checkpoints:
             if trial.name in stored and trial.name not in corrected:
                 self._load(trial)
             if trial.done > length:
-                raise self._refusal(f"it is longer, with {trial.done:,} {trial.match.arena.unit}s done")
+                raise self._refusal(
+                    f"it is longer, with {trial.done:,} {trial.environment.structure.unit}s done"
+                )
         for path in [*self._inside.glob(".*.partial"), *(self._inside / f"{n}.state" for n in corrected)]:
             path.unlink()
         self._declared = {"settings": settings, "trials": fingerprints}
@@ -78,9 +79,8 @@ class Checkpoints:
         """Store a trial's newest piece and its state."""
         _write(self._inside / f"{trial.name}.{len(trial.pieces) - 1}", **trial.pieces[-1])
         progress = np.array([trial.done, len(trial.pieces)])
-        arena, memory = trial.match.arena, ""
-        if isinstance(arena, Simulated) and trial.simulator is not None:
-            memory = arena.memory_of(trial.simulator)
+        loop = trial.setup.host_loop
+        memory = loop.environment.memory_of(trial.simulator) if loop and trial.simulator else ""
         _write(self._inside / f"{trial.name}.state", *trial.state or (), progress=progress, memory=memory)
 
     def finish(self, result: xr.DataTree) -> None:

@@ -12,19 +12,22 @@ import xarray as xr
 from rich.console import Console
 from rich.progress import Progress
 
+from bayes_damdp.agents import Agent
+from bayes_damdp.environments import Environment, Simulator, environment_of
+from bayes_damdp.environments.identity import has_own_code
 from bayes_damdp.environments.precision import double_from, kept_apart
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import as_key, truth_key
-from bayes_damdp.model import arrays
+from bayes_damdp.model import Tables, arrays
 from bayes_damdp.model.labels import digest
-from bayes_damdp.problems import Simulator
-from bayes_damdp.runs.arena import Arena, arena_of
+from bayes_damdp.planning import Problem
 from bayes_damdp.runs.assembly import DECISIVE, assemble, versions
 from bayes_damdp.runs.checkpoints import Checkpoints
-from bayes_damdp.runs.identity import has_own_code
-from bayes_damdp.runs.schedule import play_out
-from bayes_damdp.runs.trial import Cell, Match, Trial
+from bayes_damdp.runs.scheduler import play_out
+from bayes_damdp.runs.trial import AgentOnProblem, GridPoint, Trial
 from bayes_damdp.runs.workers import Cluster, InTurn, Threads, Workers
+
+type Runnable = Problem | Tables | Simulator | Callable[[jax.Array], Problem | Tables | Simulator]
 
 MAX_SEEDS = 100_000
 DEFAULT_LENGTH = {"episode": 1000, "step": 10_000}
@@ -33,8 +36,8 @@ MAX_RESULT_ENTRIES = 2**31
 
 
 def run(
-    problem: Any,
-    agents: Mapping[str, Any],
+    problem: Runnable,
+    agents: Mapping[str, Agent],
     *,
     episodes: int | None = None,
     steps: int | None = None,
@@ -53,8 +56,8 @@ def run(
     Parameters
     ----------
     problem
-        A `DAMDP`, any of `bd.problems` or a Python `Simulator`; or a function from a JAX key to one, for
-        a fresh truth per seed. Each trial steps its own deep copy of a simulator.
+        A `DAMDP`, a `FactoredMDP`, any of `bd.problems` or a Python `Simulator`; or a function from a JAX key
+        to one, for a fresh truth per seed. Each trial steps its own deep copy of a simulator.
     agents
         The agents, by name.
     episodes, steps
@@ -95,10 +98,14 @@ def run(
         if not isinstance(name, str):
             raise InputError(f"an agent's name must be text, not {name!r}")
     listed = list_seeds(seeds)
-    arenas = arenas_of(problem, listed)
-    double = any(double_from(structure) == 0 for structure in {arena.structure for arena in arenas})
+    environments = environments_of(problem, listed)
+    double = any(
+        double_from(structure) == 0 for structure in {environment.structure for environment in environments}
+    )
     with kept_apart(double and any(map(has_own_code, agents.values()))):
-        cell = Cell({}, {name: trials_of({}, name, agent, arenas, listed) for name, agent in agents.items()})
+        cell = GridPoint(
+            {}, {name: trials_of({}, name, agent, environments, listed) for name, agent in agents.items()}
+        )
         settings = {"agents": {name: type(agent).__qualname__ for name, agent in agents.items()}}
         job = Job([cell], listed, {"episode": episodes, "step": steps}, keep_episodes, settings)
         return job.run(out=out, client=client, batch=batch, progress=progress)
@@ -114,21 +121,29 @@ def list_seeds(seeds: int | Iterable[int]) -> list[int]:
     return listed
 
 
-def arenas_of(problem: Any, seeds: Sequence[int]) -> list[Arena]:
-    """Return each seed's arena: the same one, unless ``problem`` is a function of a key."""
+def environments_of(problem: Runnable, seeds: Sequence[int]) -> list[Environment]:
+    """Return each seed's environment: the same one, unless ``problem`` is a function of a key."""
     if callable(problem) and not isinstance(problem, Simulator):
-        return [arena_of(problem(truth_key(as_key(seed)))) for seed in seeds]
-    return [arena_of(problem)] * len(seeds)
+        return [environment_of(problem(truth_key(as_key(seed)))) for seed in seeds]
+    return [environment_of(problem)] * len(seeds)
 
 
 def trials_of(
-    labels: Mapping[str, Any], name: str, agent: Any, arenas: Sequence[Arena], seeds: Sequence[int]
+    labels: Mapping[str, Any],
+    name: str,
+    agent: Agent,
+    environments: Sequence[Environment],
+    seeds: Sequence[int],
 ) -> list[Trial]:
     """Return an agent's trials in one cell, none of them begun."""
-    matches = {id(arena): Match(arena, agent) for arena in {id(arena): arena for arena in arenas}.values()}
+    setups = {
+        id(environment): AgentOnProblem(environment, agent)
+        for environment in {id(environment): environment for environment in environments}.values()
+    }
     stem = digest(labels, name)[:16]
     return [
-        Trial(f"{stem}-{seed}", matches[id(arena)], seed) for arena, seed in zip(arenas, seeds, strict=True)
+        Trial(f"{stem}-{seed}", setups[id(environment)], seed)
+        for environment, seed in zip(environments, seeds, strict=True)
     ]
 
 
@@ -146,7 +161,7 @@ class Job:
         Whether a trial that fails is listed in the result, rather than stopping the others.
     """
 
-    cells: Sequence[Cell]
+    cells: Sequence[GridPoint]
     seeds: Sequence[int]
     lengths: Mapping[str, int | None]
     keep: bool
@@ -163,7 +178,7 @@ class Job:
         trials = list(dict.fromkeys(trial for row in rows for trial in row))  # cells may share them
         (unit, length), (workers, batch) = self._length(trials), _workers(trials, client, batch)
         for trial in trials:
-            trial.match.allow_for(length)
+            trial.setup.allow_for(length)
         checkpoints = None if out is None else Checkpoints(out, self.settings)
         with checkpoints.locked() if checkpoints else nullcontext():
             if checkpoints:
@@ -188,7 +203,7 @@ class Job:
         return result
 
     def _length(self, trials: Sequence[Trial]) -> tuple[str, int]:
-        unit, *others = {trial.match.arena.unit for trial in trials}
+        unit, *others = {trial.environment.structure.unit for trial in trials}
         if others:
             raise InputError("one run cannot have both problems with episodes and problems without")
         for other, asked in self.lengths.items():
@@ -196,7 +211,7 @@ class Job:
                 raise InputError(f"this problem is run for a number of {unit}s, not of {other}s")
         asked = self.lengths[unit]
         length = arrays.whole(DEFAULT_LENGTH[unit] if asked is None else asked, f"{unit}s", 1)
-        width = max(len(trial.match.arena.structure.transition_class) for trial in trials) if self.keep else 0
+        width = max(len(trial.environment.structure.transition_class) for trial in trials) if self.keep else 0
         count = len(self.cells) * len(self.cells[0].trials) * len(self.seeds)
         if length * count * (1 + width) > MAX_RESULT_ENTRIES:
             raise InputError(
@@ -223,7 +238,7 @@ def _workers(trials: Sequence[Trial], client: Any, batch: int | None) -> tuple[W
         return Cluster(client), batch or 1
     if jax.default_backend() != "cpu":
         return InTurn(), batch
-    return Threads() if all(trial.match.arena.compiled for trial in trials) else InTurn(), batch or 1
+    return Threads() if all(trial.setup.true_model for trial in trials) else InTurn(), batch or 1
 
 
 @contextmanager

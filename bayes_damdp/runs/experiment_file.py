@@ -15,18 +15,19 @@ import xarray as xr
 
 from bayes_damdp import problems
 from bayes_damdp.agents import PSRL
+from bayes_damdp.agents.catalogue import AGENTS
 from bayes_damdp.agents.factored import FlatPSRL
+from bayes_damdp.environments import Environment
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.files.documents import Document, read_document
 from bayes_damdp.priors import Priors
 from bayes_damdp.problems.prior_blocks import PriorsBlock
 from bayes_damdp.problems.reading import DOCUMENTS
 from bayes_damdp.runs import grid
-from bayes_damdp.runs.arena import Arena
-from bayes_damdp.runs.catalogue import AGENTS, check_settings, find_agent, find_problem
-from bayes_damdp.runs.experiment import Job, arenas_of, list_seeds, trials_of
+from bayes_damdp.runs.catalogue import check_settings, find_agent, find_problem
+from bayes_damdp.runs.experiment import Job, environments_of, list_seeds, trials_of
 from bayes_damdp.runs.schema import ExperimentDocument
-from bayes_damdp.runs.trial import Cell, Trial
+from bayes_damdp.runs.trial import GridPoint, Trial
 
 MAX_TRIALS = 1_000_000
 
@@ -46,14 +47,30 @@ def run_experiment(
 ) -> xr.DataTree:
     """Run an experiment file, a problem file or a built-in problem's name, as the command line does.
 
-    ``agents`` are names, the file's or built in. They, the length and ``seeds`` replace the file's; the
-    other arguments are those of `run`. In an experiment file, an agent that fails in one cell leaves NaN
-    there and is listed in the result's attribute ``failures``.
+    In an experiment file, an agent that fails in one cell leaves NaN there and is listed in the result's
+    attribute ``failures``.
+
+    Parameters
+    ----------
+    target
+        The file's path, or the name.
+    agents
+        Names of the file's agents or of built-in ones. By default, all the file's.
+    episodes, steps, seeds
+        What to use in place of the file's.
+    keep_episodes, out, client, batch, progress
+        As for `run`.
 
     Returns
     -------
     xarray.DataTree
         As from `run`, with the grid's axes as the first dimensions. See `cell_of`.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> bd.runs.run_experiment("chain", agents=["random"], episodes=5, seeds=2)["regret"].shape
+    (1, 2, 5)
     """
     document = _experiment(str(target))
     experiment = _Experiment(document or Document(str(target), {"problem": str(target)}, ""), bool(document))
@@ -78,13 +95,13 @@ class _Experiment:
     def __init__(self, document: Document, in_file: bool) -> None:
         self.document, self.in_file = document, in_file
         self.folder = Path(document.source).parent if in_file else Path()
-        self._problems: dict[str, tuple[list[Arena] | Exception, Priors | None]] = {}
+        self._problems: dict[str, tuple[list[Environment] | Exception, Priors | None]] = {}
         self._rows: dict[str, list[Trial] | Exception] = {}
 
     def job(self, stated: dict[str, Any], chosen: Sequence[str] | None) -> Job:
         with self._at("seeds"):
             self.seeds = stated["seeds"] = list_seeds(stated["seeds"])
-        axes = self.axes = list[grid.Axis]()
+        axes = self.axes = list[grid.GridAxis]()
         for path, values in stated["grid"].items():
             with self._at("grid", path):
                 axes.append(grid.axis(path, values, stated))
@@ -97,12 +114,12 @@ class _Experiment:
             for labels, value in points
         ]
         built = [self._problem(cell) for _, cell in cells]
-        working = [arenas[0] for arenas, _ in built if isinstance(arenas, list)]
+        working = [environments[0] for environments, _ in built if isinstance(environments, list)]
         if not working:
             raise next(error for error, _ in built if isinstance(error, Exception))
-        names = chosen or stated["agents"] or list(AGENTS[working[0].unit])[:2]
+        names = chosen or stated["agents"] or list(AGENTS[working[0].structure.unit])[:2]
         rows = [
-            Cell(labels, {name: self._trials(labels, name, cell, *problem) for name in names})
+            GridPoint(labels, {name: self._trials(labels, name, cell, *problem) for name in names})
             for (labels, cell), problem in zip(cells, built, strict=True)
         ]
         self._check_priors_are_used([cell for _, cell in cells])
@@ -112,8 +129,8 @@ class _Experiment:
         lengths = {"episode": stated["episodes"], "step": stated["steps"]}
         return Job(rows, self.seeds, lengths, stated["keep_episodes"], stated, keep_going=self.in_file)
 
-    def _problem(self, cell: ExperimentDocument) -> tuple[list[Arena] | Exception, Priors | None]:
-        """Return each seed's arena, shared by the cells with the same problem, and the problem's priors."""
+    def _problem(self, cell: ExperimentDocument) -> tuple[list[Environment] | Exception, Priors | None]:
+        """Return each seed's environment, which cells with one problem share, and the problem's priors."""
         truth = None if cell.truth is None else self._priors(cell, cell.truth, "truth")
         key = json.dumps([cell.problem, cell.truth and dict(cell.priors[cell.truth])])
         if key not in self._problems:
@@ -124,13 +141,13 @@ class _Experiment:
                 make, priors = find_problem(name, self.folder, needs_truth=truth is None)
                 check_settings(inspect.signature(make).parameters, settings)
 
-            def arenas() -> list[Arena]:
+            def environments() -> list[Environment]:
                 problem = make(**settings)
-                return arenas_of(
+                return environments_of(
                     problems.from_prior(problem.structure, truth) if truth else problem, self.seeds
                 )
 
-            self._problems[key] = self._attempt(arenas, "problem"), truth or priors
+            self._problems[key] = self._attempt(environments, "problem"), truth or priors
         return self._problems[key]
 
     def _trials(
@@ -138,11 +155,11 @@ class _Experiment:
         labels: Mapping[str, Any],
         name: str,
         cell: ExperimentDocument,
-        arenas: list[Arena] | Exception,
+        environments: list[Environment] | Exception,
         priors: Priors | None,
     ) -> list[Trial] | Exception:
-        if isinstance(arenas, Exception):
-            return arenas
+        if isinstance(environments, Exception):
+            return environments
         settings = dict((cell.agents or {}).get(name, {}))
         # Cells that differ only in what this agent never reads share its trials.
         read = [
@@ -157,9 +174,9 @@ class _Experiment:
             if axis.path[:1] in read or axis.path[:2] in read
         }
         if (key := json.dumps([name, own])) not in self._rows:
-            make = self._agent(name, settings, cell, arenas[0], priors)
+            make = self._agent(name, settings, cell, environments[0], priors)
             self._rows[key] = self._attempt(
-                lambda: trials_of(own, name, make(), arenas, self.seeds), "agents", name
+                lambda: trials_of(own, name, make(), environments, self.seeds), "agents", name
             )
         return self._rows[key]
 
@@ -168,18 +185,18 @@ class _Experiment:
         name: str,
         settings: dict[str, Any],
         cell: ExperimentDocument,
-        arena: Arena,
+        environment: Environment,
         priors: Priors | None,
     ) -> Callable[[], Any]:
         """Return the function that builds an agent, once the names in its settings are checked."""
         with self._at("agents", name):
-            make = find_agent(str(settings.pop("type", name)), arena.unit)
+            make = find_agent(str(settings.pop("type", name)), environment.structure.unit)
             known = {"share" if key == "structure" else key for key in inspect.signature(make).parameters}
             check_settings(sorted(known), settings)
             if (share := settings.pop("share", "declared")) not in ("declared", "none"):
                 raise unknown("value", share, ["declared", "none"], "share")
         if share == "none":
-            settings["structure"] = arena.structure.unshare(arena.structure.classes)
+            settings["structure"] = environment.structure.unshare(environment.structure.classes)
         if "priors" in settings:
             settings["priors"] = self._priors(cell, settings["priors"], "agents", name, "priors")
         elif "priors" in known and make not in (PSRL, FlatPSRL):
@@ -224,7 +241,7 @@ def _blocks(cell: ExperimentDocument, agents: Iterable[str]) -> set[str]:
     return {str(one) for one in stated} & cell.priors.keys()
 
 
-def _drop_or_raise(cell: Cell, asked: bool) -> None:
+def _drop_or_raise(cell: GridPoint, asked: bool) -> None:
     """Raise an agent's error, unless it is only the default baseline that does not fit the problem."""
     for position, (name, row) in enumerate(list(cell.trials.items())):
         if isinstance(row, Exception):

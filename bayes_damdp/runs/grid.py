@@ -18,7 +18,7 @@ TAKEN = {
 }
 
 
-class Axis(NamedTuple):
+class GridAxis(NamedTuple):
     """One axis: the keys that lead to its setting, its values, and their labels in the result."""
 
     path: tuple[str, ...]
@@ -26,7 +26,7 @@ class Axis(NamedTuple):
     labels: Sequence[Any]
 
 
-def axis(path: str, values: Sequence[Any], document: Mapping[str, Any]) -> Axis:
+def axis(path: str, values: Sequence[Any], document: Mapping[str, Any]) -> GridAxis:
     """Return the axis over a dotted path, such as ``priors.paper.transition.concentration``."""
     section, *keys = path.split(".")
     if section not in ("problem", "agents", "priors", "truth"):
@@ -39,10 +39,10 @@ def axis(path: str, values: Sequence[Any], document: Mapping[str, Any]) -> Axis:
     labels = list(values) if numeric else [v if isinstance(v, str) else json.dumps(v) for v in values]
     if len(set(labels)) < len(labels):
         raise InputError("a value is repeated")
-    return Axis((section, *keys), values, labels)
+    return GridAxis((section, *keys), values, labels)
 
 
-def points(axes: Sequence[Axis], document: Mapping[str, Any]) -> Iterator[tuple[dict[str, Any], Any]]:
+def points(axes: Sequence[GridAxis], document: Mapping[str, Any]) -> Iterator[tuple[dict[str, Any], Any]]:
     """Yield each cell's labels and its document, with the last axis varying fastest."""
     if (count := math.prod(len(one.values) for one in axes)) > MAX_CELLS:
         raise InputError(f"the grid has {count:,} cells, and the limit is {MAX_CELLS:,}")

@@ -12,8 +12,7 @@ import xarray as xr
 from bayes_damdp.data import to_log
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.files import netcdf
-from bayes_damdp.model import Episode, Steps, Structure
-from bayes_damdp.model.kinds import model_from_vector, structure_from_text
+from bayes_damdp.model import Episode, Network, Steps, Tables, from_text
 from bayes_damdp.posterior import Posterior, storage
 from bayes_damdp.posterior.history import History
 from bayes_damdp.posterior.posterior import from_dataset
@@ -24,7 +23,22 @@ from bayes_damdp.runs.assembly import agent_group
 def cells_of(result: xr.DataTree) -> list[tuple[dict[str, Any], xr.DataTree]]:
     """Return the labels and the plain result of each cell of a grid that did not fail.
 
-    A result without a grid is its own one cell, with no labels.
+    Parameters
+    ----------
+    result
+        What `run` or `load_result` returned.
+
+    Returns
+    -------
+    list of (dict, xarray.DataTree)
+        A result without a grid is its own one cell, with no labels.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> result = bd.run(bd.problems.named("chain"), {"a": bd.Random()}, episodes=5, seeds=2)
+    >>> [labels for labels, cell in bd.runs.cells_of(result)]
+    [{}]
     """
     axes = _axes(result)
     if not axes:
@@ -39,7 +53,24 @@ def cells_of(result: xr.DataTree) -> list[tuple[dict[str, Any], xr.DataTree]]:
 def cell_of(result: xr.DataTree, /, **labels: Any) -> xr.DataTree:
     """Return one cell of a grid as a plain result, without the agents that failed in it.
 
-    Give a label for each of the grid's axes, as in ``cell_of(result, problem="diamond9")``.
+    Parameters
+    ----------
+    result
+        What `run` or `load_result` returned.
+    **labels
+        One for each of the grid's axes, as in ``cell_of(result, problem="diamond9")``.
+
+    Returns
+    -------
+    xarray.DataTree
+        It is as `run` gives it.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> result = bd.run(bd.problems.named("chain"), {"a": bd.Random()}, episodes=5, seeds=2)
+    >>> bd.runs.cell_of(result)["regret"].dims
+    ('agent', 'seed', 'episode')
     """
     axes = _axes(result)
     if set(labels) != set(axes):
@@ -84,6 +115,18 @@ def posterior_of(
     priors
         Other priors for the same observations. They are needed where the agent's were not built in, since
         code is never stored.
+
+    Returns
+    -------
+    Posterior
+        What the agent knew then.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> result = bd.run(bd.problems.named("chain"), {"a": bd.PSGRL()}, episodes=5, seeds=2)
+    >>> int(bd.posterior_of(result, "a", seed=1, episode=2).statistics.count.sum())
+    12
     """
     _check_plain(result)
     _check_labels(result, agent=agent, seed=seed)
@@ -95,15 +138,35 @@ def posterior_of(
     if episode not in recorded:
         raise InputError(f"the posterior was not kept after {unit} {episode}, only after {recorded}")
     dataset, kept = dataset.sel({f"recorded_{unit}": episode}), _episodes(result, agent, seed, episode)
-    if kept is not None:
-        learned_on = structure_from_text(dataset.attrs["structure"])
-        if _wiring(learned_on) == _wiring(structure_of(result)):  # a flat agent's differs
-            return from_dataset(storage.with_history(dataset, History(kept)), priors).keeping(kept)
+    # A flat agent's structure is not the one that the episodes were played on.
+    if kept is not None and from_text(dataset.attrs["structure"]).same_wiring(structure_of(result)):
+        return from_dataset(storage.with_history(dataset, History(kept)), priors).keeping(kept)
     return from_dataset(dataset, priors)
 
 
 def log_of(result: xr.DataTree, agent: str, seed: int = 0) -> pd.DataFrame:
-    """Return one trial's episodes as a log for `fit`. The run must have had ``keep_episodes=True``."""
+    """Return one trial's episodes as a log for `fit`. The run must have had ``keep_episodes=True``.
+
+    Parameters
+    ----------
+    result
+        What `run` or `load_result` returned.
+    agent, seed
+        Whose episodes.
+
+    Returns
+    -------
+    pandas.DataFrame
+        A row for each episode and node or, in a factored MDP, for each step.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> chain = bd.problems.named("chain")
+    >>> result = bd.run(chain, {"a": bd.Random()}, episodes=5, seeds=2, keep_episodes=True)
+    >>> list(bd.runs.log_of(result, "a"))
+    ['episode', 'node', 'state', 'action', 'reward']
+    """
     _check_plain(result)
     _check_labels(result, agent=agent, seed=seed)
     if (episodes := _episodes(result, agent, seed)) is None:
@@ -111,31 +174,102 @@ def log_of(result: xr.DataTree, agent: str, seed: int = 0) -> pd.DataFrame:
     return to_log(structure_of(result), episodes)
 
 
-def structure_of(result: xr.DataTree) -> Any:
-    """Return the structure of the problem that a result was run on."""
+def structure_of(result: xr.DataTree) -> Network:
+    """Return the structure of the problem that a result was run on.
+
+    Parameters
+    ----------
+    result
+        What `run` or `load_result` returned.
+
+    Returns
+    -------
+    Structure or FactoredStructure
+        The problem's own, whatever the agents assumed.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> result = bd.run(bd.problems.named("chain"), {"a": bd.Random()}, episodes=5, seeds=2)
+    >>> len(bd.runs.structure_of(result).layers)
+    3
+    """
     _check_plain(result)
-    return structure_from_text(result.attrs["structure"])
+    return from_text(result.attrs["structure"])
 
 
-def truth_of(result: xr.DataTree, seed: int | None = None) -> Any:
-    """Return the true tables of a seed, by default the first, with rewards as means; None for a simulator."""
+def truth_of(result: xr.DataTree, seed: int | None = None) -> Tables | None:
+    """Return the true tables that a seed was run against.
+
+    Parameters
+    ----------
+    result
+        What `run` or `load_result` returned.
+    seed
+        By default, the first.
+
+    Returns
+    -------
+    DAMDP or FactoredMDP or None
+        Its rewards are means. A Python simulator has no tables.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> result = bd.run(bd.problems.named("chain"), {"a": bd.Random()}, episodes=5, seeds=2)
+    >>> round(bd.plan(bd.runs.truth_of(result)).value, 2)
+    3.42
+    """
     _check_plain(result)
     seed = result.indexes["seed"][0] if seed is None else seed
     _check_labels(result, seed=seed)
     if "truth" not in result.children:
         return None
     dataset = _for_seed(result["truth"], seed)
-    structure = structure_from_text((result.attrs | dataset.attrs)["structure"])
-    return model_from_vector(structure, dataset["vector"].values)
+    structure = from_text((result.attrs | dataset.attrs)["structure"])
+    return structure.model(dataset["vector"].values)
 
 
 def save_result(result: xr.DataTree, path: str | os.PathLike[str]) -> None:
-    """Write a result as netCDF, whole or not at all."""
+    """Write a result as netCDF, whole or not at all.
+
+    Parameters
+    ----------
+    result
+        What `run` or `load_result` returned.
+    path
+        The file to write.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> result = bd.run(bd.problems.named("chain"), {"a": bd.Random()}, episodes=5, seeds=2)
+    >>> bd.save_result(result, "result.nc")
+    """
     netcdf.save(result, path)
 
 
 def load_result(path: str | os.PathLike[str]) -> xr.DataTree:
-    """Read a result that `save_result` or the command line wrote."""
+    """Read a result that `save_result` or the command line wrote.
+
+    Parameters
+    ----------
+    path
+        The netCDF file.
+
+    Returns
+    -------
+    xarray.DataTree
+        It is as `run` gave it.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> result = bd.run(bd.problems.named("chain"), {"a": bd.Random()}, episodes=5, seeds=2)
+    >>> bd.save_result(result, "result.nc")
+    >>> bd.load_result("result.nc")["regret"].shape
+    (1, 2, 5)
+    """
     return netcdf.load(path, "result")
 
 
@@ -157,13 +291,6 @@ def _check_labels(result: xr.DataTree, /, **labels: Any) -> None:
             raise unknown(dimension, label, result.indexes[dimension])
 
 
-def _wiring(structure: Any) -> Any:
-    """Return what two structures have in common if they differ only in which tables are shared."""
-    if isinstance(structure, Structure):
-        return structure.wiring.fingerprint
-    return structure.variables, structure.transitions, structure.rewards
-
-
 def _group(result: xr.DataTree, parent: str, agent: str) -> xr.DataTree | None:
     return result.children[parent].children.get(agent_group(agent)) if parent in result.children else None
 
@@ -172,7 +299,7 @@ def _for_seed(node: Any, seed: int) -> xr.Dataset:
     return node[f"seed={seed}"].to_dataset() if node.children else node.to_dataset().sel(seed=seed)
 
 
-def _episodes(result: xr.DataTree, agent: str, seed: int, count: int | None = None) -> Any:
+def _episodes(result: xr.DataTree, agent: str, seed: int, count: int | None = None) -> Episode | Steps | None:
     if (node := _group(result, "episodes", agent)) is None:
         return None
     kind = Steps if result.attrs["time"] == "step" else Episode

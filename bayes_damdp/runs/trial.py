@@ -2,45 +2,68 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
+from bayes_damdp.agents.host import approximation_of, posterior_in
+from bayes_damdp.agents.learning import Learning
+from bayes_damdp.agents.protocol import (
+    Agent,
+    BayesianAgent,
+    ContextualAgent,
+    InformedAgent,
+    Methods,
+    check_agent,
+)
+from bayes_damdp.agents.schedule import first_schedule
+from bayes_damdp.environments import Environment
+from bayes_damdp.environments.identity import settings_of
 from bayes_damdp.environments.precision import double_from
-from bayes_damdp.keys import is_key
-from bayes_damdp.model.damdp import Tables
+from bayes_damdp.environments.stepped import RunningSimulator, SimulatorEnvironment
+from bayes_damdp.errors import InputError
+from bayes_damdp.keys import as_key, is_key, to_numpy
 from bayes_damdp.model.labels import digest
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.checks import check_reward_ranges
 from bayes_damdp.priors import Statistics
-from bayes_damdp.problems import Simulator
-from bayes_damdp.runs.arena import Arena
+from bayes_damdp.runs.compiled_loop import LoopState
 from bayes_damdp.runs.concentration import Concentration
-from bayes_damdp.runs.host_loop import Simulated
-from bayes_damdp.runs.identity import code_of, settings_of
+from bayes_damdp.runs.host_loop import HostLoop
 
-type Leaves = list[np.ndarray]
+type HostState = list[np.ndarray]
+"""The leaves of a `LoopState`."""
 
 type Piece = dict[str, np.ndarray]
-"""What a stretch of a trial adds to its result: arrays that are joined along their first axis.
+"""What a chunk of a trial adds to its result: arrays that are joined along their first axis.
 
-They are the arena's rows, ``seconds``, the ``recorded`` times, and the leaves of the statistics and the
+They are the loop's trace, ``seconds``, the ``recorded`` times, and the leaves of the statistics and the
 concentration at those times, as ``record0``, ``record1`` and so on.
 """
 
 
-class Match:
-    """An agent in an arena, with the state that its trials start from.
+class AgentOnProblem:
+    """An agent in an environment, with the state that its trials start from.
 
     Attributes
     ----------
     double
         Whether it is played in JAX's 64-bit mode, in which all that touches its states must then run.
+    first, true_model
+        The first `LoopState`, and what the compiled loop plays against.
     """
 
-    def __init__(self, arena: Arena, agent: Any, length: int = 0) -> None:
-        self.arena, self.agent, self._double_from = arena, agent, double_from(arena.structure, agent)
+    def __init__(self, environment: Environment, agent: Agent, length: int = 0) -> None:
+        check_agent(agent, "each of the agents")
+        if isinstance(agent, ContextualAgent) and agent.contextual:
+            raise InputError(
+                f"{type(agent).__name__} needs each episode's context, so step it with a bd.Learner"
+            )
+        self.environment, self.agent, self.methods = environment, agent, Methods.of(agent)
+        self.bayesian = agent if isinstance(agent, BayesianAgent) else None
+        self._double_from = double_from(environment.structure, self.bayesian and self.bayesian.priors)
         self._start(length >= self._double_from)
 
     def allow_for(self, length: int) -> None:
@@ -49,109 +72,108 @@ class Match:
             self._start(True)
 
     def _start(self, double: bool) -> None:
-        self.double = double
+        agent, structure, self.double = self.agent, self.environment.structure, double
         with jax.enable_x64(double):
-            self._leaves, self._tree = jax.tree.flatten(self.arena.start(self.agent))
+            if isinstance(agent, InformedAgent) and agent.needs_reachable:
+                state = agent.init(structure, self.environment.truth_on(structure)[1])
+            else:
+                state = agent.init(structure)
+            schedule, self.true_model = (
+                first_schedule(structure, self.methods, state),
+                self.environment.true_model,
+            )
+            self.first = LoopState(schedule, self.true_model and self.true_model.start)
             # By way of the host, a first state has exactly the types of one that is restored.
-            self.first, self.world = self.restore(to_host(self._leaves)), self.arena.world
+            self.first = self.restore(to_host(self.first))
 
-    def restore(self, leaves: Leaves) -> Any:
+    def restore(self, state: HostState) -> LoopState:
         """Undo `to_host` for a state, or for a batch of them."""
-        return jax.tree.unflatten(
-            self._tree,
-            [
-                jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(like)) if is_key(like) else leaf
-                for leaf, like in zip(jax.device_put(leaves), self._leaves, strict=True)
-            ],
+        firsts, tree = jax.tree.flatten(self.first)
+        return tree.unflatten(
+            jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(first)) if is_key(first) else leaf
+            for leaf, first in zip(jax.device_put(state), firsts, strict=True)
         )
+
+    @cached_property
+    def host_loop(self) -> HostLoop | None:
+        """The loop for a Python simulator, or None where the compiled one plays."""
+        if not isinstance(self.environment, SimulatorEnvironment):
+            return None
+        return HostLoop(self.environment, Learning(self.environment.structure, self.agent, as_key(0)))
 
     @cached_property
     def prior(self) -> Posterior | None:
         """The agent's posterior before it plays, or None if it keeps none."""
         with jax.enable_x64(self.double):
-            keeps = self.arena.belief(self.agent, self.first) is not None
-            return self.arena.posterior(self.agent, self.first) if keeps else None
-
-    @cached_property
-    def regret_kind(self) -> str:
-        """What the agent's regret measures."""
-        with jax.enable_x64(self.double):
-            return self.arena.regret_kind(self.agent, self.first)
+            return posterior_in(self.agent, self.first.schedule.agent) if self.bayesian else None
 
     @cached_property
     def approximation(self) -> str:
         """How the agent's inference or planning is approximate; empty if neither is."""
         with jax.enable_x64(self.double):
-            return self.arena.approximation(self.agent, self.first)
+            return approximation_of(self.agent, self.environment.structure, self.first.schedule.agent)
 
     @cached_property
-    def record_form(self) -> Any:
-        """The pytree structure of what is recorded of that posterior."""
-        return jax.tree.structure((self.prior and self.prior.statistics, Concentration(0, 0, 0)))
-
-    @cached_property
-    def form(self) -> Any:
-        """What matches must have in common to be played as one batch."""
-        leaves, tree = jax.tree.flatten((self.first, self.world))
-        return tree, self.double, tuple(map(np.shape, leaves))
+    def form(self) -> object:
+        """What trials must have in common to be played as one batch."""
+        leaves, tree = jax.tree.flatten((self.first, self.true_model))
+        return id(self.agent), tree, self.double, tuple(map(np.shape, leaves))
 
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the problem, the agent and its first state."""
-        arena = self.arena
-        truth: list[Any] = (
-            [arena.fingerprint, arena.optimum]
-            if isinstance(arena, Simulated)
-            else [arena.vector, *code_of(arena.problem)]
-        )
-        leaves = to_host((self.first, self.world))
-        return digest(arena.structure.fingerprint, *truth, *settings_of(self.agent), *leaves)
+        problem = self.environment.structure.fingerprint, self.environment.fingerprint
+        return digest(*problem, *settings_of(self.agent), *to_host((self.first, self.true_model)))
 
 
 @dataclass(eq=False)
 class Trial:
-    """A match with a seed: its ``state`` and ``pieces`` after ``done`` episodes or steps.
+    """An agent on a problem with a seed: its ``state`` and ``pieces`` after ``done`` episodes or steps.
 
     Against a `Simulator` it also has its own ``simulator`` or, from a checkpoint, only that one's ``memory``.
     """
 
     name: str
-    match: Match
+    setup: AgentOnProblem
     seed: int
     done: int = 0
-    state: Leaves | None = None
+    state: HostState | None = None
     pieces: list[Piece] = field(default_factory=list)
-    simulator: Simulator | None = None
+    simulator: RunningSimulator | None = None
     memory: str | None = None
     finished: bool = False
     error: Exception | None = None
+
+    @property
+    def environment(self) -> Environment:
+        return self.setup.environment
 
     def joined(self, name: str) -> np.ndarray:
         """Return one of the pieces' arrays, for the whole trial."""
         return np.concatenate([piece[name] for piece in self.pieces if name in piece])
 
-    def records(self, times: Any) -> tuple[Statistics, Concentration]:
+    def records(self, times: ArrayLike) -> tuple[Statistics, Concentration]:
         """Return the statistics and the concentration at recorded times, if the agent has a posterior."""
         # A trial that was extended also has a record from where it once ended.
-        kept, form = np.searchsorted(self.joined("recorded"), times), self.match.record_form
+        kept, prior = np.searchsorted(self.joined("recorded"), times), self.setup.prior
+        form = jax.tree.structure((prior and prior.statistics, Concentration(*np.zeros(3))))
         return form.unflatten(self.joined(f"record{number}")[kept] for number in range(form.num_leaves))
 
     def finish_at(self, length: int) -> bool:
         """Finish if the trial has this length and saw nothing that its priors rule out; return whether."""
         if self.state is not None and self.done == length and length in self.joined("recorded"):
-            if self.match.prior is not None:
-                learned = self.match.prior.with_statistics(self.records(length)[0])
-                # A truth drawn from a prior's tail is no mistake in the range.
-                if not (isinstance(problem := self.match.arena.problem, Tables) and problem.drawn):
+            if (prior := self.setup.prior) is not None:
+                learned, truth = prior.with_statistics(self.records(length)[0]), self.environment.model
+                if not (truth and truth.drawn):  # one from a prior's tail is no mistake in the range
                     check_reward_ranges(learned)
             self.finished, self.simulator = True, None
         return self.finished
 
 
-class Cell(NamedTuple):
+class GridPoint(NamedTuple):
     """One point of a grid: its label on each axis, and each agent's trials or why there are none."""
 
-    labels: dict[str, Any]
+    labels: dict[str, object]
     trials: dict[str, list[Trial] | Exception]
 
 
@@ -161,9 +183,9 @@ def recorded_times(length: int) -> list[int]:
     return [0, *(step for step in steps if step < length), length]
 
 
-def to_host(tree: Any) -> Leaves:
+def to_host(tree: object) -> HostState:
     """Return a pytree's leaves as NumPy arrays."""
-    return [np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf) for leaf in jax.tree.leaves(tree)]
+    return list(map(to_numpy, jax.tree.leaves(tree)))
 
 
 def stack[Tree](trees: list[Tree]) -> Tree:

@@ -1,4 +1,4 @@
-"""Where stretches are played: in this thread, in a pool of threads, or on a Dask cluster."""
+"""Where chunks are played: in this thread, in a pool of threads, or on a Dask cluster."""
 
 import os
 import pickle
@@ -13,28 +13,28 @@ from typing import Any, Protocol
 
 import jax
 
+from bayes_damdp.environments import environment_of
 from bayes_damdp.errors import InputError, require
-from bayes_damdp.runs.arena import arena_of
 from bayes_damdp.runs.assembly import DECISIVE, versions
-from bayes_damdp.runs.stretch import Order, Stretch, advance
-from bayes_damdp.runs.trial import Match, Trial
+from bayes_damdp.runs.chunk import Chunk, ChunkRequest, play_chunk
+from bayes_damdp.runs.trial import AgentOnProblem, Trial
 
 MAX_LOSSES = 3
-"""How often Dask may give up on a stretch, while no other ends, before it is taken to kill its workers."""
+"""How often Dask may give up on a chunk, while no other ends, before it is taken to kill its workers."""
 
-type Outcome = tuple[Sequence[Trial], Callable[[], Stretch]]
-"""A batch of trials, and the function that returns its stretch or raises its error."""
+type Outcome = tuple[Sequence[Trial], Callable[[], Chunk]]
+"""A batch of trials, and the function that returns its chunk or raises its error."""
 
 
 class Workers(Protocol):
-    def submit(self, batch: Sequence[Trial], order: Order) -> None:
-        """Have an order played."""
+    def submit(self, batch: Sequence[Trial], request: ChunkRequest) -> None:
+        """Have a request played."""
 
     def next(self) -> Outcome:
-        """Wait for any order."""
+        """Wait for any request."""
 
-    def stop(self) -> Iterator[tuple[Sequence[Trial], Stretch]]:
-        """Drop the orders that are left, and yield what can be saved of them."""
+    def stop(self) -> Iterator[tuple[Sequence[Trial], Chunk]]:
+        """Drop the requests that are left, and yield what can be saved of them."""
 
 
 class InTurn:
@@ -43,15 +43,15 @@ class InTurn:
     def __init__(self) -> None:
         self._waiting: deque[Outcome] = deque()
 
-    def submit(self, batch: Sequence[Trial], order: Order) -> None:
+    def submit(self, batch: Sequence[Trial], request: ChunkRequest) -> None:
         # A trial that has begun goes first, so that few copies of a simulator exist at once.
-        add = self._waiting.append if order.simulator is None else self._waiting.appendleft
-        add((batch, partial(advance, [trial.match for trial in batch], order)))
+        add = self._waiting.append if request.simulator is None else self._waiting.appendleft
+        add((batch, partial(play_chunk, [trial.setup for trial in batch], request)))
 
     def next(self) -> Outcome:
         return self._waiting.popleft()
 
-    def stop(self) -> Iterator[tuple[Sequence[Trial], Stretch]]:
+    def stop(self) -> Iterator[tuple[Sequence[Trial], Chunk]]:
         return iter(())
 
 
@@ -62,7 +62,7 @@ class _Futures:
         self._pending: dict[Any, Sequence[Trial]] = {}
         self._ended: SimpleQueue[Any] = SimpleQueue()
 
-    def watch(self, future: Future[Stretch], batch: Sequence[Trial]) -> None:
+    def watch(self, future: Future[Chunk], batch: Sequence[Trial]) -> None:
         self._pending[future] = batch
         future.add_done_callback(self._ended.put)
 
@@ -79,10 +79,12 @@ class Threads(_Futures):
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         self._pool, self._stopped = ThreadPoolExecutor(cores or 1), threading.Event()
 
-    def submit(self, batch: Sequence[Trial], order: Order) -> None:
-        self.watch(self._pool.submit(advance, [t.match for t in batch], order, self._stopped.is_set), batch)
+    def submit(self, batch: Sequence[Trial], request: ChunkRequest) -> None:
+        self.watch(
+            self._pool.submit(play_chunk, [t.setup for t in batch], request, self._stopped.is_set), batch
+        )
 
-    def stop(self) -> Iterator[tuple[Sequence[Trial], Stretch]]:
+    def stop(self) -> Iterator[tuple[Sequence[Trial], Chunk]]:
         self._stopped.set()
         self._pool.shutdown(cancel_futures=True)
         for future, batch in self._pending.items():
@@ -100,12 +102,12 @@ class Cluster(_Futures):
         if not client.nthreads():
             warnings.warn("the cluster has no workers yet: waiting for one", stacklevel=2)
         self._client, self._sent = client, dict[int, Any]()
-        self._orders, self._losses = dict[Trial, Order](), Counter[Trial]()
+        self._requests, self._losses = dict[Trial, ChunkRequest](), Counter[Trial]()
         self._task = _checking({name: versions()[name] for name in DECISIVE})
 
-    def submit(self, batch: Sequence[Trial], order: Order) -> None:
-        parts = [[self._send(trial.match.arena.problem), self._send(trial.match.agent)] for trial in batch]
-        self._orders[batch[0]], pickled = order, require("cloudpickle", "cluster").dumps(order)
+    def submit(self, batch: Sequence[Trial], request: ChunkRequest) -> None:
+        parts = [[self._send(trial.environment.problem), self._send(trial.setup.agent)] for trial in batch]
+        self._requests[batch[0]], pickled = request, require("cloudpickle", "cluster").dumps(request)
         self.watch(self._client.submit(self._task, parts, pickled, pure=False), batch)
 
     def next(self) -> Outcome:
@@ -113,21 +115,21 @@ class Cluster(_Futures):
         while True:
             batch, result = super().next()
             try:
-                stretch = result()
+                chunk = result()
             except require("distributed", "cluster").KilledWorker:
                 self._losses[batch[0]] += 1
                 if self._losses[batch[0]] == MAX_LOSSES:
                     return batch, result
                 self._sent = {key: sent for key, sent in self._sent.items() if sent.status != "error"}
-                self.submit(batch, self._orders[batch[0]])
+                self.submit(batch, self._requests[batch[0]])
             except Exception:
                 return batch, result
             else:
                 self._losses.clear()
-                del self._orders[batch[0]]
-                return batch, lambda: stretch  # noqa: B023
+                del self._requests[batch[0]]
+                return batch, lambda: chunk  # noqa: B023
 
-    def stop(self) -> Iterator[tuple[Sequence[Trial], Stretch]]:
+    def stop(self) -> Iterator[tuple[Sequence[Trial], Chunk]]:
         if self._client.status == "running":
             self._client.cancel([*self._pending, *self._sent.values()])
         return iter(())
@@ -140,31 +142,31 @@ class Cluster(_Futures):
         return self._sent[id(value)]
 
 
-def _checking(expected: dict[str, str]) -> Callable[..., Stretch]:
+def _checking(expected: dict[str, str]) -> Callable[..., Chunk]:
     """Return the workers' task. A local function travels whole, so it runs whatever version they have."""
 
-    def advance_afar(parts: Sequence[Sequence[bytes]], pickled: bytes) -> Stretch:
+    def play_afar(parts: Sequence[Sequence[bytes]], pickled: bytes) -> Chunk:
         from bayes_damdp.runs import assembly, workers
 
         for name, wanted in expected.items():
             if (found := assembly.versions()[name]) != wanted:
                 raise InputError(f"a worker has {name} {found}, and this process {wanted}: install the same")
-        return workers._advance_afar(parts, pickled)
+        return workers._play_afar(parts, pickled)
 
-    return advance_afar
+    return play_afar
 
 
-def _advance_afar(parts: Sequence[Sequence[bytes]], pickled: bytes) -> Stretch:
-    order: Order = pickle.loads(pickled)
-    with jax.enable_x64(order.double):
-        return advance(
-            [_match(problem, agent, order.double, order.length) for problem, agent in parts], order
+def _play_afar(parts: Sequence[Sequence[bytes]], pickled: bytes) -> Chunk:
+    request: ChunkRequest = pickle.loads(pickled)
+    with jax.enable_x64(request.double):
+        return play_chunk(
+            [_setup(problem, agent, request.double, request.length) for problem, agent in parts], request
         )
 
 
 @lru_cache(maxsize=16)
-def _match(problem: bytes, agent: bytes, double: bool, length: int) -> Match:
-    return Match(arena_of(pickle.loads(problem)), _agent(agent, double), length)
+def _setup(problem: bytes, agent: bytes, double: bool, length: int) -> AgentOnProblem:
+    return AgentOnProblem(environment_of(pickle.loads(problem)), _agent(agent, double), length)
 
 
 @lru_cache(maxsize=64)

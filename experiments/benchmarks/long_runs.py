@@ -82,7 +82,7 @@ def kills() -> None:
     import bayes_damdp as bd
 
     episodes, seeds, moments = 50_000, 4, random.Random(0)
-    script = "from bayes_damdp.runs import schedule as s; s.STRETCH_SECONDS, s.SAVING_SHARE = 0.01, 1e9;"
+    script = "from bayes_damdp.runs import scheduler as s; s.CHUNK_SECONDS, s.SAVING_SHARE = 0.01, 1e9;"
     script += "from bayes_damdp.cli import main; main()"
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-c", script, "run", "diamond16", "--agents", "psgrl"]

@@ -216,7 +216,7 @@ def test_a_learner_is_loaded_only_with_the_priors_that_it_had(prior, tmp_path):
     with pytest.raises(bd.InputError, match="other priors"):
         bd.Learner.load(path, agent=agent(0.1))
     learner = bd.Learner.load(path, agent=agent(0.9))
-    np.testing.assert_allclose(learner.state.mean()[:2], learner.posterior.mean().vector[:2])
+    np.testing.assert_allclose(learner.state.belief.mean()[:2], learner.posterior.mean().vector[:2])
 
 
 def test_a_given_agent_has_the_stored_settings_and_gets_the_stored_priors(tmp_path):

@@ -1,17 +1,15 @@
 """The loops refit any belief that they find in an agent's state, and say that this is approximate."""
 
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import networkx as nx
 import numpy as np
 import pytest
 
 import bayes_damdp as bd
-from bayes_damdp.planning.solve import best_policy
 
 
 @jax.tree_util.register_dataclass
@@ -20,8 +18,7 @@ class Averages:
     """A prior that, like a NumPyro one, learns only when it is refitted. Untried cells are worth 1."""
 
     means: Any = None
-    growth: float = field(default=2.0, metadata={"static": True})
-    loop_approximation = "refitted as the count doubles"
+    traits = bd.priors.Traits(growth=2.0, loop_approximation="refitted as the count doubles")
 
     def bind(self, block):
         return Averages(np.ones(block.size))
@@ -60,15 +57,7 @@ class Greedy:
 
     @staticmethod
     def policy(state, key):
-        return best_policy(Greedy.belief(state).structure, Greedy.belief(state).mean())
-
-    @staticmethod
-    def plan(state, key, step):
-        return state
-
-    @staticmethod
-    def act(state, states, key):
-        return jnp.argmax(Greedy.belief(state).mean()[:3])[None]
+        return bd.compiled_plan(Greedy.belief(state).structure, Greedy.belief(state).mean()).policy
 
 
 PAYS = [0.2, 0.4, 0.9]
@@ -91,7 +80,7 @@ def test_an_agent_of_your_own_learns_under_a_prior_that_needs_the_host(kind):
     problem = arms(kind)
     result = bd.run(problem, {"mine": Greedy()}, seeds=1, **{kind: 8})
     np.testing.assert_allclose(result["reward"][0, 0], np.take(PAYS, EXPECTED), rtol=1e-6)
-    assert json.loads(result.attrs["approximations"]) == {"mine": Averages.loop_approximation}
+    assert json.loads(result.attrs["approximations"]) == {"mine": Averages.traits.loop_approximation}
     learner = bd.Learner(problem.structure, agent=Greedy())
     for expected in EXPECTED:
         assert learner.ask({"x": 0} if kind == "steps" else None) == {"n": expected}

@@ -4,7 +4,9 @@ import pytest
 
 import bayes_damdp as bd
 from bayes_damdp.agents import factored
+from bayes_damdp.agents.catalogue import AGENTS
 from bayes_damdp.model import FactoredMDP
+from bayes_damdp.planning import compiled
 
 RING = bd.problems.named("ring7")
 STEPS = 30_000
@@ -103,7 +105,7 @@ def test_a_learner_takes_other_actions_and_gaps_and_survives_bad_input():
 
 
 def test_the_optimists_learn_and_the_flat_agents_are_slower():
-    agents = {name: factored.BY_NAME[name]() for name in ("dorl", "ucrl2", "flat-psrl", "random")}
+    agents = {name: AGENTS["step"][name]() for name in ("dorl", "ucrl2", "flat-psrl", "random")}
     agents |= {"rmax": factored.FactoredRmax(20), "theory": factored.DORL.theory()}
     result = bd.run(bd.problems.named("ring4"), agents, steps=20_000, seeds=3)
     regret, late = totals(result), result["regret"][..., -2000:].mean(["seed", "step"]).to_series()
@@ -148,8 +150,10 @@ def test_rewards_are_drawn_with_their_noise():
 
 
 def test_agents_and_lengths_of_the_other_kind_are_refused():
-    with pytest.raises(bd.InputError, match="FactoredPSRL"):
-        bd.run(RING, {"psgrl": bd.PSGRL()}, steps=10)
+    with pytest.raises(bd.InputError, match=r"use bd\.FlatPSRL"):
+        bd.run(RING, {"psrl": bd.PSRL()}, steps=10)
+    with pytest.raises(bd.InputError, match="DORL needs a FactoredStructure"):
+        bd.run(bd.problems.named("chain"), {"dorl": bd.DORL()}, episodes=10)
     with pytest.raises(bd.InputError, match="steps, not of episodes"):
         bd.run(RING, {"dorl": factored.DORL()}, episodes=10)
     with pytest.raises(bd.InputError, match="span must be positive"):
@@ -157,7 +161,8 @@ def test_agents_and_lengths_of_the_other_kind_are_refused():
 
 
 def test_psrl_also_learns_by_fitted_value_iteration(monkeypatch):
-    monkeypatch.setattr(factored.psrl, "plans_exactly", lambda structure: False)
+    for module in compiled, bd.agents.psgrl:
+        monkeypatch.setattr(module, "plans_exactly", lambda structure: False)
     fitted = bd.run(RING, {"psrl": factored.FactoredPSRL()}, steps=3000, seeds=1)
     assert fitted["regret"][..., 1000:].mean() < 0.02 * fitted["optimal_value"].item()
     assert "fitted value iteration" in fitted.attrs["approximations"]

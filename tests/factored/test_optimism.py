@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 import bayes_damdp as bd
-from bayes_damdp.agents.approximation import approximation_of
 from bayes_damdp.agents.factored import DORL, FactoredRmax, FactoredSCAL
 from bayes_damdp.agents.factored.confidence import optimistic_model
 from bayes_damdp.agents.factored.optimistic import truncate
+from bayes_damdp.agents.host import approximation_of
 from bayes_damdp.agents.tally import Tally
 from bayes_damdp.planning.stationary.bellman import bellman
 from bayes_damdp.planning.stationary.iteration import solve_gain
@@ -95,10 +95,10 @@ def test_in_a_state_that_was_cut_the_mixture_is_worth_the_cap():
     structure, agent = one_factor([[[0, 1]] * 2, [[1, 0]] * 2], [[0, 0], [0, 1]]).structure, FactoredSCAL(0.2)
     count = np.array([1, 1, 1, 1, 0, 1, 0, 1, 1, 0, 1, 0]) * 10**8
     tally = Tally(structure, Statistics(count, np.array([0, 0, 0, 1.0]), np.zeros(4), np.zeros((4, 0))))
-    state = agent.plan(jax.device_put(agent.init(structure)._replace(tally=tally)), None, jnp.int32(10**6))
+    state = agent.replan(jax.device_put(agent.init(structure)._replace(tally=tally)), None, jnp.int32(10**6))
     assert np.ptp(state.plan.bias) == pytest.approx(0.2, abs=0.01)
     keys = jax.random.split(jax.random.key(0), 4000)
-    paying = jax.vmap(lambda key: agent.act(state, jnp.array([1]), key))(keys).mean()
+    paying = jax.vmap(lambda key: agent.policy(state, key).choose(0, jnp.array([1]), key))(keys).mean()
     assert paying == pytest.approx(2 * 0.2, abs=0.03)
 
 
@@ -119,5 +119,5 @@ def test_a_few_equal_rewards_do_not_rule_out_a_coin():
 
 def test_it_says_when_it_plans_the_relaxation():
     small, large = (bd.problems.named(name).structure for name in ("ring3", "ring10"))
-    assert not approximation_of(DORL(), DORL().init(small))
-    assert "relaxation" in approximation_of(DORL(), DORL().init(large))
+    assert not approximation_of(DORL(), small, DORL().init(small))
+    assert "relaxation" in approximation_of(DORL(), large, DORL().init(large))

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray as xr
 
 import bayes_damdp as bd
-from bayes_damdp.agents import saved
+from bayes_damdp.agents.saved import StoredLearner
 from bayes_damdp.priors import Dirichlet, NormalInverseGamma
 from tests.files.stored import store
 
@@ -40,5 +41,11 @@ def test_a_learner_of_version_1_without_priors_has_that_versions_defaults(kind, 
 @pytest.mark.parametrize("kind", ["graph", "factored"])
 def test_a_learner_without_a_posterior_keeps_every_array_of_its_state(kind, tmp_path):
     bd.Learner.load(path := STORED / "v1" / f"learner_{kind}_optimistic.nc").save(tmp_path / "again.nc")
-    with saved.opened(path) as old, saved.opened(tmp_path / "again.nc") as new:
-        np.testing.assert_equal({name: new.leaves[name] for name in old.leaves}, old.leaves)
+    old, new = (xr.load_datatree(one) for one in (path, tmp_path / "again.nc"))
+    kept = StoredLearner(new).progress
+    for leaf in old["state"].data_vars.values():
+        if (name := leaf.attrs["leaf"]).startswith(".told.course") or kind == "graph":
+            now = (
+                name.replace(".told.course", ".schedule") if kind == "factored" else f".schedule.agent{name}"
+            )
+            np.testing.assert_equal(kept[now], leaf.values)

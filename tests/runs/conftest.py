@@ -1,7 +1,7 @@
 import pytest
 import xarray as xr
 
-from bayes_damdp.runs import schedule, stretch
+from bayes_damdp.runs import chunk, scheduler
 
 
 @pytest.fixture
@@ -17,19 +17,19 @@ def assert_same():
 
 
 @pytest.fixture
-def short_stretches(monkeypatch):
-    monkeypatch.setattr(schedule, "STRETCH_SECONDS", 0.002)
-    monkeypatch.setattr(schedule, "SAVING_SHARE", 1e9)
+def short_chunks(monkeypatch):
+    monkeypatch.setattr(scheduler, "CHUNK_SECONDS", 0.002)
+    monkeypatch.setattr(scheduler, "SAVING_SHARE", 1e9)
 
 
 @pytest.fixture
 def played(monkeypatch):
     """The (start, stop) of every call of a loop that plays something."""
-    calls, play = [], stretch._Batch.play
+    calls, play = [], chunk.SeedBatch.play
 
     def spy(batch, start, stop):
         calls.append((start, stop))
         play(batch, start, stop)
 
-    monkeypatch.setattr(stretch._Batch, "play", spy)
+    monkeypatch.setattr(chunk.SeedBatch, "play", spy)
     return calls

@@ -6,7 +6,6 @@ import pytest
 
 import bayes_damdp as bd
 from bayes_damdp.runs import experiment
-from bayes_damdp.runs.loop import play_episodes
 
 GRID = """
 problem: {name: chain, supply: 2}
@@ -32,12 +31,12 @@ def write(tmp_path):
     return written
 
 
-def test_each_cell_is_the_plain_run_and_a_failing_one_loses_no_other(write, tmp_path, played):
+def test_each_cell_is_the_plain_run_and_a_failing_one_loses_no_other(write, tmp_path, played, compilations):
     agents = {"ours": bd.PSGRL(bd.Priors(bd.priors.Dirichlet(2))), "random": bd.Random()}
     plain = bd.run(bd.problems.named("chain", failure=0.4), agents, episodes=30, seeds=2)
-    compiled = play_episodes._cache_size()
+    compilations.clear()
     bd.runs.run_experiment(write(GRID), out=tmp_path)
-    assert play_episodes._cache_size() == compiled
+    assert not compilations
     result = bd.load_result(tmp_path / "result.nc")
     assert result["regret"].dims == ("failure", "transition_concentration", "agent", "seed", "episode")
     assert result["regret"].sel(failure=1.5).isnull().all()

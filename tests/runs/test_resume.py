@@ -45,7 +45,7 @@ def test_extending_computes_only_what_is_new(whole, assert_same, tmp_path, playe
 
 @pytest.mark.parametrize("fatal", [7, 8, 21])
 def test_a_full_disk_stops_the_run_and_the_same_call_continues(
-    whole, assert_same, tmp_path, monkeypatch, short_stretches, played, fatal
+    whole, assert_same, tmp_path, monkeypatch, short_chunks, played, fatal
 ):
     write, writes = checkpoints.write_bytes, iter(range(10**6))
 
@@ -64,7 +64,7 @@ def test_a_full_disk_stops_the_run_and_the_same_call_continues(
 
 
 def test_an_interrupt_keeps_what_was_played_and_any_length_from_there_works(
-    assert_same, tmp_path, monkeypatch, short_stretches
+    assert_same, tmp_path, monkeypatch, short_chunks
 ):
     wait, calls, options = workers.Threads.next, iter(range(10**6)), {"agents": {"a": bd.PSGRL()}, "seeds": 1}
     with monkeypatch.context() as patch:
@@ -82,9 +82,9 @@ def interrupt():
 
 VICTIM = """
 import sys, bayes_damdp as bd
-from bayes_damdp.runs import schedule
+from bayes_damdp.runs import scheduler
 from tests.reference import chain, random_tables
-schedule.STRETCH_SECONDS, schedule.SAVING_SHARE = 0.001, 1e9
+scheduler.CHUNK_SECONDS, scheduler.SAVING_SHARE = 0.001, 1e9
 bd.run(random_tables(chain(), 1), {"random": bd.Random()}, episodes=10**7, seeds=2, out=sys.argv[1])
 """
 

@@ -9,7 +9,6 @@ import xarray as xr
 
 import bayes_damdp as bd
 from bayes_damdp.files import atomic
-from bayes_damdp.runs.loop import play_episodes
 from tests.reference import chain, random_tables
 
 MDP = random_tables(chain(), 1)
@@ -70,15 +69,14 @@ def test_an_agent_continues_from_a_posterior(result):
     assert bd.posterior_of(warm, "warm/start").statistics.count.sum() == 1600 * 6
 
 
-def test_priors_that_differ_in_numbers_compile_once_and_stay_their_own(result):
-    compiled = play_episodes._cache_size()
+def test_priors_that_differ_in_numbers_compile_once_and_stay_their_own(result, compilations):
     strengths = bd.run(
         MDP,
         {str(c): bd.PSGRL(bd.Priors(bd.priors.Dirichlet(c), PRIORS.reward)) for c in (0.1, 3.0)},
         episodes=5,
         seeds=1,
     )
-    assert play_episodes._cache_size() == compiled
+    assert not compilations
     assert [bd.posterior_of(strengths, name).priors.transition.concentration for name in ("0.1", "3.0")] == [
         0.1,
         3.0,
@@ -154,7 +152,7 @@ def test_a_result_is_stored_whole_and_a_failed_write_harms_nothing(result, tmp_p
         bd.save_result(result.isel(episode=slice(5)), path)
     assert list(tmp_path.iterdir()) == [path]
     xr.testing.assert_identical(bd.load_result(path), result)
-    assert xr.load_datatree(path).attrs["format_version"] == 2
+    assert xr.load_datatree(path).attrs["format_version"] == 3
 
 
 @pytest.mark.parametrize(

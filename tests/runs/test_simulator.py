@@ -94,7 +94,7 @@ class Wearing(Line):
         return {node: paid * (1 - self.rate) ** self.taken for node, paid in rewards.items()}, states
 
 
-def test_each_trial_has_its_own_simulator_however_the_run_is_cut_up(assert_same, tmp_path, short_stretches):
+def test_each_trial_has_its_own_simulator_however_the_run_is_cut_up(assert_same, tmp_path, short_chunks):
     def run(episodes, seeds, **options):
         agents = {"one": bd.Random(), "same": bd.Random()}
         return bd.run(given, agents, episodes=episodes, seeds=seeds, **options)
@@ -143,7 +143,7 @@ def test_only_the_same_simulator_resumes_a_folder(tmp_path, make, first, other):
 
 HASHING = """
 import random, gymnasium
-from bayes_damdp.runs.identity import content_of
+from bayes_damdp.environments.identity import content_of
 env = gymnasium.make("Taxi-v4" if "Taxi-v4" in gymnasium.registry else "Taxi-v3")
 env.reset(seed=0)
 print(content_of([env, {"north", "south", "east"}, random.Random(1), lambda x: x in {"a", "b"}]))

@@ -46,7 +46,7 @@ def client(tmp_path_factory):
 
 
 def test_a_cluster_gives_the_same_bits_though_a_worker_is_killed(
-    client, assert_same, tmp_path, monkeypatch, short_stretches
+    client, assert_same, tmp_path, monkeypatch, short_chunks
 ):
     def run(**options):
         return bd.run(MDP, {"a": AGENT}, episodes=60, seeds=4, **options)
@@ -79,7 +79,7 @@ def test_a_worker_with_another_version_plays_nothing(client, monkeypatch):
         bd.run(MDP, {"a": bd.Random()}, episodes=5, seeds=1, client=client)
 
 
-def test_a_stretch_that_dask_gives_up_on_is_sent_again(client, tmp_path, monkeypatch, short_stretches):
+def test_a_stretch_that_dask_gives_up_on_is_sent_again(client, tmp_path, monkeypatch, short_chunks):
     fuse, here = tmp_path / "fuse", os.getpid()
 
     class Counting:

@@ -1,16 +1,20 @@
 """The baselines that ignore the factors: the same agents, on one state variable and one action variable."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import cast
 
 import jax
 import jax.numpy as jnp
 
 from bayes_damdp.agents.factored.optimistic import DORL, Confident, FactoredSCAL
-from bayes_damdp.agents.factored.protocol import FactoredAgent, Methods
-from bayes_damdp.agents.factored.psrl import FactoredPSRL
+from bayes_damdp.agents.factored.policy import ComputedPolicy
+from bayes_damdp.agents.protocol import Agent, Methods, State, check_kind
+from bayes_damdp.agents.psgrl import FactoredPSRL
+from bayes_damdp.agents.random import StructureOnly
+from bayes_damdp.keys import Time
 from bayes_damdp.model import FactoredStructure, Steps
 from bayes_damdp.model.factored_mdp import flat_structure
+from bayes_damdp.planning.stationary import FactoredPolicy
 from bayes_damdp.planning.stationary.dynamics import join, split
 from bayes_damdp.posterior import Belief, Posterior
 from bayes_damdp.priors import Priors
@@ -23,10 +27,11 @@ class Flattened:
 
     structure: FactoredStructure = field(metadata={"static": True})
     methods: Methods = field(metadata={"static": True})
-    inner: Any
+    inner: State
 
     @classmethod
-    def of(cls, agent: FactoredAgent, structure: FactoredStructure) -> "Flattened":
+    def of(cls, agent: Agent, structure: FactoredStructure, outer: object) -> "Flattened":
+        check_kind(outer, structure, FactoredStructure, "bd.PSRL() or bd.Optimistic()")
         return cls(structure, Methods.of(agent), agent.init(flat_structure(structure)))
 
 
@@ -34,16 +39,18 @@ class Flat:
     """The part that agents have in common when their state is `Flattened`."""
 
     @staticmethod
-    def plan(state: Any, key: jax.Array, step: jax.Array) -> Any:
-        return replace(state, inner=state.methods.plan(state.inner, key, step))
+    def replan(state: Flattened, key: jax.Array, time: Time) -> Flattened:
+        return replace(state, inner=state.methods.replan(state.inner, key, time))
 
     @staticmethod
-    def act(state: Any, states: jax.Array, key: jax.Array) -> jax.Array:
-        joint = state.methods.act(state.inner, _joint(states, state.structure.state_shape), key)
-        return split(joint[0], state.structure.action_shape)
+    def policy(state: Flattened, key: jax.Array) -> FactoredPolicy:
+        structure = state.structure
+        return ComputedPolicy.of(
+            structure, _unflattened, StructureOnly(structure), state.methods.policy(state.inner, key)
+        )
 
     @staticmethod
-    def update(state: Any, steps: Steps) -> Any:
+    def update(state: Flattened, steps: Steps) -> Flattened:
         states, following = (
             _joint(part, state.structure.state_shape) for part in (steps.states, steps.following)
         )
@@ -64,12 +71,17 @@ class FlatPSRL(Flat):
     ----------
     priors
         Priors for the flat tables, whose keys are ``P`` and ``R``.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> agents = {"with the factors": bd.FactoredPSRL(), "without": bd.FlatPSRL()}
     """
 
     priors: Priors | Posterior | None = None
 
     def init(self, structure: FactoredStructure) -> Flattened:
-        return Flattened.of(FactoredPSRL(self.priors), structure)
+        return Flattened.of(FactoredPSRL(self.priors), structure, self)
 
     @staticmethod
     def belief(state: Flattened) -> Belief:
@@ -80,7 +92,7 @@ class FlatConfident(Flat, Confident):
     """The part that the flat optimists have in common."""
 
     @staticmethod
-    def approximation(state: Any) -> str | None:
+    def approximation(state: Flattened) -> str | None:
         return Confident.approximation(state.inner)
 
 
@@ -89,10 +101,15 @@ class UCRL2(FlatConfident):
 
     This is UCRL2 (Jaksch, Ortner and Auer, 2010) with a width for each probability rather than for the
     whole row, and with episodes whose lengths are set in advance.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> agents = {"with the factors": bd.DORL(), "without": bd.UCRL2()}
     """
 
     def init(self, structure: FactoredStructure) -> Flattened:
-        return Flattened.of(DORL(**vars(self)), structure)
+        return Flattened.of(DORL(**vars(self)), structure, self)
 
 
 @dataclass(frozen=True)
@@ -102,7 +119,12 @@ class FlatSCAL(FlatConfident):
     span: float
 
     def init(self, structure: FactoredStructure) -> Flattened:
-        return Flattened.of(FactoredSCAL(**vars(self)), structure)
+        return Flattened.of(FactoredSCAL(**vars(self)), structure, self)
+
+
+def _unflattened(known: StructureOnly, flat: FactoredPolicy, states: jax.Array, key: jax.Array) -> jax.Array:
+    structure = cast(FactoredStructure, known.structure)
+    return split(flat.choose(0, _joint(states, structure.state_shape), key)[0], structure.action_shape)
 
 
 def _joint(values: jax.Array, shape: tuple[int, ...]) -> jax.Array:

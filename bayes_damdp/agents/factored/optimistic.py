@@ -10,11 +10,14 @@ import numpy as np
 
 from bayes_damdp.agents.confidence import rewards_seen
 from bayes_damdp.agents.factored.confidence import Widths, noise_widths, optimistic_model
+from bayes_damdp.agents.factored.policy import ComputedPolicy
+from bayes_damdp.agents.protocol import check_kind
 from bayes_damdp.agents.tally import Tally
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import fast
 from bayes_damdp.model import FactoredStructure, Steps, arrays
 from bayes_damdp.model.labels import Label, by_name
+from bayes_damdp.planning.stationary import FactoredPolicy
 from bayes_damdp.planning.stationary.bellman import Bellman, bellman, fits
 from bayes_damdp.planning.stationary.dynamics import join, split
 from bayes_damdp.planning.stationary.replanning import Plan, centred_rewards
@@ -42,9 +45,13 @@ class Optimism(NamedTuple):
 class Counting:
     """The part that agents have in common when their state is an `Optimism`."""
 
+    def first(self, structure: FactoredStructure, settings: Any) -> Optimism:
+        check_kind(self, structure, FactoredStructure, "bd.Optimistic()")
+        return Optimism(Tally.empty(structure), Plan.first(structure), settings)
+
     @staticmethod
-    def act(state: Optimism, states: jax.Array, key: jax.Array) -> jax.Array:
-        return state.plan.policy.choose(0, states)
+    def policy(state: Optimism, key: jax.Array) -> FactoredPolicy:
+        return state.plan.policy
 
     @staticmethod
     def update(state: Optimism, steps: Steps) -> Optimism:
@@ -96,14 +103,20 @@ class DORL(Confident):
         The c of each width. The defaults learn in practice but carry no guarantee; see `theory`.
     failure_probability
         With the theory's constants, a bound on the chance that the truth is ever outside the set.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> agents = {"practical": bd.DORL(), "with a guarantee": bd.DORL.theory()}
     """
 
     def init(self, structure: FactoredStructure) -> Optimism:
-        extended(structure)
-        return Optimism(Tally.empty(structure), Plan.first(structure), self.widths())
+        state = self.first(structure, self.widths())
+        extended(structure)  # refuses a structure that is too large
+        return state
 
     @staticmethod
-    def plan(state: Optimism, key: jax.Array, step: jax.Array) -> Optimism:
+    def replan(state: Optimism, key: jax.Array, step: jax.Array) -> Optimism:
         model = optimistic_model(state.tally, state.settings, step)
         return state._replace(plan=state.plan.optimal(extended(state.tally.structure), model, step))
 
@@ -129,11 +142,17 @@ class FactoredSCAL(Confident):
         A bound on the bias span; or, by state variable, on the bias's range when only that one varies.
     transition_constant, reward_constant, failure_probability
         As for `DORL`.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> agent = bd.FactoredSCAL(span=2.0)
     """
 
     span: float | Mapping[Label, float]
 
     def init(self, structure: FactoredStructure) -> Optimism:
+        state = self.first(structure, None)
         if isinstance(self.span, Mapping):
             spans = by_name(self.span, structure.states, "state variable", "span")
             span = np.array([_positive(bound, f"the span of {name!r}") for name, bound in spans.items()])
@@ -141,10 +160,10 @@ class FactoredSCAL(Confident):
             span = _positive(self.span, "span")
         states = extended(structure).shape[0]
         mixture = Mixture(np.zeros(states, np.int32), np.zeros(states))
-        return Optimism(Tally.empty(structure), Plan.first(structure), (self.widths(), span), mixture)
+        return state._replace(settings=(self.widths(), span), extra=mixture)
 
     @staticmethod
-    def plan(state: Optimism, key: jax.Array, step: jax.Array) -> Optimism:
+    def replan(state: Optimism, key: jax.Array, step: jax.Array) -> Optimism:
         structure, (widths, span) = state.tally.structure, state.settings
         backup, model = extended(structure), optimistic_model(state.tally, widths, step)
         moves, rewards = backup.moves(model), centred_rewards(backup, model)
@@ -162,11 +181,14 @@ class FactoredSCAL(Confident):
         return state._replace(plan=plan, extra=Mixture(worst.argmin(1).astype(jnp.int32), chance))
 
     @staticmethod
-    def act(state: Optimism, states: jax.Array, key: jax.Array) -> jax.Array:
-        structure, at = state.tally.structure, join(states, state.tally.structure.state_shape)
-        pessimistic = jax.random.uniform(fast(key)) < state.extra.chance[at]
-        other = split(state.extra.action[at], structure.action_shape)
-        return jnp.where(pessimistic, other, Counting.act(state, states, key))
+    def policy(state: Optimism, key: jax.Array) -> FactoredPolicy:
+        return ComputedPolicy.of(state.tally.structure, _mixed, state.plan.policy, state.extra)
+
+
+def _mixed(best: FactoredPolicy, mixture: Mixture, states: jax.Array, key: jax.Array) -> jax.Array:
+    structure, at = best.structure, join(states, best.structure.state_shape)
+    pessimistic = jax.random.uniform(fast(key)) < mixture.chance[at]
+    return jnp.where(pessimistic, split(mixture.action[at], structure.action_shape), best.choose(0, states))
 
 
 def truncate(value: jax.Array, span: jax.Array) -> jax.Array:
@@ -180,32 +202,37 @@ def truncate(value: jax.Array, span: jax.Array) -> jax.Array:
 
 @dataclass(frozen=True)
 class FactoredRmax(Counting):
-    """f-Rmax: whatever touches a context that is not yet known pays the most that is possible, for ever.
+    """f-Rmax: whatever touches a row that is not yet known pays the most that is possible, for ever.
 
-    It plans again at the first episode after a context has become known. No number of visits makes a noisy
+    It plans again at the first episode after a row has become known. No number of visits makes a noisy
     reward known exactly, so its mean is raised by a Student-t interval as in `DORL`, and the agent also plans
     again whenever its visits have doubled.
 
     Parameters
     ----------
     known_after
-        The visits that make a context known. Too few can settle on a poor policy for good; with the 100
+        The visits that make a row known. Too few can settle on a poor policy for good; with the 100
         of Xu and Tewari's code, SysAdmin is still being explored after tens of thousands of steps.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> agent = bd.FactoredRmax(known_after=20)
     """
 
     known_after: int = 10
 
     def init(self, structure: FactoredStructure) -> Optimism:
         enough = np.int32(arrays.whole(self.known_after, "known_after", 1))
-        return Optimism(Tally.empty(structure), Plan.first(structure), enough, np.int32(-1))
+        return self.first(structure, enough)._replace(extra=np.int32(-1))
 
     @staticmethod
-    def plan(state: Optimism, key: jax.Array, step: jax.Array) -> Optimism:
+    def replan(state: Optimism, key: jax.Array, step: jax.Array) -> Optimism:
         backup, known = bellman(state.tally.structure), state.tally.visits() >= state.settings
         seen, (low, high) = rewards_seen(state.tally.statistics, backup.structure.layout)
         noisy = known[: len(low)] & (seen.squares > seen.count * (LEAST_NOISE * (high - low)) ** 2)
 
-        def replan() -> Plan:
+        def planned() -> Plan:
             model = jnp.where(known, state.tally.estimate(), 0)
             raised = state.tally.raised_rewards(
                 noise_widths(state.tally, Confident.failure_probability, step)
@@ -230,7 +257,9 @@ class FactoredRmax(Counting):
 
         doublings = jnp.where(noisy, jnp.frexp(1.0 * seen.count)[1], 0)
         count = known.sum(dtype=jnp.int32) + doublings.sum(dtype=jnp.int32)
-        return state._replace(plan=jax.lax.cond(count > state.extra, replan, lambda: state.plan), extra=count)
+        return state._replace(
+            plan=jax.lax.cond(count > state.extra, planned, lambda: state.plan), extra=count
+        )
 
 
 def _positive(value: Any, name: str) -> np.ndarray:

@@ -1,4 +1,8 @@
-"""What an agent or a simulator is made of, so that checkpoints are not resumed with another."""
+"""What an agent or a simulator is made of, so that checkpoints are not resumed with another.
+
+It hashes instructions rather than source text, which a notebook may not keep, and which leaves out the
+constants and closures that the code reads.
+"""
 
 import dataclasses
 import inspect
@@ -6,24 +10,32 @@ import sysconfig
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 import jax
 import numpy as np
 
-from bayes_damdp.keys import is_key
-from bayes_damdp.model import Structure
+from bayes_damdp.keys import to_numpy
+from bayes_damdp.model import Network
 from bayes_damdp.model.labels import digest
 
 _INSTALLED = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _PLAIN = np.ndarray | jax.Array | np.generic | str | bytes | int | float | complex | None
 
 
+@runtime_checkable
+class Fingerprinted(Protocol):
+    """A simulator or an agent that says which one it is, to a run's folder or a stored learner."""
+
+    @property
+    def fingerprint(self) -> str: ...
+
+
 def settings_of(value: Any, depth: int = 6) -> list[Any]:
     """Return the names, numbers, text and code that an agent is made of, down to its priors' own."""
     if isinstance(value, _PLAIN):
         return [_plain(value)]
-    if isinstance(value, Structure):
+    if isinstance(value, Network):
         return [value.fingerprint]
     if isinstance(value, list | tuple):
         parts = list(value)
@@ -31,7 +43,7 @@ def settings_of(value: Any, depth: int = 6) -> list[Any]:
         parts = list(value.items())
     elif dataclasses.is_dataclass(value) and not isinstance(value, type):
         parts = [getattr(value, part.name) for part in dataclasses.fields(value)]
-    elif hasattr(value, "init"):
+    elif "init" in dir(value):
         parts = [item for item in getattr(value, "__dict__", {}).items() if not item[0].startswith("_")]
     else:
         parts = []
@@ -57,7 +69,7 @@ def content_of(whole: object) -> str:
         return hashes[id(value)][1]
 
     def parts(value: Any) -> list[Any]:
-        if isinstance(value, Structure):
+        if isinstance(value, Network):
             return [value.fingerprint]
         if isinstance(value, type | FunctionType | ModuleType):
             return [value.__name__, *code_of(value)]
@@ -125,7 +137,7 @@ def _constants(values: Any) -> Iterator[Any]:
 def _plain(value: Any) -> Any:
     if not isinstance(value, np.ndarray | jax.Array):
         return value
-    array = np.asarray(jax.random.key_data(value) if is_key(value) else value)
+    array = to_numpy(value)
     return content_of(array.tolist()) if array.dtype.hasobject else array
 
 

@@ -1,4 +1,4 @@
-"""Playing trials to their end, a stretch at a time."""
+"""Playing trials to their end, a chunk at a time."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -7,11 +7,11 @@ from typing import Any
 
 import jax
 
-from bayes_damdp.runs.stretch import Order, Stretch
+from bayes_damdp.runs.chunk import Chunk, ChunkRequest
 from bayes_damdp.runs.trial import Trial
 from bayes_damdp.runs.workers import Workers
 
-STRETCH_SECONDS = 2.0
+CHUNK_SECONDS = 2.0
 """How long a trial is played between checkpoints, unless saving takes more than `SAVING_SHARE` of that."""
 SAVING_SHARE = 0.025
 MAX_BATCH = 4096
@@ -32,7 +32,7 @@ def play_out(
 ) -> None:
     """Bring every trial to ``length``.
 
-    Trials are played ``batch`` at a time, or as many as fit if that is None. After each stretch, ``save``
+    Trials are played ``batch`` at a time, or as many as fit if that is None. After each chunk, ``save``
     is called on its trials and ``played`` is told its size. An error stops them all, unless ``keep_going``:
     then it becomes the ``error`` of its own trials. A failure to save always stops them.
     """
@@ -52,43 +52,42 @@ def play_out(
         states = None if group[0].state is None else [trial.state or [] for trial in group]
         seeds = [trial.seed for trial in group]
         own = group[0].simulator, group[0].memory
-        workers.submit(group, Order(seeds, states, group[0].done, length, keep, double, seconds, *own))
+        workers.submit(group, ChunkRequest(seeds, states, group[0].done, length, keep, double, seconds, *own))
         pending += 1
 
     def unfinished(group: Sequence[Trial]) -> list[Trial]:
         return [t for t in group if not attempt([t], lambda t=t: t.finish_at(length)) and t.error is None]  # type: ignore[misc]
 
-    def absorb(group: Sequence[Trial], stretch: Stretch) -> None:
-        played((stretch.stop - group[0].done) * len(group))
-        for trial, state, piece in zip(group, stretch.states, stretch.pieces, strict=True):
-            trial.done, trial.state, trial.simulator = stretch.stop, state, stretch.simulator
+    def absorb(group: Sequence[Trial], chunk: Chunk) -> None:
+        played((chunk.stop - group[0].done) * len(group))
+        for trial, state, piece in zip(group, chunk.states, chunk.pieces, strict=True):
+            trial.done, trial.state, trial.simulator = chunk.stop, state, chunk.simulator
             trial.pieces.append(piece)
             save(trial)
 
     try:
         for group in _batches(unfinished(trials), batch):
-            submit(group, STRETCH_SECONDS)
+            submit(group, CHUNK_SECONDS)
         while pending:
             (group, outcome), pending = workers.next(), pending - 1
-            if stretch := attempt(group, outcome):
+            if chunk := attempt(group, outcome):
                 began = perf_counter()
-                absorb(group, stretch)
+                absorb(group, chunk)
                 saving = perf_counter() - began
                 if group := unfinished(group):
-                    submit(group, max(STRETCH_SECONDS, saving / SAVING_SHARE))
+                    submit(group, max(CHUNK_SECONDS, saving / SAVING_SHARE))
     finally:
-        for group, stretch in workers.stop():
+        for group, chunk in workers.stop():
             with suppress(OSError):  # the error that stopped the run is the one to report
-                absorb(group, stretch)
+                absorb(group, chunk)
 
 
 def _batches(trials: Sequence[Trial], size: int | None) -> list[Sequence[Trial]]:
     """Return groups of trials that have one agent, one form of problem and the same progress."""
     alike: dict[Any, list[Trial]] = {}
     for trial in trials:
-        match = trial.match
-        batchable = size != 1 and match.arena.compiled
-        kind = (id(match.agent), match.form, trial.done, trial.state is None) if batchable else trial
+        batchable = size != 1 and trial.setup.true_model is not None
+        kind = (trial.setup.form, trial.done, trial.state is None) if batchable else trial
         alike.setdefault(kind, []).append(trial)
     batches: list[Sequence[Trial]] = []
     for group in alike.values():
@@ -98,4 +97,4 @@ def _batches(trials: Sequence[Trial], size: int | None) -> list[Sequence[Trial]]
 
 
 def _bytes(trial: Trial) -> int:
-    return sum(leaf.nbytes for leaf in jax.tree.leaves(trial.match.first)) + 1
+    return sum(leaf.nbytes for leaf in jax.tree.leaves(trial.setup.first)) + 1

@@ -1,0 +1,135 @@
+"""What all the open episodes of a `Learner` share: one agent, and how far it has got."""
+
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+from bayes_damdp.agents.host import after_pause, pause_times
+from bayes_damdp.agents.protocol import Agent, AnyPolicy, BayesianAgent, ContextualAgent, Methods, check_agent
+from bayes_damdp.agents.schedule import EachEpisode, Schedule, first_schedule
+from bayes_damdp.agents.validation import ObservationValidator
+from bayes_damdp.compilation import shared_jit
+from bayes_damdp.environments.precision import double_from, widened
+from bayes_damdp.errors import InputError
+from bayes_damdp.keys import agent_key, resume_key
+from bayes_damdp.model import Episode, Network, Steps
+from bayes_damdp.model.labels import Label
+
+
+class Progress(NamedTuple):
+    """The agent's ``schedule`` after ``time`` episodes or steps, and how many tickets have had a policy."""
+
+    schedule: Schedule
+    time: int
+    drawn: int
+
+
+class Learning:
+    """An agent that is stepped from Python.
+
+    Its methods only return a new `Progress`. A ticket assigns ``progress`` once nothing more can go wrong,
+    so that a call that raises changes nothing.
+    """
+
+    def __init__(self, structure: Network, agent: Agent, key: jax.Array, time: int = 0) -> None:
+        check_agent(agent, "agent")
+        if not isinstance(structure, Network):
+            raise InputError(
+                f"expected a Structure, such as problem.structure, not {type(structure).__name__}"
+            )
+        self.structure, self.agent, self.key, self.methods = structure, agent, key, Methods.of(agent)
+        self.contextual = agent if isinstance(agent, ContextualAgent) and agent.contextual else None
+        self._bayesian = agent if isinstance(agent, BayesianAgent) else None
+        self._double_from = double_from(structure, self._bayesian and self._bayesian.priors)
+        with self.precision(time):
+            self.first = self._first_schedule()
+            belief = self._bayesian and self._bayesian.belief(self.first.agent)
+            self.validator = ObservationValidator(structure, belief)
+        self.progress = Progress(self.first, 0, 0)
+        self.tickets: dict[Label, Any] = {}
+        self._some_policy: AnyPolicy | None = None
+        self.last: Episode | Steps | None = None
+
+    def precision(self, time: int) -> AbstractContextManager[object]:
+        """Return the context in which to compute with the state after so many episodes or steps."""
+        return jax.enable_x64(time >= self._double_from)
+
+    def ready(
+        self, progress: Progress, key: jax.Array, time: int, context: np.ndarray | None = None
+    ) -> tuple[Progress, AnyPolicy]:
+        """Return the policy for the episode or step that is drawn with this key and time."""
+        if self.contextual and context is not None:
+            return progress, self.contextual.policy(progress.schedule.agent, agent_key(key, time), context)
+        with self.precision(progress.time):
+            schedule, policy = _ready(self.methods, progress.schedule, key, time)
+        return progress._replace(schedule=schedule), policy
+
+    def policy_form(self, context: np.ndarray | None) -> AnyPolicy:
+        """Return some policy of the form that the agent's have."""
+        if self._some_policy is None:
+            self._some_policy = self.ready(self.progress, self.key, 0, context)[1]
+        return self._some_policy
+
+    def recorded(
+        self, progress: Progress, seen: Episode | Steps, context: np.ndarray | None = None
+    ) -> Progress:
+        """Return the progress after one more episode or step."""
+        schedule, time = progress.schedule, progress.time + 1
+        if self.contextual and context is not None and isinstance(seen, Episode):
+            schedule = EachEpisode(self.contextual.update(schedule.agent, seen, context))
+        else:
+            with self.precision(time):
+                if time == self._double_from:
+                    schedule = widened(schedule, self._first_schedule())
+                schedule = _record(self.methods, schedule, seen)
+        return Progress(schedule, time, progress.drawn)
+
+    def caught_up(self, progress: Progress) -> Progress:
+        """Return the progress in which the agent has seen all that was recorded."""
+        with self.precision(progress.time):
+            return progress._replace(schedule=caught_up(self.methods, progress.schedule))
+
+    def check_averages(self, progress: Progress) -> None:
+        """Refuse a progress whose rewards average far outside their range."""
+        if self._bayesian:
+            self.validator.check_averages(self._bayesian.belief(self.caught_up(progress).schedule.agent))
+
+    def resumed(self, progress: Progress) -> Progress:
+        """Return the progress after any work in Python that is due at its time."""
+        schedule, time, _ = progress
+        if time not in pause_times(self.agent, schedule.agent, time):
+            return progress
+        with self.precision(time):
+            return progress._replace(schedule=resumed(self.agent, schedule, time, self.key))
+
+    def _first_schedule(self) -> Schedule:
+        return first_schedule(self.structure, self.methods, self.agent.init(self.structure))
+
+
+def caught_up(methods: Methods, schedule: Schedule) -> Schedule:
+    """Return the schedule, or a batch of them, with no observation left waiting."""
+    return schedule if isinstance(schedule, EachEpisode) else _caught_up(methods, schedule)
+
+
+def resumed(agent: Agent, schedule: Schedule, time: int, key: jax.Array) -> Schedule:
+    """Return the schedule after a pause. ``key`` is the seed's."""
+    schedule = caught_up(Methods.of(agent), schedule)
+    return schedule._replace(agent=after_pause(agent, schedule.agent, time, resume_key(key, time)))
+
+
+@shared_jit
+def _ready(methods: Methods, schedule: Schedule, key: jax.Array, time: int) -> tuple[Schedule, AnyPolicy]:
+    return schedule.ready(methods, key, time)
+
+
+@shared_jit
+def _record(methods: Methods, schedule: Schedule, seen: Episode | Steps) -> Schedule:
+    return schedule.record(methods, jax.tree.map(lambda row: row[None], seen), 1)
+
+
+@shared_jit
+def _caught_up(methods: Methods, schedule: Schedule) -> Schedule:
+    one = lambda schedule: schedule.caught_up(methods)  # noqa: E731
+    return (jax.vmap(one) if np.ndim(schedule.room) else one)(schedule)

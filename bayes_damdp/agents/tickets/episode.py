@@ -1,0 +1,176 @@
+"""One episode on a graph, asked and told a layer at a time."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, cast
+
+import jax
+import numpy as np
+from numpy.typing import ArrayLike
+
+from bayes_damdp.agents.learning import Learning, Progress
+from bayes_damdp.agents.tickets.ticket import Ticket
+from bayes_damdp.agents.validation import known_number
+from bayes_damdp.errors import InputError
+from bayes_damdp.keys import to_numpy
+from bayes_damdp.model import Episode, Structure, arrays
+from bayes_damdp.model.episodes import completed
+from bayes_damdp.model.labels import Label
+from bayes_damdp.model.nodes import Node
+from bayes_damdp.planning import Policy, StochasticPolicy
+
+
+class OpenEpisode(NamedTuple):
+    """An episode so far: which ``draw`` its policy is (-1 before it has one), and the ``layer`` to act."""
+
+    draw: int
+    policy: Policy | None
+    seen: Episode
+    layer: int
+    asked: bool
+    context: np.ndarray | None
+
+
+class EpisodeTicket(Ticket):
+    """An episode whose policy is drawn when it is first asked, and which is learned from when complete."""
+
+    state: OpenEpisode
+
+    def __init__(self, learning: Learning, name: Label) -> None:
+        super().__init__(learning, name)
+        self._structure = cast(Structure, learning.structure)
+        self.state = self._unplayed(-1, None)
+
+    @property
+    def next_call(self) -> str:
+        return f"{super().next_call} layer {self.layer}"
+
+    @property
+    def layer(self) -> int:
+        """The layer that is to be asked or told next."""
+        return int(self.state.layer)
+
+    @property
+    def nodes(self) -> tuple[Label, ...]:
+        """The nodes of that layer, but for those that have ended."""
+        return () if self.done else tuple(node.name for node in self._acting().values())
+
+    @property
+    def policy(self) -> Policy | None:
+        if self.state.context is not None or not self._learning.contextual:
+            self._learning.progress, self.state = self._with_policy(self.state)
+        return self.state.policy
+
+    def ask(
+        self, states: Mapping[Label, Any] | None = None, *, context: ArrayLike | None = None
+    ) -> dict[Label, Label]:
+        state, wiring = self._draft(), self._structure.wiring
+        if context is not None:
+            if self.layer != self._unplayed(-1, None).layer:
+                raise InputError("the context can be given only when the first layer is asked")
+            state = state._replace(policy=None, context=self._checked(context))
+        elif self._learning.contextual and state.context is None:
+            raise InputError(
+                f"{type(self._learning.agent).__name__} needs the episode's context: ask(context=...)"
+            )
+        seen, acting, given = state.seen, self._acting(), self._by_node(states, "state")
+        seen.actions[list(acting)] = -1
+        for at, node in acting.items():
+            if node not in given and len(node.declared) > 1:
+                raise InputError(f"the state of node {node.name!r} is missing")
+            seen.states[at] = node.state_index(given[node]) if node in given else 0
+            if node.bins is not None:
+                seen.readings[at] = known_number(
+                    node.reading(given[node]), f"the reading of node {node.name!r}"
+                )
+        self._learning.validator.check(seen)
+        progress, state = self._with_policy(state)
+        cells = seen.states.clip(0) * wiring.action_counts + seen.actions.clip(0)
+        with self._learning.precision(progress.time):
+            chosen = cast(Policy, state.policy).choose(self.layer, cells, self._generator(state))
+        seen.actions[wiring.layers[self.layer]] = chosen
+        self._learning.progress, self.state = progress, state._replace(asked=True)
+        return {
+            n.name: n.actions[seen.actions[at]] for at, n in acting.items() if not n.stops[seen.states[at]]
+        }
+
+    def tell(
+        self,
+        rewards: Mapping[Label, float | None],
+        actions: Mapping[Label, Label] | None = None,
+        *,
+        context: ArrayLike | None = None,
+    ) -> None:
+        state, structure, learning = self._draft(), self._structure, self._learning
+        if not self.asked:
+            raise InputError(f"call ask with the states of layer {self.layer} before tell")
+        seen, taken, paid = state.seen, self._by_node(actions, "action"), self._by_node(rewards, "reward")
+        for at, node in self._acting().items():
+            reward = known_number(paid.get(node), f"the reward of node {node.name!r}")
+            if node in taken:
+                seen.actions[at] = node.action_index(seen.states[at], taken[node])
+            if node.stops[seen.states[at]]:
+                node.check_payoff(seen.states[at], reward)
+            elif node in paid:
+                seen.rewards[at] = reward
+            else:
+                raise InputError(f"the reward of node {node.name!r} is missing: give None if it is not known")
+        learning.validator.check(seen)
+        if structure.endings:
+            seen = seen._replace(
+                states=structure.endings.after(seen.states, structure.wiring.layers[self.layer])
+            )
+        if (layer := structure.playing(self.layer + 1, seen.states)[0]) < len(structure.layers):
+            if context is not None:
+                raise InputError("the context can be corrected only when the last layer is told")
+            self.state = state._replace(seen=seen, layer=layer, asked=False)
+            return
+        told = state.context if context is None else self._checked(context)
+        progress = learning.recorded(learning.progress, seen := completed(structure, seen), told)
+        learning.check_averages(progress)
+        learning.progress, learning.last = learning.resumed(progress), seen
+        self.close()
+
+    def discard(self) -> None:
+        self.state = self._unplayed(self.state.draw, None if self._learning.contextual else self.state.policy)
+
+    def _unplayed(self, draw: int, policy: Policy | None) -> OpenEpisode:
+        count = len(self._structure.nodes)
+        seen = Episode(*np.full((2, count), -1, np.int32), *np.full((2, count), np.nan))
+        return OpenEpisode(draw, policy, seen, self._structure.playing(0, seen.states)[0], False, None)
+
+    def _draft(self) -> OpenEpisode:
+        self._check_open()
+        return self.state._replace(seen=Episode(*(part.copy() for part in self.state.seen)))
+
+    def _with_policy(self, state: OpenEpisode) -> tuple[Progress, OpenEpisode]:
+        learning, progress = self._learning, self._learning.progress
+        if state.draw < 0:
+            progress, state = progress._replace(drawn=progress.drawn + 1), state._replace(draw=progress.drawn)
+        if state.policy is None:
+            progress, policy = learning.ready(progress, learning.key, int(state.draw), state.context)
+            state = state._replace(policy=jax.device_get(policy))
+        return progress, state
+
+    def _generator(self, state: OpenEpisode) -> np.random.Generator | None:
+        """Return what a stochastic policy draws this layer's actions with."""
+        if not isinstance(state.policy, StochasticPolicy):
+            return None
+        return np.random.default_rng([*to_numpy(self._learning.key).tolist(), state.draw, self.layer])
+
+    def _checked(self, context: ArrayLike) -> np.ndarray:
+        if not self._learning.contextual:
+            raise InputError(f"{type(self._learning.agent).__name__} takes no context")
+        return arrays.numbers(context, "the context").ravel()
+
+    def _acting(self) -> dict[int, Node]:
+        """Return the nodes to be asked or told, by position."""
+        _, acting = self._structure.playing(self.layer, self.state.seen.states)
+        return {at: self._structure.wiring.nodes[at] for at in acting}
+
+    def _by_node[Value](self, given: Mapping[Label, Value] | None, what: str) -> dict[Node, Value]:
+        by_node = self._structure.by_node(given, what)
+        for node in by_node.keys() - self._acting().values():
+            if node.layer != self.layer:
+                raise InputError(f"node {node.name!r} is in layer {node.layer}; layer {self.layer} is next")
+            raise InputError(f"node {node.name!r} follows a terminal state, so it has no {what}")
+        return by_node

@@ -1,0 +1,190 @@
+"""One system's path through a factored MDP, asked and told a step at a time."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self, cast
+
+import jax
+import numpy as np
+
+from bayes_damdp.agents.learning import Learning, Progress
+from bayes_damdp.agents.schedule import ReplanState
+from bayes_damdp.agents.tickets.ticket import Ticket
+from bayes_damdp.agents.validation import known_number
+from bayes_damdp.compilation import shared_jit
+from bayes_damdp.environments.records import BATCH, unknown_steps
+from bayes_damdp.errors import InputError
+from bayes_damdp.keys import action_key, trajectory_key
+from bayes_damdp.model import FactoredStructure, Steps
+from bayes_damdp.model.labels import Label, by_name
+from bayes_damdp.planning.stationary.policy import FactoredPolicy, action_labels
+
+
+class PendingStep(NamedTuple):
+    """Where a trajectory is. A step is counted once the states that follow it are settled.
+
+    Attributes
+    ----------
+    draw
+        Which of the learner's trajectories it is; -1 before its first step.
+    policy, left
+        Its episode's policy, and how many more steps that is followed for, counting one that is pending.
+    steps
+        How many have been told.
+    told, pending, gap
+        The last of them; whether it has yet to be counted; and whether the next states do not follow from it.
+    current, asked
+        The step that was last asked, and whether it has yet to be told. Its readings are of its own states.
+    """
+
+    draw: int
+    policy: FactoredPolicy | None
+    left: int
+    steps: int
+    told: Steps
+    pending: bool
+    gap: bool
+    current: Steps
+    asked: bool
+
+
+class TrajectoryTicket(Ticket):
+    """A trajectory with a draw of its own, renewed on the learner's schedule. It teaches as it goes."""
+
+    state: PendingStep
+
+    def __init__(self, learning: Learning, name: Label) -> None:
+        super().__init__(learning, name)
+        self._structure = cast(FactoredStructure, learning.structure)
+        unknown = unknown_steps(self._structure)
+        self.state = PendingStep(-1, None, 0, 0, unknown, False, False, unknown, False)
+        self._when_asked: tuple[Progress, Progress] | None = None
+
+    @property
+    def pending(self) -> bool:
+        return bool(self.state.pending)
+
+    @property
+    def policy(self) -> FactoredPolicy | None:
+        return self.state.policy
+
+    def ask(self, states: Mapping[Label, Any] | None = None, *, context: Any = None) -> dict[Label, Label]:
+        self._check_call(context)
+        learning, state = self._learning, self._seeing(states)
+        if state.draw < 0:
+            state = state._replace(draw=learning.progress.drawn)
+        before = learning.progress
+        before = before._replace(drawn=before.drawn + 1) if state.draw == before.drawn else before
+        progress, policy = self._ready(before, state)
+        with learning.precision(progress.time):
+            key = trajectory_key(learning.key, int(state.draw))
+            actions = np.asarray(_choose(policy, state.current.states, key, int(state.steps)))
+        self.state = state._replace(
+            policy=policy, current=state.current._replace(actions=actions), asked=True
+        )
+        learning.progress, self._when_asked = before, (before, progress)
+        return action_labels(self._structure, actions)
+
+    def tell(
+        self,
+        rewards: Mapping[Label, float | None],
+        actions: Mapping[Label, Label] | None = None,
+        *,
+        context: Any = None,
+    ) -> None:
+        self._check_call(context)
+        structure, learning, state = self._structure, self._learning, self.state
+        if not self.asked:
+            raise InputError("call ask with the states before tell")
+        others = by_name(
+            {} if actions is None else actions, structure.actions, "action variable", "the actions", False
+        )
+        taken = structure.positions(
+            action_labels(structure, state.current.actions) | others, structure.actions
+        )
+        structure.check_actions(state.current.states, taken)
+        given = by_name(rewards, structure.rewards, "reward term", "the rewards")
+        paid = np.array([known_number(value, f"the reward {name!r}") for name, value in given.items()])
+        step = unknown_steps(structure)._replace(states=state.current.states, actions=taken, rewards=paid)
+        learning.validator.check(step)
+        before, progress = self._when_asked or (None, learning.progress)
+        if before is not learning.progress:  # another ticket has moved the learner on
+            progress = self._ready(learning.progress, state)[0]
+        learning.check_averages(learning.recorded(progress, step))
+        schedule = cast(ReplanState, progress.schedule)
+        learning.progress, self._when_asked = progress, None
+        self.state = state._replace(
+            policy=state.policy or schedule.policy,
+            left=int(schedule.left),
+            steps=state.steps + 1,
+            told=step,
+            pending=True,
+            gap=False,
+            asked=False,
+        )
+
+    def continuing(self) -> Self:
+        schedule, time, _ = self._learning.progress
+        self.state = self.state._replace(draw=0, steps=time, left=int(cast(ReplanState, schedule).left))
+        return self
+
+    def arrive(self, states: Mapping[Label, Any]) -> None:
+        state = self._seeing(states)
+        self._learning.progress = self._counted(self._learning.progress, state)
+        self._learning.last = self._completed(state)
+        self.state = state._replace(left=state.left - state.pending, pending=False, asked=False)
+
+    def discard(self) -> None:
+        self.state = self.state._replace(asked=False, gap=True)
+
+    def settled(self, progress: Progress) -> Progress:
+        learning = self._learning
+        if not self.pending:
+            return progress
+        return learning.caught_up(learning.recorded(learning.caught_up(progress), self.state.told))
+
+    def _check_call(self, context: object) -> None:
+        self._check_open()
+        if context is not None:
+            raise InputError("this structure has no context")
+
+    def _seeing(self, states: Mapping[Label, Any] | None) -> PendingStep:
+        """Return the ticket's state with these as its current ones, unless the priors rule them out."""
+        variables = self._structure.state_variables
+        given = by_name(states or {}, self._structure.states, "state variable", "the states")
+        positions = np.array([one.position(given[one.name]) for one in variables], np.int32)
+        readings = None
+        if self._structure.bins:
+            readings = np.array(
+                [
+                    known_number(one.reading(given[one.name]), f"the reading of {one.name!r}")
+                    for one in variables
+                ]
+            )
+        state = self.state._replace(current=self.state.current._replace(states=positions, readings=readings))
+        self._learning.validator.check(self._completed(state))
+        return state
+
+    @staticmethod
+    def _completed(state: PendingStep) -> Steps:
+        seen = state.current
+        return state.told if state.gap else state.told._replace(following=seen.states, readings=seen.readings)
+
+    def _counted(self, progress: Progress, state: PendingStep) -> Progress:
+        """Return the progress with the pending step, on this trajectory's policy."""
+        schedule = cast(ReplanState, progress.schedule)
+        schedule = schedule._replace(policy=state.policy or schedule.policy, left=np.int32(state.left))
+        progress, learning = progress._replace(schedule=schedule), self._learning
+        if not state.pending:
+            return progress
+        progress = learning.caught_up(progress) if int(schedule.waiting) == BATCH else progress
+        return learning.resumed(learning.recorded(progress, self._completed(state)))
+
+    def _ready(self, progress: Progress, state: PendingStep) -> tuple[Progress, FactoredPolicy]:
+        key = trajectory_key(self._learning.key, int(state.draw))
+        progress, policy = self._learning.ready(self._counted(progress, state), key, int(state.steps))
+        return progress, cast(FactoredPolicy, policy)
+
+
+@shared_jit
+def _choose(policy: FactoredPolicy, states: jax.Array, key: jax.Array, time: int) -> jax.Array:
+    return policy.choose(0, states, action_key(key, time)).astype(states.dtype)

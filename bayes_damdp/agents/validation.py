@@ -1,0 +1,91 @@
+"""The checks that `fit` makes of a log, made of each observation as it arrives."""
+
+import math
+
+import jax
+import numpy as np
+import pandas as pd
+
+from bayes_damdp.data import MAX_MAGNITUDE
+from bayes_damdp.errors import InputError
+from bayes_damdp.model import Episode, Network, Steps, arrays
+from bayes_damdp.posterior import Belief, checks
+
+
+class ObservationValidator:
+    """Refuses what the ranges or an agent's priors rule out, while the user can still correct it.
+
+    Attributes
+    ----------
+    refuses_far_rewards
+        Whether a reward far outside its range is taken for a mistake. None that true tables draw is one.
+    """
+
+    def __init__(self, structure: Network, belief: Belief | None) -> None:
+        belief = jax.device_get(belief)
+        flat = belief is not None and not belief.structure.same_wiring(structure)
+        # A flat agent's likelihood is of sums of rewards, which says nothing of a single one.
+        self.refuses_far_rewards = not (belief is not None and flat and checks.own_likelihood(belief).any())
+        self._belief = belief = None if flat else belief
+        self._structure = structure if belief is None else belief.structure
+        layout = self._structure.layout
+        self._rewards = checks.RewardCheck(
+            belief.prior_layout.layout if belief else layout, belief, "give None"
+        )
+        self._impossible = np.zeros(layout.size, bool) if belief is None else np.asarray(belief.mean()) == 0
+        self._impossible[: layout.rewards] = False
+        self._listed: dict[str, np.ndarray] = {}
+        if belief is not None:
+            for block, columns in zip(belief.prior_layout.blocks, belief.prior_layout.columns, strict=True):
+                paid = (table.signature for table in block.classes if table.kind == "reward" and len(columns))
+                self._listed |= dict.fromkeys(paid, belief.prior_layout.values[columns])
+        self._rules_out = bool(self._listed or self._impossible.any())
+
+    def check(self, seen: Episode | Steps) -> None:
+        """Check an episode so far, or a step."""
+        far = self.refuses_far_rewards and self._rewards.may_refuse(seen.rewards)
+        if not (far or self._rules_out):
+            return
+        observed, layout = self._structure.observe(seen), self._structure.layout
+        if far:
+            placed = self._belief.prior_layout.place(observed) if self._belief else observed
+            self._rewards.refuse(placed, self._where)
+        for at in np.flatnonzero((observed.cell >= 0) & self._impossible[observed.cell]).tolist():
+            table, entry = layout.locate(observed.cell[at])
+            raise InputError(
+                f"{self._where(at)}: the prior rules out this transition: {table.describe(entry)}"
+            )
+        for at in np.flatnonzero(~np.isnan(seen.rewards) & bool(self._listed)).tolist():
+            values = (
+                self._listed.get(layout.locate(observed.cell[at])[0].signature)
+                if observed.cell[at] >= 0
+                else None
+            )
+            if values is not None and np.abs(values - seen.rewards[at]).min() > 1e-6 * np.abs(values).max():
+                raise InputError(
+                    f"{self._where(at)}: the reward {seen.rewards[at]:g} is not one of the prior's values "
+                    f"({', '.join(f'{value:g}' for value in values)})"
+                )
+
+    @staticmethod
+    def check_averages(belief: Belief) -> None:
+        """Check the rewards that a belief has counted against ``reward_range``."""
+        checks.check_reward_ranges(belief, repeated=True)
+
+    def _where(self, at: int) -> str:
+        return f"{self._noun(at)} {self._structure.conditionals[at].member!r}"
+
+    def _noun(self, at: int) -> str:
+        if self._structure.unit == "episode":
+            return "node"
+        return "reward term" if self._structure.conditionals[at].kind == "reward" else "variable"
+
+
+def known_number(value: object, where: str) -> float:
+    """Return a number that agents can hold, or NaN for one that is not known."""
+    if value is None or value is pd.NA or (isinstance(value, float | np.floating) and math.isnan(value)):
+        return math.nan
+    number = float(arrays.numbers(value, where, ()))
+    if abs(number) > MAX_MAGNITUDE:
+        raise InputError(f"{where} is {number:g}, and the limit is {MAX_MAGNITUDE:g}: use a larger unit")
+    return number

@@ -1,0 +1,72 @@
+"""Compiled code that is shared by all calls that lower to one program.
+
+`jax.jit` tells static arguments apart by equality, and keeps an executable for each for ever. Structures
+that differ only in names are unequal, since results carry the names, and yet their programs are the same.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import lru_cache, wraps
+from weakref import WeakValueDictionary
+
+import jax
+from jax.extend.core import Jaxpr, subjaxprs
+from jax.tree_util import PyTreeDef
+
+from bayes_damdp.keys import to_numpy
+from bayes_damdp.model.labels import digest
+
+MAX_TRACES = 48
+"""How many traced calls are remembered. An executable is freed with the last that uses it."""
+
+# XLA stops at 256-bit vectors by default; the widest that the CPU has nearly halve the cost of drawing.
+_OPTIONS = {"xla_cpu_prefer_vector_width": 512}
+_executables: WeakValueDictionary[str, jax.stages.Compiled] = WeakValueDictionary()
+
+
+def shared_jit[*Arguments, Result](
+    function: Callable[[*Arguments], Result],
+) -> Callable[[*Arguments], Result]:
+    """Compile a function of pytrees as `jax.jit` does. It cannot be called from other compiled code."""
+
+    @wraps(function)
+    def call(*arguments: *Arguments) -> Result:
+        leaves, tree = jax.tree.flatten(arguments)
+        executable, result = _traced(
+            function, tree, tuple(map(jax.typeof, leaves)), jax.config.jax_enable_x64
+        )
+        return result.unflatten(executable(*leaves))
+
+    return call
+
+
+@lru_cache(maxsize=MAX_TRACES)
+def _traced(
+    function: Callable[..., object], tree: PyTreeDef, types: tuple[object, ...], double: bool
+) -> tuple[jax.stages.Compiled, PyTreeDef]:
+    results = []
+
+    def on_leaves(*leaves: jax.Array) -> list[jax.Array]:
+        outputs, result = jax.tree.flatten(function(*tree.unflatten(leaves)))
+        results.append(result)
+        return outputs
+
+    on_leaves.__name__ = function.__name__
+    traced = jax.jit(on_leaves).trace(*types)
+    lowered = traced.lower()
+    text = lowered.as_text()
+    if "callback" in text:  # the text does not say which Python function is called
+        return _compile(lowered), results[0]
+    program = digest(text, double, *map(to_numpy, _constants(traced.jaxpr)))
+    executable = _executables[program] = _executables.get(program) or _compile(lowered)
+    return executable, results[0]
+
+
+def _compile(lowered: jax.stages.Lowered) -> jax.stages.Compiled:
+    return lowered.compile(compiler_options=_OPTIONS)
+
+
+def _constants(jaxpr: Jaxpr) -> Iterator[jax.Array]:
+    """Yield the arrays that a program closes over. JAX leaves the large ones out of its text."""
+    yield from jaxpr.consts
+    for inner in subjaxprs(jaxpr):
+        yield from _constants(inner)
