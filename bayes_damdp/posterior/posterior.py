@@ -243,7 +243,7 @@ class Posterior(Described):
         placed = self.prior_layout.place(observations)
         check = checks.RewardCheck(self.layout, self._counted, "list it in missing=[...] (--missing)")
         check.refuse(placed, where, parsed.vouched)
-        with checks.blaming(parsed.table.source, where, placed):
+        with checks.blaming(parsed.sheet.source, where, placed):
             posterior = self.with_statistics(self._counted.count(placed).statistics)
             checks.check_reward_ranges(posterior)
         return posterior._with(_history=history)
