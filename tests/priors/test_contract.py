@@ -16,7 +16,6 @@ from bayes_damdp.model import Observations, observe
 from bayes_damdp.priors.assignment import BUILT_IN
 from bayes_damdp.priors.models.likelihood import RESOLUTION
 from bayes_damdp.priors.pooled.rewards import SharedRewards
-from bayes_damdp.runs.loop import play_episodes
 from tests.reference import random_log, uniform_graph
 
 ROWS = np.array([[[0.7, 0.3], [0.4, 0.6]], [[0.5, 0.5], [0.1, 0.9]]])
@@ -169,12 +168,12 @@ def test_all_priors_learn_side_by_side_by_class_in_a_run_and_in_a_learner():
     assert all(after.rewards[key][1].sum() > table[1].sum() for key, table in before.rewards.items())
 
 
-def test_ten_strengths_compile_one_loop():
-    truth, compiled = world(["centred"]), play_episodes._cache_size()
+def test_ten_strengths_compile_one_loop(compilations):
+    truth = world(["centred"])
     agents = {
         f"{n}": bd.PSGRL(bd.Priors(priors.Centred(truth, n), priors.Centred(truth, n)))
         for n in 3 ** np.arange(10)
     }
     regret = bd.run(truth, agents, episodes=50, seeds=1)["regret"].sum(["seed", "episode"])
-    assert play_episodes._cache_size() == compiled + 1
+    assert sum("while" in program.as_text() for program in compilations) == 1
     assert regret[-1] < 0.1 * regret[0]

@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 import bayes_damdp as bd
-from bayes_damdp.agents.approximation import approximation_of
+from bayes_damdp.agents.host import approximation_of
 from bayes_damdp.priors import Dirichlet, Hierarchical, NormalInverseGamma
 from tests.reference import chain, random_log, random_tables, uniform_graph
 
@@ -82,5 +82,5 @@ def test_an_agent_says_that_it_approximates_the_posterior_of_transitions_alone()
     rewards, both = (
         bd.PSGRL(bd.Priors(moves, Hierarchical())) for moves in (bd.priors.Dirichlet(), Hierarchical())
     )
-    assert not approximation_of(rewards, rewards.init(chain(3)))
-    assert "Hierarchical transitions" in approximation_of(both, both.init(chain(3)))
+    assert not approximation_of(rewards, chain(3), rewards.init(chain(3)))
+    assert "Hierarchical transitions" in approximation_of(both, chain(3), both.init(chain(3)))

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import bayes_damdp as bd
-from bayes_damdp.agents.refitting import after_pause, pause_times
+from bayes_damdp.agents.host import after_pause, pause_times
 from bayes_damdp.posterior.checks import reward_support
 from bayes_damdp.priors import Block, Chains, NotConverged, NumPyro, Statistics
 from bayes_damdp.priors.models.likelihood import reward_log_likelihood
@@ -64,13 +64,13 @@ def test_refits_follow_a_growing_schedule_and_compile_nothing():
     assert pause_times(agent, state, 40) == {1, 2, 3, 4, 6, 9, 14, 21, 32}
     assert not pause_times(bd.PSGRL(), bd.PSGRL().init(FLOW.structure), 40)
     posterior.mean()
-    compiled, later = by_nuts._cache_size(), state.observe(jax.device_put(posterior.episodes))
+    compiled, later = by_nuts._cache_size(), agent.update(state, jax.device_put(posterior.episodes))
     refitted = after_pause(agent, later, 6, jax.random.key(1))
     assert by_nuts._cache_size() == compiled
     assert [jax.typeof(x) for x in jax.tree.leaves(refitted)] == [
         jax.typeof(x) for x in jax.tree.leaves(state)
     ]
-    np.testing.assert_allclose(refitted.mean(), posterior.belief().mean(), atol=0.05)
+    np.testing.assert_allclose(refitted.belief.mean(), posterior.belief().mean(), atol=0.05)
 
 
 def test_a_fit_that_has_not_converged_is_never_used():
