@@ -4,11 +4,15 @@ The widths are equations 22 and 23. The paper's rewards lie in [0, 1]; `noise_wi
 For all the sets to hold at once, divide ``delta`` among the classes, as equations 31 and 32 do.
 """
 
+from types import ModuleType
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
-from bayes_damdp.model import Layout, Structure
+from bayes_damdp.model import ByClass, Layout, Network, TableClass
 from bayes_damdp.priors import Block, Statistics
 
 LARGEST_EXPONENT = 80.0
@@ -16,7 +20,7 @@ LARGEST_EXPONENT = 80.0
 
 
 class Sizes(NamedTuple):
-    """What a class's width depends on, besides its visits. Each is a number, or an array over contexts.
+    """What a class's width depends on, besides its visits. Each is a number, or an array over rows.
 
     Attributes
     ----------
@@ -36,17 +40,20 @@ class Sizes(NamedTuple):
     members: Any
 
 
-def class_sizes(structure: Structure) -> dict[str, Sizes]:
-    """Return the sizes of every class, by key."""
-    pairs = max(node.legal.size for node in structure.nodes.values())
-    return {
-        key: Sizes(table.outcomes, pairs, len(structure.parents[table.members[0]]), len(table.members))
-        for key, table in structure.classes.items()
-    }
+def class_sizes(structure: Network) -> ByClass[Sizes]:
+    """Return the sizes of every class."""
+    tables, variables = structure.layout.classes, (*structure.state_variables, *structure.action_variables)
+    pairs = max(*(len(v.labels) for v in variables), *(t.size for t in tables.values() if t.kind == "reward"))
+
+    def sizes(table: TableClass) -> Sizes:
+        sources = {parent.source for parent in structure.conditional(table.members[0], table.kind).parents}
+        return Sizes(table.outcomes, pairs, len(sources), len(table.members))
+
+    return ByClass(structure.layout, {signature: sizes(table) for signature, table in tables.items()})
 
 
 def transition_width(visits: Any, episode: Any, sizes: Sizes, delta: Any = 0.05) -> Any:
-    """Return the L1 radius around the empirical row of a context with this many ``visits`` (equation 22).
+    """Return the L1 radius around the empirical row that has this many ``visits`` (equation 22).
 
     ``episode`` is the one about to be played, counted from 1. No row is further than 2 from another, so
     a larger radius says nothing.
@@ -104,9 +111,9 @@ def rewards_seen(statistics: Statistics, layout: Layout) -> tuple[Statistics, tu
     return Statistics(*(part[: layout.rewards] for part in statistics)), block.reward_range()
 
 
-def _confidence(xp: Any, episode: Any, sizes: Sizes, delta: Any) -> Any:
+def _confidence(xp: ModuleType, episode: Any, sizes: Sizes, delta: Any) -> Any:
     return xp.log(sizes.pairs / delta * sizes.members * episode)
 
 
-def _namespace(visits: Any) -> Any:
-    return visits.__array_namespace__() if hasattr(visits, "__array_namespace__") else np
+def _namespace(visits: ArrayLike) -> ModuleType:
+    return jnp if isinstance(visits, jax.Array) else np

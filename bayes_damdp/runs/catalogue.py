@@ -25,6 +25,10 @@ def find_problem(name: str, folder: Path, needs_truth: bool = True) -> Named:
     """
     if not problems.is_file(name):
         return Named(maker(name))
+    if Path(name).suffix.lower() == ".rddl":
+        return Named(
+            lambda instance=None: problems.load(folder / name, instance and folder / instance).problem
+        )
     stated = problems.load(folder / name)
     if stated.problem is None and needs_truth:
         raise InputError(

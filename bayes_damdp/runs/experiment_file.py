@@ -35,6 +35,7 @@ MAX_TRIALS = 1_000_000
 def run_experiment(
     target: str | os.PathLike[str],
     *,
+    instance: str | os.PathLike[str] | None = None,
     agents: Sequence[str] | None = None,
     episodes: int | None = None,
     steps: int | None = None,
@@ -54,6 +55,8 @@ def run_experiment(
     ----------
     target
         The file's path, or the name.
+    instance
+        The instance's file, where ``target`` is an RDDL domain.
     agents
         Names of the file's agents or of built-in ones. By default, all the file's.
     episodes, steps, seeds
@@ -73,11 +76,14 @@ def run_experiment(
     (1, 2, 5)
     """
     document = _experiment(str(target))
-    experiment = _Experiment(document or Document(str(target), {"problem": str(target)}, ""), bool(document))
+    if document and instance:
+        raise InputError(f"{target} is an experiment file: give the instance in its 'problem'")
+    problem = {"name": str(target), "instance": str(instance)} if instance else str(target)
+    experiment = _Experiment(document or Document(str(target), {"problem": problem}, ""), bool(document))
     stated = experiment.document.validate(ExperimentDocument).plain()
     given = {"episodes": episodes, "steps": steps, "seeds": seeds, "keep_episodes": keep_episodes or None}
     stated |= {name: value for name, value in given.items() if value is not None}
-    stated["title"] = stated["title"] or Path(target).stem
+    stated["title"] = stated["title"] or Path(instance or target).stem
     return experiment.job(stated, agents).run(out=out, client=client, batch=batch, progress=progress)
 
 
