@@ -92,15 +92,10 @@ def _site(tree: "DataTree") -> Facts:
 
 
 def _learner(tree: "DataTree") -> Facts:
-    from bayes_damdp.agents.saved import Stored
-    from bayes_damdp.model import FactoredStructure
+    from bayes_damdp.agents.saved import StoredLearner
 
-    stored = Stored(tree)
-    if isinstance(stored.structure, FactoredStructure):
-        return {"agent": stored.declared["type"]} | _structure(stored.structure)
-    episode, layer, asked, *_ = stored.progress()
-    facts = {"agent": stored.declared["type"], "episodes": episode, "layer": layer}
-    return facts | {"next": "tell" if asked else "ask"} | _structure(stored.structure)
+    stored = StoredLearner(tree)
+    return stored.facts() | _structure(stored.structure)
 
 
 def _problem(path: Path, instance: Path | None) -> Facts:

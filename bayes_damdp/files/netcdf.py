@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from importlib.metadata import version
 from io import BytesIO
 
-import jax
 import numpy as np
 import xarray as xr
 
@@ -15,10 +14,9 @@ from bayes_damdp.errors import InputError, located
 from bayes_damdp.files import seal
 from bayes_damdp.files.atomic import write_bytes
 from bayes_damdp.files.text import damaged, existing
-from bayes_damdp.keys import is_key
 from bayes_damdp.model.labels import digest
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MAX_BYTES = 2**34
 """The most that a file may hold, packed or unpacked."""
 
@@ -78,20 +76,6 @@ def decoding(path: str | os.PathLike[str]) -> Iterator[None]:
         raise
     except (LookupError, TypeError, ValueError) as error:
         raise InputError(f"{path} is damaged ({type(error).__name__}: {error})") from error
-
-
-def leaves_to_dataset(pytree: object) -> xr.Dataset:
-    """Return a pytree's arrays as variables, each with the attribute ``leaf`` that says where it belongs."""
-    variables = {}
-    for number, (path, leaf) in enumerate(jax.tree.leaves_with_path(pytree)):
-        array = np.asarray(jax.random.key_data(leaf) if is_key(leaf) else leaf).ravel()
-        variables[f"leaf{number}"] = f"cell{number}", array, {"leaf": jax.tree_util.keystr(path)}
-    return xr.Dataset(variables)
-
-
-def leaves_in(dataset: xr.Dataset) -> dict[str, np.ndarray]:
-    """Return the flat arrays that `leaves_to_dataset` stored, by where they belong."""
-    return {variable.attrs["leaf"]: variable.values for variable in dataset.data_vars.values()}
 
 
 def _check_header(tree: xr.DataTree, path: str | os.PathLike[str], content: str | None) -> None:

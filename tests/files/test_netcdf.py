@@ -20,7 +20,7 @@ WHOLE = (Path(__file__).parent / "stored" / "learner_v1.nc").read_bytes()
         (WHOLE.replace(b"worn", b"warn"), "damaged: its content differs"),
         (xr.DataTree().to_netcdf(), "not written by bayes-damdp"),
         (xr.Dataset(attrs=netcdf.header("result")).to_netcdf(), "holds a result, not a learner"),
-        (xr.Dataset(attrs=netcdf.header("learner")).to_netcdf(), "damaged .*agent"),
+        (xr.Dataset(attrs=netcdf.header("learner")).to_netcdf(), "damaged .*structure"),
         (xr.Dataset(attrs={"content": "learner", "format_version": 99}).to_netcdf(), "version 99.*upgrade"),
     ],
     ids=range(7),
