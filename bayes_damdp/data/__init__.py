@@ -1,8 +1,8 @@
 """Logs of episodes and of steps: read, checked and written."""
 
-from bayes_damdp.data.columns import Columns
+from bayes_damdp.data.columns import Columns, LogSource
 from bayes_damdp.data.log import Log, LogCounts
-from bayes_damdp.data.reading import LogSource, parse_log, read_log
+from bayes_damdp.data.reading import parse_log, read_log
 from bayes_damdp.data.values import MAX_MAGNITUDE
 from bayes_damdp.data.writing import to_log
 

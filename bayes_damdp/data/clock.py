@@ -61,7 +61,7 @@ def read_clock(sheet: Sheet, column: str) -> Clock:
         numbers = dates.cast(pa.array(as_text(cells)), pa.float64())
         readings += [] if numbers is None else [numbers]
     counts = not dated and column == "step"
-    for row in np.flatnonzero(counts and readings[0] % 1 > 0):
+    for row in np.flatnonzero(counts and readings[0] != np.floor(readings[0])):
         raise InputError(
             f"{sheet.blame(column, row)} is not a whole number: if it is a time, pass {how('time', column)}"
         )
@@ -75,8 +75,11 @@ def row_numbers(sheet: Sheet, unit: np.ndarray) -> Clock:
 
 def timeline(clock: Clock, unit: np.ndarray) -> Timeline:
     """Order the rows, and find which are one step apart. A step is as long in every unit."""
-    ranked = np.lexsort((clock.readings[0], unit) if unit.any() else clock.readings[:1])
-    times, within, first = clock.readings[0][ranked], np.diff(unit[ranked]) == 0, np.ones(len(unit), bool)
+    times, ranked = clock.readings[0], np.arange(len(unit))
+    if not np.where(unit[1:] == unit[:-1], times[1:] >= times[:-1], unit[1:] > unit[:-1]).all():
+        ranked = np.lexsort((times, unit))
+        times, unit = times[ranked], unit[ranked]
+    within, first = unit[1:] == unit[:-1], np.ones(len(unit), bool)
     first[1:] = (times[1:] != times[:-1]) | ~within
     order, twin = ranked, np.arange(len(unit))
     if not first.all():

@@ -10,7 +10,7 @@ from bayes_damdp.files.tables import Sheet, read_table
 from bayes_damdp.files.text import PathLike, folded
 from bayes_damdp.model.labels import Label, by_name, text
 
-type Source = pd.DataFrame | PathLike
+type LogSource = pd.DataFrame | PathLike
 type Columns = Mapping[Label, Label | None]
 """The log's own heading for some of the columns that are read; None for one that it does not have."""
 
@@ -29,7 +29,7 @@ def _headings(required: Sequence[str], optional: Sequence[str], columns: Columns
 
 
 def read_columns(
-    source: Source,
+    source: LogSource,
     required: Sequence[str],
     optional: Sequence[str],
     columns: Columns | None,

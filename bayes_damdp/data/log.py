@@ -11,7 +11,7 @@ from bayes_damdp.data import records
 from bayes_damdp.data.records import Records, Stamps
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.tables import Sheet
-from bayes_damdp.model import Network, Rows, Steps
+from bayes_damdp.model import Network, Observations, Rows, Steps
 
 
 @dataclass(frozen=True)
@@ -90,13 +90,13 @@ class Log:
     vouched: tuple[float, float] = np.inf, -np.inf
 
     @cached_property
+    def observations(self) -> Observations:
+        return self.structure.observe(self.rows)
+
+    @cached_property
     def counts(self) -> LogCounts:
         """How much of it can be used."""
         return replace(self._counts_of(self.rows), rows_repeated=self.repeated)
-
-    @property
-    def table(self) -> Sheet:
-        return self.sheet
 
     def check_usable(self) -> None:
         """Refuse a log that teaches nothing by itself."""
@@ -112,7 +112,7 @@ class Log:
         return replace(gain, rows_repeated=self.repeated + len(self.sheet) - added)
 
     def _counts_of(self, rows: Records) -> LogCounts:
-        used = self.structure.observe(rows).cell >= 0
+        used = (self.observations if rows is self.rows else self.structure.observe(rows)).cell >= 0
         used = records.by_row(rows, used if isinstance(rows, Steps) else used | rows.fixed())
         paid, moved = np.split(used, [len(self.offered)], axis=1)
         return LogCounts.of(0 if isinstance(rows, Steps) else rows.shape[0], paid[:, self.offered], moved)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bayes_damdp.data.columns import Columns, Source, read_columns
+from bayes_damdp.data.columns import Columns, LogSource, read_columns
 from bayes_damdp.data.ids import number_hashes, read_ids
 from bayes_damdp.data.log import Log
 from bayes_damdp.data.values import check_twins, names_in_log, read_rewards, read_values
@@ -24,7 +24,7 @@ ENOUGH_ROWS = 20
 
 def read_long(
     structure: Structure,
-    source: Source,
+    source: LogSource,
     columns: Columns | None,
     missing: Sequence[str],
     known: Collection[Label],

@@ -6,17 +6,14 @@ from typing import cast
 
 import pandas as pd
 
-from bayes_damdp.data.columns import Columns
+from bayes_damdp.data.columns import Columns, LogSource
 from bayes_damdp.data.log import Log
 from bayes_damdp.data.long import read_long
 from bayes_damdp.data.wide import read_wide
 from bayes_damdp.data.writing import VOUCHED
 from bayes_damdp.errors import InputError
-from bayes_damdp.files.text import PathLike
 from bayes_damdp.model import Episode, FactoredStructure, Network, Rows, Structure
 from bayes_damdp.model.labels import Label, loosely, text
-
-type LogSource = pd.DataFrame | PathLike | Log
 
 
 def parse_log(
@@ -33,8 +30,6 @@ def parse_log(
     ``missing`` lists codes for a missing value. The ``known`` nodes or reward terms need no rewards.
     A log that is to stand ``alone`` must hold an observation; another may only complete earlier ones.
     """
-    if isinstance(log, Log):
-        return log
     if isinstance(missing, str) or not isinstance(missing, Iterable | None):
         raise InputError(f"missing must be a list of codes, such as [{missing!r}]")
     codes = [loosely(text(code)) for code in (() if missing is None else missing)]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayes_damdp.data import signs
 from bayes_damdp.data.clock import JITTER, Clock, Timeline, read_clock, row_numbers, timeline
-from bayes_damdp.data.columns import Columns, Source, how, read_columns
+from bayes_damdp.data.columns import Columns, LogSource, how, read_columns
 from bayes_damdp.data.ids import number_hashes, read_ids, row_hashes
 from bayes_damdp.data.log import Log
 from bayes_damdp.data.records import Stamps
@@ -34,7 +34,7 @@ def reading_column(variable: Label) -> str:
 
 def read_wide(
     structure: FactoredStructure,
-    source: Source,
+    source: LogSource,
     columns: Columns | None,
     missing: Sequence[str],
     known: Collection[Label],
@@ -83,7 +83,7 @@ class _Reader:
     def __init__(
         self,
         structure: FactoredStructure,
-        source: Source,
+        source: LogSource,
         columns: Columns,
         missing: Sequence[str],
         known: Collection[Label],

@@ -95,7 +95,7 @@ class History(NamedTuple):
                 f"them out, or join the logs and fit afresh. {_RENAME}"
             )
         ids, counts = self.named, self.counts or LogCounts()
-        news = News(structure.observe(log.rows), log.where)
+        news = News(log.observations, log.where)
         if self.seen is None or not len(ids.hashes):
             log.check_usable()
             ids = ids.plus(log.ids[0], 0, log.stamps)

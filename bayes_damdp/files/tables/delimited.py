@@ -91,7 +91,7 @@ def _even_rows(
         }
         table = pyarrow.csv.read_csv(
             pa.BufferReader(body),
-            pyarrow.csv.ReadOptions(column_names=[str(at) for at in range(width)]),
+            pyarrow.csv.ReadOptions(column_names=[str(at) for at in range(width)], block_size=2**22),
             pyarrow.csv.ParseOptions(
                 delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False
             ),
