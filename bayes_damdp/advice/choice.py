@@ -12,8 +12,7 @@ from bayes_damdp.advice.logged import Logged
 from bayes_damdp.advice.recommendation import LOW, Recommendation
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import arrays
-from bayes_damdp.planning import Solution, plans_exactly
-from bayes_damdp.planning.finite.evaluation import evaluate_many
+from bayes_damdp.planning import Solution, evaluate_many, plans_exactly
 from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import generator
