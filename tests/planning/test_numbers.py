@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_damdp as bd
-from bayes_damdp.environments.continuing import FactoredWorld
-from bayes_damdp.environments.episodic import World
+from bayes_damdp.environments.continuing import TrueFactoredMDP
+from bayes_damdp.environments.episodic import TrueDAMDP
 from bayes_damdp.keys import as_key
 from bayes_damdp.planning.finite.bounded import BoundedPlanner
 from bayes_damdp.planning.finite.search import SearchPolicy
@@ -72,7 +72,7 @@ def test_a_loops_plan_and_its_regret(double, seed, penalty, offset, scale):
     plain, believed = trapped(SMALL, seed, 1e3), trapped(SMALL, seed + 1, 1e3)
     expected = bd.plan(plain).value - brute_force(GRAPH, plain, bd.plan(believed).policy)
     with jax.enable_x64(double):
-        world = World.of(trapped(SMALL, seed, penalty, offset, scale))[0]
+        world = TrueDAMDP.of(trapped(SMALL, seed, penalty, offset, scale))[0]
         # A belief in float32 has already lost what a large offset would round away.
         regret = regret_of_planning(world, trapped(SMALL, seed + 1, penalty, offset * double, scale).vector)
     assert float(regret) / scale == pytest.approx(expected, abs=1e-8 if double else 1e-5)
@@ -82,7 +82,7 @@ def test_regret_keeps_its_digits_beside_a_rare_jackpot():
     moves = [[[1 - 1e-7, 1e-7], [1, 0]], [[1, 0], [1, 0]]]
     mdp = bd.problems.finite_mdp(moves, [[0.25, 0.5], [1e7, 1e7]], 2, 0, reward_range=(0, 1e7))
     safe = bd.Policy.local(mdp.structure, lambda node, state: 1)
-    assert float(World.of(mdp)[0].regret(safe, None, None)) == pytest.approx(0.75, abs=1e-5)
+    assert float(TrueDAMDP.of(mdp)[0].regret(safe, None, None)) == pytest.approx(0.75, abs=1e-5)
 
 
 def test_a_plan_on_the_host_inside_compiled_code_is_in_float64_when_that_is(monkeypatch):
@@ -145,7 +145,7 @@ def test_exact_gains_and_regrets(eliminated, seed, penalty, rarity, offset, scal
         values = np.array([solution.value, solution.upper_bound, bd.evaluate(model, solution.policy)])
     assert values / scale - offset == pytest.approx([best] * 3, abs=1e-8 + 1e-14 / rarity)
     gaps, plain = (
-        np.asarray(FactoredWorld.of(one)[0].gaps[:3, :2])
+        np.asarray(TrueFactoredMDP.of(one)[0].gaps[:3, :2])
         for one in (model, fined(seed, 1e3 / rarity, rarity))
     )
     np.testing.assert_allclose(gaps / scale, plain, atol=1e-5)
