@@ -6,13 +6,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from typing import Any, NamedTuple
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayes_damdp.errors import require
+from bayes_damdp.wind import gch
 from bayes_damdp.wind.curves import PowerCurve, tabulate
+
+if TYPE_CHECKING:
+    from floris import FlorisModel
 
 # FLORIS holds some dozens of arrays with nine numbers for each of these (condition, turbine) pairs.
 PAIRS_PER_SOLVE = 20_000
@@ -164,17 +169,12 @@ class Farm:
         columns = [own[np.abs(yaws[..., at, None] - own).argmin(-1)] for at, own in enumerate(allowed)]
         return np.stack(columns, -1)
 
-    def floris(self, winds: Any) -> Any:
+    @floris_log_kept()
+    def floris(self, winds: ArrayLike) -> "FlorisModel":
         """Return the ``FlorisModel`` of the online turbines, set to rows of `Wind`."""
-        with floris_log_kept():
-            return self._floris(winds)
-
-    def _floris(self, winds: Any) -> Any:
         directions, speeds, turbulences = np.reshape(winds, (-1, 3)).T.astype(float)
-        names = [turbine.type for turbine in self.turbines if turbine.online]
-        types = deepcopy({name: self.types[name] for name in names})
         x, y = self.positions[self.online].T
-        kinds = [types[name] for name in (names if len(types) > 1 else types)]
+        kinds = deepcopy(self._definitions if len(self.types) > 1 else self._definitions[:1])
         inputs = deepcopy(self.settings) | {"farm": {"layout_x": x, "layout_y": y, "turbine_type": kinds}}
         inputs["logging"] = QUIET
         inputs["flow_field"] |= {
@@ -184,22 +184,48 @@ class Farm:
         }
         return require("floris", "wind").FlorisModel(inputs)
 
-    def flow(self, winds: Any, yaws: Any) -> Flow:
-        """Run FLORIS on rows of `Wind` and of yaws; one row of either serves all of the other."""
+    def flow(self, winds: ArrayLike, yaws: ArrayLike, *, shortcut: bool = True) -> Flow:
+        """Run the wake model.
+
+        Parameters
+        ----------
+        winds, yaws
+            Rows of `Wind`, and of degrees for each turbine. One row of either serves all of the other.
+        shortcut
+            Whether FLORIS's default model is solved by this package's faster code, and not by FLORIS.
+
+        Returns
+        -------
+        Flow
+            The ``speeds`` in m/s and the ``powers`` in watts, with axes (row, turbine).
+        """
         winds, yaws = np.atleast_2d(winds, yaws)
         rows = max(len(winds), len(yaws))
         cases = np.hstack([np.broadcast_to(winds, (rows, 3)), np.broadcast_to(yaws, (rows, len(self)))])
-        cases, case_of = np.unique(cases.astype(float) + 0.0, axis=0, return_inverse=True)
+        cases, case_of = unique_rows(cases)
         speeds, powers = np.tile(cases[:, 1:2], len(self)), np.zeros((len(cases), len(self)))
-        size = max(PAIRS_PER_SOLVE // len(self), 1)
+        size, solve = max(PAIRS_PER_SOLVE // len(self), 1), self._in_floris
+        if shortcut and gch.applies(self.settings, self._definitions):
+            solve = partial(gch.solve, self.settings, self._definitions, self.positions[self.online])
         for part in (slice(start, start + size) for start in range(0, len(cases), size)):
-            solved = self._solve(cases[part, :3], cases[part, 3:][:, self.online])
+            solved = solve(cases[part, :3], cases[part, 3:][:, self.online])
             speeds[part, self.online], powers[part, self.online] = solved
         return Flow(speeds[case_of], powers[case_of])
 
-    def _solve(self, winds: np.ndarray, yaws: np.ndarray) -> Flow:
-        with floris_log_kept():
-            model = self._floris(winds)
-            model.set_operation(yaw_angles=yaws)
-            model.run()
-            return Flow(model.turbine_average_velocities, model.get_turbine_powers())
+    @cached_property
+    def _definitions(self) -> list[dict[str, Any]]:
+        return [self.types[turbine.type] for turbine in self.turbines if turbine.online]
+
+    @floris_log_kept()
+    def _in_floris(self, winds: np.ndarray, yaws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        model = self.floris(winds)
+        model.set_operation(yaw_angles=yaws)
+        model.run()
+        return model.turbine_average_velocities, model.get_turbine_powers()
+
+
+def unique_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct rows, with equal first entries together, and where each row is among them."""
+    rows = np.ascontiguousarray(rows + 0.0)  # as bytes they sort ten times as fast, but -0 is not 0
+    _, first, place = np.unique(rows.view(f"V{rows[0].nbytes}")[:, 0], True, True)
+    return rows[first], place

@@ -83,9 +83,12 @@ class Prediction(NamedTuple):
 
     def farm_power(self, farm: Farm, coefficients: np.ndarray) -> np.ndarray:
         """Return the expected watts with axes (draw, row), for coefficients with axes (draw, coefficient)."""
-        shift = np.tensordot(coefficients, self.features, (-1, -1))
-        powers = farm.by_type(PowerCurve.power, np.exp(self.log_speeds + shift[:, :, None]))
-        return powers @ farm.online @ self.weights
+        factors = np.exp(np.tensordot(self.features, coefficients, (-1, -1)))
+        speeds, total = np.exp(self.log_speeds), np.zeros((len(factors), len(coefficients)))
+        for at in np.flatnonzero(farm.online):  # draws lie close together, which makes interpolation quick
+            curve = farm.curves[farm.turbines[at].type]
+            total += self.weights @ curve.power(speeds[:, :, at, None] * factors[:, None, at])
+        return total.T
 
 
 def coefficient_count(farm: Farm) -> int:

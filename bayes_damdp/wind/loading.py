@@ -198,8 +198,10 @@ def _assemble(
             farm = replace(
                 farm, settings=settings | {"flow_field": flow_field | {"reference_wind_height": height}}
             )
-        pair = farm.with_turbines([turbine for turbine in turbines if turbine.online][:2])
-        pair.flow(Wind(270, 8), np.zeros(len(pair)))
+        # FLORIS checks the input as it runs, so it gets a turbine of each type and one more.
+        online = [turbine for turbine in turbines if turbine.online]
+        few = replace(farm, turbines=tuple({*online[:2], *{one.type: one for one in turbines}.values()}))
+        few.flow(Wind(270, 8), np.zeros(len(few)), shortcut=False)
     for name in {turbine.type for turbine in turbines if len(turbine.yaws) > 1}:
         if farm.curves[name].factors.min() > 0.999:
             raise InputError(

@@ -12,7 +12,7 @@ from bayes_damdp.files.text import PathLike
 from bayes_damdp.model import arrays
 from bayes_damdp.priors import Coefficients
 from bayes_damdp.wind.curves import YAWS
-from bayes_damdp.wind.farm import Farm
+from bayes_damdp.wind.farm import Farm, unique_rows
 from bayes_damdp.wind.features import (
     SHARPNESSES,
     Prediction,
@@ -178,13 +178,14 @@ class SitePosterior:
 
         ``winds`` is one `Wind` or one per row, and ``drift_sd`` is as for `recommend`.
         """
-        winds, parts = np.broadcast_to(winds, (len(yaws), 3)), []
+        cases, place = unique_rows(np.hstack([np.broadcast_to(winds, (len(yaws), 3)), yaws]))
+        winds, yaws, parts = cases[:, :3], cases[:, 3:], []
         copies = (5 if drift_sd else 1) * (1 + len(coefficients) // 200)
         for rows in batches(np.arange(len(yaws)), len(self.farm) * copies):
             turned, repeated, weights = spread(winds[rows], yaws[rows], drift_sd)
             powers = self.predict(turned, repeated).farm_power(self.farm, coefficients)
             parts.append(weights @ powers.reshape(len(coefficients), len(weights), -1))
-        return np.hstack(parts)
+        return np.hstack(parts)[:, place]
 
     def to_arviz(self, draws: int = 1000, *, seed: int = 0) -> "xr.DataTree":
         """Return ``posterior`` and ``prior`` draws of the noise and of the coefficients that have names."""

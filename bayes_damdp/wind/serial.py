@@ -12,7 +12,7 @@ import numpy as np
 
 from bayes_damdp.priors import Coefficients
 
-ROUNDS, DRAWS = 6, 40
+ROUNDS = 8
 BORROWED = 5
 """The next quicker band's scatter counts as this many residuals, since slow bands have few."""
 
@@ -55,18 +55,18 @@ class Bands:
 
         The bands' scatter is found by expectation-maximisation, and never falls as they get slower.
         """
-        random, weights = np.random.default_rng(0), np.ones(len(self.shares))
-        for _ in range(ROUNDS if count else 0):
-            draws, _ = start.update(self._rows(weights), count).sample_many(random, DRAWS)
-            to_residual = np.vstack([-draws.T, np.ones(DRAWS)])
-            squares = (self.products @ to_residual * to_residual).sum(1).mean(1)
-            variances = [squares[0] / (count * self.shares[0])]
-            for square, share in zip(squares[1:], self.shares[1:], strict=True):
-                own = (square + BORROWED * variances[-1]) / (count * share + BORROWED)
-                variances.append(max(own, variances[-1]))
-            weights = variances[0] / np.array(variances)
-        return self._rows(weights)
-
-    def _rows(self, weights: np.ndarray) -> np.ndarray:
-        values, vectors = np.linalg.eigh(np.tensordot(weights, self.products, 1))
+        sizes, before = count * self.shares, start.triangle.T @ start.triangle
+        variances = np.full(len(sizes), (self.products[0, -1, -1] + start.rate) / (sizes[0] + 1))
+        for _ in range(ROUNDS):
+            joint = before / variances[0] + np.tensordot(1 / variances, self.products, 1)
+            covariance = np.linalg.inv(joint[:-1, :-1] + np.eye(len(joint) - 1))
+            to_residual = np.append(-covariance @ joint[:-1, -1], 1)
+            squares = np.tensordot(
+                self.products, np.outer(to_residual, to_residual) + np.pad(covariance, (0, 1))
+            )
+            variances[0] = (squares[0] + start.rate) / (sizes[0] + 1)
+            for band in range(1, len(sizes)):
+                own = (squares[band] + BORROWED * variances[band - 1]) / (sizes[band] + BORROWED)
+                variances[band] = max(own, variances[band - 1])
+        values, vectors = np.linalg.eigh(np.tensordot(variances[0] / variances, self.products, 1))
         return (vectors * np.sqrt(values.clip(0))).T

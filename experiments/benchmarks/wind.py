@@ -73,7 +73,7 @@ def site_of(farm: wind.Farm, name: str) -> wind.Farm:
 
 
 def kilowatts(site: wind.Farm, direction: float, yaws: np.ndarray) -> float:
-    return site.flow(wind.Wind(direction, 8), yaws).powers.sum() / 1000
+    return site.flow(wind.Wind(direction, 8), yaws, shortcut=False).powers.sum() / 1000
 
 
 @cache

@@ -1,5 +1,7 @@
 import json
 import logging
+from copy import deepcopy
+from dataclasses import replace
 from importlib.resources import files
 from itertools import product
 
@@ -9,6 +11,8 @@ import pandas as pd
 import pytest
 import yaml
 from floris import FlorisModel, logging_manager
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import bayes_damdp as bd
 from bayes_damdp import wind
@@ -45,10 +49,49 @@ def test_a_mixed_farm_with_a_turbine_offline_flows_as_in_floris():
     model.run()
     yaws = np.array([20.0, 0, -7])
     speeds, powers = farm.flow(wind.Wind(268, 9, 0.08), yaws)
-    np.testing.assert_allclose(powers[0], np.insert(model.get_turbine_powers()[0], 1, 0))
+    np.testing.assert_allclose(powers[0], np.insert(model.get_turbine_powers()[0], 1, 0), rtol=1e-5)
     from_curves = farm.by_type(PowerCurve.power, speeds * farm.by_type(PowerCurve.yaw_factor, yaws))
     np.testing.assert_allclose(from_curves * farm.online, powers, rtol=1e-3)
     assert list(wind.wake_graph(farm, 268).edges) == [(0, 2)]
+
+
+@pytest.fixture(scope="module")
+def mixed():
+    types = ["iea_10MW", "nrel_5MW"] * 3
+    return wind.load_farm(pd.DataFrame({"x_m": 500 * np.arange(6), "y_m": 0, "turbine_type": types}))
+
+
+@settings(max_examples=12, derandomize=True, deadline=None)
+@given(seed=st.integers(0, 2**32), switches=st.tuples(*[st.booleans()] * 3))
+def test_the_shortcut_is_floris_own_default_model(mixed, seed, switches):
+    random, inputs = np.random.default_rng(seed), deepcopy(mixed.settings)
+    names = "secondary_steering", "yaw_added_recovery", "transverse_velocities"
+    inputs["wake"] |= {f"enable_{name}": not off for name, off in zip(names, switches, strict=True)}
+    inputs["flow_field"] |= {"air_density": random.uniform(1, 1.3), "wind_shear": random.uniform(0, 0.3)}
+    for part in "velocity", "deflection", "turbulence":
+        for group in inputs["wake"][f"wake_{part}_parameters"].values():
+            for name in group.keys() & {"alpha", "beta", "ka", "kb", "ad", "bd", "dm", "constant", "ai"}:
+                group[name] = (group[name] or 0.01) * random.uniform(0.7, 1.3)
+    moved = [one._replace(y=random.uniform(-200, 200)) for one in mixed.turbines]
+    farm = replace(mixed, settings=inputs, turbines=tuple(moved))
+    winds, yaws = random.uniform([230, 2, 0.03], [310, 26, 0.2], (20, 3)), random.uniform(-40, 40, (20, 6))
+    # FLORIS drops a turbine's own vortices where rounding puts the mean of its points downwind of them.
+    x = farm.floris(winds).core.grid.x_sorted
+    sound = (x.mean((2, 3)) <= x[..., 0, 0]).all(1)
+    ours, theirs = (farm.flow(winds[sound], yaws[sound], shortcut=short) for short in (True, False))
+    np.testing.assert_allclose(ours.speeds, theirs.speeds, rtol=2e-5)
+    np.testing.assert_allclose(ours.powers, theirs.powers, atol=200)
+
+
+def test_other_models_are_left_to_floris(row3):
+    for part, change in [
+        ("flow_field", {"wind_veer": 8.0}),
+        ("solver", {"turbine_grid_points": 1}),
+        ("wake", {"model_strings": row3.settings["wake"]["model_strings"] | {"combination_model": "fls"}}),
+    ]:
+        farm = replace(row3, settings=row3.settings | {part: row3.settings[part] | change})
+        powers = [farm.flow(WEST, [10, 5, 0], shortcut=short).powers for short in (True, False)]
+        np.testing.assert_array_equal(*powers)
 
 
 def test_every_form_of_floris_input_gives_the_same_farm(tmp_path, row3, cases, monkeypatch):
@@ -163,7 +206,7 @@ def test_floris_keeps_its_log_settings(row3, monkeypatch):
     monkeypatch.setattr(logger, "handlers", [handler])
     monkeypatch.setattr(logger, "level", logging.INFO)
     monkeypatch.setattr(logging_manager, "CONSOLE_LEVEL", "DEBUG")
-    row3.flow(WEST, [0, 0, 0])
+    row3.flow(WEST, [0, 0, 0], shortcut=False)
     row3.floris(WEST)
     geometric(row3, np.array([WEST]))
     assert (logger.handlers, logger.level, logging_manager.CONSOLE_LEVEL) == (
