@@ -139,12 +139,17 @@ class Steering:
 
     def plan(self, coefficients: np.ndarray | None = None) -> np.ndarray:
         """Return the yaws that are optimal in `damdp`, or zero yaw in a `STORM`."""
-        if self.wind.speed >= STORM * min(curve.cut_out for curve in self.farm.curves.values()):
+        if self.wind.speed >= storm_speed(self.farm):
             return np.zeros(len(self.farm))
         return self.yaws(plan(self.damdp(coefficients)).policy)
 
 
 steering_for = lru_cache(maxsize=32)(Steering)
+
+
+def storm_speed(farm: Farm) -> float:
+    """Return the wind speed from which nothing yaws."""
+    return STORM * min(curve.cut_out for curve in farm.curves.values())
 
 
 def _states(chain: tuple[Turbine, ...]) -> list[tuple[float, ...]]:

@@ -13,7 +13,7 @@ from bayes_damdp.model import arrays
 from bayes_damdp.wind.features import batches
 from bayes_damdp.wind.posterior import SitePosterior
 from bayes_damdp.wind.search import LEAST_GAIN, climb
-from bayes_damdp.wind.steering import steering_for
+from bayes_damdp.wind.steering import steering_for, storm_speed
 from bayes_damdp.wind.winds import Wind, direction_spread, distinct, spread
 
 TO_KEEP = 2 / 3
@@ -23,6 +23,7 @@ TO_LEAVE = 0.9
 """How likely a learned plan must be to beat that, and to beat zero yaw."""
 
 SOURCES = "zero", "model", "learned"
+TYPICAL_SPEED = 8.0
 DRAWS = 1000
 CREDIBLE = 0.9
 WIND_COLUMNS = ["wind_direction", "wind_speed", "turbulence_intensity"]
@@ -164,8 +165,12 @@ def _options(posterior: SitePosterior, winds: np.ndarray, drift_sd: float) -> np
     """Return the yaws from each of `SOURCES`, with axes (wind, source, turbine)."""
     farm, mean = posterior.farm, posterior.mean()
     total_sd = float(np.hypot(posterior.direction_sd, drift_sd))
-    steerings = (steering_for(farm, Wind(*wind), posterior.direction_sd, drift_sd) for wind in winds.tolist())
-    starts = np.array([[np.zeros(len(farm)), one.plan(), one.plan(mean)] for one in steerings])
+    starts, calm = np.zeros((len(winds), len(SOURCES), len(farm))), winds[:, 1] < storm_speed(farm)
+    for direction in np.unique(winds[calm, 0]):  # the speed changes a plan little, and the search mends that
+        alike = calm & (winds[:, 0] == direction)
+        typical = winds[alike][np.abs(winds[alike, 1] - TYPICAL_SPEED).argmin()]
+        steering = steering_for(farm, Wind(*typical.tolist()), posterior.direction_sd, drift_sd)
+        starts[alike, 1:] = steering.plan(), steering.plan(mean)
 
     def in_model(winds: np.ndarray, yaws: np.ndarray) -> np.ndarray:
         winds, yaws, weights = spread(winds, yaws, total_sd)
