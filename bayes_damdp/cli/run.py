@@ -3,19 +3,25 @@
 import json
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from bayes_damdp.cli.output import JsonOption, show
+from bayes_damdp.cli.output import InstanceArgument, JsonOption, show
 from bayes_damdp.errors import InputError, require
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 
 def run(
     target: Annotated[
         str,
-        typer.Argument(help="An experiment file, a problem file, or a name such as diamond16 or riverswim."),
+        typer.Argument(
+            help="An experiment file, a problem file, an RDDL domain, or a name such as diamond16."
+        ),
     ],
+    instance: InstanceArgument = None,
     agents: Annotated[
         str | None,
         typer.Option(
@@ -49,11 +55,12 @@ def run(
     import bayes_damdp as bd
     from bayes_damdp.files.folders import OutputFolder
 
-    folder = out or Path("out", Path(target).stem)
+    folder = out or Path("out", Path(instance or target).stem)
     OutputFolder(folder, "report", ["report.html"], {})  # if that is to be refused, then before the run
     with _client(scheduler) as client:
         result = bd.runs.run_experiment(
             target,
+            instance=instance,
             agents=None if agents is None else [name.strip() for name in agents.split(",")],
             episodes=episodes,
             steps=steps,
@@ -89,7 +96,7 @@ def run(
     raise typer.Exit(1 if failures else 0)
 
 
-def _client(scheduler: str | None) -> AbstractContextManager[Any]:
+def _client(scheduler: str | None) -> "AbstractContextManager[Client | None]":
     if scheduler is None:
         return nullcontext()
     distributed = require("distributed", "cluster")

@@ -1,5 +1,6 @@
 """RDDL, against pyRDDLGym's own simulator."""
 
+import json
 import warnings
 from pathlib import Path
 
@@ -181,4 +182,6 @@ def test_what_cannot_be_tabulated_is_refused_by_name(tmp_path, old, new, message
 def test_the_commands_take_a_domain_and_an_instance(command, tmp_path):
     files = written(tmp_path)
     assert "transition_weather" in command("inspect", *files)[1]
+    facts = json.loads(command("plan", *files, "--json")[1])
+    assert facts["value"] == pytest.approx(bd.plan(bd.problems.from_rddl(*files), horizon=4).value)
     assert "followed by its instance" in command("inspect", files[0])[2]
