@@ -8,11 +8,11 @@ from bayes_damdp.planning.compiled import (
     plans_exactly,
     random_policy,
 )
-from bayes_damdp.planning.finite.evaluation import evaluate, evaluate_many
+from bayes_damdp.planning.evaluation import evaluate, evaluate_in, evaluate_many
 from bayes_damdp.planning.finite.policy import Policy, StochasticPolicy
 from bayes_damdp.planning.problem import Problem
 from bayes_damdp.planning.solution import Solution
-from bayes_damdp.planning.solve import plan
+from bayes_damdp.planning.solve import plan, plan_many
 
 __all__ = [
     "AnyPolicy",
@@ -23,9 +23,11 @@ __all__ = [
     "StochasticPolicy",
     "compiled_plan",
     "evaluate",
+    "evaluate_in",
     "evaluate_many",
     "first_plan",
     "plan",
+    "plan_many",
     "plans_exactly",
     "random_policy",
 ]

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 
 from bayes_damdp.model.stages import Decision, Factor, Scope, Stage
-from bayes_damdp.planning.finite.relaxation import Relaxation
 from bayes_damdp.planning.recorded.algebra import Algebra, Table
+from bayes_damdp.planning.relaxation import Relaxation
 
 # Gathering a cell costs about this many multiply-adds.
 GATHER_COST = 8

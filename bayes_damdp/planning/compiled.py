@@ -6,8 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from bayes_damdp.model import FactoredStructure, Structure
-from bayes_damdp.model.kinds import AnyStructure
+from bayes_damdp.model import FactoredStructure, Network, Structure
 from bayes_damdp.planning.finite.exact import LOOP_CELLS, fitting_planner
 from bayes_damdp.planning.finite.plan import GraphPlan
 from bayes_damdp.planning.finite.policy import Policy, random_local_policy
@@ -56,7 +55,7 @@ class CompiledPlan(Protocol):
 
 
 def compiled_plan(
-    structure: AnyStructure,
+    structure: Network,
     model_vector: ArrayLike,
     key: jax.Array | None = None,
     previous: CompiledPlan | None = None,
@@ -88,7 +87,7 @@ def compiled_plan(
     --------
     >>> import bayes_damdp as bd
     >>> model = bd.problems.river_swim(states=2, horizon=1)
-    >>> plan = compiled_plan(model.structure, model.vector)
+    >>> plan = bd.planning.compiled_plan(model.structure, model.vector)
     >>> round(float(plan.value), 3), plan.action_values([0], [[0], [1]]).argmax().item()
     (0.005, 0)
     """
@@ -103,14 +102,14 @@ def compiled_plan(
     return FittedValueState.settled(structure, model, key)
 
 
-def first_plan(structure: AnyStructure) -> CompiledPlan | None:
+def first_plan(structure: Network) -> CompiledPlan | None:
     """Return a ``previous`` plan to start a loop with; None on a graph, which needs none."""
     if isinstance(structure, Structure):
         return None
     return ListedPlan.first(structure) if plans_exactly(structure) else FittedValueState.first(structure)
 
 
-def plans_exactly(structure: AnyStructure) -> bool:
+def plans_exactly(structure: Network) -> bool:
     """Return whether `compiled_plan`, and so a learning loop, finds the best policy of each model.
 
     If not, it makes one bounded pass over a graph, or continues fitted value iteration in a factored MDP.
@@ -132,7 +131,7 @@ def plans_exactly(structure: AnyStructure) -> bool:
     return fitting_planner(structure, LOOP_CELLS) is not None
 
 
-def random_policy(structure: AnyStructure, key: jax.Array) -> AnyPolicy:
+def random_policy(structure: Network, key: jax.Array) -> AnyPolicy:
     """Return a policy of random legal actions.
 
     On a graph they are drawn now, with ``key``. In a factored MDP they are drawn at each step, with the key

@@ -10,8 +10,7 @@ from typing import NamedTuple
 import jax
 import numpy as np
 
-from bayes_damdp.model.damdp import Tables
-from bayes_damdp.model.kinds import AnyStructure
+from bayes_damdp.model import Network, Tables
 from bayes_damdp.planning.recorded.kernels import Array
 
 
@@ -34,7 +33,7 @@ class RewardCells(NamedTuple):
     rows: np.ndarray
 
 
-def centred(structure: AnyStructure, vectors: Array, *, best: bool = False) -> Centred:
+def centred(structure: Network, vectors: Array, *, best: bool = False) -> Centred:
     """Measure each class's rewards from the one nearest to zero, in NumPy or JAX, along the last axis.
 
     That at most doubles any of them, so no digit of ``vectors`` is lost. The ``best`` reward is the origin
@@ -63,11 +62,13 @@ def centred_near(model: Tables, value: float) -> Centred:
 
 
 @lru_cache(maxsize=16)
-def reward_cells(structure: AnyStructure) -> RewardCells:
+def reward_cells(structure: Network) -> RewardCells:
     layout = structure.layout
     tables = [table for table in layout.classes.values() if table.kind == "reward"]
     paid = (table.possible if table.fixed is None else table.possible | table.fixed for table in tables)
-    possible = [layout.offsets[t.key] + np.flatnonzero(own) for t, own in zip(tables, paid, strict=True)]
+    possible = [
+        layout.offsets[t.signature] + np.flatnonzero(own) for t, own in zip(tables, paid, strict=True)
+    ]
     # Classes within a factor of eight in size share a group, since repeating cells changes no extreme.
     widths = np.array([(len(cells) - 1).bit_length() // 3 for cells in possible])
     order, groups = np.argsort(widths, kind="stable"), []

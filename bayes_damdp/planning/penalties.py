@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import jax
 import numpy as np
 
-from bayes_damdp.model.kinds import AnyStructure
+from bayes_damdp.model import Network
 from bayes_damdp.planning.origin import centred, reward_cells
 from bayes_damdp.planning.recorded.kernels import Array
 
@@ -19,7 +19,7 @@ FLOORS = 10, 300, 10_000
 """In `ordinary_spread`. Past the last, float32 no longer tells ordinary rewards apart beside the floor."""
 
 
-def ordinary_spread(structure: AnyStructure, vector: Array) -> Array:
+def ordinary_spread(structure: Network, vector: Array) -> Array:
     """Return the most by which an ordinary reward falls short of its class's best, in NumPy or JAX."""
     xp, cells = jax.numpy if isinstance(vector, jax.Array) else np, reward_cells(structure)
     rewards = (vector[group] for group in cells.groups)
@@ -29,7 +29,7 @@ def ordinary_spread(structure: AnyStructure, vector: Array) -> Array:
     return xp.where(shortfalls <= ORDINARY * quartile, shortfalls, 0).max()
 
 
-def floored(structure: AnyStructure, vector: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def floored(structure: Network, vector: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yield the vector measured from the best rewards, under ever deeper floors and at last under none.
 
     With each comes which of the cells that can be paid were raised.

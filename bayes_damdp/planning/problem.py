@@ -1,10 +1,12 @@
 """What planning needs of problems and posteriors, which it does not import."""
 
-from typing import Any, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
+
+import jax
+import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import DAMDP, FactoredMDP
-from bayes_damdp.model.kinds import AnyStructure
+from bayes_damdp.model import DAMDP, FactoredMDP, Network
 
 
 @runtime_checkable
@@ -20,20 +22,26 @@ class Uncertain(Protocol):
     """Anything that draws models, such as a posterior."""
 
     @property
-    def structure(self) -> AnyStructure: ...
+    def structure(self) -> Network: ...
 
-    def draw_vectors(self, draws: int, seed: Any) -> Any:
+    def draw_vectors(self, draws: int, seed: int | jax.Array) -> np.ndarray | jax.Array:
         """Return model vectors on ``structure``, one per row."""
 
 
-def model_of(problem: Problem) -> DAMDP:
+def model_of(problem: object) -> DAMDP:
     """Return a problem's true model."""
     if isinstance(problem, FactoredMDP):
         raise InputError("this needs a problem on a graph, with episodes, and a factored MDP has none")
-    if not isinstance(getattr(problem, "model", None), DAMDP):
+    if not (isinstance(problem, Problem) and isinstance(problem.model, DAMDP)):
         hint = "; for a posterior, pass posterior.mean() or posterior.sample(key)"
         raise InputError(
             f"expected a DAMDP or one of bd.problems, not {type(problem).__name__}"
             + (hint if isinstance(problem, Uncertain) else "")
         )
     return problem.model
+
+
+def no_discount(discount: float | None) -> None:
+    """Refuse a discount on a graph."""
+    if discount is not None and discount != 1:
+        raise InputError("only a factored MDP takes a discount: on a graph, scale the later nodes' rewards")

@@ -3,15 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from bayes_damdp.model.display import Described, Part
+from bayes_damdp.planning.policy import BasePolicy
 
 
 @dataclass(frozen=True)
-class Solution(Described):
+class Solution[P: BasePolicy](Described):
     """A policy and what is known of its quality.
 
     Attributes
@@ -19,8 +19,8 @@ class Solution(Described):
     policy
         The `Policy` found or, for a factored MDP, the `FactoredPolicy`.
     value
-        Its expected total reward in an episode or over a horizon. For a factored MDP without a horizon,
-        its gain: the long-run reward per step.
+        Its expected total reward, discounted if a discount was given. For a factored MDP with neither a
+        horizon nor a discount, its gain: the long-run reward per step.
     upper_bound
         No policy's value exceeds this. An exact gain lies between ``value`` and ``upper_bound``.
     exact
@@ -28,20 +28,23 @@ class Solution(Described):
     standard_error
         That of a simulated ``value``; 0 where exact.
     bias
-        With an exact gain: how much more is earned in all from each state than from the worst, with an axis
-        per state variable. Where the gain is not the same everywhere, NaN at states out of the start's reach.
+        How much more is earned in all from each state than from the worst. It is NaN at states whose gain is
+        not the start's.
+    values
+        The best value from each state, where ``value`` is that from the start. This and ``bias`` have an axis
+        per state variable, and are None unless a factored MDP was solved for ever over all its states.
     """
 
-    policy: Any
+    policy: P
     value: float
     upper_bound: float
     exact: bool
     standard_error: float
     bias: np.ndarray | None = field(default=None, repr=False)
+    values: np.ndarray | None = field(default=None, repr=False)
 
     def _contents(self) -> list[Part]:
-        horizon = getattr(self.policy, "horizon", 0)
-        unit = "a step" if horizon is None else f"over {horizon:,} steps" if horizon else "an episode"
+        unit = self.policy.period
         verdict = f"The policy is optimal, and earns {self.value:.6g} {unit} on average."
         if not self.exact:
             verdict = (
@@ -51,7 +54,7 @@ class Solution(Described):
         return [verdict, *self.policy._contents()]
 
     @classmethod
-    def simulated(cls, policy: Any, value: "Estimate", bound: float, origin: float) -> "Solution":
+    def simulated(cls, policy: P, value: "Estimate", bound: float, origin: float) -> "Solution[P]":
         """Return an approximate solution. ``origin`` is what its rewards' sum was measured from."""
         # A bound that a policy attains can fall short of its value by rounding alone.
         rounding = 1e-6 * abs(value - origin) + 1e-14 * abs(origin)
@@ -99,11 +102,13 @@ class Estimates(np.ndarray):
         values.standard_error = float(np.mean([value.standard_error for value in each]))
         return values
 
-    def __array_wrap__(self, array: Any, context: Any = None, return_scalar: bool = False) -> Any:
+    def __array_wrap__(
+        self, array: np.ndarray, context: object = None, return_scalar: bool = False
+    ) -> np.ndarray:
         return np.asarray(array)[()]
 
-    def __array_finalize__(self, source: Any) -> None:
-        self.standard_error = getattr(source, "standard_error", np.nan)
+    def __array_finalize__(self, source: object) -> None:
+        self.standard_error = source.standard_error if isinstance(source, Estimates) else np.nan
 
     def __repr__(self) -> str:
         return f"{np.asarray(self)!r} ± {self.standard_error:.2g} (simulated)"

@@ -1,28 +1,56 @@
 """`plan`: choosing between the exact and the bounded planner."""
 
-from typing import Literal
+from typing import Literal, overload
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from bayes_damdp.errors import InputError, unknown
-from bayes_damdp.model import DAMDP, FactoredMDP, Structure, arrays
-from bayes_damdp.planning import stationary
-from bayes_damdp.planning.finite import bounded
-from bayes_damdp.planning.finite.evaluation import simulated_value
-from bayes_damdp.planning.finite.exact import LOOP_CELLS, MAX_CELLS, MAX_WORK, fitting_planner, planner
+from bayes_damdp.model import FactoredMDP, Network, Structure, Tables, arrays
+from bayes_damdp.planning.compiled import AnyPolicy
+from bayes_damdp.planning.finite import solve as finite
 from bayes_damdp.planning.finite.plan import GraphPlan
 from bayes_damdp.planning.finite.policy import Policy
-from bayes_damdp.planning.origin import centred
-from bayes_damdp.planning.problem import Problem, model_of
+from bayes_damdp.planning.problem import Problem, model_of, no_discount
 from bayes_damdp.planning.solution import Solution
+from bayes_damdp.planning.stationary import solve as stationary
+from bayes_damdp.planning.stationary.objective import Objective
+from bayes_damdp.planning.stationary.policy import FactoredPolicy
+
+type Method = Literal["auto", "exact", "bounded"]
 
 
+@overload
 def plan(
-    problem: Problem | FactoredMDP,
+    problem: FactoredMDP,
     *,
     horizon: int | None = None,
-    method: Literal["auto", "exact", "bounded"] = "auto",
+    discount: float | None = None,
+    method: Method = "auto",
+    max_cells: int | None = None,
+    seed: int = 0,
+) -> Solution[FactoredPolicy]: ...
+@overload
+def plan(
+    problem: Problem, *, method: Method = "auto", max_cells: int | None = None, seed: int = 0
+) -> Solution[Policy]: ...
+@overload
+def plan(
+    problem: Problem | Tables,
+    *,
+    horizon: int | None = None,
+    discount: float | None = None,
+    method: Method = "auto",
+    max_cells: int | None = None,
+    seed: int = 0,
+) -> Solution[AnyPolicy]: ...
+def plan(
+    problem: Problem | Tables,
+    *,
+    horizon: int | None = None,
+    discount: float | None = None,
+    method: Method = "auto",
     max_cells: int | None = None,
     seed: int = 0,
 ) -> Solution:
@@ -37,6 +65,9 @@ def plan(
         A `DAMDP`, a `FactoredMDP`, or any of `bd.problems`.
     horizon
         For a factored MDP, how many steps to plan for. By default, for ever.
+    discount
+        For a factored MDP, what a reward is multiplied by for each step that it lies ahead; the first step's
+        is not discounted. By default there is none.
     method
         ``"exact"`` refuses a problem that needs a table over ``max_cells``, before building any.
         ``"bounded"`` splits such tables, and returns a simulated value with a certified upper bound.
@@ -64,41 +95,23 @@ def plan(
         raise unknown("method", method, ["auto", "exact", "bounded"])
     limit = None if max_cells is None else arrays.whole(max_cells, "max_cells", 1)
     if isinstance(problem, FactoredMDP):
-        return stationary.plan(problem, horizon, method, limit, seed)
+        return stationary.plan(problem, Objective.of(horizon, discount), method, limit, seed)
     model = model_of(problem)
-    structure = model.structure
+    no_discount(discount)
     if horizon is not None:
         raise InputError("only a factored MDP takes a horizon: a DAMDP's is its number of layers")
-    if method == "bounded" and limit is None:
-        limit = bounded.thorough_planner(structure).max_cells
-    found = (planner if method == "exact" else fitting_planner)(structure, limit or MAX_CELLS)
-    if method == "auto" and limit is None and found and found[0].work > MAX_WORK:
-        found = fitting_planner(structure, LOOP_CELLS)
-    if found is None:
-        split = (
-            bounded.thorough_planner(structure)
-            if limit is None
-            else bounded.bounded_planner(structure, limit)
-        )
-        return _bounded(model, split, seed)
-    vector, shift = centred(structure, model.vector)
-    value, choices = found[0].once(model=vector)
-    value += float(shift)
-    return Solution(Policy(choices, found[1]), value, value, exact=True, standard_error=0.0)
+    return finite.plan_each(model.structure, model.vector[None], method, limit, seed)[0]
+
+
+def plan_many(
+    structure: Network, vectors: np.ndarray, *, horizon: int | None = None, max_cells: int | None = None
+) -> list[Solution]:
+    """Return the `plan` of each of some model vectors. On a graph, they share one exact planner's setup."""
+    if isinstance(structure, Structure) and horizon is None:
+        return finite.plan_each(structure, np.asarray(vectors, float), "auto", max_cells, 0)
+    return [plan(structure.model(vector), horizon=horizon, max_cells=max_cells) for vector in vectors]
 
 
 def best_policy(structure: Structure, model: jax.Array) -> Policy:
     """Return the policy of a graph's `compiled_plan`."""
     return GraphPlan.of(structure, jnp.asarray(model)).policy
-
-
-def _bounded(model: DAMDP, split: bounded.BoundedPlanner, seed: int) -> Solution:
-    vector, shift = centred(model.structure, model.vector)
-    bound, policy = split.start(vector)
-    trial = simulated_value(model, policy, seed, stream=1, effort=0.2)
-    if split.has_shifts and (gap := bound + shift - trial + trial.standard_error) > 0:
-        tighter, other = split.tightened(vector, gap)
-        # Fitting lowers the bound but need not improve the policy. Fresh episodes value the winner fairly.
-        better = simulated_value(model, other, seed, stream=1, effort=0.2) > trial
-        bound, policy = min(bound, tighter), other if better else policy
-    return Solution.simulated(policy, simulated_value(model, policy, seed), bound + shift, shift)

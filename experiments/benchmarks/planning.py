@@ -48,8 +48,8 @@ def backup() -> None:
 
     def whole(depth: int) -> float:
         model = random_problem(lattice(6, depth))
-        program, inputs = planner(model.structure)[0], {"model": jax.device_put(model.vector)}
-        return seconds(lambda: jax.block_until_ready(program.compiled(inputs)), repeats=21)
+        program, vector = jax.jit(planner(model.structure)[0].__call__), jax.device_put(model.vector)
+        return seconds(lambda: jax.block_until_ready(program(model=vector)), repeats=21)
 
     ours, model = (whole(14) - whole(4)) / 10, random_problem(lattice(6, 2))
     states, actions = np.indices([3] * 6).reshape(6, -1, 1), np.indices([3] * 6).reshape(6, 1, -1)

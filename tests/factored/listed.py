@@ -19,6 +19,20 @@ TANGLED = FactoredStructure(
 )
 
 
+def crews(machines, scope, **constraints):
+    """Return a structure in which each machine has an action, and reads those of ``scope(machine)``."""
+    names = range(machines)
+    return FactoredStructure(
+        dict.fromkeys(names, 2),
+        {f"fix {at}": 2 for at in names},
+        {at: [at, (at - 1) % machines, *(f"fix {other}" for other in scope(at))] for at in names},
+        {f"pay {at}": [at, f"fix {at}"] for at in names},
+        share="none",
+        reward_range=(0, 1),
+        **constraints,
+    )
+
+
 def random_model(structure, seed, concentration=1.0):
     rng, tables = np.random.default_rng(seed), {"transition": {}, "reward": {}}
     for key, table in structure.classes.items():
@@ -41,7 +55,7 @@ def contexts(structure, state, action):
 
 
 def listed(model):
-    """Return the transitions (state, action, next state) and the rewards (state, action)."""
+    """Return the transitions (state, action, next state) and the rewards: minus infinity if illegal."""
     structure = model.structure
     states, actions = joint(structure.state_shape), joint(structure.action_shape)
     moves, pay = np.zeros((len(states), len(actions), len(states))), np.zeros((len(states), len(actions)))
@@ -50,7 +64,18 @@ def listed(model):
         rows = [model.transitions[key][at[name]] for name, key in structure.transition_class.items()]
         moves[i, j] = [np.prod(chances) for chances in product(*rows)]
         pay[i, j] = sum(model.rewards[key][at[name]] for name, key in structure.reward_class.items())
+        pay[i, j] += 0 if allowed(structure, state, action) else -np.inf
     return moves, pay
+
+
+def allowed(structure, state, action):
+    values = dict(zip(structure.variables, state + action, strict=True))
+    return all(
+        mask[*(values[name] for name in read), values[own]] for own, (read, mask) in structure.legal.items()
+    ) and all(
+        sum(structure.actions[name][values[name]] in labels for name, labels in counted.items()) <= limit
+        for limit, counted in structure.at_most
+    )
 
 
 def linear_programme(moves, pay, features=None):
@@ -62,10 +87,19 @@ def linear_programme(moves, pay, features=None):
     return linprog(np.eye(matrix.shape[1])[0], matrix, -pay.ravel(), bounds=(None, None)).fun
 
 
-def induction(moves, pay, horizon):
+def gains(moves, pay):
+    """Return each state's best gain in any chain, by the multichain programme (Puterman, section 9.3)."""
+    legal, count = np.isfinite(pay), len(pay)
+    here = np.broadcast_to(np.eye(count)[:, None], moves.shape)[legal]
+    slopes = moves[legal] - here
+    matrix, limits = np.block([[slopes, 0 * here], [-here, slopes]]), np.append(0 * pay[legal], -pay[legal])
+    return linprog(np.repeat([1, 0], count), matrix, limits, bounds=(None, None)).x[:count]
+
+
+def induction(moves, pay, horizon, discount=1):
     value = np.zeros(len(pay))
     for _ in range(horizon):
-        value = (pay + moves @ value).max(1)
+        value = (pay + discount * moves @ value).max(1)
     return value
 
 

@@ -11,8 +11,10 @@ from bayes_damdp.planning import stationary
 from bayes_damdp.planning.stationary import bound
 from bayes_damdp.planning.stationary.basis import basis
 from bayes_damdp.planning.stationary.bound import upper_bound
+from bayes_damdp.planning.stationary.objective import Objective
 from tests.factored.listed import (
     TANGLED,
+    crews,
     induction,
     joint,
     linear_programme,
@@ -102,13 +104,12 @@ def test_a_costly_way_to_a_better_state_is_found():
     assert bd.plan(model).value == pytest.approx(1)
 
 
-def test_a_gain_that_depends_on_the_start_is_the_starts_or_refused():
+def test_a_gain_that_depends_on_the_start_is_the_starts():
     moves, pay = [HERE[1:], HERE[[1, 1]], HERE[[2, 2]]], [[0, 0], [0.3, 0.1], [0.9, 0.9]]
     solution = bd.plan(one_factor(moves, pay, start=1))
     assert solution.value == pytest.approx(0.3)
     assert np.isnan(solution.bias).tolist() == [True, False, True]
-    with pytest.raises(bd.InputError, match=r"differs between the states.* between 0\.3 and 0\.9"):
-        bd.plan(one_factor(moves, pay))
+    assert bd.plan(one_factor(moves, pay)).values == pytest.approx([0.9, 0.3, 0.9])
 
 
 def test_the_unit_and_origin_of_reward_change_nothing():
@@ -156,23 +157,10 @@ def test_the_bound_is_valid_and_near_the_approximate_programmes(seed, monkeypatc
     moves, pay = listed(model)
     states = np.array(joint((2, 3, 2)))
     best = linear_programme(moves, pay, 1.0 * (states[:, [0, 1, 1, 2]] == [1, 1, 2, 1]))
-    assert best - 1e-7 <= (by_case := upper_bound(model, None)) <= 1.02 * best
-    assert induction(moves, pay, 9)[0] <= upper_bound(model, 9) < 9 * best + 2
+    assert best - 1e-7 <= (by_case := upper_bound(model, Objective())) <= 1.02 * best
+    assert induction(moves, pay, 9)[0] <= upper_bound(model, Objective(9)) < 9 * best + 2
     monkeypatch.setattr(bound, "MAX_SHARES", 1)
-    assert by_case - 1e-7 <= upper_bound(model, None) <= 1.05 * best
-
-
-def crews(machines, scope):
-    """Return a structure in which each machine has an action, and reads those of ``scope(machine)``."""
-    names = range(machines)
-    return FactoredStructure(
-        dict.fromkeys(names, 2),
-        {f"fix {at}": 2 for at in names},
-        {at: [at, (at - 1) % machines, *(f"fix {other}" for other in scope(at))] for at in names},
-        {f"pay {at}": [at, f"fix {at}"] for at in names},
-        share="none",
-        reward_range=(0, 1),
-    )
+    assert by_case - 1e-7 <= upper_bound(model, Objective()) <= 1.05 * best
 
 
 IDLE = FactoredStructure(
@@ -185,7 +173,7 @@ IDLE = FactoredStructure(
 )
 
 
-@pytest.mark.parametrize("structure", [TANGLED, IDLE, crews(5, lambda at: [at])])
+@pytest.mark.parametrize("structure", [TANGLED, IDLE, crews(7, lambda at: [at])])
 def test_eliminating_actions_finds_the_best_of_them_all(structure):
     model, features = random_model(structure, 0), basis(structure)
     (moves, pay), states = listed(model), np.array(joint(structure.state_shape))
@@ -193,7 +181,7 @@ def test_eliminating_actions_finds_the_best_of_them_all(structure):
 
     @jax.jit
     def best(vector, states):
-        values = features.action_values(features.products(vector, states), weights)
+        values = features.action_values(features.products(vector, states), weights, states)
         return features.features(states), features.tables.max(values), features.tables.argmax(values)
 
     rows, most, actions = best(model.vector, states)

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_damdp as bd
+from bayes_damdp.planning.evaluation import drawn_blocks, evaluate_many
 from bayes_damdp.planning.finite import evaluation
-from bayes_damdp.planning.finite.evaluation import drawn_blocks, evaluate_many
 from tests.factored.listed import TANGLED, linear_programme, listed, one_factor, random_model
 from tests.planning.test_stochastic import by_enumeration, random_chances
 from tests.reference import brute_force, chain, random_mdp, random_tables
@@ -19,8 +19,8 @@ PLAIN = bd.Priors(bd.priors.Dirichlet(1.0), bd.priors.NormalInverseGamma())
 def test_several_policies_are_valued_in_the_same_models_block_by_block(compiled, monkeypatch):
     graph, mdp = random_mdp(5, 4)
     structure, posterior = mdp.structure, bd.Posterior(mdp.structure, PLAIN)
-    monkeypatch.setattr(evaluation, "BLOCK_CELLS", 2 * structure.layout.size)
-    monkeypatch.setattr(evaluation.Program, "repays_compiling", lambda *_: compiled)
+    monkeypatch.setattr("bayes_damdp.planning.evaluation.BLOCK_CELLS", 2 * structure.layout.size)
+    monkeypatch.setattr("bayes_damdp.planning.recorded.program.Program.repays_compiling", lambda *_: compiled)
     chances, best = [random_chances(structure, seed) for seed in (0, 1)], bd.plan(mdp).policy
     first, second = (bd.Policy.from_probabilities(structure, tables) for tables in chances)
     blocks = list(drawn_blocks(posterior, 5, 3))
@@ -46,7 +46,7 @@ def test_policies_of_one_form_are_worth_together_what_each_is_alone(seed):
     structure = (mdp := random_mdp(seed)[1]).structure
     policies = [bd.plan(random_tables(structure, seed + n)).policy for n in range(3)]
     policies += [bd.Policy.from_probabilities(structure, random_chances(structure, n)) for n in range(2)]
-    together = evaluation.ExactValues(structure, policies)(mdp.vector[None])[:, 0]
+    together = evaluation.GraphEvaluator(structure, policies).computed(mdp.vector[None])[:, 0]
     assert together == pytest.approx([bd.evaluate(mdp, policy) for policy in policies], rel=1e-12)
 
 
@@ -64,7 +64,7 @@ def test_exact_and_simulated_policies_share_their_models():
 def test_memory_does_not_grow_with_the_draws(monkeypatch):
     structure = chain(2, states=40, actions=4)
     posterior, policy = bd.Posterior(structure, PLAIN), bd.Policy.local(structure, lambda node, state: 0)
-    monkeypatch.setattr(evaluation, "BLOCK_CELLS", 10 * structure.layout.size)
+    monkeypatch.setattr("bayes_damdp.planning.evaluation.BLOCK_CELLS", 10 * structure.layout.size)
     bd.evaluate(posterior, policy, draws=20)
     tracemalloc.start()
     bd.evaluate(posterior, policy, draws=500)

@@ -23,6 +23,7 @@ from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.planning.solve import best_policy
 from bayes_damdp.planning.stationary import chain
 from bayes_damdp.planning.stationary.bound import upper_bound
+from bayes_damdp.planning.stationary.objective import Objective
 from experiments.benchmarks.graphs import lattice
 from tests.factored.listed import TANGLED, induction, listed, one_factor, random_model
 from tests.reference import brute_force, random_mdp, random_tables, uniform_graph
@@ -184,7 +185,7 @@ def test_the_linear_programme_bounds_models_with_rare_moves(seed, rarity, sticky
         if horizon
         else bd.FactoredPolicy.from_probabilities(TANGLED, np.full((12, 6), 1 / 6))
     )
-    assert bd.evaluate(model, policy) - 1e-6 <= upper_bound(model, horizon) <= 3 * (horizon or 1)
+    assert bd.evaluate(model, policy) - 1e-6 <= upper_bound(model, Objective(horizon)) <= 3 * (horizon or 1)
 
 
 def machines(penalty, offset=0):

@@ -10,13 +10,13 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.model import Structure
 from bayes_damdp.model.wiring import Addresses
 from bayes_damdp.planning.backup import action_values, maximise
-from bayes_damdp.planning.finite.relaxation import Relaxation
+from bayes_damdp.planning.finite.gradient import Smooth
 from bayes_damdp.planning.finite.search import Search, SearchPolicy, Term
-from bayes_damdp.planning.finite.smooth import Smooth
 from bayes_damdp.planning.finite.tighten import tighten
 from bayes_damdp.planning.recorded.algebra import Algebra, Read, Table
 from bayes_damdp.planning.recorded.program import Program
 from bayes_damdp.planning.recorded.schedule import Schedule
+from bayes_damdp.planning.relaxation import Relaxation
 
 # The most cells in one bounded plan, which keeps them all while it fits its shifts: about 6 GB, or
 # twice that where a huge penalty calls for float64.

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache, partial
-from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -14,14 +13,12 @@ from numpy.typing import ArrayLike
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Structure, arrays
-from bayes_damdp.model.display import NAMED, Described, Listing, Part
+from bayes_damdp.model.display import NAMED, Part
 from bayes_damdp.model.labels import Label, digest, text
 from bayes_damdp.model.stages import Scope
 from bayes_damdp.model.wiring import Addresses
 from bayes_damdp.planning.chance import Choice, Seed, as_row, draw_outcomes, generator
-
-LISTED_CASES = 10_000
-"""The longest table that is built in order to print its first rows."""
+from bayes_damdp.planning.policy import LISTED_CASES, BasePolicy, listing
 
 
 class Rules:
@@ -87,14 +84,9 @@ class StochasticRules(Rules):
 stochastic_rules = lru_cache(maxsize=16)(StochasticRules)
 
 
-def listing(table: pd.DataFrame) -> Listing:
-    """Return a policy's table for display."""
-    return Listing(list(table), table.round({"probability": 4}).itertuples(index=False), len(table))
-
-
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False, repr=False)
-class Policy(Described):
+class Policy(BasePolicy):
     """A policy, deterministic unless it is a `StochasticPolicy`. It is a JAX pytree with one leaf.
 
     Attributes
@@ -103,12 +95,16 @@ class Policy(Described):
         All the nodes' tables of action positions, in one vector.
     rules
         How to read that vector.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> bd.plan(bd.problems.river_swim(states=2, horizon=3)).policy.act(0, {0: 0})
+    {0: 1}
     """
 
-    choices: Any = field(repr=False)
+    choices: np.ndarray | jax.Array = field(repr=False)
     rules: Rules = field(metadata={"static": True}, repr=False)
-    approximation: ClassVar[str] = ""
-    """How the planner that makes such policies departs from exact planning, if it does."""
 
     def __repr__(self) -> str:
         structure = self.rules.structure
@@ -190,6 +186,11 @@ class Policy(Described):
         tables
             For each of ``structure.nodes``, in that order, probabilities with axes (state, action).
 
+        Returns
+        -------
+        StochasticPolicy
+            The policy with those probabilities.
+
         Examples
         --------
         >>> import bayes_damdp as bd
@@ -210,7 +211,7 @@ class Policy(Described):
     def act(
         self,
         layer: int,
-        states: Mapping[Label, Any],
+        states: Mapping[Label, Label],
         actions: Mapping[Label, Label] | None = None,
         *,
         seed: Seed = None,
@@ -230,6 +231,11 @@ class Policy(Described):
         seed
             What a stochastic policy draws with: a NumPy generator, or a whole number, which gives the
             same draw each time. By default each call draws afresh.
+
+        Returns
+        -------
+        dict
+            The label of the action of each node in the layer.
         """
         structure = self.rules.structure
         wiring = structure.wiring

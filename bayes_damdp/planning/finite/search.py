@@ -6,16 +6,17 @@ which therefore compile as quickly for any graph.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import lax
+from jax.typing import ArrayLike
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Structure
@@ -24,7 +25,7 @@ from bayes_damdp.model.stages import Scope
 from bayes_damdp.model.wiring import Addresses
 from bayes_damdp.planning.chance import Seed
 from bayes_damdp.planning.finite.policy import Policy, Rules
-from bayes_damdp.planning.finite.relaxation import partition
+from bayes_damdp.planning.relaxation import partition
 
 MAX_JOINT_ACTIONS = 100
 # One table can span more joint actions than that. Steps are padded to sizes this many times apart, so
@@ -50,22 +51,22 @@ class SearchSteps(NamedTuple):
     ``step_size`` is a position among the `_padded_sizes`.
     """
 
-    node_starts: Any
-    turn_starts: Any
-    turn_node: Any
-    step_starts: Any
-    step_pattern: Any
-    step_size: Any
-    step_result: Any
-    read_starts: Any
+    node_starts: np.ndarray
+    turn_starts: np.ndarray
+    turn_node: np.ndarray
+    step_starts: np.ndarray
+    step_pattern: np.ndarray
+    step_size: np.ndarray
+    step_result: np.ndarray
+    read_starts: np.ndarray
     reads: Addresses
-    is_result: Any
-    slots: Any
-    digits: Any
-    folds: Any
-    codes: Any
-    action_counts: Any
-    results: Any
+    is_result: np.ndarray
+    slots: np.ndarray
+    digits: np.ndarray
+    folds: np.ndarray
+    codes: np.ndarray
+    action_counts: np.ndarray
+    results: np.ndarray
 
 
 class Search(Rules):
@@ -162,11 +163,11 @@ class Search(Rules):
         return turns
 
 
-def _starts(groups: Sequence[Sequence[Any]]) -> np.ndarray:
+def _starts(groups: Sequence[Sized]) -> np.ndarray:
     return np.cumsum([0, *map(len, groups)])
 
 
-def _padded_sizes(digits: Any) -> list[int]:
+def _padded_sizes(digits: np.ndarray) -> list[int]:
     """Return the numbers of joint actions that steps are padded to, in increasing order."""
     sizes = [digits.shape[2]]
     while sizes[0] > MAX_JOINT_ACTIONS:
@@ -191,14 +192,18 @@ def _patterns(radices: Sequence[tuple[int, ...]]) -> tuple[np.ndarray, np.ndarra
     return digits, folds
 
 
-@jax.jit
-def decide_layer(steps: SearchSteps, scores: jax.Array, layer: Any, cells: jax.Array) -> jax.Array:
+def decide_layer(steps: SearchSteps, scores: jax.Array, layer: ArrayLike, cells: jax.Array) -> jax.Array:
     """Return ``cells`` with the layer's best actions added; its nodes' cells come in with action 0."""
 
     def total(
-        first: Any, stop: Any, results: jax.Array, cells: jax.Array, actions_of: Any, size: int
+        first: jax.Array,
+        stop: jax.Array,
+        results: jax.Array,
+        cells: jax.Array,
+        actions_of: Callable[[jax.Array, jax.Array], jax.Array],
+        size: int,
     ) -> jax.Array:
-        def add(read: Any, total: jax.Array) -> jax.Array:
+        def add(read: jax.Array, total: jax.Array) -> jax.Array:
             offset, owner, base, stride = (part[read] for part in steps.reads)
             values = jnp.take(
                 steps.codes, (base + cells[owner])[:, None] + actions_of(read, owner), mode="clip"
@@ -212,14 +217,14 @@ def decide_layer(steps: SearchSteps, scores: jax.Array, layer: Any, cells: jax.A
             steps.read_starts[first], steps.read_starts[stop], add, jnp.zeros(size, scores.dtype)
         )
 
-    def eliminate_padded(size: int, step: Any, results: jax.Array) -> jax.Array:
+    def eliminate_padded(size: int, step: jax.Array, results: jax.Array) -> jax.Array:
         pattern = steps.step_pattern[step]
         digits = steps.digits[pattern, :, :size]
         summed = total(step, step + 1, results, cells, lambda read, _: digits[steps.slots[read]], size)
         best = summed[steps.folds[pattern, :, :size]].max(0)
         return lax.dynamic_update_slice(results, best, (steps.step_result[step],))
 
-    def eliminate(step: Any, results: jax.Array) -> jax.Array:
+    def eliminate(step: jax.Array, results: jax.Array) -> jax.Array:
         by_size = [partial(eliminate_padded, size) for size in _padded_sizes(steps.digits)]
         return lax.switch(steps.step_size[step], by_size, step, results)
 
@@ -228,7 +233,7 @@ def decide_layer(steps: SearchSteps, scores: jax.Array, layer: Any, cells: jax.A
         steps.step_starts[first], steps.step_starts[stop], eliminate, steps.results.astype(scores.dtype)
     )
 
-    def choose(done: Any, cells: jax.Array) -> jax.Array:
+    def choose(done: jax.Array, cells: jax.Array) -> jax.Array:
         turn = stop - 1 - done
         node = steps.turn_node[turn]
         options = jnp.minimum(jnp.arange(steps.folds.shape[1]), steps.action_counts[node] - 1)
@@ -239,6 +244,11 @@ def decide_layer(steps: SearchSteps, scores: jax.Array, layer: Any, cells: jax.A
         return cells.at[node].add(summed.argmax().astype(cells.dtype))
 
     return lax.fori_loop(0, stop - first, choose, cells)
+
+
+@jax.jit
+def _decide_rows(steps: SearchSteps, scores: jax.Array, layer: int, cells: jax.Array) -> jax.Array:
+    return lax.map(partial(decide_layer, steps, scores, layer), cells)
 
 
 @jax.tree_util.register_dataclass
@@ -265,8 +275,8 @@ class SearchPolicy(Policy):
         return cls(jnp.asarray(scores, jnp.float32), search)
 
     def choose(self, layer: int, cells: np.ndarray, seed: Seed = None) -> np.ndarray:
-        acting = self.rules.structure.wiring.layers[layer]
-        return (np.asarray(decide_layer(self.rules.steps, self.choices, layer, cells)) - cells)[acting]
+        decided = _decide_rows(self.rules.steps, self.choices, layer, cells.reshape(-1, cells.shape[-1]))
+        return (np.reshape(decided, cells.shape) - cells)[..., self.rules.structure.wiring.layers[layer]]
 
     def table(self, node: Label) -> pd.DataFrame:
         raise InputError("a bounded policy has no table, since an action depends on its whole layer: use act")

@@ -6,15 +6,16 @@ to converge: the bound is computed again with true maxima, and holds for any shi
 
 import jax
 import numpy as np
+import optax
 
-from bayes_damdp.planning.finite.smooth import Smooth
+from bayes_damdp.planning.finite.gradient import Smooth
 
 STEPS = 40
 # The first and last temperature and step size, in units of the gap per node. Unlike the rewards' spread, that
 # knows nothing of what is never paid.
 TEMPERATURES = 1.25, 0.1
 STEP_SIZES = 0.9, 0.06
-MOMENTUM, SQUARES_MOMENTUM = 0.8, 0.9
+ADAM = optax.scale_by_adam(b1=0.8, b2=0.9, eps=1e-6)
 LARGEST_IN_FLOAT32 = 100_000
 """In the same units. Beside a larger reward or shift, float32 would round by a tenth of a temperature."""
 
@@ -27,17 +28,13 @@ def tighten(smooth: Smooth, model: np.ndarray, rewards: int, shifts: np.ndarray,
     """
     double = max(np.abs(model[:rewards]).max(), np.abs(shifts).max()) > LARGEST_IN_FLOAT32 * gap
     real = np.float64 if double else np.float32
-    shifts, mean, squares = shifts / gap, np.zeros(len(shifts)), np.zeros(len(shifts))
-    schedule = zip(np.geomspace(*TEMPERATURES, STEPS), np.geomspace(*STEP_SIZES, STEPS), strict=True)
-    for step, (temperature, size) in enumerate(schedule, 1):
+    shifts, moments = shifts / gap, jax.jit(ADAM.init)(np.zeros(len(shifts), np.float32))
+    for temperature, size in np.geomspace(*np.transpose([TEMPERATURES, STEP_SIZES]), STEPS):
         scaled = np.concatenate([model[:rewards] / (gap * temperature), model[rewards:]])
         with jax.enable_x64(bool(double)):
             _, gradient = smooth(
                 {"model": scaled.astype(real), "shifts": (shifts / temperature).astype(real)}
             )
-        mean += (1 - MOMENTUM) * (gradient - mean)
-        squares += (1 - SQUARES_MOMENTUM) * (gradient**2 - squares)
-        shifts -= (
-            size * mean / (1 - MOMENTUM**step) / (np.sqrt(squares / (1 - SQUARES_MOMENTUM**step)) + 1e-6)
-        )
+        direction, moments = jax.jit(ADAM.update)(gradient.astype(np.float32), moments)
+        shifts -= size * np.asarray(direction)
     return shifts * gap

@@ -2,21 +2,20 @@
 
 An operand is a batch of flat tables, of shape (batch, cells), or (1, cells) if the batch shares it. A
 kernel holds only shapes, so equal kernels batch together and equal stages share compiled code.
-
-``pull_back`` takes the gradient with respect to a result, the result and the operands, and returns the
-gradient with respect to each leading operand that is a value table.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 from operator import add
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
 type Shape = tuple[int, ...]
 type Array = Any
+"""An array of the module ``xp``. The two kinds have no common type."""
 
 # Over a short axis, elementwise operations on its slices vectorise better than a reduction does.
 SHORT_AXIS = 6
@@ -29,14 +28,9 @@ class Add:
     shapes: tuple[Shape, ...]
     weights: tuple[float, ...]
 
-    def __call__(self, xp: Any, *tables: Array) -> Array:
+    def __call__(self, xp: ModuleType, *tables: Array) -> Array:
         terms = zip(tables, self.shapes, self.weights, strict=True)
         return reduce(add, (_scaled(table.reshape(-1, *shape), weight) for table, shape, weight in terms))
-
-    def pull_back(self, xp: Any, gradient: Array, result: Array, *tables: Array) -> list[Array]:
-        gradient = gradient.reshape(-1, *np.broadcast_shapes(*self.shapes))
-        terms = zip(self.shapes, self.weights, strict=True)
-        return [_scaled(_summed_to(xp, gradient, shape), weight) for shape, weight in terms]
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,14 +40,9 @@ class Contract:
     shapes: tuple[Shape, Shape]
     axis: int
 
-    def __call__(self, xp: Any, table: Array, weights: Array) -> Array:
+    def __call__(self, xp: ModuleType, table: Array, weights: Array) -> Array:
         table, weights = table.reshape(-1, *self.shapes[0]), weights.reshape(-1, *self.shapes[1])
-        return _sum_of_products(xp, table, weights, (self.axis + 1,))
-
-    def pull_back(self, xp: Any, gradient: Array, result: Array, table: Array, weights: Array) -> list[Array]:
-        whole = np.broadcast_shapes(*self.shapes)
-        gradient = gradient.reshape(-1, *whole[: self.axis], 1, *whole[self.axis + 1 :])
-        return [_sum_of_products(xp, gradient, weights.reshape(-1, *self.shapes[1]), _absent(self.shapes[0]))]
+        return sum_of_products(xp, table, weights, (self.axis + 1,))
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,25 +51,9 @@ class Max:
 
     shape: Shape
 
-    def __call__(self, xp: Any, table: Array) -> Array:
+    def __call__(self, xp: ModuleType, table: Array) -> Array:
         table = table.reshape(-1, *self.shape)
         return reduce(xp.maximum, xp.unstack(table, axis=2)) if self.shape[1] <= SHORT_AXIS else table.max(2)
-
-
-@dataclass(frozen=True, slots=True)
-class SoftMax:
-    """The smooth stand-in for `Max`: log-sum-exp."""
-
-    shape: Shape
-
-    def __call__(self, xp: Any, table: Array) -> Array:
-        top = Max(self.shape)(xp, table)[:, :, None]
-        weights = _exp(xp, table.reshape(-1, *self.shape) - top)
-        return top[:, :, 0] + xp.log(_sum(xp, weights, 2))
-
-    def pull_back(self, xp: Any, gradient: Array, result: Array, table: Array) -> list[Array]:
-        outer = -1, self.shape[0], 1, self.shape[2]
-        return [gradient.reshape(outer) * _exp(xp, table.reshape(-1, *self.shape) - result.reshape(outer))]
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,7 +62,7 @@ class Argmax:
 
     shape: Shape
 
-    def __call__(self, xp: Any, table: Array) -> Array:
+    def __call__(self, xp: ModuleType, table: Array) -> Array:
         return table.reshape(-1, *self.shape).argmax(2).astype("int32")
 
 
@@ -105,19 +78,10 @@ class Lookup:
     index_shapes: tuple[Shape, ...]
     strides: Shape
 
-    def __call__(self, xp: Any, table: Array, *indices: Array) -> Array:
-        return xp.take(table.reshape(-1), self._positions(xp, table, indices), mode="clip")
+    def __call__(self, xp: ModuleType, table: Array, *indices: Array) -> Array:
+        return xp.take(table.reshape(-1), self.positions(xp, table, indices), mode="clip")
 
-    def pull_back(
-        self, xp: Any, gradient: Array, result: Array, table: Array, *indices: Array
-    ) -> list[Array]:
-        positions = self._positions(xp, table, indices)
-        positions, gradient = xp.broadcast_arrays(positions, gradient.reshape(-1, *self.shape))
-        length = {} if xp is np else {"length": table.size}
-        sums = xp.bincount(positions.ravel(), gradient.ravel(), table.size, **length)
-        return [sums.astype(table.dtype).reshape(table.shape)]
-
-    def _positions(self, xp: Any, table: Array, indices: tuple[Array, ...]) -> Array:
+    def positions(self, xp: ModuleType, table: Array, indices: tuple[Array, ...]) -> Array:
         terms = zip(indices, self.index_shapes, self.strides, strict=True)
         position = reduce(add, (index.reshape(-1, *shape) * stride for index, shape, stride in terms))
         shape, strides = (len(table), *self.shape), (table.shape[1], *self.kept)
@@ -136,26 +100,7 @@ def _scaled(table: Array, weight: float) -> Array:
     return table if weight == 1 else table * weight
 
 
-def _exp(xp: Any, exponent: Array) -> Array:
-    """Return the exponential, kept clear of subnormal numbers, which are slow."""
-    return xp.exp(xp.maximum(exponent, -30))
-
-
-def _absent(shape: Shape) -> Shape:
-    return tuple(axis for axis, size in enumerate(shape, 1) if size == 1)
-
-
-def _sum(xp: Any, table: Array, axis: int) -> Array:
-    return reduce(add, xp.unstack(table, axis=axis)) if table.shape[axis] <= SHORT_AXIS else table.sum(axis)
-
-
-def _summed_to(xp: Any, table: Array, shape: Shape) -> Array:
-    for done, axis in enumerate(_absent(shape)):
-        table = _sum(xp, table, axis - done)
-    return table
-
-
-def _sum_of_products(xp: Any, left: Array, right: Array, summed: Shape) -> Array:
+def sum_of_products(xp: ModuleType, left: Array, right: Array, summed: Shape) -> Array:
     if len(summed) == 1 and left.shape[summed[0]] == right.shape[summed[0]] <= SHORT_AXIS:
         pairs = zip(xp.unstack(left, axis=summed[0]), xp.unstack(right, axis=summed[0]), strict=True)
         return reduce(add, (one * other for one, other in pairs))

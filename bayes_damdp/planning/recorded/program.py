@@ -1,8 +1,8 @@
 """Running a schedule, inside compiled code or on the host."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property, partial
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from types import ModuleType
 
 import jax
 import jax.numpy as jnp
@@ -75,25 +75,19 @@ class Program:
         value, outputs = jax.pure_callback(on_host, shapes, raw, vmap_method="sequential")
         return value.view(real)[0], outputs.view(kinds[1])
 
-    def once(self, **inputs: np.ndarray) -> tuple[float, np.ndarray]:
-        """Run from the host, in float64: with NumPy, unless the work is enough to repay compiling."""
-        if self.repays_compiling(1):
-            with jax.enable_x64(True):
-                value, outputs = jax.device_get(self.compiled(inputs))
-        else:
-            value, outputs = self.run(np, inputs)
-        return float(value), np.asarray(outputs)
+    def each(self, models: np.ndarray, **inputs: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Run in each of some models, in float64: with NumPy, unless the work repays compiling."""
+        if not self.repays_compiling(len(models)):
+            return (self.run(np, {"model": model, **inputs}) for model in models)
+        with jax.enable_x64(True):
+            return zip(*jax.device_get(_each(self, models, inputs)), strict=True)
 
     def repays_compiling(self, runs: int) -> bool:
         """Return whether so many runs are quicker compiled, or too large for NumPy's temporary tables."""
         each = self.work + CELLS_PER_STEP * self.steps - self.products / PRODUCTS_PER_CELL
         return runs * each > CELLS_PER_COMPILED_BATCH * self.batches or self.widest > MAX_HOST_CELLS
 
-    @cached_property
-    def compiled(self) -> Any:
-        return jax.jit(partial(self.run, jnp))
-
-    def run(self, xp: Any, inputs: Mapping[str, Array]) -> tuple[Array, Array]:
+    def run(self, xp: ModuleType, inputs: Mapping[str, Array]) -> tuple[Array, Array]:
         """Run with NumPy or with ``jax.numpy``."""
         pools = [fill(xp, name, values, inputs) for name, values in self.pools]
         carry: list[Array] = []
@@ -104,14 +98,19 @@ class Program:
         return carry[0].squeeze(), _join(xp, outputs)
 
 
-def fill(xp: Any, name: str | None, values: np.ndarray, inputs: Mapping[str, Array]) -> Array:
+@jax.jit(static_argnums=0)
+def _each(program: Program, models: jax.Array, inputs: dict[str, jax.Array]) -> tuple[jax.Array, jax.Array]:
+    return jax.lax.map(lambda model: program.run(jnp, {"model": model, **inputs}), models)
+
+
+def fill(xp: ModuleType, name: str | None, values: np.ndarray, inputs: Mapping[str, Array]) -> Array:
     if name is not None:
         return _rows(xp, inputs[name], values.ravel()).reshape(values.shape)
     return xp.asarray(values, inputs["model"].dtype if values.dtype.kind == "f" else "int32")
 
 
 def _run_segment(
-    xp: Any, segment: Segment, pools: Sequence[Array], carry: list[Array]
+    xp: ModuleType, segment: Segment, pools: Sequence[Array], carry: list[Array]
 ) -> tuple[list[Array], list[Array]]:
     used = [pools[pool] for pool, _ in segment.routine.pools]
     fixed = {
@@ -136,7 +135,7 @@ def _run_segment(
     return carry, outputs
 
 
-def _run_routine(xp: Any, routine: Routine, registers: list[Array]) -> tuple[list[Array], Array]:
+def _run_routine(xp: ModuleType, routine: Routine, registers: list[Array]) -> tuple[list[Array], Array]:
     picked = partial(gather, xp, registers)
     for kernel, operands, count, cells in routine.batches:
         result = kernel(xp, *map(picked, operands))
@@ -147,13 +146,13 @@ def _run_routine(xp: Any, routine: Routine, registers: list[Array]) -> tuple[lis
     return list(map(picked, routine.carry)), _join(xp, list(map(picked, routine.outputs)))
 
 
-def gather(xp: Any, registers: Sequence[Array], pick: Pick) -> Array:
+def gather(xp: ModuleType, registers: Sequence[Array], pick: Pick) -> Array:
     parts = [_rows(xp, registers[register], rows) for register, rows in pick.parts]
     batch = parts[0] if len(parts) == 1 else xp.concatenate(parts)
     return batch if pick.order is None else _rows(xp, batch, pick.order)
 
 
-def _rows(xp: Any, array: Array, rows: Sequence[int] | np.ndarray) -> Array:
+def _rows(xp: ModuleType, array: Array, rows: Sequence[int] | np.ndarray) -> Array:
     """Return ``array[rows]``, as a slice where the rows are consecutive."""
     first, count = int(rows[0]), len(rows)
     if count == 1 or (rows[-1] - first == count - 1 and (np.diff(rows) == 1).all()):
@@ -161,11 +160,11 @@ def _rows(xp: Any, array: Array, rows: Sequence[int] | np.ndarray) -> Array:
     return xp.take(array, np.asarray(rows, np.int32), axis=0, mode="clip")
 
 
-def _join(xp: Any, parts: list[Array]) -> Array:
+def _join(xp: ModuleType, parts: list[Array]) -> Array:
     parts = [part.reshape(-1) for part in parts if part.size]
     return xp.concatenate(_unfused(xp, parts)) if parts else xp.zeros(0, "int32")
 
 
-def _unfused(xp: Any, arrays: Any) -> Any:
+def _unfused(xp: ModuleType, arrays: Array) -> Array:
     """Keep XLA from fusing across this point, and so recomputing a table for each slice read of it."""
     return arrays if xp is np else jax.lax.optimization_barrier(arrays)

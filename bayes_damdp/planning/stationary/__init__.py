@@ -1,17 +1,13 @@
 """Planning in factored MDPs, where one stage repeats for ever."""
 
-from bayes_damdp.planning.stationary.evaluation import ExactValues
 from bayes_damdp.planning.stationary.measures import bias_span, diameter, factored_span
 from bayes_damdp.planning.stationary.policy import FactoredPolicy
 from bayes_damdp.planning.stationary.simulation import simulate
-from bayes_damdp.planning.stationary.solve import plan
 
 __all__ = [
-    "ExactValues",
     "FactoredPolicy",
     "bias_span",
     "diameter",
     "factored_span",
-    "plan",
     "simulate",
 ]

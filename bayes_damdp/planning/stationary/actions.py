@@ -1,77 +1,189 @@
-"""The best joint action for a sum of small tables over the action variables, found without listing them."""
+"""The best legal joint action for a sum of tables over the action variables."""
 
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from functools import lru_cache
+from itertools import batched
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_damdp.model.stages import Decision, Factor, Scope
+from bayes_damdp.errors import InputError
+from bayes_damdp.keys import fast
+from bayes_damdp.model import FactoredStructure
+from bayes_damdp.model.stages import Decision, Factor, Scope, factor
 from bayes_damdp.planning.backup import decide, maximise
 from bayes_damdp.planning.recorded.algebra import Algebra, TooLarge
 from bayes_damdp.planning.recorded.program import Program
-from bayes_damdp.planning.stationary.dynamics import split
+from bayes_damdp.planning.stationary.dynamics import random_values, split
+
+MAX_LISTED, FEW_LISTED = 512, 64
+"""Joint actions are listed up to the first number if there are budgets, and otherwise up to the second."""
+MAX_ACTIONS = 1024
+"""The most joint actions in one table. Counting a large budget may take up to its cube."""
 
 
-class ActionTables:
-    """The form of action values: a few tables, of which each of the given scopes lies within one.
-
-    Values have a row for each cell of each table, and a column per state. The action variables are
-    maximised out one at a time, as in a backup. `TooLarge` is raised if that would pass ``max_cells``.
+class ActionTables(ABC):
+    """The form of action values: a row for each entry of each of a few tables, and a column per state.
 
     Attributes
     ----------
     scopes, sizes
         Each table's action variables and number of rows.
     work
-        The cells computed for each state.
+        The entries computed for each state.
     """
 
-    def __init__(self, shape: tuple[int, ...], scopes: Iterable[Scope], max_cells: int) -> None:
-        self.shape, algebra = shape, Algebra(shape, max_cells)
-        merged = algebra.merge(algebra.read(None, Factor(scope, np.zeros(1))) for scope in sorted({*scopes}))
-        # Tables of one size lie together, so that reading them is a slice.
-        self.scopes = sorted((table.scope for table in merged), key=algebra.cells)
-        self.sizes = list(map(algebra.cells, self.scopes))
-        if self.sizes[-1] > max_cells:
-            raise TooLarge(self.sizes[-1])
-        self.decisions = [Decision(variable, None, {}) for variable in sorted(set().union(*self.scopes))]
-        first = len(algebra.operations)
-        maximise(algebra, self.decisions, merged)
-        self.work = sum(self.sizes) + sum(operation.size for operation in algebra.operations[first:])
+    structure: FactoredStructure
+    scopes: list[Scope]
+    sizes: list[int]
+    work: int
 
     def spanning(self, scope: Scope) -> int:
         """Return the first table that has all these variables."""
         return next(at for at, own in enumerate(self.scopes) if {*scope} <= {*own})
 
+    def legal(self, values: jax.Array, states: jax.Array) -> jax.Array:
+        """Return the values with minus infinity for each action that is illegal in its state."""
+        for read, action, allowed in self.structure.constraints.masks:
+            table = self.spanning((action,))
+            rows = slice(first := sum(self.sizes[:table]), first + self.sizes[table])
+            fine = jnp.asarray(allowed)[*(states[:, at] for at in read)][..., self.actions(table)[:, action]]
+            values = values.at[rows].add(jnp.where(jnp.atleast_2d(fine).T, 0, -jnp.inf))
+        return values
+
+    @abstractmethod
     def actions(self, table: int) -> np.ndarray:
         """Return the actions in each of a table's rows. Those that it lacks are at their first value."""
-        actions, scope = np.zeros((self.sizes[table], len(self.shape)), np.int32), list(self.scopes[table])
-        actions[:, scope] = split(np.arange(len(actions)), tuple(self.shape[variable] for variable in scope))
+
+    @abstractmethod
+    def max(self, values: jax.Array) -> jax.Array:
+        """Return the largest sum within the budgets, in each state."""
+
+    @abstractmethod
+    def argmax(self, values: jax.Array) -> jax.Array:
+        """Return the actions that reach it, with a row per state."""
+
+
+class ListedActions(ActionTables):
+    """One table, with a row for each of the ``joint`` actions within the budgets."""
+
+    def __init__(self, structure: FactoredStructure, joint: np.ndarray) -> None:
+        self.structure, self.joint = structure, joint
+        self.scopes, self.sizes, self.work = [tuple(range(joint.shape[1]))], [len(joint)], len(joint)
+
+    def actions(self, table: int) -> np.ndarray:
+        return self.joint
+
+    def max(self, values: jax.Array) -> jax.Array:
+        return values.max(0)
+
+    def argmax(self, values: jax.Array) -> jax.Array:
+        return jnp.asarray(self.joint)[values.argmax(0)]
+
+
+class EliminatedActions(ActionTables):
+    """Tables of which each given scope lies within one. Their variables are maximised out one at a time.
+
+    A budget adds a binary tree of variables, each counting what the actions below it spend.
+    """
+
+    def __init__(self, structure: FactoredStructure, scopes: Iterable[Scope]) -> None:
+        self.structure, self.shape, self.counting = structure, list(structure.action_shape), list[Factor]()
+        masks, budgets = structure.constraints.masks, structure.constraints.budgets
+        bound = {*(mask.action for mask in masks), *(at for budget in budgets for at in budget.counted)}
+        for limit, counted in budgets:
+            self._count(limit, [(at, mask.astype(int)) for at, mask in counted.items()])
+        algebra = Algebra(
+            self.shape, max(MAX_ACTIONS, max(self.shape[len(structure.actions) :], default=0) ** 3)
+        )
+        scopes = sorted({*scopes, *((at,) for at in bound)})
+        merged = algebra.merge(algebra.read(None, Factor(scope, np.zeros(1))) for scope in scopes)
+        # Tables of one size lie together, so that reading them is a slice.
+        self.scopes = sorted((table.scope for table in merged), key=algebra.cells)
+        self.sizes = list(map(algebra.cells, self.scopes))
+        if self.sizes[-1] > MAX_ACTIONS:
+            raise TooLarge(self.sizes[-1])
+        algebra = Algebra(self.shape, algebra.max_cells)
+        parts = np.split(np.arange(sum(self.sizes), dtype=np.int32), np.cumsum(self.sizes[:-1], dtype=int))
+        terms = [algebra.read("model", Factor(*table)) for table in zip(self.scopes, parts, strict=True)]
+        terms += [algebra.read(None, table) for table in self.counting]
+        value, totals = maximise(algebra, [Decision(at, None, {}) for at in range(len(self.shape))], terms)
+        self.work = sum(operation.size for operation in algebra.operations)
+        self._max, rules = Program.of(algebra, [algebra.add(value)]), decide(algebra, totals)
+        self._argmax = Program.of(algebra, [rules[at] for at in range(len(structure.actions))])
+
+    def _count(self, limit: int, spenders: list[tuple[int, np.ndarray]]) -> None:
+        """Add the counts above some variables, each given with what its values spend."""
+        counts = []
+        for pair in batched(spenders, 2):
+            spent = sum(np.ix_(*(costs for _, costs in pair)))
+            totals = np.arange(min(limit, np.max(spent)) + 1)
+            agree = np.where(np.equal.outer(spent, totals), 0, -np.inf)
+            self.counting.append(factor([*(at for at, _ in pair), len(self.shape)], agree))
+            counts.append((len(self.shape), totals))
+            self.shape.append(len(totals))
+        if len(counts) > 1:
+            self._count(limit, counts)
+
+    def actions(self, table: int) -> np.ndarray:
+        actions, scope = (
+            np.zeros((self.sizes[table], len(self.structure.actions)), np.int32),
+            self.scopes[table],
+        )
+        actions[:, list(scope)] = split(np.arange(len(actions)), tuple(self.shape[at] for at in scope))
         return actions
 
     def max(self, values: jax.Array) -> jax.Array:
-        """Return the largest sum in each state."""
-        return _programs(self, values.shape[1])[0](model=values.ravel())[1]
+        return jax.vmap(lambda one: self._max(model=one)[1][0], 1)(values)
 
     def argmax(self, values: jax.Array) -> jax.Array:
-        """Return the actions that reach it, with a row per state."""
-        states, deciding = values.shape[1], np.array([decision.action for decision in self.decisions], int)
-        chosen = _programs(self, states)[1](model=values.ravel())[1].reshape(len(deciding), states)
-        return jnp.zeros((states, len(self.shape)), jnp.int32).at[:, deciding].set(chosen.T)
+        return jax.vmap(lambda one: self._argmax(model=one)[1], 1)(values)
 
 
-@lru_cache(maxsize=32)
-def _programs(tables: ActionTables, states: int) -> tuple[Program, Program]:
-    # Which state a column is for is one more variable, the fastest, which is never maximised.
-    algebra, column = Algebra([*tables.shape, states]), len(tables.shape)
-    positions = np.arange(sum(tables.sizes) * states, dtype=np.int32)
-    parts = np.split(positions, np.cumsum(tables.sizes[:-1], dtype=int) * states)
-    terms = [
-        algebra.read("model", Factor((*scope, column), part))
-        for scope, part in zip(tables.scopes, parts, strict=True)
-    ]
-    value, totals = maximise(algebra, tables.decisions, terms)
-    rules = decide(algebra, totals)
-    return Program.of(algebra, [algebra.add(value)]), Program.of(algebra, [rules[v] for v in sorted(rules)])
+@lru_cache(maxsize=16)
+def listed_actions(structure: FactoredStructure) -> ListedActions | None:
+    """Return the joint actions within the budgets, or None if there are over `MAX_LISTED`."""
+    budgets, joint = structure.constraints.budgets, np.zeros((1, 0), np.int32)
+    left = np.array([[limit for limit, _ in budgets]], int)
+    for at, size in enumerate(structure.action_shape):
+        costs = np.reshape([counted.get(at, np.zeros(size)) for _, counted in budgets], (-1, size)).T
+        rows, values = np.nonzero((left[:, None] >= costs).all(-1))
+        if len(rows) > MAX_LISTED:
+            return None
+        joint, left = np.column_stack([joint[rows], values]).astype(np.int32), left[rows] - costs[values]
+    return ListedActions(structure, joint)
+
+
+def action_tables(structure: FactoredStructure, scopes: Iterable[Scope]) -> ActionTables:
+    """Return the form for a sum of tables with these scopes, or raise `TooLarge`."""
+    few = structure.constraints.budgets or math.prod(structure.action_shape) <= FEW_LISTED
+    return (listed_actions(structure) if few else None) or EliminatedActions(structure, scopes)
+
+
+@lru_cache(maxsize=16)
+def _single(structure: FactoredStructure) -> ActionTables:
+    try:
+        return action_tables(structure, ((at,) for at in range(len(structure.actions))))
+    except TooLarge:
+        raise too_tied() from None
+
+
+def too_tied() -> InputError:
+    return InputError(
+        "the scopes and budgets tie so many action variables together, or one has so many values, that "
+        f"choosing them needs a table of over {MAX_ACTIONS:,} joint actions, which is the most that "
+        "approximate planning takes"
+    )
+
+
+def random_actions(structure: FactoredStructure, states: jax.Array, key: jax.Array) -> jax.Array:
+    """Draw a legal joint action for each row of ``states``: uniformly, if they are few enough to list."""
+    if not structure.constraints:
+        return random_values(key, structure.action_shape, len(states))
+    tables = _single(structure)
+    return tables.argmax(
+        tables.legal(jax.random.uniform(fast(key), (sum(tables.sizes), len(states))), states)
+    )

@@ -13,25 +13,23 @@ from bayes_damdp.model import FactoredStructure
 from bayes_damdp.model.labels import Label
 from bayes_damdp.model.stages import Scope
 from bayes_damdp.planning.recorded.algebra import TooLarge
-from bayes_damdp.planning.stationary.actions import ActionTables
+from bayes_damdp.planning.stationary.actions import ActionTables, action_tables, too_tied
 
 MAX_FEATURES = 2048
 MAX_PRODUCTS = 100_000
 """The most numbers kept for each simulated state: 4 GB for 10,000 paths."""
-MAX_ACTIONS = 1024
-"""The most joint actions in one table."""
 LINKED_ACTIONS = 2048
 """How many cells the links may add to the work of choosing one state's actions."""
 
 
-class Cell(NamedTuple):
+class Entry(NamedTuple):
     """A reward term or state variable, by number, and a shift from its first cell for the first actions."""
 
     table: int
     shift: int
 
 
-type Summand = tuple[int, Cell | None, Cell | None]
+type Summand = tuple[int, Entry | None, Entry | None]
 """A part of the action values: the number of its weight, and up to two cells that it multiplies."""
 
 
@@ -68,14 +66,14 @@ class Basis:
         features = [(number, 0) for number in range(len(indicators) + 1)]
         features += [feature for left, right in pairs for feature in product(numbers[left], numbers[right])]
         self._features, self.size = np.array(features).T, len(features)
-        chances = [None, *(Cell(terms + variable, value) for variable, value in indicators)]
+        chances = [None, *(Entry(terms + variable, value) for variable, value in indicators)]
         summands = [(weight, chances[left], chances[right]) for weight, (left, right) in enumerate(features)]
-        summands += [(self.size, Cell(term, 0), None) for term in range(terms)]
+        summands += [(self.size, Entry(term, 0), None) for term in range(terms)]
         by_table: list[list[Summand]] = [[] for _ in self.tables.scopes]
         for summand in summands:
             acting = tuple(variable for cell in summand[1:] if cell for variable in scopes[cell.table])
             by_table[self.tables.spanning(acting)].append(summand)
-        reads: dict[Cell, int] = {}
+        reads: dict[Entry, int] = {}
         found, room = [], MAX_PRODUCTS
         for at, own in enumerate(by_table):
             found.append(_products(structure, self.tables.actions(at), own, reads, room))
@@ -100,7 +98,7 @@ class Basis:
         read = _with_ones(jnp.take(model, cells[self._reads[0]] + self._reads[1][:, None], mode="clip"))
         return read[self._left] * read[self._right]
 
-    def action_values(self, products: jax.Array, weights: jax.Array) -> jax.Array:
+    def action_values(self, products: jax.Array, weights: jax.Array, states: jax.Array) -> jax.Array:
         """Return the reward plus the expected next value, in the form of ``tables``."""
         scales, values, start = jnp.append(weights, 1)[self._weight], [], 0
         for having in self._having:
@@ -109,7 +107,7 @@ class Basis:
             weighted = having * scales[own].reshape(tables, 1, count)
             summed = jnp.matmul(weighted, products[own].reshape(tables, count, -1), precision="highest")
             values.append(summed.reshape(-1, products.shape[1]))
-        return jnp.concatenate(values)
+        return self.tables.legal(jnp.concatenate(values), states)
 
 
 @lru_cache(maxsize=16)
@@ -121,18 +119,18 @@ def _products(
     structure: FactoredStructure,
     actions: np.ndarray,
     summands: list[Summand],
-    reads: dict[Cell, int],
+    reads: dict[Entry, int],
     room: int,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return the summands' distinct products, as a weight and two ``reads``; and which each action has."""
     states = np.zeros((len(actions), len(structure.states)), int)
     cells = np.concatenate(structure.locate(states, actions), axis=1)
 
-    def read(cell: Cell | None) -> list[int]:
+    def read(cell: Entry | None) -> list[int]:
         if cell is None:
             return [0] * len(actions)
         shifts = (cells[:, cell.table] - cells[0, cell.table] + cell.shift).tolist()
-        return [reads.setdefault(Cell(cell.table, shift), len(reads) + 1) for shift in shifts]
+        return [reads.setdefault(Entry(cell.table, shift), len(reads) + 1) for shift in shifts]
 
     products, having = [], []
     for weight, left, right in summands:
@@ -151,9 +149,10 @@ def _actions_in(structure: FactoredStructure, name: Label) -> Scope:
     """Return the action variables that can change a reward term or a state variable."""
     if name in structure.states and len(structure.states[name]) == 1:
         return ()
-    count = len(structure.states)
-    variables = {p.variable for p in structure.parents(name) if p.variable >= count and len(p.code) > 1}
-    return tuple(sorted(variable - count for variable in variables))
+    parents = structure.conditional(name).parents
+    return tuple(
+        sorted({v.column for p in parents for v in p.variables if v.role == "action" and v.labels[1:]})
+    )
 
 
 def _affordable(
@@ -172,16 +171,12 @@ def _affordable(
     def tables(count: int) -> ActionTables | None:
         tied = (tuple(sorted({*moves[left], *moves[right]})) for left, right in pairs[:count])
         try:
-            return ActionTables(structure.action_shape, [*scopes, *tied], MAX_ACTIONS)
+            return action_tables(structure, [*scopes, *tied])
         except TooLarge:
             return None
 
     if (found := tables(0)) is None:
-        raise InputError(
-            "the scopes tie so many action variables together, or one has so many values, that choosing "
-            f"them needs a table of over {MAX_ACTIONS:,} joint actions, which is the most that approximate "
-            "planning takes"
-        )
+        raise too_tied()
     budget, count, most = found.work + LINKED_ACTIONS, 0, len(pairs)
     while count < most:
         middle = (count + most + 1) // 2
@@ -194,7 +189,9 @@ def _affordable(
 
 def _links(structure: FactoredStructure) -> list[tuple[int, int]]:
     def states_in(name: Label) -> set[int]:
-        return {p.variable for p in structure.parents(name) if p.variable < len(structure.states)}
+        return {
+            v.column for p in structure.conditional(name).parents for v in p.variables if v.role == "state"
+        }
 
     pairs = {pair for term in structure.rewards for pair in combinations(sorted(states_in(term)), 2)}
     for child, name in enumerate(structure.states):

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Mapping
 from functools import lru_cache, reduce
-from typing import Any, Literal
+from typing import Literal
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.typing import ArrayLike
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import FactoredStructure
@@ -15,6 +16,7 @@ from bayes_damdp.model.stages import Factor, Scope, factor
 from bayes_damdp.planning.backup import expect, summing_order
 from bayes_damdp.planning.recorded.algebra import Algebra, Table, TooLarge
 from bayes_damdp.planning.recorded.program import Program
+from bayes_damdp.planning.stationary.dynamics import split
 
 MAX_CELLS = 50_000_000
 """The largest table that a backup builds by default."""
@@ -110,6 +112,15 @@ class Bellman:
         )
         return self._listed(sum(terms))
 
+    def legal(self, values: jax.Array) -> jax.Array:
+        """Return values by joint state and action, with minus infinity where the action is not allowed."""
+        structure = self.structure
+        if not structure.constraints:
+            return values
+        states = split(jnp.arange(self.shape[0]), structure.state_shape)
+        actions = split(jnp.arange(self.shape[1]), structure.action_shape)
+        return jnp.where(structure.allowed(states[:, None], actions), values, -jnp.inf)
+
     def moves(self, model: jax.Array) -> dict[str, jax.Array]:
         """Return what `expect` reads of a model, gathered once for all the backups of a plan."""
         tables = {f"move{at}": jnp.take(model, cells, mode="clip") for at, cells in self._moves.items()}
@@ -123,7 +134,7 @@ class Bellman:
             self._program(**moves, value=value)[1].reshape(self._result).transpose(self._axes)
         )
 
-    def _listed(self, table: Any) -> jax.Array:
+    def _listed(self, table: ArrayLike) -> jax.Array:
         return jnp.broadcast_to(table, self.structure.sizes).reshape(self.shape)
 
 

@@ -1,6 +1,6 @@
 """An upper bound from the approximate linear programme (Guestrin, Koller, Parr and Venkataraman, 2003).
 
-Whatever the policy, the shares of time that the tables spend in their contexts obey linear constraints:
+Whatever the policy, the shares of time that the tables spend in their rows obey linear constraints:
 tables agree on how often each variable has each value, and a value occurs as often as it is moved to. The
 most that such shares can earn is therefore a bound. This is the dual of the programme with one table of
 values per variable, relaxed to local marginals so that it is about as large as the model.
@@ -12,14 +12,15 @@ where that would make the programme too large, each of a few groups of its value
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
-from typing import Any
 
 import numpy as np
 import scipy
+from numpy.typing import ArrayLike
 
 from bayes_damdp.model import FactoredMDP, FactoredStructure
 from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.penalties import floored
+from bayes_damdp.planning.stationary.objective import Objective
 
 MAX_SHARES = 40_000
 """Cases are told apart while the programme has about this many unknowns, which takes a second or two."""
@@ -32,17 +33,18 @@ type Term = tuple[int, np.ndarray]
 """The first of some consecutive shares, and their coefficients in some constraints."""
 
 
-def upper_bound(model: FactoredMDP, horizon: int | None) -> float:
-    """Return a number that no policy's gain, or expected total over ``horizon`` steps, exceeds."""
-    structure, shares = model.structure, Shares()
+def upper_bound(model: FactoredMDP, objective: Objective) -> float:
+    """Return a number that no policy's value exceeds."""
+    structure, shares, (horizon, discount) = model.structure, Shares(), objective
     always, cases = shares.add(np.full(1, UNPAID)), _cases(structure)
     shares.require([(always, np.ones((1, 1)))], 1)
     first = shares.split(always, len(cases))
-    flows = [_case(shares, structure, model.vector, values, first + at) for at, values in enumerate(cases)]
-    for variable, size in enumerate(structure.state_shape):
-        # Over a horizon, nothing moves to the start, and the last move leads to a state that is not counted.
-        ends = np.eye(size)[1:] / (horizon or np.inf)
-        terms = [*(term for flow in flows for term in flow[variable]), (shares.split(always, size), ends)]
+    flows = [_case(shares, model, discount, values, first + at) for at, values in enumerate(cases)]
+    for variable in flows[0]:
+        # Nothing moves to the start, and a horizon's last move leads to a state that is not counted.
+        ends = np.eye(size := structure.state_shape[variable])[1:] / objective.steps
+        last = shares.split(always, size), ends * discount ** (horizon or np.inf)
+        terms = [*(term for flow in flows for term in flow[variable]), last]
         shares.require(terms, ends[:, structure.start[variable]], elastic=True)
     least = np.inf
     for vector, raised in floored(structure, model.vector):
@@ -50,7 +52,7 @@ def upper_bound(model: FactoredMDP, horizon: int | None) -> float:
         least = min(least, bound)
         if not np.append(raised, False)[used].any():
             break
-    return float((least + centred(structure, model.vector, best=True).shift) * (horizon or 1))
+    return float((least + centred(structure, model.vector, best=True).shift) * objective.weight)
 
 
 class Shares:
@@ -77,7 +79,7 @@ class Shares:
         self.require([(first, np.ones((1, len(cells)))), (whole, -np.ones((1, 1)))])
         return first
 
-    def require(self, terms: Sequence[Term], totals: Any = 0, *, elastic: bool = False) -> None:
+    def require(self, terms: Sequence[Term], totals: ArrayLike = 0, *, elastic: bool = False) -> None:
         """Add the constraints that the terms sum to ``totals``; ``elastic`` ones can be broken at a price."""
         count = len(terms[0][1])
         for first, block in terms:
@@ -117,18 +119,20 @@ def _cases(structure: FactoredStructure) -> list[list[np.ndarray]]:
     """Return the values that each variable can have in each case."""
     values = [np.arange(size) for size in structure.sizes]
     at = len(structure.states) + int(np.argmax(structure.action_shape))
-    contexts = sum(table.possible.size * len(table.members) for table in structure.classes.values())
-    groups = np.array_split(values[at], np.clip(MAX_SHARES // contexts, 1, len(values[at])))
+    rows = sum(table.possible.size * len(table.members) for table in structure.classes.values())
+    groups = np.array_split(values[at], np.clip(MAX_SHARES // rows, 1, len(values[at])))
     return [[*values[:at], group, *values[at + 1 :]] for group in groups]
 
 
 def _case(
-    shares: Shares, structure: FactoredStructure, model: np.ndarray, values: list[np.ndarray], whole: int
-) -> list[list[Term]]:
-    """Add a case whose share is ``whole``. Return how much more often each value occurs than follows."""
-    marginals, flows = [shares.split(whole, len(own)) for own in values], []
+    shares: Shares, model: FactoredMDP, discount: float, values: list[np.ndarray], whole: int
+) -> dict[int, list[Term]]:
+    """Add a case with the share ``whole``. Return how much more often each value occurs than follows."""
+    structure, flows = model.structure, {}
+    marginals = [shares.split(whole, len(own)) for own in values]
+    _constrain(shares, structure, values, marginals, whole)
     for table, (offset, *axes) in enumerate(zip(*structure.addresses, strict=True)):
-        shifts: dict[int, Any] = defaultdict(int)
+        shifts: dict[int, np.ndarray | int] = defaultdict(int)
         for variable, base, stride in zip(*axes, strict=True):
             if stride:
                 shifts[variable] += stride * structure.codes[base + values[variable]]
@@ -136,20 +140,43 @@ def _case(
         distinct = {variable: np.unique(own, return_inverse=True) for variable, own in shifts.items()}
         grid = np.asarray(reduce(np.add.outer, (own for own, _ in distinct.values()), offset))
         cells, child = grid.ravel(), table - len(structure.rewards)
-        contexts = shares.split(whole, cells if child < 0 else len(cells))
-        for (variable, (own, group)), axis in zip(distinct.items(), np.indices(grid.shape), strict=True):
-            rest = np.arange(1, len(own))[:, None]
-            shares.require(
-                [(contexts, 1.0 * (axis.ravel() == rest)), (marginals[variable], -1.0 * (group == rest))]
-            )
-        if child >= 0:
-            following = model[cells + values[child][:, None]]
-            if child in distinct and len(distinct[child][0]) == len(following):
-                # The chance of leaving is summed from its parts: 1 less that of staying would round it away.
-                axis = np.indices(grid.shape)[list(distinct).index(child)].ravel()
-                here = distinct[child][1][:, None] == axis
-                arriving = following * ~here
-                flows.append([(contexts, (here * arriving.sum(0) - arriving)[1:])])
-            else:
-                flows.append([(marginals[child], np.eye(len(following))[1:]), (contexts, -following[1:])])
+        groups = {variable: group for variable, (_, group) in distinct.items()}
+        rows = _agreeing(shares, cells if child < 0 else len(cells), groups, marginals, whole)
+        if child < 0:
+            continue
+        following, kept = model.vector[cells + values[child][:, None]], np.eye(len(values[child]))[1:]
+        if child in distinct and len(distinct[child][0]) == len(following):
+            # The chance of leaving is summed from its parts: 1 less that of staying would round it away.
+            here = groups[child][:, None] == np.indices(grid.shape)[list(distinct).index(child)].ravel()
+            arriving = discount * following * ~here
+            flows[child] = [(rows, (here * (arriving.sum(0) + (1 - discount)) - arriving)[1:])]
+        else:
+            flows[child] = [(marginals[child], kept), (rows, -discount * following[1:])]
     return flows
+
+
+def _agreeing(
+    shares: Shares, cells: np.ndarray | int, groups: dict[int, np.ndarray], marginals: list[int], whole: int
+) -> int:
+    """Add a table's shares, which agree with its variables'. ``groups`` place each value on its axis."""
+    first, shape = shares.split(whole, cells), [group.max() + 1 for group in groups.values()]
+    for (variable, group), axis in zip(groups.items(), np.indices(shape), strict=True):
+        rest = np.arange(1, group.max() + 1)[:, None]
+        shares.require([(first, 1.0 * (axis.ravel() == rest)), (marginals[variable], -1.0 * (group == rest))])
+    return first
+
+
+def _constrain(
+    shares: Shares, structure: FactoredStructure, values: list[np.ndarray], marginals: list[int], whole: int
+) -> None:
+    """Give no share to an illegal action, and keep each budget on average."""
+    count = len(structure.states)
+    for states, action, allowed in structure.constraints.masks:
+        groups = {variable: np.arange(len(values[variable])) for variable in (*states, count + action)}
+        barred = ~allowed[..., values[count + action]].reshape(1, -1)
+        shares.require([(_agreeing(shares, barred.size, groups, marginals, whole), 1.0 * barred)])
+    for limit, counted in structure.constraints.budgets:
+        spent = [
+            (marginals[count + at], 1.0 * mask[None, values[count + at]]) for at, mask in counted.items()
+        ]
+        shares.require([*spent, (shares.split(whole, 2), np.array([[-limit, 0.0]]))])

@@ -1,10 +1,11 @@
-"""A policy's gain from its Markov chain, by eliminating states (Grassmann, Taksar and Heyman, 1985).
+"""A policy's gain and bias from its Markov chain, by eliminating states (Grassmann, Taksar and Heyman, 1985).
 
 Probabilities are only ever added, multiplied and divided. So the rarest transition keeps all its digits,
 and a reward that is never reached does not enter the result.
 """
 
 import numpy as np
+import scipy
 
 from bayes_damdp.model import FactoredStructure
 from bayes_damdp.planning.stationary.dynamics import split
@@ -12,25 +13,50 @@ from bayes_damdp.planning.stationary.dynamics import split
 FEW_STATES, MAX_STATES = 128, 2048
 """Past the first number of joint states iteration is usually quicker. The second takes about a second."""
 BATCH_CELLS = 2**21
+SETTLING = 32
 STOPPING = 1e-100
 """The gain is the limit of reward over time as a chance of stopping vanishes, whatever classes there are."""
 
 
-def gains(structure: FactoredStructure, vectors: np.ndarray, policy: np.ndarray) -> np.ndarray:
-    """Return the long-run reward per step from the start, in each of a batch of model vectors.
+def start_gains(
+    structure: FactoredStructure, vectors: np.ndarray, policy: np.ndarray, discount: float
+) -> np.ndarray:
+    """Return the gain from the start, in each of a batch of model vectors.
 
     ``policy`` is the probability of each joint action in each joint state.
     """
-    found, batch = [], max(BATCH_CELLS // len(policy) ** 2, 1)
-    for first in range(0, len(vectors), batch):
-        moves, rewards = _chain(structure, vectors[first : first + batch], policy)
-        paid = np.concatenate([rewards, np.ones_like(rewards)], -1)
-        reward, time = _totals(moves, np.full_like(rewards, STOPPING), paid)[:, structure.joint_start].T
-        found.append(reward / time)
-    return np.concatenate(found)
+    batch = max(BATCH_CELLS // len(policy) ** 2, 1)
+    parts = (
+        chains(structure, vectors[first : first + batch], policy) for first in range(0, len(vectors), batch)
+    )
+    return np.concatenate([_gains(*part, discount)[:, structure.joint_start] for part in parts])
 
 
-def _chain(
+def gains_and_bias(moves: np.ndarray, rewards: np.ndarray, discount: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return each state's gain and bias. The bias is 0 at one well-visited state of each recurrent class."""
+    gains = _gains(moves[None], rewards[None], discount)[0]
+    if discount < 1:
+        return gains, gains / (1 - discount)
+    classes = scipy.sparse.csgraph.connected_components(moves > 0, connection="strong")[1]
+    leaves = ((moves > 0) & (classes[:, None] != classes)).any(1)
+    visits = recurrent = ~np.isin(classes, classes[leaves])
+    for _ in range(SETTLING):
+        visits = (visits + visits @ moves) / 2
+    order = np.lexsort((-visits, classes))
+    anchors = (
+        np.isin(np.arange(len(moves)), order[np.unique(classes[order], return_index=True)[1]]) & recurrent
+    )
+    onward, excess = moves * ~anchors[:, None], (rewards - gains[:, None]) * ~anchors[:, None]
+    return gains, _totals(onward[None], 1.0 * anchors[None, :, None], excess[None])[0, :, 0]
+
+
+def _gains(moves: np.ndarray, rewards: np.ndarray, discount: float) -> np.ndarray:
+    paid = np.concatenate([rewards, np.ones_like(rewards)], -1)
+    totals = _totals(discount * moves, np.full_like(rewards, max(1 - discount, STOPPING)), paid)
+    return totals[..., 0] / totals[..., 1]
+
+
+def chains(
     structure: FactoredStructure, vectors: np.ndarray, policy: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Return each model's transition matrix and its column of rewards."""

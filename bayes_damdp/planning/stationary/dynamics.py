@@ -1,13 +1,11 @@
 """Drawing a factored MDP's next states and rewards, in compiled code."""
 
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.keys import fast
-from bayes_damdp.model import FactoredStructure
+from bayes_damdp.model import Array, FactoredStructure
 from bayes_damdp.planning.chance import draw_outcomes
 
 
@@ -30,12 +28,12 @@ def random_values(key: jax.Array, shape: tuple[int, ...], *batch: int) -> jax.Ar
     return jax.random.randint(fast(key), (*batch, len(shape)), 0, np.array(shape), jnp.int32)
 
 
-def join(values: Any, shape: tuple[int, ...]) -> Any:
+def join[A: Array](values: A, shape: tuple[int, ...]) -> A:
     """Return the number of the joint value along the last axis."""
     return (values * _strides(shape)).sum(-1, dtype="int32")
 
 
-def split(joint: Any, shape: tuple[int, ...]) -> Any:
+def split[A: Array](joint: A, shape: tuple[int, ...]) -> A:
     """Undo `join`."""
     return joint[..., None] // _strides(shape) % np.array(shape, np.int32)
 

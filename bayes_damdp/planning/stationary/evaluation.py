@@ -3,76 +3,73 @@
 from collections.abc import Sequence
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 
+from bayes_damdp.keys import as_key
 from bayes_damdp.model import FactoredStructure
 from bayes_damdp.planning.origin import centred
+from bayes_damdp.planning.policy import checked
+from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.planning.stationary import chain
 from bayes_damdp.planning.stationary.bellman import AUTO_CELLS, Bellman, bellman, fits
-from bayes_damdp.planning.stationary.iteration import quick_gain, solve_gain
-from bayes_damdp.planning.stationary.policy import (
-    FactoredPolicy,
-    StochasticTablePolicy,
-    TablePolicy,
-    tabulate,
-)
+from bayes_damdp.planning.stationary.gain import solve_gain
+from bayes_damdp.planning.stationary.listed import AllStates, Following, induct
+from bayes_damdp.planning.stationary.objective import Objective
+from bayes_damdp.planning.stationary.policy import FactoredPolicy
+from bayes_damdp.planning.stationary.simulation import simulate
 
 
-class ExactValues:
-    """The exact values of some policies, as a function of a batch of model vectors."""
+class FactoredEvaluator:
+    """The `Evaluator` of a factored MDP. A ``discount`` replaces each policy's own."""
 
-    def __init__(self, structure: FactoredStructure, policies: Sequence[FactoredPolicy]) -> None:
-        self.structure, self.backup = structure, bellman(structure)
-        self.horizons = [policy.horizon for policy in policies]
-        self.tables = list(map(_table, policies))
+    def __init__(
+        self, structure: FactoredStructure, policies: Sequence[object], discount: float | None
+    ) -> None:
+        self.structure = structure
+        rule = "FactoredPolicy.from_function(structure, choose)"
+        self.policies = checked(policies, FactoredPolicy, "a policy for a factored MDP", rule)
+        for policy in self.policies:
+            policy.check(structure)
+        self.objectives = [
+            Objective.of(policy.horizon, policy.discount if discount is None else discount)
+            for policy in self.policies
+        ]
+        self.exact = [
+            at for at, policy in enumerate(self.policies) if policy.tabular and fits(structure, AUTO_CELLS)
+        ]
+        self._tables = [self.policies[at].joint_table() for at in self.exact]
 
-    @staticmethod
-    def within_reach(structure: FactoredStructure, policy: FactoredPolicy) -> bool:
-        return fits(structure, AUTO_CELLS)
-
-    def __call__(self, vectors: np.ndarray) -> np.ndarray:
-        """Return a row per policy, with a column per model."""
+    def computed(self, vectors: np.ndarray) -> np.ndarray:
         moved, shifts = centred(self.structure, vectors)
-        pairs = zip(self.horizons, self.tables, strict=True)
-        return np.array([self._values(moved, *pair) + shifts * (pair[0] or 1) for pair in pairs])
+        pairs = zip((self.objectives[at] for at in self.exact), self._tables, strict=True)
+        rows = [
+            self._values(moved, objective, table) + shifts * objective.weight for objective, table in pairs
+        ]
+        return np.reshape(rows, (-1, len(vectors)))
 
-    def _values(self, vectors: np.ndarray, horizon: int | None, table: np.ndarray) -> np.ndarray:
-        backup, start = self.backup, self.structure.joint_start
+    def simulated(self, at: int, vector: np.ndarray, seed: int, draw: int | None) -> Estimate:
+        key, effort = (as_key(seed), 1.0) if draw is None else (jax.random.fold_in(as_key(seed), draw), 0.02)
+        return simulate(self.structure.model(vector), self.policies[at], key, effort, self.objectives[at])
+
+    def _values(self, vectors: np.ndarray, objective: Objective, table: np.ndarray) -> np.ndarray:
+        backup, (horizon, discount) = bellman(self.structure), objective
         if horizon:
             with jax.enable_x64(True):
-                return np.asarray(_totals(backup, horizon, vectors, table))
-        chances = table if table.dtype.kind == "f" else np.arange(backup.shape[1]) == table.T
-        if backup.shape[0] > chain.MAX_STATES:
-            return np.array([solve_gain(backup, vector, start, chances).low for vector in vectors])
-        gains = np.full(len(vectors), np.nan)
-        if backup.shape[0] > chain.FEW_STATES:
-            gains[:] = [quick_gain(backup, vector, chances) for vector in vectors]
-        if (slow := np.isnan(gains)).any():
-            gains[slow] = chain.gains(self.structure, vectors[slow], chances)
-        return gains
-
-
-def _table(policy: FactoredPolicy) -> np.ndarray:
-    if isinstance(policy, StochasticTablePolicy):
-        return np.asarray(policy.probabilities)
-    choices = policy.choices if isinstance(policy, TablePolicy) else tabulate(policy)
-    return np.asarray(choices).reshape(policy.horizon or 1, -1)
+                return np.asarray(_totals(backup, horizon, discount, vectors, table))
+        chances = table if table.dtype.kind == "f" else 1.0 * (np.arange(backup.shape[1]) == table.T)
+        if backup.shape[0] <= chain.FEW_STATES:
+            return objective.weight * chain.start_gains(self.structure, vectors, chances, discount)
+        solved = (solve_gain(Following(AllStates(backup, vector), chances), discount) for vector in vectors)
+        return objective.weight * np.array([one.gains[self.structure.joint_start] for one in solved])
 
 
 @jax.jit(static_argnums=(0, 1))
-def _totals(backup: Bellman, horizon: int, vectors: jax.Array, table: jax.Array) -> jax.Array:
-    """Return each model's total from the start. ``table`` holds probabilities, or each step's choices."""
-
+def _totals(
+    backup: Bellman, horizon: int, discount: float, vectors: jax.Array, table: jax.Array
+) -> jax.Array:
     def total(model: jax.Array) -> jax.Array:
-        moves, rewards = backup.moves(model), backup.rewards(model)
-
-        def step(done: jax.Array, value: jax.Array) -> jax.Array:
-            values = rewards + backup.expect(moves, value)
-            if table.dtype.kind == "f":
-                return (table * values).sum(1)
-            return jnp.take_along_axis(values, table[horizon - 1 - done, :, None], 1)[:, 0]
-
-        return jax.lax.fori_loop(0, horizon, step, jnp.zeros(backup.shape[0]))[backup.structure.joint_start]
+        if table.dtype.kind == "f":
+            return induct(Following(AllStates(backup, model), table), horizon, discount)[0]
+        return induct(AllStates(backup, model), horizon, discount, table)[0]
 
     return jax.lax.map(total, vectors)

@@ -5,8 +5,8 @@ where the policy goes.
 """
 
 from collections.abc import Callable
-from dataclasses import replace
-from typing import Any, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -14,9 +14,11 @@ from jax.typing import ArrayLike
 
 from bayes_damdp.keys import fast
 from bayes_damdp.model import FactoredStructure
+from bayes_damdp.planning.stationary.actions import random_actions
 from bayes_damdp.planning.stationary.basis import basis
 from bayes_damdp.planning.stationary.dynamics import advance, random_values
-from bayes_damdp.planning.stationary.policy import GreedyPolicy
+from bayes_damdp.planning.stationary.objective import Objective
+from bayes_damdp.planning.stationary.policy import FactoredPolicy, Step
 
 PARTICLES, LOOP_PARTICLES = 2048, 256
 ROUNDS = 4
@@ -31,11 +33,27 @@ DISCOUNT = 0.995
 """Without a horizon, a slight discount keeps the fit from drifting where few particles go."""
 
 
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False, repr=False)
+class GreedyPolicy(FactoredPolicy):
+    """The best action by one step of look-ahead in ``model``, to a value with ``weights`` on a `Basis`."""
+
+    model: jax.Array = field(repr=False)
+    weights: jax.Array = field(repr=False)
+    approximation: ClassVar[str] = "drawn models are planned by fitted value iteration"
+
+    def decide(self, step: Step, states: jax.Array, key: jax.Array | None) -> jax.Array:
+        features, weights = basis(self.structure), self.discount * jnp.asarray(self.weights)[step]
+        return features.tables.argmax(
+            features.action_values(features.products(self.model, states), weights, states)
+        )
+
+
 class FittedValueState(NamedTuple):
     """A stationary policy, and a sample of the states near which it keeps the system."""
 
     policy: GreedyPolicy
-    particles: Any
+    particles: jax.Array
 
     @classmethod
     def first(cls, structure: FactoredStructure) -> "FittedValueState":
@@ -65,56 +83,70 @@ class FittedValueState(NamedTuple):
         )
         chances = model[rows[..., features.variables] + features.values].reshape(-1, len(features.values))
         future = self.policy.weights[0] @ features.expected_features(chances.T)
-        return model[paid].sum(-1) + future.reshape(batch)
+        return jnp.where(
+            structure.allowed(states, actions), model[paid].sum(-1) + future.reshape(batch), -jnp.inf
+        )
 
 
-def first_state(structure: FactoredStructure, key: jax.Array, particles: int) -> FittedValueState:
+def first_state(
+    structure: FactoredStructure, key: jax.Array, particles: int, discount: float = 1.0
+) -> FittedValueState:
     policy = GreedyPolicy(
-        structure, None, jnp.zeros(structure.layout.size), jnp.zeros((1, basis(structure).size))
+        structure,
+        None,
+        jnp.zeros(structure.layout.size),
+        jnp.zeros((1, basis(structure).size)),
+        discount=discount,
     )
     return FittedValueState(policy, random_values(key, structure.state_shape, particles))
 
 
-def improve(cloud: FittedValueState, model: jax.Array, key: jax.Array) -> FittedValueState:
+def improve(state: FittedValueState, model: jax.Array, key: jax.Array) -> FittedValueState:
     """Back up a few times in ``model`` at the particles, then move them one step."""
-    structure, features = cloud.policy.structure, basis(cloud.policy.structure)
-    products, refit = features.products(model, cloud.particles), _fitter(features.features(cloud.particles))
+    structure, features = state.policy.structure, basis(state.policy.structure)
+    products, refit = features.products(model, state.particles), _fitter(features.features(state.particles))
 
     def sweep(_: int, weights: jax.Array) -> jax.Array:
-        return refit(weights, features.tables.max(features.action_values(products, DISCOUNT * weights)))
+        future = min(DISCOUNT, state.policy.discount) * weights
+        return refit(weights, features.tables.max(features.action_values(products, future, state.particles)))
 
-    weights = jax.lax.fori_loop(0, SWEEPS, sweep, cloud.policy.weights[0])
-    policy = replace(cloud.policy, model=model, weights=weights[None])
+    weights = jax.lax.fori_loop(0, SWEEPS, sweep, state.policy.weights[0])
+    policy = replace(state.policy, model=model, weights=weights[None])
     for_move, for_restart, for_state = jax.random.split(key, 3)
-    moved = _wander(policy, 0, cloud.particles, for_move)
+    moved = _wander(policy, 0, state.particles, for_move)
     restarts = jax.random.bernoulli(fast(for_restart), RESTART, (len(moved), 1))
     return FittedValueState(
         policy, jnp.where(restarts, random_values(for_state, structure.state_shape, len(moved)), moved)
     )
 
 
-@jax.jit(static_argnums=0)
-def stationary_policy(structure: FactoredStructure, model: jax.Array, key: jax.Array) -> GreedyPolicy:
+@jax.jit(static_argnums=(0, 1))
+def stationary_policy(
+    structure: FactoredStructure, discount: float, model: jax.Array, key: jax.Array
+) -> GreedyPolicy:
     """Return the policy whose weights are the average of those at which the iteration settles."""
 
-    def step(cloud: FittedValueState, key: jax.Array) -> tuple[FittedValueState, jax.Array]:
-        cloud = improve(cloud, model, key)
-        return cloud, cloud.policy.weights
+    def step(state: FittedValueState, key: jax.Array) -> tuple[FittedValueState, jax.Array]:
+        state = improve(state, model, key)
+        return state, state.policy.weights
 
     keys = jax.random.split(key, SETTLING_STEPS + 1)
-    cloud, weights = jax.lax.scan(step, first_state(structure, keys[0], PARTICLES), keys[1:])
-    return replace(cloud.policy, weights=weights[SETTLING_STEPS // 2 :].mean(0))
+    state, weights = jax.lax.scan(step, first_state(structure, keys[0], PARTICLES, discount), keys[1:])
+    return replace(state.policy, weights=weights[SETTLING_STEPS // 2 :].mean(0))
 
 
 @jax.jit(static_argnums=(0, 1))
 def finite_policy(
-    structure: FactoredStructure, horizon: int, model: jax.Array, start: jax.Array, key: jax.Array
+    structure: FactoredStructure, objective: Objective, model: jax.Array, start: jax.Array, key: jax.Array
 ) -> GreedyPolicy:
     """Simulate from ``start``, fit each step's value backwards along the paths, and repeat."""
-    features = basis(structure)
+    features, (horizon, discount) = basis(structure), objective
+    assert horizon
 
     def backward(weights: jax.Array, states: jax.Array) -> tuple[jax.Array, jax.Array]:
-        targets = features.tables.max(features.action_values(features.products(model, states), weights))
+        targets = features.tables.max(
+            features.action_values(features.products(model, states), discount * weights, states)
+        )
         return _fitter(features.features(states))(weights, targets), weights
 
     def one_round(policy: GreedyPolicy, key: jax.Array) -> tuple[GreedyPolicy, None]:
@@ -125,15 +157,15 @@ def finite_policy(
         weights = jax.lax.scan(backward, jnp.zeros(features.size), paths, reverse=True)[1]
         return replace(policy, weights=weights), None
 
-    first = GreedyPolicy(structure, horizon, model, jnp.zeros((horizon, features.size)))
+    first = GreedyPolicy(structure, horizon, model, jnp.zeros((horizon, features.size)), discount=discount)
     return jax.lax.scan(one_round, first, jax.random.split(key, ROUNDS))[0]
 
 
-def _wander(policy: GreedyPolicy, step: Any, states: jax.Array, key: jax.Array) -> jax.Array:
+def _wander(policy: GreedyPolicy, step: Step, states: jax.Array, key: jax.Array) -> jax.Array:
     """Follow the policy for a step, straying enough to learn what the alternatives are worth."""
     structure, keys = policy.structure, jax.random.split(fast(key), 5)
     strays = jax.random.bernoulli(keys[0], RANDOM_ACTION, (len(states), 1))
-    anything = random_values(keys[1], structure.action_shape, len(states))
+    anything = random_actions(structure, states, keys[1])
     actions = jnp.where(strays, anything, policy.choose(step, states))
     moved = advance(structure, policy.model, states, actions, keys[2])[1]
     # Below the threshold, the draw is itself uniform, so it also picks the value.

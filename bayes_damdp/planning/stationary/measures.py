@@ -3,12 +3,14 @@
 import math
 from functools import partial, reduce
 
+import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import FactoredMDP
 from bayes_damdp.planning.stationary.bellman import bellman
-from bayes_damdp.planning.stationary.iteration import communicates
+from bayes_damdp.planning.stationary.listed import AllStates, connected
+from bayes_damdp.planning.stationary.objective import Objective
 from bayes_damdp.planning.stationary.solve import plan
 
 MAX_DIAMETER_STATES = 512
@@ -19,33 +21,87 @@ def diameter(model: FactoredMDP) -> float:
 
     It is infinite if some state cannot be reached from some other. A finite one takes a few linear solves
     per state, so at most 512 states are accepted.
+
+    Parameters
+    ----------
+    model
+        A factored MDP whose states can be listed.
+
+    Returns
+    -------
+    float
+        A number of steps.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> bd.diameter(bd.problems.cycles())
+    inf
     """
     backup = bellman(_checked(model).structure)
-    if not communicates(backup, model.vector):
+    mdp, first = AllStates(backup, 1.0 * (model.vector > 0)), np.arange(backup.shape[0]) == 0
+    if not all(connected(mdp, first, forward=way).all() for way in (True, False)):
         return math.inf
     if backup.shape[0] > MAX_DIAMETER_STATES:
         raise InputError(
             f"the diameter is finite, but is computed only for up to {MAX_DIAMETER_STATES:,} states, "
             f"not {backup.shape[0]:,}"
         )
-    transitions = model.flat().transitions["P"]
+    transitions, allowed = model.flat().transitions["P"], np.isfinite(backup.legal(jnp.zeros(backup.shape)))
+    # A legal action takes the place of each illegal one, which changes no quickest way.
+    spare = transitions[np.arange(len(allowed)), allowed.argmax(1), None]
+    transitions = np.where(allowed[..., None], transitions, spare)
     return reduce(partial(_longest_wait, transitions), range(len(transitions)), 0.0)
 
 
 def bias_span(model: FactoredMDP) -> float:
-    """Return how much more an optimal policy earns in all from the best state than from the worst."""
+    """Return how much more an optimal policy earns in all from the best state than from the worst.
+
+    Parameters
+    ----------
+    model
+        A factored MDP whose states can be listed. States whose gain is not the start's are left out.
+
+    Returns
+    -------
+    float
+        An amount of reward.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> round(bd.bias_span(bd.problems.cycles()), 6)
+    2.0
+    """
     return float(np.nanmax(_bias(model)))
 
 
 def factored_span(model: FactoredMDP) -> float:
-    """Return the sum, over the state variables, of the bias's largest range when only that one varies."""
+    """Return the sum, over the state variables, of the bias's largest range when only that one varies.
+
+    Parameters
+    ----------
+    model
+        A factored MDP whose states can be listed. States whose gain is not the start's are left out.
+
+    Returns
+    -------
+    float
+        An amount of reward.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> round(bd.factored_span(bd.problems.cycles()), 6)
+    2.0
+    """
     bias = _bias(model)
     ranges = (np.fmax.reduce(bias, axis) - np.fmin.reduce(bias, axis) for axis in range(bias.ndim))
     return float(sum(map(np.nanmax, ranges)))
 
 
 def _bias(model: FactoredMDP) -> np.ndarray:
-    return np.asarray(plan(_checked(model), None, "exact", None, 0).bias)
+    return np.asarray(plan(_checked(model), Objective(), "exact", None, 0).bias)
 
 
 def _checked(model: FactoredMDP) -> FactoredMDP:

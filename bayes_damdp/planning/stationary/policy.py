@@ -4,8 +4,9 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import partial, reduce
-from itertools import product
-from typing import Any, ClassVar
+from itertools import product, starmap
+from operator import getitem
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -14,36 +15,62 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.keys import as_key, fast
-from bayes_damdp.model import FactoredStructure, arrays
-from bayes_damdp.model.display import Described, Part, listed
+from bayes_damdp.keys import fast
+from bayes_damdp.model import MAX_TABLE_CELLS, Array, FactoredStructure, arrays
+from bayes_damdp.model.display import Part, listed
 from bayes_damdp.model.labels import Label, by_name, text
-from bayes_damdp.model.nodes import MAX_TABLE_CELLS
 from bayes_damdp.planning.chance import Choice, Seed, as_row, draw_outcomes, generator
-from bayes_damdp.planning.finite.policy import LISTED_CASES, listing
-from bayes_damdp.planning.stationary.basis import basis
-from bayes_damdp.planning.stationary.dynamics import join, random_values, split
+from bayes_damdp.planning.policy import LISTED_CASES, BasePolicy, listing
+from bayes_damdp.planning.stationary.actions import random_actions
+from bayes_damdp.planning.stationary.dynamics import join, split
+from bayes_damdp.planning.stationary.objective import Objective
 
-MAX_HORIZON, MAX_PATH_CELLS = 100_000, 500_000_000
+MAX_PATH_CELLS = 500_000_000
 MAX_TABLE_ROWS = 1_000_000
 BLOCK = 4096
 """States to decide in at a time."""
 
+type Rule = Callable[[dict[Label, Label]], Mapping[Label, Choice]]
+type Step = int | jax.Array
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FactoredPolicy(Described):
+class FactoredPolicy(BasePolicy):
     """A policy for a factored MDP. It is a JAX pytree.
 
     Attributes
     ----------
     horizon
         The number of steps that it was planned for; None if it is the same at every step, for ever.
+    discount
+        The discount that it was planned with, which `evaluate` uses by default; 1 if none.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> mdp = bd.problems.named("ring4")
+    >>> bd.plan(mdp).policy.act(0, {0: 1, 1: 0, 2: 1, 3: 1})
+    {'reboot': 1}
     """
 
     structure: FactoredStructure = field(metadata={"static": True}, repr=False)
     horizon: int | None = field(metadata={"static": True})
-    approximation: ClassVar[str] = ""
-    """How the planner that makes such policies departs from exact planning, if it does."""
+    discount: float = field(default=1.0, kw_only=True, metadata={"static": True})
+    tabular: ClassVar[bool] = True
+    """Whether it can be listed by joint state, where those are few enough."""
+    effort: ClassVar[float] = 1
+    """The share of the usual paths that it is simulated on, which is less if it is slow to act."""
+
+    @property
+    def objective(self) -> Objective:
+        return Objective(self.horizon, self.discount)
+
+    @property
+    def period(self) -> str:
+        length = (
+            f"over {self.horizon:,} steps" if self.horizon else "in all" if self.discount < 1 else "a step"
+        )
+        return length + f" at a discount of {self.discount}" * (self.discount < 1)
 
     def __repr__(self) -> str:
         states, actions = (listed(list(names)) for names in (self.structure.states, self.structure.actions))
@@ -58,7 +85,7 @@ class FactoredPolicy(Described):
     @staticmethod
     def from_function(
         structure: FactoredStructure,
-        choose: Callable[[dict[Label, Label]], Mapping[Label, Choice]],
+        choose: Rule,
         horizon: int | None = None,
     ) -> "FactoredPolicy":
         """Return the policy that a function of the states describes.
@@ -69,10 +96,16 @@ class FactoredPolicy(Described):
             The variables.
         choose
             Given each state variable's label, it returns for each action variable a label, or a mapping
-            from labels to their probabilities. The variables are drawn independently. It is called once
-            for each joint state.
+            from labels to their probabilities. The variables are drawn independently, and must be legal.
+            It is called once for each joint state or, past a million of those or of joint actions, whenever
+            the policy acts. `evaluate` then simulates it.
         horizon
             The number of steps to value the policy over. By default, for ever.
+
+        Returns
+        -------
+        FactoredPolicy
+            The policy, which is stochastic if ``choose`` gives probabilities.
 
         Examples
         --------
@@ -82,26 +115,20 @@ class FactoredPolicy(Described):
         >>> bd.evaluate(mdp, coin) < bd.plan(mdp).value
         True
         """
-        horizon = None if horizon is None else arrays.whole(horizon, "horizon", 1, MAX_HORIZON)
-        if max(math.prod(structure.state_shape), math.prod(structure.action_shape)) > MAX_TABLE_ROWS:
-            raise InputError(
-                f"a function can be listed for at most {MAX_TABLE_ROWS:,} joint states and actions"
-            )
-        check_length(horizon or 1, math.prod(structure.state_shape))
-        states = (
-            dict(zip(structure.states, row, strict=True)) for row in product(*structure.states.values())
-        )
-        chosen = [
-            by_name(choose(state), structure.actions, "action variable", "the actions") for state in states
-        ]
-        if any(isinstance(choice, Mapping) for own in chosen for choice in own.values()):
-            _check_joint_size(structure)
-            return FactoredPolicy.from_probabilities(
-                structure, [_joint_row(structure, own) for own in chosen], horizon
-            )
-        actions = np.array([[structure.index(*pair) for pair in own.items()] for own in chosen], np.int32)
-        choices = join(actions, structure.action_shape)
-        return TablePolicy(structure, horizon, np.broadcast_to(choices, (horizon or 1, len(choices))))
+        rule = RulePolicy(structure, Objective.of(horizon).horizon, choose)
+        states, actions = math.prod(structure.state_shape), math.prod(structure.action_shape)
+        if max(states, actions) > MAX_TABLE_ROWS:
+            rule.draw(structure.start[None], generator(0))  # shows most mistakes at once
+            return rule
+        chosen = [rule.choices(labels) for labels in product(*structure.states.values())]
+        if not any(isinstance(choice, Mapping) for own in chosen for choice in own.values()):
+            taken = np.array([[structure.index(*pair) for pair in own.items()] for own in chosen], np.int32)
+            structure.check_actions(split(np.arange(states), structure.state_shape), taken)
+            return TablePolicy(structure, rule.horizon, join(taken, structure.action_shape)[None])
+        if states * actions > MAX_TABLE_CELLS:
+            return rule
+        rows = [reduce(np.multiply.outer, map(rule.row, own.items())).ravel() for own in chosen]
+        return FactoredPolicy.from_probabilities(structure, rows, horizon)
 
     @staticmethod
     def from_probabilities(
@@ -118,6 +145,11 @@ class FactoredPolicy(Described):
         horizon
             The number of steps to value the policy over. By default, for ever.
 
+        Returns
+        -------
+        FactoredPolicy
+            The policy with those probabilities.
+
         Examples
         --------
         >>> import bayes_damdp as bd
@@ -126,66 +158,102 @@ class FactoredPolicy(Described):
         >>> policy.table().probability.tolist()
         [0.2, 0.8, 1.0]
         """
-        horizon = None if horizon is None else arrays.whole(horizon, "horizon", 1, MAX_HORIZON)
-        table = arrays.probabilities(probabilities, "the policy", _check_joint_size(structure))
-        return StochasticTablePolicy(structure, horizon, table)
+        shape = math.prod(structure.state_shape), math.prod(structure.action_shape)
+        if math.prod(shape) > MAX_TABLE_CELLS:
+            raise InputError(f"a table of probabilities can have at most {MAX_TABLE_CELLS:,} entries")
+        table = arrays.probabilities(probabilities, "the policy", shape)
+        if structure.constraints:
+            states, actions = np.nonzero(table)
+            structure.check_actions(
+                split(states, structure.state_shape), split(actions, structure.action_shape)
+            )
+        return StochasticTablePolicy(structure, Objective.of(horizon).horizon, table)
 
     def act(self, step: int, states: Mapping[Label, Label], *, seed: Seed = None) -> dict[Label, Label]:
-        """Return each action variable's label at a step, counted from 0, given each state variable's.
+        """Return the actions to take.
 
-        A stochastic policy draws with ``seed``, as in `Policy.act`.
+        Parameters
+        ----------
+        step
+            The step, counted from 0.
+        states
+            Each state variable's label or, where it has ``bins``, its reading.
+        seed
+            What a stochastic policy draws with, as in `Policy.act`.
+
+        Returns
+        -------
+        dict
+            Each action variable's label.
         """
         step = arrays.whole(step, "the step", 0, self.horizon - 1 if self.horizon else 2**31 - 1)
-        key = (
-            as_key(generator(seed).integers(2**31))
-            if isinstance(self, StochasticTablePolicy | RandomPolicy)
-            else None
-        )
-        chosen = _choose(self, step, self.structure.positions(states, self.structure.states), key)
-        return action_labels(self.structure, chosen)
+        positions = self.structure.positions(states, self.structure.states)
+        return action_labels(self.structure, self._act(step, positions, generator(seed)))
+
+    def _act(self, step: int, states: np.ndarray, rng: np.random.Generator) -> Array:
+        return _choose(self, step, states, rng.integers(2**31, dtype=np.int32))
+
+    def check(self, structure: FactoredStructure) -> None:
+        """Refuse a structure that the policy was not made for."""
+        if text(tuple(self.structure.variables.items())) != text(tuple(structure.variables.items())):
+            raise InputError("the policy was made for other variables or values than the problem's")
+        if structure.constraints and self.structure is not structure:
+            ours, theirs = self.structure.to_json(), structure.to_json()
+            if any(part in theirs and ours.get(part) != theirs[part] for part in ("legal", "at_most")):
+                raise InputError("the policy was made for other legal actions or budgets than the problem's")
 
     @property
-    def rows(self) -> int:
-        """The length of its `table`."""
-        return (self.horizon or 1) * math.prod(self.structure.state_shape)
+    def rows(self) -> float:
+        """The length of its `table`, which is infinite if it has none."""
+        return (self.horizon or 1) * math.prod(self.structure.state_shape) if self.tabular else math.inf
 
     def table(self) -> pd.DataFrame:
         """Return a row for each joint state and, with a horizon, each step; with a column per variable."""
         if self.rows > MAX_TABLE_ROWS:
-            raise InputError(f"the policy has more than {MAX_TABLE_ROWS:,} rows: use its act method")
+            raise InputError(f"the policy has no table of up to {MAX_TABLE_ROWS:,} rows: use its act method")
         return self._listed()
 
+    def joint_table(self) -> np.ndarray:
+        """Return the joint action by step and joint state, or else each one's probability by joint state."""
+        return np.asarray(_tabulate(self))
+
     def _listed(self) -> pd.DataFrame:
-        choices = np.asarray(tabulate(self, joint=False))
+        choices = np.asarray(_tabulate(self, joint=False))
         steps, states = np.indices(choices.shape[:2]).reshape(2, -1)
-        table = _labelled(self.structure, states, choices.reshape(self.rows, -1))
+        table = _labelled(self.structure, states, choices.reshape(len(states), -1))
         if self.horizon:
             table.insert(0, "step", steps, allow_duplicates=True)
         return table
 
-    def choose(self, step: Any, states: jax.Array, key: jax.Array | None = None) -> jax.Array:
+    def choose(self, step: Step, states: jax.Array, key: jax.Array | None = None) -> jax.Array:
         """Return the actions' positions given the states', both along the last axis.
 
         Only a stochastic policy needs a ``key``.
         """
-        actions = self.decide(step if self.horizon else 0, states.reshape(-1, states.shape[-1]))
+        actions = self.decide(step if self.horizon else 0, states.reshape(-1, states.shape[-1]), key)
         return actions.reshape(*states.shape[:-1], -1)
 
-    def decide(self, rule: Any, states: jax.Array) -> jax.Array:
-        """Return the actions that one step's rule takes, with a row for each row of ``states``."""
+    def decide(self, step: Step, states: jax.Array, key: jax.Array | None) -> jax.Array:
+        """Return the actions for each row of ``states``. Without a horizon, the step is 0."""
         raise NotImplementedError
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False, repr=False)
 class TablePolicy(FactoredPolicy):
-    """A joint action for each step (one, without a horizon) and each joint state."""
+    """A joint action for each step (or one for all steps) and each joint state."""
 
-    choices: Any = field(repr=False)
+    choices: Array = field(repr=False)
 
-    def decide(self, rule: Any, states: jax.Array) -> jax.Array:
-        joint = jnp.asarray(self.choices)[rule, join(states, self.structure.state_shape)]
-        return split(joint, self.structure.action_shape)
+    def joint_table(self) -> np.ndarray:
+        return np.asarray(self.choices)
+
+    def decide(self, step: Step, states: jax.Array, key: jax.Array | None) -> jax.Array:
+        row = step if len(self.choices) > 1 else 0
+        return split(
+            jnp.asarray(self.choices)[row, join(states, self.structure.state_shape)],
+            self.structure.action_shape,
+        )
 
 
 @jax.tree_util.register_dataclass
@@ -196,7 +264,7 @@ class StochasticTablePolicy(FactoredPolicy):
     Its `table` has a row for each joint state and each joint action that has some ``probability``.
     """
 
-    probabilities: Any = field(repr=False)
+    probabilities: Array = field(repr=False)
 
     @property
     def rows(self) -> int:
@@ -209,31 +277,15 @@ class StochasticTablePolicy(FactoredPolicy):
         table.insert(table.shape[1], "probability", chances[states, actions], allow_duplicates=True)
         return table
 
-    def choose(self, step: Any, states: jax.Array, key: jax.Array | None = None) -> jax.Array:
-        if key is None:
-            raise InputError("a stochastic policy needs a key to choose with")
+    def joint_table(self) -> np.ndarray:
+        return np.asarray(self.probabilities)
+
+    def decide(self, step: Step, states: jax.Array, key: jax.Array | None) -> jax.Array:
         count = self.probabilities.shape[1]
         rows = join(states, self.structure.state_shape) * count
-        uniforms = jax.random.uniform(fast(key), rows.shape)
+        uniforms = jax.random.uniform(fast(_needed(key)), rows.shape)
         joint = draw_outcomes(self.probabilities.ravel(), rows, np.array(count), count, uniforms)
         return split(joint, self.structure.action_shape)
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False, repr=False)
-class GreedyPolicy(FactoredPolicy):
-    """The best action by one step of look-ahead in ``model``, to a value with ``weights`` on a `Basis`."""
-
-    model: Any = field(repr=False)
-    weights: Any = field(repr=False)
-    approximation: ClassVar[str] = "drawn models are planned by fitted value iteration"
-
-    def decide(self, rule: Any, states: jax.Array) -> jax.Array:
-        features = basis(self.structure)
-        values = features.action_values(
-            features.products(self.model, states), jnp.asarray(self.weights)[rule]
-        )
-        return features.tables.argmax(values)
 
 
 @jax.tree_util.register_dataclass
@@ -241,20 +293,49 @@ class GreedyPolicy(FactoredPolicy):
 class RandomPolicy(FactoredPolicy):
     """A random legal action, drawn afresh at each step."""
 
-    def choose(self, step: Any, states: jax.Array, key: jax.Array | None = None) -> jax.Array:
-        if key is None:
-            raise InputError("a stochastic policy needs a key to choose with")
-        return random_values(key, self.structure.action_shape, *states.shape[:-1])
+    tabular: ClassVar[bool] = False
+
+    def decide(self, step: Step, states: jax.Array, key: jax.Array | None) -> jax.Array:
+        return random_actions(self.structure, states, _needed(key))
 
 
-def check_policy(structure: FactoredStructure, policy: object) -> None:
-    if not isinstance(policy, FactoredPolicy):
-        raise InputError(
-            "expected a policy for a factored MDP, such as plan(problem).policy or "
-            f"FactoredPolicy.from_function(structure, choose), not {policy!r}"
-        )
-    if text(tuple(policy.structure.variables.items())) != text(tuple(structure.variables.items())):
-        raise InputError("the policy was made for other variables or values than the problem's")
+@dataclass(frozen=True, eq=False, repr=False)
+class RulePolicy(FactoredPolicy):
+    """A user's function of more states than can be listed. Compiled code cannot follow it."""
+
+    rule: Rule
+    tabular: ClassVar[bool] = False
+    effort: ClassVar[float] = 0.1
+
+    def choices(self, labels: tuple[Label, ...]) -> dict[Label, Choice]:
+        """Return what the rule gives each action variable, in their order."""
+        states = dict(zip(self.structure.states, labels, strict=True))
+        return by_name(self.rule(states), self.structure.actions, "action variable", "the actions")
+
+    def row(self, named: tuple[Label, Choice]) -> np.ndarray:
+        """Return the probability of each of a variable's labels."""
+        (name, choice), index = named, partial(self.structure.index, named[0])
+        return as_row(choice, index, len(self.structure.actions[name]), f"variable {name!r}")
+
+    def draw(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """Return the checked actions for each row of ``states``."""
+
+        def position(name: Label, choice: Choice) -> int:
+            if isinstance(choice, Mapping):
+                return int(rng.multinomial(1, self.row((name, choice))).argmax())
+            return self.structure.index(name, choice)
+
+        spaces = self.structure.states.values()
+        chosen = (self.choices(tuple(map(getitem, spaces, row))) for row in states.tolist())
+        actions = np.array([list(starmap(position, own.items())) for own in chosen], np.int32)
+        self.structure.check_actions(states, actions)
+        return actions
+
+    def _act(self, step: int, states: np.ndarray, rng: np.random.Generator) -> Array:
+        return self.draw(states[None], rng)[0]
+
+    def decide(self, step: Step, states: jax.Array, key: jax.Array | None) -> jax.Array:
+        raise InputError("a rule over more states than can be listed cannot be compiled: use its act method")
 
 
 def check_length(horizon: int, cells_per_step: int) -> None:
@@ -265,19 +346,19 @@ def check_length(horizon: int, cells_per_step: int) -> None:
         )
 
 
-def action_labels(structure: FactoredStructure, positions: Any) -> dict[Label, Label]:
+def action_labels(structure: FactoredStructure, positions: Array) -> dict[Label, Label]:
     pairs = zip(structure.actions.items(), positions.tolist(), strict=True)
     return {name: labels[at] for (name, labels), at in pairs}
 
 
 @jax.jit(static_argnames="joint")
-def tabulate(policy: FactoredPolicy, joint: bool = True) -> jax.Array:
+def _tabulate(policy: FactoredPolicy, joint: bool = True) -> jax.Array:
     """Return the joint action, or else the actions, by step (one, without a horizon) and joint state."""
     shape, count = policy.structure.state_shape, math.prod(policy.structure.state_shape)
     blocks = split(jnp.resize(jnp.arange(count), (-(-count // BLOCK), min(count, BLOCK))), shape)
 
     def rule(step: jax.Array) -> jax.Array:
-        actions = jax.lax.map(partial(policy.decide, step), blocks)
+        actions = jax.lax.map(partial(policy.choose, step), blocks)
         actions = actions.reshape(-1, actions.shape[-1])[:count]
         return join(actions, policy.structure.action_shape) if joint else actions
 
@@ -285,26 +366,14 @@ def tabulate(policy: FactoredPolicy, joint: bool = True) -> jax.Array:
 
 
 @jax.jit
-def _choose(policy: FactoredPolicy, step: int, states: jax.Array, key: jax.Array | None) -> jax.Array:
-    return policy.choose(step, states, key)
+def _choose(policy: FactoredPolicy, step: int, states: jax.Array, seed: jax.Array) -> jax.Array:
+    return policy.choose(step, states, jax.random.key(seed))
 
 
-def _check_joint_size(structure: FactoredStructure) -> tuple[int, int]:
-    """Return the numbers of joint states and actions, if a table over both can be held."""
-    shape = math.prod(structure.state_shape), math.prod(structure.action_shape)
-    if math.prod(shape) > MAX_TABLE_CELLS:
-        raise InputError(
-            f"a stochastic policy can have at most {MAX_TABLE_CELLS:,} pairs of joint state and action"
-        )
-    return shape
-
-
-def _joint_row(structure: FactoredStructure, chosen: Mapping[Label, Choice]) -> np.ndarray:
-    rows = (
-        as_row(choice, partial(structure.index, name), len(structure.actions[name]), f"variable {name!r}")
-        for name, choice in chosen.items()
-    )
-    return reduce(np.multiply.outer, rows).ravel()
+def _needed(key: jax.Array | None) -> jax.Array:
+    if key is None:
+        raise InputError("a stochastic policy needs a key to choose with")
+    return key
 
 
 def _labelled(structure: FactoredStructure, states: np.ndarray, actions: np.ndarray) -> pd.DataFrame:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -27,7 +27,7 @@ class Plan(NamedTuple):
     """A policy that lists every state, and the bias that it is greedy for."""
 
     policy: TablePolicy
-    bias: Any
+    bias: jax.Array
 
     @classmethod
     def first(cls, structure: FactoredStructure) -> "Plan":
@@ -40,16 +40,18 @@ class Plan(NamedTuple):
         action_values: Callable[[jax.Array], jax.Array],
         step: jax.Array,
         spread: jax.Array | float = np.inf,
-        **options: Any,
+        truncate: Callable[[jax.Array], jax.Array] = lambda value: value,
     ) -> tuple["Plan", Iterate]:
         """Iterate until the gain is known to the reward's range over the root of ``step``, as in UCRL2.
 
-        The range counts for no more than ``spread``.
+        The range counts for no more than ``spread``. Only legal actions are chosen.
         """
         low, high = backup.structure.step_range
         limit = int(np.clip(MOST_CELLS / backup.work, FEWEST_BACKUPS, MOST_BACKUPS))
         tolerance = jnp.minimum(high - low, spread) * jax.lax.rsqrt(1.0 * step)
-        bias, last = iterate(action_values, self.bias, tolerance, limit, **options)
+        bias, last = iterate(
+            lambda value: backup.legal(action_values(value)), self.bias, tolerance, limit, truncate=truncate
+        )
         choices = last.action_values.argmax(1).astype(jnp.int32)
         return Plan(replace(self.policy, choices=choices[None]), bias), last
 
@@ -90,7 +92,7 @@ class ListedPlan(NamedTuple):
 
     def _table(self) -> jax.Array:
         backup = bellman(self.policy.structure)
-        return backup.rewards(self.model) + backup.expect(backup.moves(self.model), self.bias)
+        return backup.legal(backup.rewards(self.model) + backup.expect(backup.moves(self.model), self.bias))
 
 
 def centred_rewards(backup: Bellman, model: jax.Array) -> jax.Array:

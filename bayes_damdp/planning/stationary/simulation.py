@@ -1,5 +1,8 @@
 """A policy's value in a factored MDP, by simulation."""
 
+import math
+from collections.abc import Iterator
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,74 +10,96 @@ import numpy as np
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import as_key
 from bayes_damdp.model import FactoredMDP, FactoredStructure
+from bayes_damdp.planning.chance import draw_outcomes
 from bayes_damdp.planning.origin import centred
-from bayes_damdp.planning.recorded.kernels import Array
 from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.planning.stationary.dynamics import advance
-from bayes_damdp.planning.stationary.policy import FactoredPolicy, check_policy
+from bayes_damdp.planning.stationary.objective import Objective
+from bayes_damdp.planning.stationary.policy import FactoredPolicy, RulePolicy
 
-PATHS, LONG_PATHS = 10_000, 200
+PATHS, LONG_PATHS, FEWEST_PATHS = 10_000, 200, 4
 STRETCH, MAX_STRETCHES = 2000, 32
 """Without a horizon, paths start this many steps long, and double up to this many times that."""
 NEGLIGIBLE_DRIFT = 0.005
 """In standard deviations of a step's reward. A periodic path drifts a little, with no noise to hide it."""
+NEGLIGIBLE_WEIGHT = 1e-4
+"""The share of a discounted total that is extrapolated from the last steps, and not simulated."""
 
 
 def simulate(
-    model: FactoredMDP, policy: FactoredPolicy, seed: int | jax.Array = 0, effort: float = 1
+    model: FactoredMDP,
+    policy: FactoredPolicy,
+    seed: int | jax.Array = 0,
+    effort: float = 1,
+    objective: Objective | None = None,
 ) -> Estimate:
-    """Estimate a policy's value, with its standard error.
+    """Estimate a policy's value, with its standard error; by default for the policy's own objective.
 
-    With a horizon, it is the mean total of 10,000 paths from the start. Without, it is the mean reward over
-    the last three quarters of 200 paths, which are made longer for as long as that still drifts.
+    With a horizon, it is the mean total of 10,000 paths from the start. Without, 200 paths are made longer
+    for as long as their reward still drifts, and its mean over their last three quarters stands for the rest.
     """
-    check_policy(model.structure, policy)
-    (vector, centre), key = centred(model.structure, model.vector, best=True), as_key(seed)
-    states = np.tile(model.structure.start, (round(effort * (PATHS if policy.horizon else LONG_PATHS)), 1))
-    if policy.horizon:
-        return Estimate.of(_totals(model.structure, policy, vector, states, key) + centre * policy.horizon)
-    eighths: list[np.ndarray] = []
-    for done in range(MAX_STRETCHES):
-        states, paid = _rollouts(model.structure, policy, vector, states, key, done * STRETCH, STRETCH)
-        rewards = np.asarray(paid, float) + centre
-        eighths += list(rewards.reshape(8, -1, len(states)).mean(1))
-        if (done + 1).bit_count() == 1:
-            early, late = np.reshape(eighths[len(eighths) // 4 :], (2, -1, len(states))).mean(1)
+    horizon, discount = objective = objective or policy.objective
+    vector, centre = centred(model.structure, model.vector, best=True)
+    felt = math.log(NEGLIGIBLE_WEIGHT) / math.log(discount) if discount < 1 else math.inf
+    length = horizon or 8 * math.ceil(min(felt, STRETCH) / 8)
+    paths = PATHS if horizon else min(LONG_PATHS * STRETCH / length, PATHS)
+    paths = max(round(effort * policy.effort * paths), FEWEST_PATHS)
+    totals, eighths, done = np.full(paths, centre * objective.weight), list[np.ndarray](), 0
+    for rewards in _stretches(
+        model.structure, policy, vector, as_key(seed), paths, horizon, min(length, STRETCH)
+    ):
+        if objective.steps < math.inf:
+            totals += discount ** (done + np.arange(len(rewards))) @ rewards
+        done += len(rewards)
+        if horizon:
+            continue
+        eighths += list(rewards.reshape(8, -1, paths).mean(1))
+        if len(eighths).bit_count() == 1:
+            early, late = np.reshape(eighths[len(eighths) // 4 :], (2, -1, paths)).mean(1)
             drift = Estimate.of(late - early)
-            if abs(drift) <= 3 * drift.standard_error + NEGLIGIBLE_DRIFT * rewards.std():
-                return Estimate.of((early + late) / 2)
+            if done >= felt or abs(drift) <= 3 * drift.standard_error + NEGLIGIBLE_DRIFT * rewards.std():
+                return Estimate.of(totals + discount**done * objective.weight * (early + late) / 2)
+    if horizon:
+        return Estimate.of(totals)
     raise InputError(
-        f"the long-run reward per step settles too slowly to find: in {MAX_STRETCHES * STRETCH:,} simulated "
-        f"steps it was still moving, from {early.mean():.6g} to {late.mean():.6g}. Use a finite horizon"
+        f"the long-run reward per step settles too slowly to find: in {done:,} simulated steps it was still "
+        f"moving, from {early.mean() + centre:.6g} to {late.mean() + centre:.6g}. Use a finite horizon"
     )
 
 
 def can_pay(model: FactoredMDP, policy: FactoredPolicy, rewards: np.ndarray, key: jax.Array) -> bool:
-    """Return whether simulation finds a way for the policy to be paid one of the cells marked in ``rewards``.
+    """Return whether simulation finds a way for the policy to be paid an entry marked in ``rewards``.
 
     Every move that is possible is made likely, so that a rare way is found too.
     """
-    structure = model.structure
-    vector = np.where(
-        np.arange(len(rewards)) < structure.layout.rewards, rewards, model.vector + (model.vector > 0)
-    )
-    states = np.tile(structure.start, (PATHS if policy.horizon else LONG_PATHS, 1))
-    return bool(_totals(structure, policy, vector, states, key).any())
+    paid, steps = np.arange(len(rewards)) < model.structure.layout.rewards, policy.horizon or STRETCH
+    vector = np.where(paid, rewards, model.vector + (model.vector > 0))
+    paths = round(policy.effort * (PATHS if policy.horizon else LONG_PATHS))
+    return any(map(np.any, _stretches(model.structure, policy, vector, key, paths, steps, STRETCH)))
 
 
-def _totals(
-    structure: FactoredStructure, policy: FactoredPolicy, model: np.ndarray, states: Array, key: jax.Array
-) -> np.ndarray:
-    """Return each path's total over the policy's horizon, or else over one stretch."""
-    totals, steps = np.zeros(len(states)), policy.horizon or STRETCH
-    for first in range(0, steps, STRETCH):
-        states, paid = _rollouts(structure, policy, model, states, key, first, min(STRETCH, steps - first))
-        totals += np.asarray(paid).sum(0, dtype=float)
-    return totals
+def _stretches(
+    structure: FactoredStructure,
+    policy: FactoredPolicy,
+    model: np.ndarray,
+    key: jax.Array,
+    paths: int,
+    steps: int | None,
+    length: int,
+) -> Iterator[np.ndarray]:
+    """Yield the mean rewards along paths from the start, by step and path, ``length`` steps at a time."""
+    states, steps = np.tile(structure.start, (paths, 1)), steps or length * MAX_STRETCHES
+    for first in range(0, steps, length):
+        count = min(length, steps - first)
+        if isinstance(policy, RulePolicy):
+            states, paid = _on_host(structure, policy, model, states, jax.random.fold_in(key, first), count)
+        else:
+            states, paid = _compiled(structure, policy, model, states, key, first, count)
+        yield np.asarray(paid, float)
 
 
 @jax.jit(static_argnums=(0, 6))
-def _rollouts(
+def _compiled(
     structure: FactoredStructure,
     policy: FactoredPolicy,
     model: jax.Array,
@@ -90,3 +115,23 @@ def _rollouts(
         return advance(structure, model, states, actions, jax.random.fold_in(key, step))[::-1]
 
     return jax.lax.scan(forward, states, first + jnp.arange(steps))
+
+
+def _on_host(
+    structure: FactoredStructure,
+    policy: RulePolicy,
+    model: np.ndarray,
+    states: np.ndarray,
+    key: jax.Array,
+    steps: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    rng, sizes, rewards = (
+        np.random.default_rng(jax.random.key_data(key).tolist()),
+        np.array(structure.state_shape),
+        [],
+    )
+    for _ in range(steps):
+        paid, rows = structure.locate(states, policy.draw(states, rng))
+        rewards.append(model[paid].sum(-1))
+        states = draw_outcomes(model, rows, sizes, sizes.max(), rng.random(rows.shape))
+    return states, np.array(rewards)

@@ -1,0 +1,148 @@
+"""`evaluate`: a policy's value, computed where that is within reach and simulated elsewhere."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Protocol, overload
+
+import jax
+import numpy as np
+
+from bayes_damdp.keys import as_key
+from bayes_damdp.model import FactoredMDP, FactoredStructure, Network, Tables, arrays
+from bayes_damdp.planning.compiled import AnyPolicy
+from bayes_damdp.planning.finite.evaluation import BLOCK_CELLS, GraphEvaluator
+from bayes_damdp.planning.problem import Problem, Uncertain, model_of, no_discount
+from bayes_damdp.planning.solution import Estimate, Estimates
+from bayes_damdp.planning.stationary.evaluation import FactoredEvaluator
+
+
+class Evaluator(Protocol):
+    """Some policies, checked against a structure, and the two ways to value them.
+
+    Attributes
+    ----------
+    exact
+        The positions of the policies whose values are within reach of being computed.
+    """
+
+    exact: list[int]
+
+    def computed(self, vectors: np.ndarray) -> np.ndarray:
+        """Return a row of values for each of the ``exact`` policies, with a column per model vector."""
+
+    def simulated(self, at: int, vector: np.ndarray, seed: int, draw: int | None) -> Estimate:
+        """Simulate one policy in a known model or, more briefly, in the model of some ``draw``.
+
+        Each draw has noise of its own. Shared noise would move them all, and no interval would show it.
+        """
+
+
+@overload
+def evaluate(
+    problem: Problem | Tables,
+    policy: AnyPolicy,
+    *,
+    discount: float | None = None,
+    draws: int = 500,
+    seed: int = 0,
+) -> float: ...
+@overload
+def evaluate(
+    problem: Uncertain, policy: AnyPolicy, *, discount: float | None = None, draws: int = 500, seed: int = 0
+) -> np.ndarray: ...
+def evaluate(
+    problem: Problem | Tables | Uncertain,
+    policy: AnyPolicy,
+    *,
+    discount: float | None = None,
+    draws: int = 500,
+    seed: int = 0,
+) -> float | np.ndarray:
+    """Return a policy's expected total reward or, with neither a horizon nor a discount, its gain.
+
+    It is exact unless the policy is a bounded one or the problem is too large. The result then prints as
+    simulated, and has a ``standard_error``.
+
+    Parameters
+    ----------
+    problem
+        A `DAMDP`, a `FactoredMDP`, any of `bd.problems`, or a `Posterior`.
+    policy
+        A policy for the same graph or variables, such as ``plan(problem).policy``. It may be stochastic.
+    discount
+        For a factored MDP, as in `plan`. By default it is the one that the policy was planned with, and 1
+        means none.
+    draws
+        How many models to draw from a posterior. They are drawn and valued a few at a time.
+    seed
+        For the draws, and for any simulation. With one seed and number of draws, every policy is valued in
+        the same models, so that results can be subtracted draw by draw.
+
+    Returns
+    -------
+    float or numpy.ndarray
+        The value or, for a posterior, the value in each drawn model.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> problem = bd.problems.named("chain")
+    >>> round(bd.evaluate(problem, bd.plan(problem).policy), 2)
+    3.42
+    """
+    if isinstance(problem, Uncertain):
+        return evaluate_many(problem, [policy], draws, seed, discount)[0]
+    model = problem if isinstance(problem, FactoredMDP) else model_of(problem)
+    evaluator = _evaluator(model.structure, [policy], discount)
+    if evaluator.exact:
+        return float(evaluator.computed(model.vector[None])[0, 0])
+    return evaluator.simulated(0, model.vector, seed, None)
+
+
+def evaluate_many(
+    posterior: Uncertain, policies: Sequence[AnyPolicy], draws: int, seed: int, discount: float | None = None
+) -> list[np.ndarray]:
+    """Return what `evaluate` gives for each of several policies, drawing each model only once."""
+    blocks = drawn_blocks(posterior, arrays.whole(draws, "draws", 1), seed)
+    return _in_blocks(posterior.structure, blocks, policies, seed, discount)
+
+
+def evaluate_in(structure: Network, vectors: np.ndarray, policy: AnyPolicy, seed: int = 0) -> np.ndarray:
+    """Return a policy's value in each of some model vectors, as `evaluate` does in a posterior's draws."""
+    return _in_blocks(structure, [np.asarray(vectors, float)], [policy], seed, None)[0]
+
+
+def drawn_blocks(posterior: Uncertain, draws: int, seed: int) -> Iterator[np.ndarray]:
+    """Yield ``draws`` model vectors in float64, in blocks whose size depends on the structure alone."""
+    size = max(BLOCK_CELLS // posterior.structure.layout.size, 1)
+    for first in range(0, draws, size):
+        own = jax.random.fold_in(as_key(seed), first) if first else seed
+        yield np.asarray(posterior.draw_vectors(min(size, draws - first), own), float)
+
+
+def _in_blocks(
+    structure: Network,
+    blocks: Iterable[np.ndarray],
+    policies: Sequence[AnyPolicy],
+    seed: int,
+    discount: float | None,
+) -> list[np.ndarray]:
+    evaluator = _evaluator(structure, policies, discount)
+    simulated: dict[int, list[Estimate]] = {
+        at: [] for at in range(len(policies)) if at not in evaluator.exact
+    }
+    computed = []
+    for vectors in blocks:
+        computed.append(evaluator.computed(vectors))
+        for at, own in simulated.items():
+            own += [
+                evaluator.simulated(at, vector, seed, draw) for draw, vector in enumerate(vectors, len(own))
+            ]
+    rows = iter(np.concatenate(computed, axis=1))
+    return [Estimates.of(simulated[at]) if at in simulated else next(rows) for at in range(len(policies))]
+
+
+def _evaluator(structure: Network, policies: Sequence[AnyPolicy], discount: float | None) -> Evaluator:
+    if isinstance(structure, FactoredStructure):
+        return FactoredEvaluator(structure, policies, discount)
+    no_discount(discount)
+    return GraphEvaluator(structure, policies)
