@@ -12,7 +12,8 @@ from bayes_damdp.agents.factored.optimistic import truncate
 from bayes_damdp.agents.host import approximation_of
 from bayes_damdp.agents.tally import Tally
 from bayes_damdp.planning.stationary.bellman import bellman
-from bayes_damdp.planning.stationary.iteration import solve_gain
+from bayes_damdp.planning.stationary.gain import solve_gain
+from bayes_damdp.planning.stationary.listed import AllStates
 from bayes_damdp.priors import Statistics
 from tests.factored.listed import TANGLED, contexts, joint, linear_programme, listed, one_factor, random_model
 
@@ -34,7 +35,7 @@ def observed(model, rng):
 
 
 def extended_gain(vector, targets):
-    return solve_gain(bellman(TANGLED, targets), np.asarray(vector, float), 0).low
+    return solve_gain(AllStates(bellman(TANGLED, targets), np.asarray(vector, float))).gains[0]
 
 
 def test_the_extended_gain_is_at_least_the_true_one_whenever_the_truth_is_in_the_set():

@@ -175,7 +175,7 @@ class FactoredSCAL(Confident):
             backup, lambda value: rewards + backup.expect(moves, value), step, truncate=cut
         )
         low, high = structure.step_range
-        worst = (low - high) / 2 - backup.expect(moves, -last.bias)
+        worst = -backup.legal((high - low) / 2 + backup.expect(moves, -last.bias))
         best, gap = last.action_values.max(1), last.action_values.max(1) - worst.min(1)
         chance = jnp.where(gap > 0, (best - cut(best)) / gap, 0)
         return state._replace(plan=plan, extra=Mixture(worst.argmin(1).astype(jnp.int32), chance))
@@ -243,7 +243,7 @@ class FactoredRmax(Counting):
             unknown = (backup.expect(moves, jnp.ones(backup.shape[0])) < 0.5) | (
                 backup.rewards(1.0 * ~known) > 0
             )
-            least, most = backup.structure.step_range
+            unknown, (least, most) = backup.legal(1.0 * unknown) > 0, backup.structure.step_range
 
             def action_values(value: jax.Array) -> jax.Array:
                 return jnp.where(
