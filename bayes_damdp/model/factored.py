@@ -1,7 +1,7 @@
 """The factored front end (Xu and Tewari, section 2.2): variables, scopes, classes, and their tables."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -9,7 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayes_damdp.errors import InputError
+from bayes_damdp.model import arrays
 from bayes_damdp.model.arrays import Array
+from bayes_damdp.model.candidates import Edge, read_candidates
 from bayes_damdp.model.classes import MAX_TABLE_CELLS, Configurations
 from bayes_damdp.model.constraints import AtMost, Constraints, Legal
 from bayes_damdp.model.display import Listing, listed
@@ -71,6 +73,11 @@ class FactoredStructure(Network):
     at_most
         Budgets, each ``(limit, {action variable: labels})``: in one step, no more than ``limit`` of those
         variables may take one of those labels.
+    candidates
+        What else may be in the transitions' scopes, to be learned: ``"all"`` the state variables, or a list
+        of (variable or signal, state variable).
+    max_parents
+        The most candidates that one scope can take.
 
     Attributes
     ----------
@@ -116,6 +123,8 @@ class FactoredStructure(Network):
         bins: Mapping[Any, ArrayLike] | None = None,
         legal: Legal | None = None,
         at_most: AtMost | None = None,
+        candidates: str | Iterable[Edge] | None = None,
+        max_parents: int = 3,
     ) -> None:
         signals = signals or {}
         check_names(states=states, actions=actions, rewards=rewards, signals=signals)
@@ -138,9 +147,21 @@ class FactoredStructure(Network):
         named = by_name(classes or {}, self._scopes, "state variable or reward term", "classes", every=False)
         self._named = {name: class_name(f"the class of {name!r}", given) for name, given in named.items()}
         terms = [Variable(name, "reward", (), at, "reward term") for at, name in enumerate(self.rewards)]
-        conditionals = [self._conditional(child, share) for child in (*terms, *self.state_variables)]
+        conditionals = [
+            self._conditional(child, self._scopes[child.name], share)
+            for child in (*terms, *self.state_variables)
+        ]
         check_size(conditionals)
         super().__init__(conditionals, share, reward_range)
+        if candidates is not None:
+            self.candidates = read_candidates(
+                candidates,
+                arrays.whole(max_parents, "max_parents", 1),
+                {"all": lambda _: self.states},
+                lambda _: [*self.variables, *self.signals],
+                self.transitions,
+                certain_count=False,
+            )
 
     def _declare(
         self,
@@ -173,8 +194,32 @@ class FactoredStructure(Network):
         )
         self.initial = {one.name: one.labels[self.start[one.column]] for one in self.state_variables}
 
-    def _conditional(self, child: Variable, share: Share) -> Conditional:
-        parents = tuple(self._parents[text(name)] for name in self._scopes[child.name])
+    def possible_parents(self, member: Label) -> Iterable[Label]:
+        return self.variables
+
+    def scope(self, member: Label, added: Iterable[Label] = ()) -> tuple[Label, ...]:
+        certain = self.transitions[self.conditional(member, "transition").member]
+        new = set(map(text, read_scope(member, list(added), self._parents))) - set(map(text, certain))
+        return (*certain, *(name for name in (*self.variables, *self.signals) if text(name) in new))
+
+    def _given(self, member: Label, scope: Sequence[Label]) -> Conditional:
+        return self._conditional(self.conditional(member).child, scope, self.share)
+
+    def _rewired(self, scopes: Mapping[Label, Sequence[Label]], classes: Mapping[Label, str]) -> Self:
+        declaration = self._declaration()
+        declaration.update(transitions={**self.transitions, **scopes}, classes={**self._named, **classes})
+        declaration.pop("candidates", None)
+        return type(self)(**declaration)
+
+    @cached_property
+    def _variables_fingerprint(self) -> str:
+        stored = self.to_json()
+        return digest(
+            *map(stored.get, ("states", "actions", "legal", "at_most")), list(map(text, self.rewards))
+        )
+
+    def _conditional(self, child: Variable, scope: Sequence[Label], share: Share) -> Conditional:
+        parents = tuple(self._parents[text(name)] for name in scope)
         given = ",".join(spell(p.labels) if p.signal is None else f"s{len(p.labels)}" for p in parents)
         form = f"R({given})" if child.role == "reward" else f"P({spell(child.labels)}|{given})"
         derived = form if share == "spaces" else own_key(form[0], child.name)
@@ -358,6 +403,7 @@ class FactoredStructure(Network):
         parts: dict[str, Any] = {"share": stored["share"], "reward_range": stored["reward_range"]}
         parts["at_most"] = [(limit, _pairs(labels)) for limit, labels in stored.get("at_most", ())]
         parts |= {part: _pairs(stored.get(part, ())) for part in _BY_NAME}
+        parts |= {part: stored[part] for part in ("candidates", "max_parents") if part in stored}
         return FactoredStructure(**parts)
 
     def _declaration(self) -> dict[str, Any]:
@@ -368,6 +414,7 @@ class FactoredStructure(Network):
             }
 
         optional = {"bins": self.bins, "legal": self.legal, "at_most": self.at_most}
+        optional |= self.candidates.to_json()
         return {
             "states": short(self.states),
             "actions": short(self.actions),

@@ -1,7 +1,7 @@
 """The one model under both front ends: variables, conditionals and the classes that share their tables."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.model.arrays import Array
+from bayes_damdp.model.candidates import Candidates, Edge
 from bayes_damdp.model.classes import Configurations, find_classes
 from bayes_damdp.model.display import Described, Listing, Part, by_class, shape
 from bayes_damdp.model.labels import Label, text
@@ -16,6 +17,7 @@ from bayes_damdp.model.layout import ByClass, Range, TableClass
 from bayes_damdp.model.naming import own_key
 from bayes_damdp.model.reachable import Reachable
 from bayes_damdp.model.records import Episode, Observations, Steps, moved, paid
+from bayes_damdp.model.restating import laid_over
 from bayes_damdp.model.tables import Tables
 from bayes_damdp.model.variables import Conditional, Kind, Variable
 
@@ -44,11 +46,14 @@ class Network(Described, ABC):
         Each reward given its parents, and then each state given its own.
     layout
         The classes by signature, and where their tables lie in a model vector.
+    candidates
+        The edges that may be there too. Everything else describes the certain edges alone.
     """
 
     unit: ClassVar[Literal["episode", "step"]]
     state_variables: tuple[Variable, ...]
     action_variables: tuple[Variable, ...]
+    candidates = Candidates()
 
     def __init__(
         self, conditionals: Sequence[Conditional], share: Share, reward_range: Range | Mapping[Label, Range]
@@ -147,10 +152,60 @@ class Network(Described, ABC):
         return self.wiring_fingerprint == other.wiring_fingerprint
 
     def restate(self, model: "Tables[Any]") -> np.ndarray:
-        """Return the vector of a model with the same wiring whose classes are the same or coarser."""
+        """Return the vector of a model with the `same_variables` whose classes are the same or coarser.
+
+        A table is NaN where the model gives its member a parent that it lacks here.
+        """
         theirs: Network = model.structure
-        members = (theirs.conditional(table.members[0], table.kind) for table in self.layout.classes.values())
-        return model.vector[theirs.layout.cells(member.signature for member in members)]
+        tables = []
+        for table in self.layout.classes.values():
+            source, target = (one.conditional(table.members[0], table.kind) for one in (theirs, self))
+            own = theirs.layout.table(model.vector, source.signature)
+            tables.append(own if self.same_wiring(theirs) else laid_over(own, source, target))
+        return np.concatenate(tables, axis=None)
+
+    def same_variables(self, other: "Network") -> bool:
+        """Return whether a record means the same on both, so that they differ only in edges and sharing."""
+        return self._variables_fingerprint == other._variables_fingerprint
+
+    def given(self, member: Label, scope: Sequence[Label]) -> Conditional:
+        """Return a member's transition if it had these parents, named as by `scope`, in this order."""
+        declared, found = self.conditional(member), self._given(member, scope)
+        if found.signature == declared.signature and found.form != declared.form:
+            shared = len(self.layout[declared.signature].members) > 1
+            return found._replace(signature=f"{found.signature} {found.form}") if shared else found
+        return found
+
+    def table_of(self, conditional: Conditional) -> TableClass:
+        """Return the table that a transition from `given` would have to itself."""
+        return find_classes([conditional], self._configurations, (0, 1))[conditional.signature]
+
+    def with_edges(self, edges: Iterable[Edge], apart: Iterable[Label] = ()) -> Self:
+        """Return the structure that has these edges too, and no candidates.
+
+        Parameters
+        ----------
+        edges
+            Pairs (parent, child).
+        apart
+            Members whose transitions get a table of their own.
+
+        Returns
+        -------
+        Structure or FactoredStructure
+
+        Examples
+        --------
+        >>> bd.problems.river_swim(horizon=3).structure.with_edges([(0, 2)]).scope(2)
+        (0, 1)
+        """
+        added = dict[Label, list[Label]]()
+        for parent, child in edges:
+            added.setdefault(self.conditional(child, "transition").member, []).append(parent)
+        scopes = {child: self.scope(child, parents) for child, parents in added.items()}
+        names = {child: self.given(child, scope).signature for child, scope in scopes.items()}
+        names = {c: name for c, name in names.items() if name != self._given(c, scopes[c]).signature}
+        return self._rewired(scopes, names | {member: own_key("P", member) for member in apart})
 
     def observe(self, record: Episode | Steps | Visits) -> Observations:
         """Return an observation for each of `conditionals`, along the last axis of NumPy or JAX arrays.
@@ -182,6 +237,27 @@ class Network(Described, ABC):
     @abstractmethod
     def wiring_fingerprint(self) -> str:
         """A hash of what `same_wiring` compares."""
+
+    @property
+    @abstractmethod
+    def _variables_fingerprint(self) -> str:
+        """A hash of what `same_variables` compares."""
+
+    @abstractmethod
+    def scope(self, member: Label, added: Iterable[Label] = ()) -> tuple[Label, ...]:
+        """Return the names of the parents of a member's transition, with any ``added`` in their places."""
+
+    @abstractmethod
+    def possible_parents(self, member: Label) -> Iterable[Label]:
+        """Return all that could be in a member's `scope`, the nearest first."""
+
+    @abstractmethod
+    def _given(self, member: Label, scope: Sequence[Label]) -> Conditional:
+        """Return what `given` does, in the member's own class if that has a name."""
+
+    @abstractmethod
+    def _rewired(self, scopes: Mapping[Label, Sequence[Label]], classes: Mapping[Label, str]) -> Self:
+        """Return the structure with more parents, or other classes, for some transitions."""
 
     @abstractmethod
     def model(self, vector: Array, distributions: "Mapping[str, Distribution] | None" = None) -> Tables[Any]:

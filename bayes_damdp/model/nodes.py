@@ -231,7 +231,7 @@ def default_order(link: Link) -> tuple[object, ...]:
 
 
 def _links(child: Label, edges: Mapping[Label, Any], nodes: Mapping[Label, Node]) -> tuple[Link, ...]:
-    links = [_link(nodes[parent], child, attributes) for parent, attributes in edges.items()]
+    links = [read_link(nodes[parent], child, attributes) for parent, attributes in edges.items()]
     if len(links) > 1:
         links.sort(key=default_order)
     slotted: dict[int, Link] = {}
@@ -244,7 +244,7 @@ def _links(child: Label, edges: Mapping[Label, Any], nodes: Mapping[Label, Node]
     return tuple(slotted[slot] if slot in slotted else next(rest) for slot in range(len(links)))
 
 
-def _link(parent: Node, child: Label, attributes: Mapping[str, Any]) -> Link:
+def read_link(parent: Node, child: Label, attributes: Mapping[str, Any]) -> Link:
     where = f"edge {parent.name!r} -> {child!r}"
     kind = "" if attributes.get("kind") is None else text(attributes["kind"])
     table, size = attributes.get("signal"), attributes.get("signals")

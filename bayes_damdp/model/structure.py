@@ -1,7 +1,9 @@
 """The graph front end: who depends on whom, which nodes share a table, and the tables themselves."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, reduce
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
 
@@ -12,6 +14,7 @@ from numpy.typing import ArrayLike
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.model import arrays
 from bayes_damdp.model.arrays import Array
+from bayes_damdp.model.candidates import Candidates, Edge, read_candidates
 from bayes_damdp.model.classes import Configurations
 from bayes_damdp.model.display import Listing, listed
 from bayes_damdp.model.endings import Endings
@@ -19,7 +22,7 @@ from bayes_damdp.model.labels import ENDED, Label, Space, counted, digest, from_
 from bayes_damdp.model.layout import Range
 from bayes_damdp.model.naming import own_key
 from bayes_damdp.model.network import Network, Share
-from bayes_damdp.model.nodes import Link, Node, read_nodes
+from bayes_damdp.model.nodes import Link, Node, default_order, read_link, read_nodes
 from bayes_damdp.model.reachable import Reachable, on_graph, support_of
 from bayes_damdp.model.records import Episode, Steps, or_unknown
 from bayes_damdp.model.stages import Stage
@@ -49,6 +52,11 @@ class Structure(Network):
     reward_range
         Bounds on one node's mean reward: one pair, or a pair per reward class. It scales the
         default priors.
+    candidates
+        Edges that may be there too, to be learned: all from the ``"previous"`` layer, all from any
+        ``"earlier"`` one, or a list of (parent, child). The graph's own edges are certain.
+    max_parents
+        The most parents, certain ones included, that candidates can bring a node to.
 
     Attributes
     ----------
@@ -74,16 +82,82 @@ class Structure(Network):
 
     unit = "episode"
 
-    def __init__(self, graph: nx.DiGraph, *, share: Share, reward_range: Range | Mapping[Any, Range]) -> None:
+    def __init__(
+        self,
+        graph: nx.DiGraph,
+        *,
+        share: Share,
+        reward_range: Range | Mapping[Any, Range],
+        candidates: str | Iterable[Edge] | None = None,
+        max_parents: int = 3,
+    ) -> None:
         self.nodes = read_nodes(graph)
         nodes = list(self.nodes.values())
         self.state_variables = tuple([node.state for node in nodes])
         self.action_variables = tuple([node.action for node in nodes])
-        rewards = {node.name: _reward(node, share) for node in nodes}
+        rewards = self._rewards = {node.name: _reward(node, share) for node in nodes}
         transitions = [_transition(node, share, self.nodes, rewards) for node in nodes]
         super().__init__([*rewards.values(), *transitions], share, reward_range)
         self.wiring = Wiring(nodes)
         self.layers = tuple([tuple([nodes[at].name for at in layer]) for layer in self.wiring.layers])
+        if candidates is not None:
+            self.candidates = self._read_candidates(candidates, arrays.whole(max_parents, "max_parents", 1))
+
+    def _read_candidates(self, given: str | Iterable[Edge], max_parents: int) -> Candidates:
+        if isinstance(given, str) and len(self.layers) == 1:
+            raise InputError(
+                "candidates come from earlier layers, and there is one: give each node a 'layer'"
+            )
+        rules = {"previous": lambda name: next(self._earlier(name), ()), "earlier": self.possible_parents}
+        found = read_candidates(
+            given, max_parents, rules, self.possible_parents, self.parents, certain_count=True
+        )
+        for parent, child in (edge for edge in found.edges if self.nodes[edge[0]].can_end):
+            raise InputError(
+                f"the edge {parent!r} -> {child!r} cannot be a candidate, since a terminal state can end "
+                f"{parent!r} and would then end its children: state the edge, or leave it out"
+            )
+        return found
+
+    def _earlier(self, name: Label) -> Iterator[tuple[Label, ...]]:
+        return filter(None, reversed(self.layers[: self.node(name).layer]))
+
+    def possible_parents(self, member: Label) -> Iterable[Label]:
+        return chain.from_iterable(self._earlier(member))
+
+    def scope(self, member: Label, added: Iterable[Label] = ()) -> tuple[Label, ...]:
+        node = self.node(member)
+        names = dict.fromkeys([*self.parents[node.name], *(self.node(name).name for name in added)])
+        links = self._linked(member, tuple(names)).links
+        in_order = list(node.links) == sorted(node.links, key=default_order)  # no slot says otherwise
+        return tuple(link.parent for link in (sorted(links, key=default_order) if in_order else links))
+
+    def _linked(self, member: Label, scope: Sequence[Label]) -> Node:
+        """Return a node with other parents."""
+        node = self.node(member)
+        known = {link.parent: link for link in node.links}
+        if list(known) == list(scope):
+            return node
+        links = (known.get(name) or read_link(self.nodes[name], member, {}) for name in scope)
+        return replace(node, links=tuple(links))
+
+    def _given(self, member: Label, scope: Sequence[Label]) -> Conditional:
+        return _transition(self._linked(member, scope), self.share, self.nodes, self._rewards)
+
+    def _rewired(self, scopes: Mapping[Label, Sequence[Label]], classes: Mapping[Label, str]) -> Self:
+        graph = self.to_graph()
+        for child, scope in scopes.items():
+            graph.add_edges_from((parent, child, {"slot": slot}) for slot, parent in enumerate(scope))
+        nx.set_node_attributes(graph, dict(classes), "transition_class")
+        return type(self)(graph, share=self.share, reward_range=self._ranges)
+
+    @cached_property
+    def _variables_fingerprint(self) -> str:
+        parts: list[object] = []
+        for name, node in self.nodes.items():
+            ending = sorted(text(parent) for parent in self.parents[name] if self.nodes[parent].can_end)
+            parts += [text(name), node.spelling, node.layer, node.legal, ending]
+        return digest(*parts)
 
     def __repr__(self) -> str:
         return f"Structure({len(self.nodes)} nodes, {len(self.layers)} layers, {len(self.classes)} classes)"
@@ -113,7 +187,8 @@ class Structure(Network):
         ]
         classes = self._signatures["transition"], self._signatures["reward"], self._ranges
         payoffs = (node.payoffs for node in nodes if node.terminal)
-        return digest(self.wiring.fingerprint, labels, classes, *(node.bins for node in nodes), *payoffs)
+        optional = *(node.bins for node in nodes), *payoffs, *self.candidates.to_json().values()
+        return digest(self.wiring.fingerprint, labels, classes, *optional)
 
     @cached_property
     def endings(self) -> Endings | None:
@@ -210,6 +285,9 @@ class Structure(Network):
 
     def _configurations(self, members: Sequence[Conditional]) -> Configurations:
         nodes = [self.nodes[member.child.name] for member in members]
+        if members[0].kind == "transition":  # one from `given` has other parents than its node
+            sources = (dict.fromkeys(parent.source for parent in member.parents) for member in members)
+            nodes = [self._linked(node.name, tuple(own)) for node, own in zip(nodes, sources, strict=True)]
         first = nodes[0]
         if members[0].kind == "reward":
             possible = reduce(np.logical_or, {id(node.legal): node.legal for node in nodes}.values())
@@ -265,7 +343,7 @@ class Structure(Network):
         graph = self.to_graph()
         for (kind, name), signature in signatures.items():
             graph.nodes[name][f"{kind}_class"] = signature
-        return Structure(graph, share=self.share, reward_range=ranges)  # type: ignore[return-value]
+        return type(self)(graph, share=self.share, reward_range=ranges, **self.candidates.to_json())
 
     def to_json(self) -> dict[str, Any]:
         def plain(value: Any) -> Any:
@@ -281,6 +359,7 @@ class Structure(Network):
             "edges": [
                 [to_json(u), to_json(v), plain(attributes)] for u, v, attributes in graph.edges(data=True)
             ],
+            **self.candidates.to_json(),
         }
 
     @staticmethod
@@ -289,7 +368,7 @@ class Structure(Network):
         graph = nx.DiGraph()
         graph.add_nodes_from((from_json(name), attributes) for name, attributes in stored["nodes"])
         graph.add_edges_from((from_json(u), from_json(v), attributes) for u, v, attributes in stored["edges"])
-        return Structure(graph, share=stored["share"], reward_range=stored["reward_range"])
+        return Structure(graph, **{key: one for key, one in stored.items() if key not in ("nodes", "edges")})
 
 
 class DAMDP(Tables[Structure]):
