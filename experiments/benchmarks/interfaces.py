@@ -1,8 +1,8 @@
 """Every public function and command at three sizes: the first call, the second, and the peak memory.
 
 ``python -m experiments.benchmarks.interfaces [PART ...]``, with parts ``graphs``, ``factored``, ``problems``,
-``wind`` and ``commands``, prints the tables in docs/performance.md. Each size has a process of its own, so a
-first call includes its imports and compilation, but not those of the rows above it. It needs Linux.
+``wind`` and ``commands``, prints a table for each. Every size has a process of its own, so a first call
+includes its imports and compilation, but not those of the rows above it. It needs Linux.
 """
 
 import json

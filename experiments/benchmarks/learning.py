@@ -1,17 +1,72 @@
-"""Time per episode of `bd.run`, and the whole command, beside the NumPy baseline.
+"""Time per episode of `bd.run`, beside the NumPy baseline, and the time of a whole command.
 
-Run from the repository's root: ``python -m experiments.benchmarks.learning``.
+Run from the repository's root: ``python -m experiments.benchmarks.learning [PART ...]``, with the parts
+``command``, ``flow``, ``dense`` and ``river``.
 """
+
+from __future__ import annotations  # so that JAX is not imported before `command` has run
 
 import os
 import subprocess
 import sys
 import tempfile
 import time
+import warnings
+from collections.abc import Callable
 
-from experiments.benchmarks.baseline import HORIZON, baseline_episode, dense_episode, dense_tables, seconds
+import bayes_damdp as bd
+from experiments.benchmarks.baseline import HORIZON, dense_episode, dense_tables, numpy_psrl
 
-SEEDS = 10
+SEEDS = 4
+
+
+def per_episode(job: Callable[[], object], episodes: int) -> tuple[float, float]:
+    """Return the wall and CPU microseconds of one of a job's episodes, after a call that compiles it."""
+    job()
+    wall, cpu = time.perf_counter(), time.process_time()
+    job()
+    return (time.perf_counter() - wall) / episodes * 1e6, (time.process_time() - cpu) / episodes * 1e6
+
+
+def ours(problem: bd.DAMDP, priors: bd.Priors | None, episodes: int) -> tuple[float, float]:
+    agents = {"psgrl": bd.PSGRL(priors)}
+    return per_episode(
+        lambda: bd.run(problem, agents, episodes=episodes, seeds=SEEDS, progress=False), episodes * SEEDS
+    )
+
+
+def beside_the_baseline(name: str, problem: bd.DAMDP, episodes: int) -> None:
+    tables = problem.transitions["P"], problem.rewards["R"]
+    peer_wall, peer_cpu = per_episode(lambda: numpy_psrl(*tables, episodes), episodes)
+    print(f"{name}, the baseline: {peer_wall:.0f} us, {peer_cpu:.0f} us of CPU")
+    equal = bd.Priors(bd.priors.Dirichlet(), bd.priors.Normal(noise=1, loc=0, scale=1))
+    for label, priors in ("the baseline's priors", equal), ("the default priors", None):
+        wall, cpu = ours(problem, priors, episodes)
+        print(
+            f"{name}, {label}: {wall:.1f} us, {cpu:.1f} us of CPU: "
+            f"{peer_wall / wall:.1f} and {peer_cpu / cpu:.1f} times the baseline's speed",
+            flush=True,
+        )
+
+
+def dense() -> None:
+    problem = bd.problems.finite_mdp(*dense_tables(), HORIZON, initial=0, reward_range=(0, 1))
+    beside_the_baseline("dense MDP", problem, 500)
+
+
+def river() -> None:
+    beside_the_baseline("RiverSwim", bd.problems.river_swim(6, HORIZON), 10_000)
+
+
+def flow() -> None:
+    unit = dense_episode() * 1e6
+    paper = bd.Priors(bd.priors.Dirichlet(1.0), bd.priors.Categorical([0, 1, 2]))
+    for contexts, label, priors in ("paper", "paper's", paper), ("edge", "default", None):
+        wall, cpu = ours(bd.problems.named("diamond16", contexts=contexts), priors, 2500)
+        print(
+            f"diamond16, {contexts} contexts, the {label} priors: {wall:.1f} us, {cpu:.1f} us of CPU; "
+            f"{wall / unit:.4f} of the baseline's episode on the dense MDP, which takes {unit:.0f} us"
+        )
 
 
 def cold_command(*arguments: str) -> tuple[float, float]:
@@ -29,34 +84,15 @@ def cold_command(*arguments: str) -> tuple[float, float]:
         return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
 
 
-def main() -> None:
-    # First, while this process is small: a child's peak memory starts from its parent's.
+def command() -> None:
     wall, memory = cold_command("run", "diamond16")
-    import bayes_damdp as bd
+    print(f"cold command: {wall:.1f} s, {memory:.2f} GB")
 
-    def ours(problem: object, agent: object, episodes: int) -> float:
-        return (
-            seconds(lambda: bd.run(problem, {"agent": agent}, episodes=episodes, seeds=SEEDS, progress=False))
-            / episodes
-            / SEEDS
-        )
 
-    unit = dense_episode()
-    print(f"dense-baseline episode: {unit * 1e3:.2f} ms")
-    paper = bd.Priors(bd.priors.Dirichlet(1.0), bd.priors.Categorical([0, 1, 2]))
-    for contexts, priors, target in ("paper", paper, 0.095), ("edge", None, 0.047):
-        taken = ours(bd.problems.named("diamond16", contexts=contexts), bd.PSGRL(priors), 1000)
-        print(f"diamond16, {contexts}: {taken * 1e6:.1f} us = {taken / unit:.4f} units (target {target})")
-    river = bd.problems.river_swim(6, HORIZON)
-    dense = bd.problems.finite_mdp(*dense_tables(), HORIZON, initial=0, reward_range=(0, 1))
-    for name, problem, episodes, target in ("RiverSwim", river, 5000, 10), ("dense MDP", dense, 500, 2):
-        peer = baseline_episode(problem.transitions["P"], problem.rewards["R"], episodes)
-        taken = ours(problem, bd.PSGRL(), episodes)
-        print(
-            f"{name}: {taken * 1e6:.1f} us, peer {peer * 1e6:.0f} us: {peer / taken:.1f}x (target {target})"
-        )
-    print(f"cold command: {wall:.1f} s = {wall / unit:,.0f} units (target 9,000), {memory:.2f} GB (target 1)")
-
+# The command goes first, while this process is small: a child's peak memory starts from its parent's.
+PARTS = {part.__name__: part for part in (command, flow, dense, river)}
 
 if __name__ == "__main__":
-    main()
+    warnings.filterwarnings("ignore", module="quantecon")
+    for part in sys.argv[1:] or PARTS:
+        PARTS[part]()
