@@ -57,7 +57,7 @@ def by_class(classes: Iterable[TableClass], **columns: Any) -> Listing:
     """List whose each table is, and what each of the functions in ``columns`` says of it."""
     tables = list(classes)
     rows = (
-        (f"{table.kind}s", listed(table.members), *(of(table) for of in columns.values()), table.shown)
+        (f"{table.kind}s", listed(table.members), *(of(table) for of in columns.values()), table.name)
         for table in tables
     )
     return Listing(["table", "of", *(name.replace("_", " ") for name in columns), "class"], rows, len(tables))

@@ -83,7 +83,9 @@ class TableClass:
     def key(self) -> str:
         return self.signature
 
-    shown = key
+    @property
+    def shown(self) -> str:
+        return self.name
 
     @property
     def dimensions(self) -> tuple[str, ...]:
@@ -296,14 +298,14 @@ class ByClass[Value](dict[str, Value]):
     """A dict by the names of classes. A signature or a member's name also finds its class's entry."""
 
     def __init__(self, layout: Layout, entries: Mapping[str, Value]) -> None:
-        super().__init__({layout[name].shown: value for name, value in entries.items()})
+        super().__init__({layout[name].name: value for name, value in entries.items()})
         self._layout = layout
 
     def _name(self, name: Label) -> str | None:
         found = (
             table for kind in (None, "reward", "transition") for table in self._layout.matches(name, kind)
         )
-        return next((table.shown for table in found if dict.__contains__(self, table.shown)), None)
+        return next((table.name for table in found if dict.__contains__(self, table.name)), None)
 
     def __missing__(self, name: Label) -> Value:
         if (found := self._name(name)) is None:

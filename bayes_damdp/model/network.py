@@ -80,12 +80,12 @@ class Network(Described, ABC):
     @cached_property
     def transition_class(self) -> dict[Label, str]:
         """The name of each node's or state variable's class."""
-        return {member: self.layout[one].shown for member, one in self._signatures["transition"].items()}
+        return {member: self.layout[one].name for member, one in self._signatures["transition"].items()}
 
     @cached_property
     def reward_class(self) -> dict[Label, str]:
         """The name of each node's or reward term's class."""
-        return {member: self.layout[one].shown for member, one in self._signatures["reward"].items()}
+        return {member: self.layout[one].name for member, one in self._signatures["reward"].items()}
 
     @cached_property
     def reward_range(self) -> ByClass[Range]:
