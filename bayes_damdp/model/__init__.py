@@ -4,6 +4,7 @@ from bayes_damdp.model.arrays import Array
 from bayes_damdp.model.classes import MAX_AXES, MAX_TABLE_CELLS
 from bayes_damdp.model.episodes import Record, Rows, observe
 from bayes_damdp.model.factored import FactoredMDP, FactoredStructure, flat_structure
+from bayes_damdp.model.intervals import Grid, Interval
 from bayes_damdp.model.kinds import from_text
 from bayes_damdp.model.layout import Axis, ByClass, Layout, Range, TableClass
 from bayes_damdp.model.naming import own_key
@@ -25,6 +26,8 @@ __all__ = [
     "Episode",
     "FactoredMDP",
     "FactoredStructure",
+    "Grid",
+    "Interval",
     "Kind",
     "Layout",
     "Network",

@@ -34,6 +34,7 @@ def find_classes(
     conditionals: Iterable[Conditional],
     configurations: Callable[[Sequence[Conditional]], Configurations],
     reward_range: Range | Mapping[Label, Range],
+    context: tuple[Axis, ...],
 ) -> Layout:
     """Group the conditionals by signature, check that each group can share one table, and lay them out."""
     groups = defaultdict[str, list[Conditional]](list)
@@ -46,7 +47,7 @@ def find_classes(
     pair = None if isinstance(reward_range, Mapping) else _pair(reward_range, "reward_range")
     names = short_names(groups)
     layout = Layout(
-        _table(members, names[signature], configurations(members), pair)
+        _table(members, names[signature], configurations(members), pair, context)
         for signature, members in groups.items()
     )
     if isinstance(reward_range, Mapping):
@@ -67,7 +68,7 @@ def _unlike(one: Conditional, other: Conditional) -> InputError:
 
 
 def _check_size(tables: Sequence[Conditional]) -> None:
-    sizes = [math.prod([len(p.labels) for p in one.parents]) * (len(one.child.labels) or 1) for one in tables]
+    sizes = [one.size for one in tables]
     if sum(sizes) > MAX_TABLE_CELLS:
         raise InputError(
             f"the tables need more than {MAX_TABLE_CELLS:,} entries; the largest is that of "
@@ -76,7 +77,13 @@ def _check_size(tables: Sequence[Conditional]) -> None:
         )
 
 
-def _table(members: Sequence[Conditional], name: str, rows: Configurations, pair: Range | None) -> TableClass:
+def _table(
+    members: Sequence[Conditional],
+    name: str,
+    rows: Configurations,
+    pair: Range | None,
+    context: tuple[Axis, ...],
+) -> TableClass:
     child, parents, _, signature = members[0]
     axes = [Axis(axis, parent.labels) for axis, parent in zip(rows.axes, parents, strict=True)]
     real_names, bins = [parent.name for parent in parents], child.bins
@@ -99,6 +106,7 @@ def _table(members: Sequence[Conditional], name: str, rows: Configurations, pair
         rows.payoffs,
         name,
         tuple(real_names) if len(members) == 1 else (),
+        context,
     )
 
 

@@ -120,6 +120,7 @@ class Constraints:
             raise unknown("state variable", name, known, where)
         if len(set(names)) < len(names):
             raise InputError(f"{where} names a state variable twice")
+        _check_discrete([action, *map(known.__getitem__, names)], "legal")
         shape = tuple(len(variable.labels) for variable in (*map(known.__getitem__, names), action))
         mask = Mask(tuple(known[n].column for n in names), action.column, arrays.mask(entry[1], where, shape))
         if not (open_ := mask.allowed.any(-1)).all():
@@ -169,9 +170,15 @@ def _budget(entry: object, actions: Mapping[Label, Variable]) -> Budget:
     for name, labels in by_name(entry[1], actions, "action variable", "at_most", every=False).items():
         if not _is_list(labels):
             raise InputError(f"at_most needs a list of the labels of {name!r} that count, not {labels!r}")
+        _check_discrete([actions[name]], "at_most")
         positions = [actions[name].index(from_json(label)) for label in labels]
         counted[actions[name].column] = np.isin(np.arange(len(actions[name].labels)), positions)
     return Budget(arrays.whole(entry[0], "a limit in at_most"), counted)
+
+
+def _check_discrete(variables: Sequence[Variable], where: str) -> None:
+    for variable in (one for one in variables if one.interval):
+        raise InputError(f"{where} cannot read {variable}, which has an Interval: let the reward penalise")
 
 
 def _is_list(value: object) -> bool:

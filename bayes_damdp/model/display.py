@@ -5,6 +5,7 @@ from html import escape
 from itertools import islice
 from typing import Any, NamedTuple
 
+from bayes_damdp.model.intervals import Grid
 from bayes_damdp.model.labels import Label, text
 from bayes_damdp.model.layout import TableClass
 
@@ -69,6 +70,8 @@ def shape(table: TableClass) -> str:
 
 def listed(labels: Sequence[Label]) -> str:
     """Return the first few labels, counting the rest."""
+    if isinstance(labels, Grid):
+        return f"{labels[0]:g} to {labels[-1]:g}"
     more = f" and {len(labels) - NAMED:,} more" if len(labels) > NAMED else ""
     return ", ".join(_short(label, LONGEST_NAME) for label in labels[:NAMED]) + more
 

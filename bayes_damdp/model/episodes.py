@@ -26,7 +26,8 @@ class Rows:
     episode, node
         Each row's episode, counted from 0, and its position in ``structure.nodes``.
     seen
-        What it saw, did and earned.
+        What it saw, did and earned. On a `Network.real` structure, ``readings`` has a second axis: the
+        state's number, the action's, and the context.
     """
 
     structure: Structure
@@ -72,14 +73,42 @@ class Rows:
         """Return the `completed` episodes, one per row of each array."""
         keys = self._keys(self.node)
 
-        def spread(values: np.ndarray | None, missing: float) -> np.ndarray | None:
-            if values is None:
-                return None
+        def spread(values: np.ndarray, missing: float) -> np.ndarray:
             table = np.full(self.shape, missing, values.dtype)
             table.ravel()[keys] = values
             return table
 
-        return completed(self.structure, Episode(*map(spread, self.seen, (-1, -1, np.nan, np.nan))))
+        (*parts, readings), structure = self.seen, self.structure
+        if structure.real and readings is not None:
+            context = np.full((self.shape[0], len(structure.context_variables)), np.nan)
+            context[self.episode] = readings[:, 2:]
+            readings = np.hstack([spread(readings[:, 0], np.nan), spread(readings[:, 1], np.nan), context])
+        elif readings is not None:
+            readings = spread(readings, np.nan)
+        return completed(structure, Episode(*map(spread, parts, (-1, -1, np.nan)), readings))  # type: ignore[call-arg]
+
+    @staticmethod
+    def readings_of(structure: Structure, readings: np.ndarray) -> np.ndarray:
+        """Return episodes' readings with an axis of nodes, which can be indexed as their states are."""
+        if not structure.real:
+            return readings
+        states, actions, context = (readings[:, part] for part in structure.columns)
+        return np.dstack([states, actions, np.repeat(context[:, None], states.shape[1], 1)])
+
+    def inputs(self, structure: Network) -> np.ndarray:
+        """Return `Network.inputs` for the observations of `observe`."""
+        rows, nodes, count = len(self.node), self.shape[1], len(structure.context_variables)
+        columns = structure.input_columns[np.concat([self.node, nodes + self.node])]
+        inputs, readings = np.full(columns.shape, np.nan), self.seen.readings
+        if readings is None or not structure.real:
+            return inputs
+        inputs[:, :count] = np.tile(readings[:, 2:], (2, 1))
+        for half in slice(rows), slice(rows, None):
+            for slot, column in enumerate(columns[half].T[count:], count):
+                role, parent = np.divmod(column, nodes)
+                row = self.find(parent)
+                inputs[half, slot] = np.where((column >= 0) & (row >= 0), readings[row, role], np.nan)
+        return inputs
 
     @cached_property
     def ended(self) -> np.ndarray:
@@ -142,6 +171,9 @@ class Rows:
             rows = Addresses(offset, self.find(parents, at).T, base.T, stride.T)
             reached = structure.reached(states[at], self.node[at])
             found[1, at] = moved(rows.find_known(structure.wiring.codes, cells), reached)
+        if structure.real:
+            numbers = np.full((count, 2 + len(structure.context)), np.nan) if readings is None else readings
+            found[:, np.isnan(numbers[:, 2:]).any(1)], readings = -1, numbers[:, 0]
         values = np.concat([rewards, np.broadcast_to(np.nan, count) if readings is None else readings])
         return Observations(found.ravel(), values)
 

@@ -15,16 +15,29 @@ from bayes_damdp.model.candidates import Edge, read_candidates
 from bayes_damdp.model.classes import MAX_TABLE_CELLS, Configurations
 from bayes_damdp.model.constraints import AtMost, Constraints, Legal
 from bayes_damdp.model.display import Listing, listed
-from bayes_damdp.model.labels import Label, Space, by_name, digest, from_json, space, spell, text, to_json
+from bayes_damdp.model.intervals import Interval
+from bayes_damdp.model.labels import (
+    Label,
+    Space,
+    by_name,
+    digest,
+    from_json,
+    space,
+    spell,
+    stated,
+    text,
+    to_json,
+)
 from bayes_damdp.model.layout import Range
 from bayes_damdp.model.naming import class_name, own_key
 from bayes_damdp.model.network import Network, Share
 from bayes_damdp.model.reachable import Reachable, in_steps, support_of
+from bayes_damdp.model.readings import read_context
 from bayes_damdp.model.records import Episode, Steps
 from bayes_damdp.model.scopes import check_names, check_size, read_scope, read_signal
 from bayes_damdp.model.stages import Decision, Factor, Stage, factor
 from bayes_damdp.model.tables import Given, Tables
-from bayes_damdp.model.variables import Conditional, Kind, Parent, Variable, read_bins
+from bayes_damdp.model.variables import Conditional, Kind, Parent, Variable, on_grid, read_bins
 from bayes_damdp.model.wiring import Addresses, addresses
 
 if TYPE_CHECKING:
@@ -46,7 +59,7 @@ class FactoredStructure(Network):
     Parameters
     ----------
     states, actions
-        Each variable's values, by name: a count or a list of labels.
+        Each variable's values, by name: a count, a list of labels or an `Interval`.
     transitions
         For each state variable, the scope of its next value: names of variables and signals, in the
         order of its table's axes.
@@ -73,6 +86,12 @@ class FactoredStructure(Network):
     at_most
         Budgets, each ``(limit, {action variable: labels})``: in one step, no more than ``limit`` of those
         variables may take one of those labels.
+    context
+        What is known before a step and is not controlled, by name: an `Interval` or a list of labels.
+        Every transition and reward may depend on it.
+    points
+        How many points of each `Interval` the tables have that a learning loop plans on and that reports
+        show. By default 33, or fewer where a table would be large. `plan` refines the grid by itself.
     candidates
         What else may be in the transitions' scopes, to be learned: ``"all"`` the state variables, or a list
         of (variable or signal, state variable).
@@ -103,15 +122,15 @@ class FactoredStructure(Network):
     ...     share="spaces",
     ...     reward_range=(0, 1),
     ... ).transition_class
-    {'a': 'P(2|2,2,s2)', 'b': 'P(2|2,2,s2)'}
+    {'a': 'transition_a_b', 'b': 'transition_a_b'}
     """
 
     unit = "step"
 
     def __init__(
         self,
-        states: Mapping[Any, int | Sequence[Label]],
-        actions: Mapping[Any, int | Sequence[Label]],
+        states: Mapping[Any, int | Sequence[Label] | Interval],
+        actions: Mapping[Any, int | Sequence[Label] | Interval],
         transitions: Mapping[Any, Sequence[Label]],
         rewards: Mapping[Any, Sequence[Label]],
         *,
@@ -123,16 +142,47 @@ class FactoredStructure(Network):
         bins: Mapping[Any, ArrayLike] | None = None,
         legal: Legal | None = None,
         at_most: AtMost | None = None,
+        context: Mapping[Any, int | Sequence[Label] | Interval] | None = None,
+        points: int | None = None,
         candidates: str | Iterable[Edge] | None = None,
         max_parents: int = 3,
     ) -> None:
-        signals = signals or {}
-        check_names(states=states, actions=actions, rewards=rewards, signals=signals)
-        self._declare(states, actions, bins or {}, initial or {})
+        def declare(points: int) -> list[Conditional]:
+            self._declare(states, actions, bins or {}, initial or {}, points)
+            self._connect(transitions, rewards, signals or {}, classes or {})
+            terms = [Variable(name, "reward", (), at, "reward term") for at, name in enumerate(self.rewards)]
+            return [
+                self._conditional(c, self._scopes[c.name], share) for c in (*terms, *self.state_variables)
+            ]
+
+        check_names(states=states, actions=actions, rewards=rewards, signals=signals or {})
+        self.points, conditionals = on_grid(declare, points)
+        self.context_variables = read_context(context, [*states, *actions, *rewards, *self.signals])
         self.constraints = Constraints(
             self.state_variables, self.action_variables, legal or {}, at_most or ()
         )
         self.legal, self.at_most = self.constraints.declared()
+        check_size(conditionals)
+        super().__init__(conditionals, share, reward_range)
+        if candidates is not None:
+            self._refuse_real_candidates()
+            self.candidates = read_candidates(
+                candidates,
+                arrays.whole(max_parents, "max_parents", 1),
+                {"all": lambda _: self.states},
+                lambda _: [*self.variables, *self.signals],
+                self.transitions,
+                certain_count=False,
+            )
+
+    def _connect(
+        self,
+        transitions: Mapping[Label, object],
+        rewards: Mapping[Label, object],
+        signals: Mapping[Label, object],
+        classes: Mapping[Label, str],
+    ) -> None:
+        """Read the signals, the scopes and the names of classes."""
         self._parents = {text(n): Parent(text(n), (one,), one.labels) for n, one in self._variables.items()}
         self.signals = {name: read_signal(name, signal, self._parents) for name, signal in signals.items()}
         self._parents |= {parent.name: parent for parent in self.signals.values()}
@@ -144,24 +194,8 @@ class FactoredStructure(Network):
                 f"the scope of {name!r} is empty: a reward that depends on nothing changes no decision"
             )
         self._scopes = self.rewards | self.transitions
-        named = by_name(classes or {}, self._scopes, "state variable or reward term", "classes", every=False)
+        named = by_name(classes, self._scopes, "state variable or reward term", "classes", every=False)
         self._named = {name: class_name(f"the class of {name!r}", given) for name, given in named.items()}
-        terms = [Variable(name, "reward", (), at, "reward term") for at, name in enumerate(self.rewards)]
-        conditionals = [
-            self._conditional(child, self._scopes[child.name], share)
-            for child in (*terms, *self.state_variables)
-        ]
-        check_size(conditionals)
-        super().__init__(conditionals, share, reward_range)
-        if candidates is not None:
-            self.candidates = read_candidates(
-                candidates,
-                arrays.whole(max_parents, "max_parents", 1),
-                {"all": lambda _: self.states},
-                lambda _: [*self.variables, *self.signals],
-                self.transitions,
-                certain_count=False,
-            )
 
     def _declare(
         self,
@@ -169,10 +203,14 @@ class FactoredStructure(Network):
         actions: Mapping[Label, object],
         bins: Mapping[Label, ArrayLike],
         initial: Mapping[Label, Label],
+        points: int,
     ) -> None:
         """Read the variables and where they start."""
         self.states, self.actions = (
-            {name: space(values, f"the values of variable {name!r}") for name, values in group.items()}
+            {
+                name: space(values, f"the values of variable {name!r}", points)
+                for name, values in group.items()
+            }
             for group in (states, actions)
         )
         self.variables = self.states | self.actions
@@ -186,13 +224,14 @@ class FactoredStructure(Network):
             Variable(name, "action", labels, at, "variable")
             for at, (name, labels) in enumerate(self.actions.items())
         )
-        self.bins = {one.name: one.bins for one in self.state_variables if one.bins is not None}
+        self.bins = {one.name: one.bins for one in self.state_variables if given.get(one.name) is not None}
         self._variables = {one.name: one for one in (*self.state_variables, *self.action_variables)}
         first = by_name(initial, self.states, "state variable", "initial", every=False)
         self.start = np.array(
             [self.index(n, from_json(first[n])) if n in first else 0 for n in self.states], np.int32
         )
         self.initial = {one.name: one.labels[self.start[one.column]] for one in self.state_variables}
+        self.initial |= {n: self._variables[n].number(first[n]) for n in first if self._variables[n].interval}
 
     def possible_parents(self, member: Label) -> Iterable[Label]:
         return self.variables
@@ -206,16 +245,15 @@ class FactoredStructure(Network):
         return self._conditional(self.conditional(member).child, scope, self.share)
 
     def _rewired(self, scopes: Mapping[Label, Sequence[Label]], classes: Mapping[Label, str]) -> Self:
-        declaration = self._declaration()
-        declaration.update(transitions={**self.transitions, **scopes}, classes={**self._named, **classes})
-        declaration.pop("candidates", None)
-        return type(self)(**declaration)
+        transitions, named = {**self.transitions, **scopes}, {**self._named, **classes}
+        return self._redeclared(transitions=transitions, classes=named, candidates=None)
 
     @cached_property
     def _variables_fingerprint(self) -> str:
         stored = self.to_json()
         return digest(
-            *map(stored.get, ("states", "actions", "legal", "at_most")), list(map(text, self.rewards))
+            *map(stored.get, ("states", "actions", "legal", "at_most", "context", "points")),
+            list(map(text, self.rewards)),
         )
 
     def _conditional(self, child: Variable, scope: Sequence[Label], share: Share) -> Conditional:
@@ -263,7 +301,7 @@ class FactoredStructure(Network):
     @cached_property
     def wiring_fingerprint(self) -> str:
         stored = self.to_json()
-        return digest(*map(stored.get, _WIRING))
+        return digest(*map(stored.get, _WIRING), *[self.points] * bool(self.points))
 
     @property
     def state_shape(self) -> tuple[int, ...]:
@@ -381,9 +419,10 @@ class FactoredStructure(Network):
 
     def _regrouped(self, signatures: Mapping[tuple[Kind, Label], str], ranges: Mapping[str, Range]) -> Self:
         classes = self._named | {name: signature for (_, name), signature in signatures.items()}
-        declaration = self._declaration()
-        declaration.update(classes=classes, reward_range=ranges)
-        return type(self)(**declaration)
+        return self._redeclared(classes=classes, reward_range=ranges)
+
+    def _redeclared(self, **changes: Any) -> Self:
+        return type(self)(**self._declaration() | changes)
 
     def to_json(self) -> dict[str, Any]:
         """Return the declaration as plain values, with each mapping from names as a list of pairs."""
@@ -400,24 +439,18 @@ class FactoredStructure(Network):
     @staticmethod
     def from_json(stored: Mapping[str, Any]) -> "FactoredStructure":
         """Undo `to_json`."""
-        parts: dict[str, Any] = {"share": stored["share"], "reward_range": stored["reward_range"]}
+        parts: dict[str, Any] = {part: stored.get(part) for part in ("share", "reward_range", "points")}
         parts["at_most"] = [(limit, _pairs(labels)) for limit, labels in stored.get("at_most", ())]
-        parts |= {part: _pairs(stored.get(part, ())) for part in _BY_NAME}
+        parts |= {part: _pairs(stored.get(part, ())) for part in (*_BY_NAME, "context")}
         parts |= {part: stored[part] for part in ("candidates", "max_parents") if part in stored}
         return FactoredStructure(**parts)
 
     def _declaration(self) -> dict[str, Any]:
-        def short(group: Mapping[Label, Space]) -> dict[Label, int | Space]:
-            return {
-                name: len(v) if v == tuple(range(len(v))) and spell(v) == str(len(v)) else v
-                for name, v in group.items()
-            }
-
-        optional = {"bins": self.bins, "legal": self.legal, "at_most": self.at_most}
-        optional |= self.candidates.to_json()
+        optional: dict[str, object] = {"bins": self.bins, "legal": self.legal, "at_most": self.at_most}
+        optional |= {"context": self.context, "points": self.points, **self.candidates.to_json()}
         return {
-            "states": short(self.states),
-            "actions": short(self.actions),
+            "states": {name: stated(labels) for name, labels in self.states.items()},
+            "actions": {name: stated(labels) for name, labels in self.actions.items()},
             "transitions": self.transitions,
             "rewards": self.rewards,
             "signals": {name: (s.source, (*s.code.tolist(),)) for name, s in self.signals.items()},

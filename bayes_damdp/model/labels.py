@@ -10,6 +10,8 @@ from typing import Any
 import numpy as np
 
 from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.model import arrays
+from bayes_damdp.model.intervals import Grid, Interval
 
 type Label = Hashable
 type Space = tuple[Label, ...]
@@ -107,8 +109,12 @@ def counted(size: int) -> Space:
     return tuple(range(size))
 
 
-def space(value: Any, where: str) -> Space:
-    """Return the labels that a count or a sequence stands for."""
+def space(value: Any, where: str, points: int = 0) -> Space:
+    """Return the labels that a count or a sequence stands for or, given ``points``, an `Interval`'s grid."""
+    if points and isinstance(value, Mapping) and list(value) == ["interval"]:
+        value = Interval(*arrays.numbers(value["interval"], f"the interval of {where}", (2,)))
+    if points and isinstance(value, Interval):
+        return value.grid(points)
     if is_count(value):
         if not 1 <= value <= MAX_LABELS:
             raise InputError(f"{where} must number from 1 to {MAX_LABELS:,}, not {value}")
@@ -127,6 +133,14 @@ def space(value: Any, where: str) -> Space:
     return labels
 
 
+def stated(labels: Space) -> int | Space | Interval:
+    """Undo `space`."""
+    if isinstance(labels, Grid):
+        return labels.interval
+    numbered = labels == counted(len(labels)) and all(type(label) is int for label in labels)
+    return len(labels) if numbered else labels
+
+
 def declared(labels: Space) -> Space:
     """Return the labels that the user gave: all but `ENDED`."""
     return labels[:-1] if labels[-1] == ENDED else labels
@@ -142,6 +156,8 @@ def digest(*parts: object) -> str:
 
 def spell(labels: Space) -> str:
     """Return a short name for a space: its size, its labels, or its size and a hash of them."""
+    if isinstance(labels, Grid):
+        return str(labels.interval)
     if labels is counted(len(labels)):
         return str(len(labels))
     names = [text(label) for label in labels]
@@ -156,6 +172,8 @@ def spell(labels: Space) -> str:
 def to_json(label: Label) -> Any:
     """Return a label in a form that JSON keeps; one of any other type is kept as its text."""
     label = _plain(label)
+    if isinstance(label, Interval):
+        return {"interval": [label.low, label.high]}
     if isinstance(label, tuple):
         return [to_json(part) for part in label]
     return label if isinstance(label, str | int | float) else text(label)

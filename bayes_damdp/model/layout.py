@@ -4,13 +4,14 @@ import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayes_damdp.errors import unknown
 from bayes_damdp.model.arrays import Array
+from bayes_damdp.model.intervals import Grid
 from bayes_damdp.model.labels import Label, Space, declared, from_json, text, to_json
 from bayes_damdp.model.naming import own_key
 from bayes_damdp.model.variables import Kind
@@ -32,6 +33,25 @@ class Axis(NamedTuple):
             return np.arange(len(self.labels), dtype=np.int32)
         whole = all(isinstance(label, int) and abs(label) < 2**31 for label in given)  # type: ignore[arg-type]
         return np.array([*given, given[-1]][: len(self.labels)], np.int32 if whole else float)
+
+    @property
+    def real(self) -> bool:
+        """Whether its labels are the grid of an `Interval`."""
+        return isinstance(self.labels, Grid)
+
+    @property
+    def typical(self) -> float:
+        """As a context, what stands in where none is given: an interval's middle, or the first label."""
+        return float(self.values[[0, -1]].mean()) if self.real else 0.0
+
+    @classmethod
+    def from_json(cls, name: str, labels: list[Any] | dict[str, Any]) -> "Axis":
+        """Undo `to_json`."""
+        return cls(name, Grid(labels["grid"]) if isinstance(labels, dict) else tuple(map(from_json, labels)))
+
+    def to_json(self) -> list[Any] | dict[str, Any]:
+        """Return the labels as plain values."""
+        return {"grid": list(self.labels)} if self.real else to_json(self.labels)
 
 
 @dataclass(eq=False)
@@ -61,6 +81,8 @@ class TableClass:
         What people call it, such as ``transition_tank``. A class without members goes by its signature.
     real_names
         The axes' names after the real parents, where there is one member.
+    context
+        The structure's context variables. They are inputs too, though a table is at one value of them.
     """
 
     signature: str
@@ -74,6 +96,7 @@ class TableClass:
     payoffs: np.ndarray | None = field(default=None, repr=False)
     name: str = ""
     real_names: tuple[str, ...] = field(default=(), repr=False)
+    context: tuple[Axis, ...] = field(default=(), repr=False)
 
     def __post_init__(self) -> None:
         if not (self.name and self.members):
@@ -126,9 +149,19 @@ class TableClass:
         return self.kind == "reward" or self.bins is not None
 
     @property
+    def real(self) -> bool:
+        """Whether no one table holds all of it: it has a context, or an `Interval` for an axis."""
+        return bool(self.context) or any(axis.real for axis in self.axes)
+
+    @property
+    def parent_axes(self) -> tuple[Axis, ...]:
+        """The axes of the rows."""
+        return self.axes[: self.possible.ndim]
+
+    @property
     def definition(self) -> tuple[Kind, list[list[str]]]:
         """What two classes must agree on for one's observations to count for the other."""
-        return self.kind, [list(map(text, axis.labels)) for axis in self.axes]
+        return self.kind, [list(map(text, axis.labels)) for axis in (*self.axes, *self.context)]
 
     def declared(self) -> "TableClass":
         """Return the class as users see it, with no `ENDED` on any axis."""
@@ -141,17 +174,30 @@ class TableClass:
         lead = tables.shape[: tables.ndim - len(self.shape)]
         return Layout([self]).completed(tables.reshape(*lead, self.size)).reshape(tables.shape)
 
-    def at(self, entry: Array) -> dict[str, Array]:
-        """Return the parents' `Axis.values` at entries of the table, by the names of the axes."""
-        xp, row, found = entry.__array_namespace__(), entry // self.outcomes, {}
-        for axis in reversed(self.axes[: self.possible.ndim]):
-            row, position = xp.divmod(row, len(axis.labels))
-            found[axis.name] = xp.asarray(axis.values)[position]
-        return dict(reversed(found.items()))
+    def at(self, entry: Array, inputs: Array | None = None) -> dict[str, Array]:
+        """Return the parents' `Axis.values` at entries of the table, and then the context, by name.
 
-    def grid(self) -> dict[str, Array]:
+        ``inputs`` are as `Network.inputs` gives them, or just a context. By default it is the typical one.
+        """
+        inputs = np.array([axis.typical for axis in self.context]) if inputs is None else inputs
+        xp = (entry if isinstance(inputs, np.ndarray) else inputs).__array_namespace__()
+        row, found = entry // self.outcomes, {}
+        for column, axis in reversed(list(enumerate(self.parent_axes, len(self.context)))):
+            row, position = divmod(row, len(axis.labels))
+            found[axis.name] = xp.asarray(axis.values)[position]
+            if axis.real and column < inputs.shape[-1]:
+                found[axis.name] = xp.where(
+                    xp.isnan(inputs[..., column]), found[axis.name], inputs[..., column]
+                )
+        found = dict(reversed(found.items()))
+        for column, axis in enumerate(self.context):
+            number = xp.broadcast_to(xp.nan_to_num(inputs[..., column], nan=axis.typical), entry.shape)
+            found[axis.name] = number if axis.real else xp.asarray(axis.values)[number.astype(np.int32)]
+        return found
+
+    def grid(self, context: Array | None = None) -> dict[str, Array]:
         """Return `at` for every row."""
-        return self.at(np.arange(0, self.size, self.outcomes))
+        return self.at(np.arange(0, self.size, self.outcomes), context)
 
     def describe(self, cell: int) -> str:
         """Return an entry's labels as text."""
@@ -160,21 +206,23 @@ class TableClass:
 
     def to_json(self) -> dict[str, Any]:
         """Return the class without its members, as plain values."""
-        axes = {axis.name: to_json(axis.labels) for axis in self.axes}
+        axes = {axis.name: axis.to_json() for axis in self.axes}
         bins = None if self.bins is None else self.bins.tolist()
-        stored = {"key": self.signature, "kind": self.kind, "axes": axes}
+        stored: dict[str, Any] = {"key": self.signature, "kind": self.kind, "axes": axes}
+        stored |= {"context": {axis.name: axis.to_json() for axis in self.context}} if self.context else {}
         return stored | {"range": self.reward_range, "bins": bins}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "TableClass":
         """Undo `to_json`."""
-        axes = tuple(Axis(name, tuple(map(from_json, labels))) for name, labels in stored["axes"].items())
+        axes, context = (
+            tuple(starmap(Axis.from_json, stored.get(of, {}).items())) for of in ("axes", "context")
+        )
         parents = axes[:-1] if stored["kind"] == "transition" else axes
         possible = np.zeros([len(axis.labels) for axis in parents], bool)
         bins = None if stored["bins"] is None else np.array(stored["bins"], float)
-        return cls(
-            stored["key"], stored["kind"], axes, (), possible, stored["range"] and (*stored["range"],), bins
-        )
+        pair = stored["range"] and (*stored["range"],)
+        return cls(stored["key"], stored["kind"], axes, (), possible, pair, bins, context=context)
 
 
 class Layout:

@@ -12,7 +12,7 @@ from bayes_damdp.model.variables import Conditional
 
 LONGEST_OWNER = 18
 """With the longest prefix, ``transition_``, this keeps a name under 30 characters."""
-_DERIVED = re.compile(r"[PR]\([\d{s]\S*[|x,)]|[PR]\(\d|(P|R|initial)@")
+_DERIVED = re.compile(r"[PR]\([\d{s[]\S*[|x,)]|[PR]\(\d|(P|R|initial)@")
 _NOT_A_WORD = re.compile(r"[\W_]+")
 
 

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
@@ -11,12 +11,14 @@ from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.model.arrays import Array
 from bayes_damdp.model.candidates import Candidates, Edge
 from bayes_damdp.model.classes import Configurations, find_classes
-from bayes_damdp.model.display import Described, Listing, Part, by_class, shape
-from bayes_damdp.model.labels import Label, text
-from bayes_damdp.model.layout import ByClass, Range, TableClass
+from bayes_damdp.model.display import Described, Listing, Part, by_class, listed, shape
+from bayes_damdp.model.intervals import Interval
+from bayes_damdp.model.labels import Label, Space, by_name, stated, text
+from bayes_damdp.model.layout import Axis, ByClass, Range, TableClass
 from bayes_damdp.model.naming import own_key
 from bayes_damdp.model.reachable import Reachable
-from bayes_damdp.model.records import Episode, Observations, Steps, moved, paid
+from bayes_damdp.model.readings import Columns, Grids
+from bayes_damdp.model.records import Episode, Observations, Steps, moved, or_unknown, paid
 from bayes_damdp.model.restating import laid_over
 from bayes_damdp.model.tables import Tables
 from bayes_damdp.model.variables import Conditional, Kind, Variable
@@ -32,6 +34,8 @@ class Visits(Protocol):
 
     def observe(self, structure: "Network") -> Observations: ...
 
+    def inputs(self, structure: "Network") -> np.ndarray: ...
+
 
 class Network(Described, ABC):
     """What is known of a problem: the base of `Structure` and `FactoredStructure`.
@@ -42,6 +46,10 @@ class Network(Described, ABC):
         What is played and recorded at a time: an ``"episode"`` or a ``"step"``.
     state_variables, action_variables
         The variables, in the order of a record's columns.
+    context_variables
+        What is known before an episode or a step, and is not controlled.
+    points
+        How many points of each `Interval` its tables have; 0 if no state or action is real.
     conditionals
         Each reward given its parents, and then each state given its own.
     layout
@@ -53,6 +61,8 @@ class Network(Described, ABC):
     unit: ClassVar[Literal["episode", "step"]]
     state_variables: tuple[Variable, ...]
     action_variables: tuple[Variable, ...]
+    context_variables: tuple[Variable, ...]
+    points: int
     candidates = Candidates()
 
     def __init__(
@@ -61,7 +71,9 @@ class Network(Described, ABC):
         if share not in ("spaces", "none"):
             raise unknown("value", share, ["spaces", "none"], "share")
         self.share, self.conditionals = share, tuple(conditionals)
-        self.layout = find_classes(conditionals, self._configurations, reward_range)
+        context = tuple(Axis(text(one.name), one.labels) for one in self.context_variables)
+        self.layout = find_classes(conditionals, self._configurations, reward_range, context)
+        self.typical_context = np.array([axis.typical for axis in context])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Network) and self.fingerprint == other.fingerprint
@@ -70,7 +82,47 @@ class Network(Described, ABC):
         return hash(self.fingerprint)
 
     def _contents(self) -> list[Part]:
-        return [self._outline(), by_class(self.layout.classes.values(), shape=shape)]
+        context = [f"Context: {one.name} ({listed(one.labels)})" for one in self.context_variables]
+        return [self._outline(), *context, by_class(self.layout.classes.values(), shape=shape)]
+
+    @property
+    def real(self) -> bool:
+        """Whether it has a context or an `Interval`, so that its models are functions and not only tables."""
+        return bool(self.points or self.context_variables)
+
+    @property
+    def context(self) -> dict[Label, int | Space | Interval]:
+        """The context variables as they were declared."""
+        return {one.name: stated(one.labels) for one in self.context_variables}
+
+    def context_vector(self, context: Mapping[Label, Label] | None) -> np.ndarray:
+        """Return a checked context: each real variable's number, and the position of each other's label."""
+        names = [one.name for one in self.context_variables]
+        if context is None and names:
+            raise InputError(f"the structure has a context, so give context={{{names[0]!r}: ...}}")
+        if context is not None and not names:
+            raise InputError("the structure has no context: declare it with Structure(..., context={...})")
+        values = by_name({} if context is None else context, names, "context variable", "the context")
+        pairs = zip(self.context_variables, values.values(), strict=True)
+        return np.array(
+            [one.number(value) if one.interval else one.index(value) for one, value in pairs], float
+        )
+
+    @cached_property
+    def columns(self) -> Columns:
+        """Where a record's ``readings`` hold what, if the structure is `real`."""
+        counts = map(len, (self.state_variables, self.action_variables, self.context_variables))
+        return Columns.of(len(self.state_variables) * (self.unit == "step"), *counts)
+
+    @cached_property
+    def grids(self) -> tuple[Grids, Grids]:
+        """The grids of the state variables, and of the action variables."""
+        return Grids.of(self.state_variables), Grids.of(self.action_variables)
+
+    @lru_cache(maxsize=16)  # noqa: B019
+    def regridded(self, points: int) -> Self:
+        """Return the structure with so many points of each `Interval` in its tables."""
+        return self if self.points in (0, points) else self._redeclared(points=points)
 
     @cached_property
     def classes(self) -> ByClass[TableClass]:
@@ -149,7 +201,7 @@ class Network(Described, ABC):
 
     def same_wiring(self, other: "Network") -> bool:
         """Return whether a record or a policy means the same on both, so that they differ only in sharing."""
-        return self.wiring_fingerprint == other.wiring_fingerprint
+        return self.wiring_fingerprint == other.wiring_fingerprint and self.context == other.context
 
     def restate(self, model: "Tables[Any]") -> np.ndarray:
         """Return the vector of a model with the `same_variables` whose classes are the same or coarser.
@@ -207,6 +259,12 @@ class Network(Described, ABC):
         names = {c: name for c, name in names.items() if name != self._given(c, scopes[c]).signature}
         return self._rewired(scopes, names | {member: own_key("P", member) for member in apart})
 
+    def _refuse_real_candidates(self) -> None:
+        if self.real:
+            raise InputError(
+                "candidate edges are weighed by their tables, so cannot go with a context or an Interval"
+            )
+
     def observe(self, record: Episode | Steps | Visits) -> Observations:
         """Return an observation for each of `conditionals`, along the last axis of NumPy or JAX arrays.
 
@@ -215,12 +273,46 @@ class Network(Described, ABC):
         if not isinstance(record, Episode | Steps):
             return record.observe(self)
         xp, (entries, rows, reached) = record.states.__array_namespace__(), self._visited(record)
-        readings = record.readings
-        readings = xp.full(rows.shape, xp.nan, record.rewards.dtype) if readings is None else readings
-        return Observations(
-            xp.concat([paid(entries, record.rewards), moved(rows, reached)], axis=-1),
-            xp.concat([record.rewards, readings], axis=-1),
+        readings = self._readings(record)
+        cells = xp.concat([paid(entries, record.rewards), moved(rows, reached)], axis=-1)
+        if self.context_variables:
+            cells = or_unknown(~xp.isnan(readings[..., self.columns.context]).any(-1, keepdims=True), cells)
+        return Observations(cells, xp.concat([record.rewards, readings[..., : rows.shape[-1]]], axis=-1))
+
+    def inputs(self, record: Episode | Steps | Visits) -> Array:
+        """Return each observation's context and then its parents' numbers, along one more axis.
+
+        A parent that is not real has NaN. The axis is empty unless the structure is `real`.
+        """
+        if not isinstance(record, Episode | Steps):
+            return record.inputs(self)
+        xp, readings = record.states.__array_namespace__(), self._readings(record)
+        return xp.where(self.input_columns >= 0, readings[..., self.input_columns], xp.nan)
+
+    @cached_property
+    def input_columns(self) -> np.ndarray:
+        """For each of `conditionals`, the columns of ``readings`` that its `inputs` come from, or -1."""
+        states, actions, context = self.columns
+        first, count = {"state": states.start, "action": actions.start}, len(self.context_variables)
+        width = count + (self.points and max(len(one.parents) for one in self.conditionals))
+        columns = np.full((len(self.conditionals), width), -1)
+        columns[:, :count] = np.arange(context.start, context.stop)
+        for row, conditional in enumerate(self.conditionals if self.points else ()):
+            for slot, parent in enumerate(conditional.parents, count):
+                if (variable := parent.variables[0]).interval and parent.signal is None:
+                    columns[row, slot] = first[variable.role] + variable.column
+        return columns
+
+    def _readings(self, record: Episode | Steps) -> Array:
+        xp, width = (
+            record.states.__array_namespace__(),
+            self.columns.width if self.real else record.states.shape[-1],
         )
+        if record.readings is None:
+            return xp.full((*record.states.shape[:-1], width), xp.nan, xp.result_type(record.rewards, 1.0))
+        if self.real and record.readings.shape[-1] != width:
+            raise InputError(f"the readings need {width} columns: see structure.columns")
+        return record.readings
 
     def check_actions(self, states: Array, actions: Array, where: Callable[[int], str] | None = None) -> None:
         """Refuse actions that are not `allowed`. ``where`` names a row, counted along the leading axes."""
@@ -278,6 +370,10 @@ class Network(Described, ABC):
     @abstractmethod
     def _configurations(self, members: Sequence[Conditional]) -> Configurations:
         """Return which rows of the members' table can occur."""
+
+    @abstractmethod
+    def _redeclared(self, **changes: object) -> Self:
+        """Return the structure with some other arguments."""
 
     @abstractmethod
     def _regrouped(self, signatures: Mapping[tuple[Kind, Label], str], ranges: Mapping[str, Range]) -> Self:

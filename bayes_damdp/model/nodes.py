@@ -13,6 +13,7 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.model import arrays
 from bayes_damdp.model.arrays import Array
 from bayes_damdp.model.classes import MAX_AXES, MAX_TABLE_CELLS
+from bayes_damdp.model.intervals import Grid
 from bayes_damdp.model.labels import ENDED, Label, Space, by_name, natural_order, space, spell, text
 from bayes_damdp.model.naming import class_name
 from bayes_damdp.model.variables import Variable, read_bins
@@ -127,8 +128,8 @@ def contradicts(reward: Array | float, payoff: np.ndarray | float) -> np.ndarray
     return np.asarray(np.abs(reward - payoff) > 1e-6 * np.abs(payoff))
 
 
-def read_nodes(graph: nx.DiGraph) -> dict[Label, Node]:
-    """Return the graph's nodes, by layer and then by name."""
+def read_nodes(graph: nx.DiGraph, points: int) -> dict[Label, Node]:
+    """Return the graph's nodes, by layer and then by name, with so many points of each `Interval`."""
     order, layers = topological_order(graph), dict[Label, int]()
     attributes, edges = dict(graph.nodes(data=True)), dict(graph.pred.items())
     for name in order:
@@ -144,7 +145,7 @@ def read_nodes(graph: nx.DiGraph) -> dict[Label, Node]:
                 f"{MAX_AXES}. A parent takes two, or one if its edge has a 'signal'"
             )
         follows_end = any(nodes[link.parent].can_end for link in links)
-        nodes[name] = _node(name, attributes[name], column, layers[name], links, follows_end)
+        nodes[name] = _node(name, attributes[name], column, layers[name], links, follows_end, points)
     return nodes
 
 
@@ -173,12 +174,19 @@ def _node(
     layer: int,
     links: tuple[Link, ...],
     follows_end: bool,
+    points: int,
 ) -> Node:
     for required in ("states", "actions"):
         if attributes.get(required) is None:
             raise InputError(f"node {name!r} needs the attribute {required!r}: a count or a list of labels")
-    states = space(attributes["states"], f"the states of node {name!r}")
-    actions = space(attributes["actions"], f"the actions of node {name!r}")
+    states = space(attributes["states"], f"the states of node {name!r}", points)
+    actions = space(attributes["actions"], f"the actions of node {name!r}", points)
+    if isinstance(states, Grid) and (follows_end or attributes.get("terminal")):
+        raise InputError(
+            f"node {name!r} has an Interval of states, so it cannot have or follow a terminal state"
+        )
+    if Grid in (type(states), type(actions)) and attributes.get("legal") is not None:
+        raise InputError(f"node {name!r} has an Interval, so it takes no legal mask: let the reward penalise")
     shape = len(states), len(actions)
     if shape[0] * shape[1] > MAX_TABLE_CELLS:
         raise InputError(f"node {name!r} has more than {MAX_TABLE_CELLS:,} pairs of state and action")
@@ -250,6 +258,8 @@ def read_link(parent: Node, child: Label, attributes: Mapping[str, Any]) -> Link
     table, size = attributes.get("signal"), attributes.get("signals")
     if table is None and size is None:
         return Link(parent.name, kind, None, parent.legal.size, "x".join(parent.spelling))
+    if parent.state.interval or parent.action.interval:
+        raise InputError(f"{where} cannot have a signal, since node {parent.name!r} has an Interval")
     if table is None or size is None:
         raise InputError(f"{where} needs both 'signal' (a table) and 'signals' (how many values it has)")
     size = arrays.whole(size, f"the signals of {where}", 1, MAX_TABLE_CELLS)

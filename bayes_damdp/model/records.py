@@ -15,7 +15,8 @@ class Episode[A: Array](NamedTuple):
     rewards
         NaN where unknown.
     readings
-        The numbers that states were binned from, NaN where there is none.
+        The numbers that states were binned from, NaN where there is none. On a structure with an `Interval`
+        or a context, the actions' numbers and the context follow, as ``structure.columns`` says.
 
     Examples
     --------
@@ -34,7 +35,8 @@ class Steps[A: Array](NamedTuple):
 
     States and actions are positions among the labels, or -1 where unknown; an unknown reward is NaN.
     ``following`` holds the states that the step led to, and ``readings`` the numbers that those were binned
-    from, NaN where there is none.
+    from, NaN where there is none. On a structure with an `Interval` or a context, the numbers of the step's
+    own states, of its actions and of its context follow, as ``structure.columns`` says.
     """
 
     states: A

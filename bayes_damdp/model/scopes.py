@@ -30,7 +30,8 @@ def read_signal(name: Label, signal: object, variables: Mapping[str, Parent]) ->
         raise InputError(f"{where} must be a variable's name and a value for each of its labels")
     if (variable := text(from_json(signal[0]))) not in variables:
         raise unknown("variable", variable, variables, where)
-    source = variables[variable]
+    if (source := variables[variable]).variables[0].interval:
+        raise InputError(f"{where} cannot summarise {variable!r}, which has an Interval")
     code = arrays.numbers(signal[1], f"the values of {where}", source.code.shape)
     if ((code < 0) | (code >= max(len(code), 2)) | (code % 1 != 0)).any():
         raise InputError(f"the values of {where} must be whole numbers from 0 to {max(len(code) - 1, 1)}")

@@ -18,17 +18,19 @@ from bayes_damdp.model.candidates import Candidates, Edge, read_candidates
 from bayes_damdp.model.classes import Configurations
 from bayes_damdp.model.display import Listing, listed
 from bayes_damdp.model.endings import Endings
-from bayes_damdp.model.labels import ENDED, Label, Space, counted, digest, from_json, text, to_json
+from bayes_damdp.model.intervals import Interval
+from bayes_damdp.model.labels import ENDED, Label, counted, digest, from_json, stated, text, to_json
 from bayes_damdp.model.layout import Range
 from bayes_damdp.model.naming import own_key
 from bayes_damdp.model.network import Network, Share
 from bayes_damdp.model.nodes import Link, Node, default_order, read_link, read_nodes
 from bayes_damdp.model.reachable import Reachable, on_graph, support_of
+from bayes_damdp.model.readings import read_context
 from bayes_damdp.model.records import Episode, Steps, or_unknown
 from bayes_damdp.model.stages import Stage
 from bayes_damdp.model.staging import build_stages
 from bayes_damdp.model.tables import Given, Tables, by_signature, checked_table, padded
-from bayes_damdp.model.variables import Conditional, Kind, Parent, Variable
+from bayes_damdp.model.variables import Conditional, Kind, Parent, Variable, on_grid
 from bayes_damdp.model.wiring import Addresses, Wiring
 
 if TYPE_CHECKING:
@@ -41,9 +43,10 @@ class Structure(Network):
     Parameters
     ----------
     graph
-        A DAG whose nodes have ``states`` and ``actions``, each a count or a list of labels. Nodes may
-        have ``legal``, ``transition_class``, ``reward_class``, ``bins``, ``layer`` and ``terminal``;
-        edges may have ``kind``, ``signal`` with ``signals``, and ``slot``. The graph is read, not kept.
+        A DAG whose nodes have ``states`` and ``actions``, each a count, a list of labels or an `Interval`.
+        Nodes may have ``legal``, ``transition_class``, ``reward_class``, ``bins``, ``layer`` and
+        ``terminal``; edges may have ``kind``, ``signal`` with ``signals``, and ``slot``.
+        The graph is read, not kept.
         ``terminal`` maps a state to its payoff: a node in that state earns the payoff, and its
         descendants do not take place.
     share
@@ -52,6 +55,12 @@ class Structure(Network):
     reward_range
         Bounds on one node's mean reward: one pair, or a pair per reward class. It scales the
         default priors.
+    context
+        What is known before an episode and is not controlled, by name: an `Interval` or a list of labels.
+        Every transition and reward may depend on it.
+    points
+        How many points of each `Interval` the tables have that a learning loop plans on and that reports
+        show. By default 33, or fewer where a table would be large. `plan` refines the grid by itself.
     candidates
         Edges that may be there too, to be learned: all from the ``"previous"`` layer, all from any
         ``"earlier"`` one, or a list of (parent, child). The graph's own edges are certain.
@@ -77,7 +86,7 @@ class Structure(Network):
     >>> nx.set_node_attributes(graph, 3, "states")
     >>> nx.set_node_attributes(graph, 2, "actions")
     >>> bd.Structure(graph, share="spaces", reward_range=(0, 1)).transition_class
-    {'a': 'initial@a', 'b': 'P(3|3x2)', 'c': 'P(3|3x2)'}
+    {'a': 'initial_a', 'b': 'transition_b_c', 'c': 'transition_b_c'}
     """
 
     unit = "episode"
@@ -88,22 +97,32 @@ class Structure(Network):
         *,
         share: Share,
         reward_range: Range | Mapping[Any, Range],
+        context: Mapping[Any, int | Sequence[Label] | Interval] | None = None,
+        points: int | None = None,
         candidates: str | Iterable[Edge] | None = None,
         max_parents: int = 3,
     ) -> None:
-        self.nodes = read_nodes(graph)
+        def declare(points: int) -> list[Conditional]:
+            self.nodes = read_nodes(graph, points)
+            rewards = self._rewards = {name: _reward(node, share) for name, node in self.nodes.items()}
+            return [
+                *rewards.values(),
+                *[_transition(n, share, self.nodes, rewards) for n in self.nodes.values()],
+            ]
+
+        self.points, conditionals = on_grid(declare, points)
         nodes = list(self.nodes.values())
         self.state_variables = tuple([node.state for node in nodes])
         self.action_variables = tuple([node.action for node in nodes])
-        rewards = self._rewards = {node.name: _reward(node, share) for node in nodes}
-        transitions = [_transition(node, share, self.nodes, rewards) for node in nodes]
-        super().__init__([*rewards.values(), *transitions], share, reward_range)
+        self.context_variables = read_context(context)
+        super().__init__(conditionals, share, reward_range)
         self.wiring = Wiring(nodes)
         self.layers = tuple([tuple([nodes[at].name for at in layer]) for layer in self.wiring.layers])
         if candidates is not None:
             self.candidates = self._read_candidates(candidates, arrays.whole(max_parents, "max_parents", 1))
 
     def _read_candidates(self, given: str | Iterable[Edge], max_parents: int) -> Candidates:
+        self._refuse_real_candidates()
         if isinstance(given, str) and len(self.layers) == 1:
             raise InputError(
                 "candidates come from earlier layers, and there is one: give each node a 'layer'"
@@ -149,7 +168,7 @@ class Structure(Network):
         for child, scope in scopes.items():
             graph.add_edges_from((parent, child, {"slot": slot}) for slot, parent in enumerate(scope))
         nx.set_node_attributes(graph, dict(classes), "transition_class")
-        return type(self)(graph, share=self.share, reward_range=self._ranges)
+        return self._redeclared(graph=graph, candidates=None)
 
     @cached_property
     def _variables_fingerprint(self) -> str:
@@ -157,7 +176,7 @@ class Structure(Network):
         for name, node in self.nodes.items():
             ending = sorted(text(parent) for parent in self.parents[name] if self.nodes[parent].can_end)
             parts += [text(name), node.spelling, node.layer, node.legal, ending]
-        return digest(*parts)
+        return digest(*parts, self.context)
 
     def __repr__(self) -> str:
         return f"Structure({len(self.nodes)} nodes, {len(self.layers)} layers, {len(self.classes)} classes)"
@@ -188,7 +207,7 @@ class Structure(Network):
         classes = self._signatures["transition"], self._signatures["reward"], self._ranges
         payoffs = (node.payoffs for node in nodes if node.terminal)
         optional = *(node.bins for node in nodes), *payoffs, *self.candidates.to_json().values()
-        return digest(self.wiring.fingerprint, labels, classes, *optional)
+        return digest(self.wiring.fingerprint, labels, classes, *optional, *self.context.items())
 
     @cached_property
     def endings(self) -> Endings | None:
@@ -319,10 +338,10 @@ class Structure(Network):
         for name, node in self.nodes.items():
             earliest = max((self.nodes[parent].layer + 1 for parent in self.parents[name]), default=0)
             attributes = {
-                "states": _stated(node.declared),
-                "actions": _stated(node.actions),
+                "states": stated(node.declared),
+                "actions": stated(node.actions),
                 "legal": None if node.legal.all() else node.legal[: len(node.declared)],
-                "bins": node.bins,
+                "bins": None if node.state.interval else node.bins,
                 "layer": None if node.layer == earliest else node.layer,
                 "transition_class": node.transition_class,
                 "reward_class": node.reward_class,
@@ -343,7 +362,15 @@ class Structure(Network):
         graph = self.to_graph()
         for (kind, name), signature in signatures.items():
             graph.nodes[name][f"{kind}_class"] = signature
-        return type(self)(graph, share=self.share, reward_range=ranges, **self.candidates.to_json())
+        return self._redeclared(graph=graph, reward_range=ranges)
+
+    def _redeclared(self, **changes: Any) -> Self:
+        graph = changes.pop("graph") if "graph" in changes else self.to_graph()
+        return Structure(graph, **self._options() | changes)  # type: ignore[return-value]
+
+    def _options(self) -> dict[str, Any]:
+        optional = {"context": self.context, "points": self.points, **self.candidates.to_json()}
+        return {"share": self.share, "reward_range": self._ranges} | {k: v for k, v in optional.items() if v}
 
     def to_json(self) -> dict[str, Any]:
         def plain(value: Any) -> Any:
@@ -353,13 +380,12 @@ class Structure(Network):
 
         graph = self.to_graph()
         return {
-            "share": self.share,
-            "reward_range": self._ranges,
+            **self._options(),
+            **({"context": plain(self.context)} if self.context else {}),
             "nodes": [[to_json(name), plain(attributes)] for name, attributes in graph.nodes(data=True)],
             "edges": [
                 [to_json(u), to_json(v), plain(attributes)] for u, v, attributes in graph.edges(data=True)
             ],
-            **self.candidates.to_json(),
         }
 
     @staticmethod
@@ -486,8 +512,3 @@ def _sendable(link: Link, parent: Node) -> np.ndarray:
     if link.signal is None:
         return parent.legal
     return np.bincount(link.signal[parent.legal], minlength=link.signals) > 0
-
-
-def _stated(labels: Space) -> int | Space:
-    """Return labels as they were given: a count, or a list."""
-    return len(labels) if labels is counted(len(labels)) else labels

@@ -1,5 +1,7 @@
 """Variables, and conditionals: a child given its ordered parents. Both front ends build these."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -8,6 +10,7 @@ import numpy as np
 
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.model import arrays
+from bayes_damdp.model.intervals import MAX_POINTS, USUAL_ENTRIES, USUAL_POINTS, Grid, Interval
 from bayes_damdp.model.labels import ENDED, Label, Space, is_number, text
 
 type Kind = Literal["transition", "reward"]
@@ -15,16 +18,16 @@ type Kind = Literal["transition", "reward"]
 
 @dataclass(eq=False)
 class Variable:
-    """A state, an action or a reward.
+    """A state, an action, a reward or a context.
 
     Attributes
     ----------
     name
         Its own name or, in a graph, its node's.
     labels
-        The values that it can take. A reward has none.
+        The values that it can take, or the `Grid` of its `interval`. A reward has none.
     column
-        Its place along the last axis of a record's ``states``, ``actions`` or ``rewards``.
+        Its place along the last axis of a record's ``states``, ``actions`` or ``rewards``, or in a context.
     noun
         What messages call the thing that ``name`` names, such as ``"node"``.
     bins
@@ -32,27 +35,49 @@ class Variable:
     """
 
     name: Label
-    role: Literal["state", "action", "reward"]
+    role: Literal["state", "action", "reward", "context"]
     labels: Space
     column: int
     noun: str
     bins: np.ndarray | None = None
 
+    def __post_init__(self) -> None:
+        if isinstance(self.labels, Grid):
+            self.bins = self.labels.edges
+
     def __str__(self) -> str:
         return f"{self.noun} {self.name!r}"
+
+    @cached_property
+    def interval(self) -> Interval | None:
+        """The numbers that it can take, if it is real."""
+        return self.labels.interval if isinstance(self.labels, Grid) else None
 
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {text(label): at for at, label in enumerate(self.labels)}
 
     def index(self, label: Label) -> int:
-        """Return the position of a label."""
+        """Return the position of a label, or of the point of the grid that is nearest to a number."""
+        if self.interval:
+            return int(np.searchsorted(self.bins, self.number(label), side="right"))  # type: ignore[arg-type]
         if text(label) not in self._positions:
             raise unknown(self.role if self.noun == "node" else "value", label, self._positions, str(self))
         return self._positions[text(label)]
 
+    def number(self, value: Label) -> float:
+        """Return a real variable's checked number, and NaN for any other's label."""
+        if self.interval is None:
+            return np.nan
+        where = f"the {self.role} of {self}" if self.noun == "node" else str(self)
+        if self.interval.excludes(number := float(arrays.numbers(value, where, ()))):
+            raise InputError(f"{where} is {number:g}, which is far outside its interval {self.interval}")
+        return number
+
     def reading(self, value: Label) -> float | None:
-        """Return the number that was given for a variable with bins, or None for a label."""
+        """Return the number that was given for a variable with bins or an interval, or None for a label."""
+        if self.interval:
+            return self.number(value)
         if self.bins is None or isinstance(value, str | tuple):
             return None
         return float(arrays.numbers(value, f"the reading of {self}", ()))
@@ -126,11 +151,28 @@ class Conditional(NamedTuple):
     def kind(self) -> Kind:
         return "reward" if self.child.role == "reward" else "transition"
 
+    @property
+    def size(self) -> int:
+        """The number of entries in its table."""
+        return math.prod([len(parent.labels) for parent in self.parents]) * (len(self.child.labels) or 1)
+
+
+def on_grid(build: Callable[[int], list[Conditional]], points: int | None) -> tuple[int, list[Conditional]]:
+    """Return the points of each `Interval`'s grid, or 0 if there is none, and the conditionals on it."""
+    for tried in USUAL_POINTS if points is None else [arrays.whole(points, "points", 2, MAX_POINTS)]:
+        conditionals = build(tried)
+        real = [c for c in conditionals if any(type(v.labels) is Grid for v in (c.child, *c.parents))]
+        if all(one.size <= USUAL_ENTRIES for one in real):
+            break
+    return tried * bool(real), conditionals
+
 
 def read_bins(given: object, labels: Space, owner: str) -> np.ndarray | None:
     """Return the checked edges between a variable's labels."""
     if given is None:
         return None
+    if isinstance(labels, Grid):
+        raise InputError(f"{owner} has an Interval, so it takes no bins")
     where = f"the bins of {owner} (the edges between its {len(labels)} states)"
     bins = arrays.numbers(given, where, (len(labels) - 1,))
     if (np.diff(bins) <= 0).any():

@@ -185,7 +185,7 @@ def test_a_bad_table_is_named(change, message):
 
 def test_a_table_may_be_given_by_any_node_of_its_class_but_only_one():
     structure, moves = chain(3, states=1, actions=1), {0: [1], 2: [[[1]]]}
-    assert bd.DAMDP(structure, moves, {0: [[0.5]], 1: [[0.5]]}).rewards == {"R(1x1)": 0.5}
+    assert bd.DAMDP(structure, moves, {0: [[0.5]], 1: [[0.5]]}).rewards == {"reward_all": 0.5}
     with pytest.raises(bd.InputError, match="which 1 belongs to, was given two different reward tables"):
         bd.DAMDP(structure, moves, {0: [[0.5]], 1: [[0.6]]})
     with pytest.raises(bd.InputError, match="array of numbers, but holds '20%'"):

@@ -1,0 +1,84 @@
+"""The real numbers of a record, which lie beside its positions in ``readings``."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.model.arrays import Array
+from bayes_damdp.model.intervals import Grid
+from bayes_damdp.model.labels import Label, space, text
+from bayes_damdp.model.variables import Variable
+
+DITHERS = (np.arange(33)[:, None] + 0.5) / 33
+"""Shifts of up to a grid's step. The middle one rounds to the nearest point."""
+_TAKEN = {"class", "node", "time", "step", "unit", "episode", "state", "action", "reward", "reading"}
+
+
+class Columns(NamedTuple):
+    """Where the numbers of the states, the actions and the context lie along the last axis of ``readings``.
+
+    In `Steps` they come after those of the following states.
+    """
+
+    states: slice
+    actions: slice
+    context: slice
+
+    @classmethod
+    def of(cls, first: int, *counts: int) -> "Columns":
+        edges = np.cumsum([first, *counts]).tolist()
+        return cls(*map(slice, edges, edges[1:]))
+
+    @property
+    def width(self) -> int:
+        return self.context.stop
+
+
+class Grids(NamedTuple):
+    """Turns the numbers of some variables, along a last axis, into positions and back, in NumPy or JAX.
+
+    A variable that is not ``real`` keeps its position, and its number is NaN.
+    """
+
+    real: np.ndarray
+    low: np.ndarray
+    step: np.ndarray
+    last: np.ndarray
+
+    @classmethod
+    def of(cls, variables: Sequence[Variable]) -> "Grids":
+        spaces = [one.labels for one in variables]
+        scales = [(one[0], one.step) if isinstance(one, Grid) else (0.0, 1.0) for one in spaces]
+        real = np.array([isinstance(one, Grid) for one in spaces])
+        return cls(real, *np.array(scales).T, np.array([len(one) - 1 for one in spaces]))
+
+    def nearest(self, positions: Array, numbers: Array, shift: np.ndarray | float = 0.5) -> Array:
+        """Return the positions with the nearest point's wherever a real variable's number is known."""
+        xp, known = numbers.__array_namespace__(), self.real & (numbers == numbers)
+        exact = (xp.where(known, numbers, self.low) - self.low) / self.step
+        return xp.where(known, xp.clip(xp.floor(exact + shift), 0, self.last), positions).astype(np.int32)
+
+    def around(self, positions: Array, numbers: Array) -> Array:
+        """Return rows of positions whose average of any table interpolates it linearly at the numbers."""
+        return self.nearest(positions, numbers, DITHERS)
+
+    def average(self, rows: Array) -> tuple[Array, Array]:
+        """Return the positions and the numbers that interpolate what was chosen at each row of `around`."""
+        xp = rows.__array_namespace__()
+        numbers = xp.where(self.real, self.low + self.step * rows.mean(0), xp.nan)
+        return self.nearest(rows[len(rows) // 2], numbers), numbers
+
+
+def read_context(given: Mapping[Label, object] | None, others: Sequence[Label] = ()) -> tuple[Variable, ...]:
+    """Return the checked context variables, whose names must differ from some ``others``."""
+    if not isinstance(given, Mapping | None):
+        raise InputError(f"context must map each name to an Interval or a list of labels, not {given!r}")
+    variables = []
+    for name, values in (given or {}).items():
+        if not isinstance(name, str) or name in {*_TAKEN, *map(text, others)} or name.startswith("parent"):
+            raise InputError(f"{name!r} cannot name a context variable, which needs text that is not taken")
+        labels = space(values, f"the values of context variable {name!r}", 2)
+        variables.append(Variable(name, "context", labels, len(variables), "context variable"))
+    return tuple(variables)
