@@ -4,7 +4,7 @@ from .agents import PSGRL, PSRL, Agent, Learner, Optimistic, PosteriorMean, Rand
 from .agents.factored import DORL, UCRL2, FactoredPSRL, FactoredRmax, FactoredSCAL, FlatPSRL
 from .diagnostics import plot, report, summary
 from .errors import InputError
-from .model import DAMDP, Episode, FactoredMDP, FactoredStructure, Structure
+from .model import DAMDP, Episode, FactoredMDP, FactoredStructure, Interval, Structure
 from .planning import CompiledPlan, Policy, Solution, compiled_plan, evaluate, plan
 from .planning.stationary import FactoredPolicy, bias_span, diameter, factored_span
 from .posterior import Belief, Posterior, fit, load_posterior
@@ -29,6 +29,7 @@ __all__ = [
     "FactoredStructure",
     "FlatPSRL",
     "InputError",
+    "Interval",
     "Learner",
     "Optimistic",
     "Policy",
