@@ -79,7 +79,7 @@ class ReplanState(NamedTuple):
     def record(self, methods: Methods, observed: Steps, count: Time) -> Self:
         def put(batch: jax.Array, rows: jax.Array) -> jax.Array:
             at = jnp.arange(BATCH)[:, None] - self.waiting
-            return jnp.where((at >= 0) & (at < count), rows[at[:, 0]].astype(batch.dtype), batch)
+            return jnp.where((at >= 0) & (at < count), jnp.asarray(rows, batch.dtype)[at[:, 0]], batch)
 
         batch = jax.tree.map(put, self.batch, observed)
         return self._replace(batch=batch, waiting=self.waiting + count, left=self.left - count)
