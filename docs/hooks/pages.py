@@ -91,7 +91,9 @@ def _members(thing, used):
     return [
         name
         for name, member in getmembers_static(thing)
-        if name[0] != "_" and (name in used or Protocol in thing.__bases__ or "---" in (member.__doc__ or ""))
+        if name[0] != "_"
+        and hasattr(member, "__get__")  # a constant has no docstring of its own
+        and (name in used or Protocol in thing.__bases__ or "---" in (member.__doc__ or ""))
     ]
 
 
