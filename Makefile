@@ -4,7 +4,8 @@ PIP := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 INSTALLED := .venv/installed
 # Each worker has one core, and BLAS's threads would spin against the other's. The docs' examples and the tests
 # share compiled code; with a size limit, JAX locks the folder.
-WORKERS := OPENBLAS_NUM_THREADS=1 JAX_COMPILATION_CACHE_DIR=$(CURDIR)/.jax_cache \
+WORKERS := OPENBLAS_NUM_THREADS=1 XLA_FLAGS=--xla_backend_optimization_level=0 \
+	JAX_COMPILATION_CACHE_DIR=$(CURDIR)/.jax_cache \
 	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0.2 JAX_COMPILATION_CACHE_MAX_SIZE=2147483648
 
 .PHONY: demo test docs benchmark constraints

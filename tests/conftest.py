@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, settings
 
 from bayes_damdp.cli import main
 
+# Most tests compile for longer than they run. Without LLVM's optimisations, that takes a third less.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 matplotlib.use("agg")
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -228,13 +228,15 @@ def test_an_agent_written_with_public_names_learns(unit):
     )
 
 
-@pytest.mark.parametrize("name", ["learned", "intervals", "predictive_checks", "sharing", "edges"])
+@pytest.mark.parametrize(
+    "name", ["learned", "intervals", "predictive_checks", "sharing", "edges", "regret_by_class"]
+)
 def test_every_diagnostic_of_a_posterior_has_something_to_say(unit, name):
     assert_learned(posterior(unit), unit)
     assert len(getattr(bd.diagnostics, name)(posterior(unit)))
 
 
-@pytest.mark.parametrize("name", ["summary", "differences", "regret_growth", "coverage", "regret_by_class"])
+@pytest.mark.parametrize("name", ["summary", "differences", "regret_growth", "coverage"])
 def test_every_diagnostic_of_a_run_has_something_to_say(unit, name):
-    arguments = ["sampling"] if name in ("coverage", "regret_by_class") else []
+    arguments = ["sampling"] if name == "coverage" else []
     assert len(getattr(bd.diagnostics, name)(result(unit), *arguments))
