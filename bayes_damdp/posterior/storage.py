@@ -46,7 +46,7 @@ def to_dataset(
     elsewhere = [
         table
         for key, table in prior_layout.layout.classes.items()
-        if key not in prior_layout.structure.classes
+        if key not in prior_layout.structure.layout.classes
     ]
     return xr.Dataset(
         {name: ((*leading, *dimensions), np.asarray(values)) for name, dimensions, values in variables},
@@ -54,7 +54,11 @@ def to_dataset(
         attrs={
             "structure": json.dumps(prior_layout.declared.to_json()),
             "per_node": json.dumps(
-                [key for key in prior_layout.declared.classes if key not in prior_layout.structure.classes]
+                [
+                    key
+                    for key in prior_layout.declared.layout.classes
+                    if key not in prior_layout.structure.layout.classes
+                ]
             ),
             "priors": json.dumps(priors.to_json(prior_layout.layout.classes.values())),
             "other_classes": json.dumps([table.to_json() for table in elsewhere]),
