@@ -10,15 +10,23 @@ import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import generator
-from bayes_damdp.model import Episode, Layout, Observations, Steps, Structure, observe
-from bayes_damdp.model.episodes import Rows
+from bayes_damdp.model import Layout, Network, Observations, Record, Rows
 from bayes_damdp.posterior.origin import Origin
 from bayes_damdp.posterior.prior_layout import PriorLayout
 from bayes_damdp.priors import Block, Chains, Draw, NotConverged, Prior, Priors, Statistics
 from bayes_damdp.priors.chains import chains_in
 from bayes_damdp.priors.draw import as_draw
 from bayes_damdp.priors.numerics import Array
-from bayes_damdp.priors.protocol import Adaptive, HasVariance, HostSampler, Refitted, on_host, traits_of
+from bayes_damdp.priors.protocol import (
+    Adaptive,
+    Folding,
+    HasVariance,
+    HostSampler,
+    Refitted,
+    on_host,
+    traits_of,
+)
+from bayes_damdp.priors.rows import Folded, ObservedRows, with_room
 from bayes_damdp.priors.statistics import accumulate_running, no_rounding
 
 VARIANCE_DRAWS = 256
@@ -37,6 +45,9 @@ class Belief:
         The prior of each block of ``prior_layout``, and what has been observed of each entry.
     rounding
         What float32 has left out of the statistics so far.
+    folded, clock
+        The statistics that each block's prior keeps for itself, if any; and then the time of the next
+        episode or step.
     observed
         In a loop with an `Adaptive` prior, the number of observations.
     origin, mark
@@ -55,6 +66,8 @@ class Belief:
     priors: tuple[Prior, ...]
     statistics: Statistics
     rounding: Array
+    folded: tuple[Folded, ...] = ()
+    clock: Array | None = None
     observed: Array | None = None
     origin: Origin | None = field(default=None, metadata={"static": True})
     mark: Array | None = None
@@ -62,8 +75,8 @@ class Belief:
     @classmethod
     def unobserved(
         cls,
-        structure: Structure,
-        declared: Structure,
+        structure: Network,
+        declared: Network,
         layout: Layout,
         priors: Priors,
         drawn: np.ndarray | None = None,
@@ -71,9 +84,10 @@ class Belief:
         """Bind the priors to the entries of ``layout`` that are ``drawn`` in a learning loop, or to all."""
         blocks, bound = [], []
         for declaration, classes in priors.groups(layout.classes.values()):
-            block, traits = Block(classes), traits_of(declaration)
-            if drawn is not None and traits.learns != "nodes" and traits.growth is None:
-                block = Block(classes, np.flatnonzero(drawn[layout.cells(table.key for table in classes)]))
+            # A prior's own statistics pass between the host and a loop as they are.
+            whole = isinstance(declaration, Folding) or traits_of(declaration).folds
+            cells = layout.cells(table.signature for table in classes)
+            block = Block(classes, None if whole or drawn is None else np.flatnonzero(drawn[cells]))
             if not block.size:
                 continue
             if not isinstance(prior := declaration.bind(block), Prior):
@@ -86,10 +100,46 @@ class Belief:
             bound.append(prior if drawn is None or in_loop is None else in_loop())
         prior_layout = PriorLayout(structure, declared, layout, blocks, bound)
         statistics = Statistics.empty(layout, len(prior_layout.values))
-        return cls(prior_layout, tuple(bound), statistics, no_rounding(statistics))
+        return cls(prior_layout, tuple(bound), statistics, no_rounding(statistics)).emptied()
+
+    def emptied(self) -> "Belief":
+        """Return the belief, on the host, with the same priors and nothing observed."""
+        folded = tuple(prior.empty() if isinstance(prior, Folding) else {} for prior in self.priors)
+        statistics = jax.tree.map(np.zeros_like, self.statistics)
+        return replace(
+            self, statistics=statistics, folded=folded, clock=np.zeros(()) if any(folded) else None
+        )
+
+    def counting_as(self, other: "Belief") -> "Belief":
+        """Return the belief with what another on the same layout, under the same priors, has observed."""
+        theirs = dict(zip(other.prior_layout.blocks, other.folded, strict=True)) if other.folds else {}
+        folded = tuple(
+            theirs[block] if own else own
+            for block, own in zip(self.prior_layout.blocks, self.folded, strict=True)
+        )
+        return replace(self, statistics=other.statistics, folded=folded, clock=other.clock)
+
+    def on_host(self) -> "Belief":
+        """Return the belief with all that it has observed in NumPy, and in 64 bits."""
+        count, mean, squares, histogram = self.statistics
+        statistics = Statistics(
+            np.array(count, int), np.array(mean, float), np.array(squares, float), np.array(histogram, int)
+        )
+        folded, clock = jax.tree.map(
+            lambda part: np.asarray(part, float if part.dtype.kind == "f" else None),
+            (self.folded, self.clock),
+        )
+        return replace(
+            self, statistics=statistics, rounding=no_rounding(statistics), folded=folded, clock=clock
+        )
 
     @property
-    def structure(self) -> Structure:
+    def folds(self) -> bool:
+        """Whether any prior keeps statistics of its own."""
+        return self.clock is not None
+
+    @property
+    def structure(self) -> Network:
         """The structure that models are drawn for."""
         return self.prior_layout.structure
 
@@ -100,15 +150,28 @@ class Belief:
         remarks = (text for one in traits for text in (one.approximation, one.loop_approximation))
         return "; ".join(dict.fromkeys(filter(None, remarks)))
 
-    def observe(self, episode: Episode | Rows | Steps) -> "Belief":
-        """Return the belief after one more episode or step, or several along leading axes."""
-        return self.count(self.prior_layout.place(observe(self.structure, episode)))
+    @property
+    def fit_approximation(self) -> str:
+        """How it is approximate outside a loop; empty if it is exact."""
+        return "; ".join(dict.fromkeys(filter(None, (traits_of(one).approximation for one in self.priors))))
 
-    def count(self, placed: Observations) -> "Belief":
-        """Return the belief after observations whose cells are those of ``prior_layout.layout``."""
+    def observe(self, episode: Record) -> "Belief":
+        """Return the belief after one more episode or step, or several along leading axes."""
+        stamps = None
+        if self.clock is not None and isinstance(episode, Rows):
+            stamps = (self.clock + np.tile(episode.episode, 2),) * 2
+        return self.count(self.prior_layout.place(self.structure.observe(episode)), stamps)
+
+    def count(self, placed: Observations, stamps: tuple[Array, Array] | None = None) -> "Belief":
+        """Return the belief after observations whose cells are those of ``prior_layout.layout``.
+
+        ``stamps`` are their units and their times. By default the leading axes run on from the ``clock``.
+        """
         values = self.prior_layout.values
         statistics, rounding = accumulate_running(self.statistics, self.rounding, placed, values)
         counted = replace(self, statistics=statistics, rounding=rounding)
+        if self.clock is not None:
+            counted = counted._folding(self.rows(placed, stamps))
         if (before := self.observed) is None:
             return counted
         after = before + (placed.cell >= 0).sum(dtype=before.dtype)
@@ -119,6 +182,34 @@ class Belief:
             ((before ^ after) > before, self.priors),
         )
         return replace(counted, priors=priors, observed=after)
+
+    def rows(self, placed: Observations, stamps: tuple[Array, Array] | None = None) -> ObservedRows:
+        """Return what `count` is given as flat rows. An episode or step with nothing in it takes no time."""
+        xp, shape = placed.cell.__array_namespace__(), placed.cell.shape
+        if stamps is None:
+            later = (placed.cell >= 0).any(-1).ravel().cumsum().reshape(*shape[:-1], 1) - 1
+            time = later + (0.0 if self.clock is None else self.clock)
+            stamps = time * (self.structure.unit == "episode"), time
+        unit, time = (xp.broadcast_to(part, shape).ravel() for part in stamps)
+        return ObservedRows(placed.cell.ravel(), placed.value.ravel(), 1.0 * time, unit.astype(np.int32))
+
+    def _folding(self, rows: ObservedRows) -> "Belief":
+        folded = list(self.folded)
+        for number, prior in enumerate(self.priors):
+            if folded[number] and isinstance(prior, Folding):
+                folded[number] = prior.fold(folded[number], self.prior_layout.within(number, rows))
+        xp = rows.cell.__array_namespace__()
+        clock = xp.maximum(self.clock, xp.where(rows.cell >= 0, rows.time + 1, 0).max(initial=0))
+        return replace(self, folded=tuple(folded), clock=xp.asarray(clock))
+
+    def informed(self) -> list[Prior]:
+        """Return the priors, with their own statistics in those that keep any."""
+        return [
+            prior.given(own, self.clock)
+            if self.clock is not None and own and isinstance(prior, Folding)
+            else prior
+            for prior, own in zip(self.priors, self.folded, strict=True)
+        ]
 
     def _adapted(self) -> tuple[Prior, ...]:
         pairs = zip(self.priors, self.prior_layout.divide(self.statistics), strict=True)
@@ -138,17 +229,28 @@ class Belief:
         host = jax.device_get(self)
         if host.statistics.count.any():
             host = replace(host, priors=host._adapted()).inferred(key, in_loop=True).converged()
-        return replace(self, priors=jax.device_put(host.priors))
+        return replace(self, priors=jax.device_put(host.priors), folded=jax.device_put(host._with_room()))
 
-    def refit(self, key: jax.Array, *, in_loop: bool = True) -> "Belief":
-        """The same as `refitted`."""
-        return self.refitted(key)
+    def _with_room(self) -> tuple[Folded, ...]:
+        """Return the priors' own statistics, with room in each log for all until the next refit."""
+        folded = list(self.folded)
+        for number, (block, traits) in enumerate(
+            zip(self.prior_layout.blocks, map(traits_of, self.priors), strict=True)
+        ):
+            if folded[number] and traits.folds == "rows" and self.clock is not None:
+                # By the time rather than the rows, so that the seeds of a run keep one shape.
+                members = sum(len(table.members) for table in block.classes)
+                so_far = max(members * (float(self.clock) + 1), int(folded[number]["filled"]))
+                folded[number] = with_room(folded[number], 2 * (traits.growth or 1) * so_far)
+        return tuple(folded)
 
     def inferred(self, key: jax.Array, *, in_loop: bool = False) -> "Belief":
         """Return a host's belief with its `Refitted` priors fitted; ``in_loop``, those with a growth."""
-        priors = list(self.priors)
-        for number, seen in enumerate(self.prior_layout.divide(self.statistics)):
-            prior = priors[number]
+        priors, pairs = (
+            list(self.priors),
+            zip(self.informed(), self.prior_layout.divide(self.statistics), strict=True),
+        )
+        for number, (prior, seen) in enumerate(pairs):
             if isinstance(prior, Refitted) and seen.count.any() and (traits_of(prior).growth or not in_loop):
                 priors[number] = prior.refit(seen, jax.random.fold_in(key, number))
         return replace(self, priors=tuple(priors))
@@ -160,6 +262,10 @@ class Belief:
             name = jax.tree_util.keystr(path)
             if name == ".rounding" and name not in leaves:  # format version 1 carried none
                 return fresh
+            if (
+                name.startswith(".folded") and name in leaves and fresh.ndim == 1
+            ):  # a log may be longer by now
+                return leaves[name].astype(fresh.dtype)
             if name not in leaves or leaves[name].size != fresh.size:
                 raise InputError(
                     "the stored state has another form than this agent's: are the priors the same?"
@@ -186,7 +292,7 @@ class Belief:
         for block, chains in self.chains.items():
             if fault := jax.device_get(chains).fault():
                 raise NotConverged(
-                    f"the fit for class {block.classes[0].key!r} did not converge: {fault}. Lengthen or "
+                    f"the fit for class {block.classes[0].name!r} did not converge: {fault}. Lengthen or "
                     "reparameterise it; posterior.to_arviz(check=False) shows the chains as they are"
                 )
         return self
@@ -200,7 +306,7 @@ class Belief:
         return self._updated()
 
     def _updated(self) -> list[Prior]:
-        pairs = zip(self.priors, self.prior_layout.divide(self.statistics), strict=True)
+        pairs = zip(self.informed(), self.prior_layout.divide(self.statistics), strict=True)
         return [prior.update(seen) for prior, seen in pairs]
 
     def draw(self, key: jax.Array) -> list[Draw]:

@@ -165,7 +165,7 @@ class RewardCheck:
         owner = self._layout.edges.searchsorted(cell[found], side="right") - 1
         far = (value[found] < self._low[owner]) | (value[found] > self._high[owner])
         for at in (found := found[far & ~self._own[cell[found]]]).tolist():
-            low, high = self._ranges[self._layout.locate(cell[at])[0].key]
+            low, high = self._ranges[self._layout.locate(cell[at])[0].signature]
             others = f", as are {len(found) - 1:,} more" * (len(found) > 1)
             raise InputError(
                 f"{where(at)}: the reward {value[at]:.10g} is over {FAR} widths outside its reward_range "
@@ -203,7 +203,7 @@ def check_reward_ranges(belief: Counted, repeated: bool = False) -> None:
     errors = stdtrit(np.maximum(total - 1, 1), ndtr(4)) if repeated else 4
     for at in np.flatnonzero((total > 1) & (outside > high - low) & (outside > errors * error)):
         raise InputError(
-            f"the rewards of class {classes[at].key!r} average {average[at]:.4g} over {total[at]:,.0f} "
+            f"the rewards of class {classes[at].name!r} average {average[at]:.4g} over {total[at]:,.0f} "
             f"observations, far outside its reward_range ({low[at]:g}, {high[at]:g}): "
             "correct the range or the unit"
         )

@@ -16,10 +16,18 @@ from bayes_damdp.priors.support import Support
 def log_evidence(counted: Belief, priors: Priors) -> pd.Series:
     """Return the series that `Posterior.log_evidence` describes."""
     prior_layout, parts = counted.prior_layout, []
+    informed = {
+        block: one
+        for block, one, own in zip(prior_layout.blocks, counted.informed(), counted.folded, strict=True)
+        if own
+    }
     for prior, classes in priors.groups(prior_layout.layout.classes.values()):
-        together = traits_of(prior).learns in ("classes", "nodes")
+        together = traits_of(prior).learns in ("classes", "nodes") or Block(classes) in informed
         parts += [(prior, Block(tables)) for tables in ([classes] if together else [[c] for c in classes])]
-    blocks, bound = [block for _, block in parts], [prior.bind(block) for prior, block in parts]
+    blocks, bound = (
+        [block for _, block in parts],
+        [informed.get(block) or prior.bind(block) for prior, block in parts],
+    )
     seen = PriorLayout(
         prior_layout.structure, prior_layout.declared, prior_layout.layout, blocks, bound
     ).divide(counted.statistics)
@@ -27,10 +35,10 @@ def log_evidence(counted: Belief, priors: Priors) -> pd.Series:
     for (prior, block), one, statistics in zip(parts, bound, seen, strict=True):
         if not isinstance(one, HasEvidence):
             raise InputError(
-                f"{type(prior).__name__} has no closed-form evidence for class {block.classes[0].key!r}: "
+                f"{type(prior).__name__} has no closed-form evidence for class {block.classes[0].name!r}: "
                 "compare models with az.compare instead"
             )
-        evidence[" + ".join(table.key for table in block.classes)] = one.log_evidence(
+        evidence[" + ".join(table.name for table in block.classes)] = one.log_evidence(
             statistics
         ) - _log_resolutions(one, block, statistics)
     return pd.Series(evidence, name="log_evidence").rename_axis("class")

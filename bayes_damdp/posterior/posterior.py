@@ -1,11 +1,11 @@
 """What is known about a structure's tables."""
 
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal, cast
 
 import jax
 import numpy as np
@@ -15,21 +15,32 @@ from bayes_damdp.data import Columns, LogCounts, LogSource, parse_log
 from bayes_damdp.data.records import Records, joined, listed
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import as_key, generator
-from bayes_damdp.model import Episode, FactoredStructure, Layout, Structure, TableClass, observe
+from bayes_damdp.model import (
+    DAMDP,
+    Episode,
+    FactoredMDP,
+    Layout,
+    Network,
+    Observations,
+    Record,
+    Rows,
+    Steps,
+    TableClass,
+)
 from bayes_damdp.model.display import Described, Part, by_class
-from bayes_damdp.model.episodes import Rows
-from bayes_damdp.model.kinds import AnyStructure, model_from_vector
 from bayes_damdp.model.labels import Label
-from bayes_damdp.posterior import checks, storage
+from bayes_damdp.posterior import checks, storage, transfer
 from bayes_damdp.posterior.belief import Belief
 from bayes_damdp.posterior.draws import draw_blocks, draw_once
 from bayes_damdp.posterior.evidence import log_evidence
 from bayes_damdp.posterior.export import to_arviz
+from bayes_damdp.posterior.generative import joint_model
+from bayes_damdp.posterior.growth import Ancestry, ancestry, relabelled
 from bayes_damdp.posterior.history import History
 from bayes_damdp.posterior.origin import Origin
 from bayes_damdp.posterior.prior_layout import PriorLayout
 from bayes_damdp.posterior.tables import entries_of, summarise
-from bayes_damdp.posterior.transfer import NotSufficient, extended, moved, reads_alike
+from bayes_damdp.posterior.transfer import Experience, NotSufficient
 from bayes_damdp.priors import Known, Priors, Statistics
 from bayes_damdp.priors.draw import reward_distributions
 from bayes_damdp.priors.numerics import to_device
@@ -59,18 +70,19 @@ class Posterior(Described):
     """
 
     _history = History()
+    _sufficient = True
 
     def __init__(
         self,
-        structure: AnyStructure,
+        structure: Network,
         priors: Priors | None = None,
         elsewhere: Iterable[TableClass] = (),
     ) -> None:
         _check_kinds(structure, priors)
-        self.declared: Any = structure
+        self.declared = structure
         self.priors, self.elsewhere = (priors or Priors()).keyed(structure), tuple(elsewhere)
         self.structure = self.priors.refine(structure)
-        classes = [*self.structure.classes.values(), *self.elsewhere]
+        classes = [*self.structure.layout.classes.values(), *self.elsewhere]
         self.layout = Layout(classes) if self.elsewhere else self.structure.layout
         self._counted = Belief.unobserved(self.structure, self.declared, self.layout, self.priors)
 
@@ -80,7 +92,7 @@ class Posterior(Described):
         return self._counted.statistics
 
     @cached_property
-    def episodes(self) -> Any:
+    def episodes(self) -> Episode | Steps | None:
         """Everything that was observed: an `Episode` with one episode per row, or `Steps`.
 
         It is None unless all of it was kept, and where such arrays would be large and mostly empty.
@@ -95,10 +107,10 @@ class Posterior(Described):
         return None if self._kept is None else listed(self.structure, self._kept)
 
     @cached_property
-    def _kept(self) -> Episode | Records | None:
+    def _kept(self) -> Record | None:
         if (seen := self._history.seen) is None or self._history.hidden:
             return None
-        kept = np.count_nonzero(observe(self.structure, seen).cell >= 0)
+        kept = np.count_nonzero(self.structure.observe(seen).cell >= 0)
         return seen if kept == self.statistics.count.sum() else None
 
     @property
@@ -121,6 +133,8 @@ class Posterior(Described):
 
     @cached_property
     def _refitted(self) -> Belief:
+        if not self._sufficient:
+            raise NotSufficient("a prior needs the single observations, and was given only their statistics")
         needed = any(isinstance(prior, Refitted) for prior in self._counted.priors)
         return self._counted.inferred(as_key(0)) if needed else self._counted
 
@@ -131,7 +145,7 @@ class Posterior(Described):
 
     def _contents(self) -> list[Part]:
         def visits(table: TableClass) -> np.ndarray:
-            return self.statistics.count[self.layout.span(table.key)].reshape(-1, table.outcomes).sum(1)
+            return self.statistics.count[self.layout.span(table.signature)].reshape(-1, table.outcomes).sum(1)
 
         listing = by_class(
             self.structure.classes.values(),
@@ -151,7 +165,7 @@ class Posterior(Described):
             self.structure, self.declared, self.layout, self.priors.exploring(), np.concatenate(drawn)
         )
         origin = Origin.of(self, *self._identity(), *map(np.asarray, jax.tree.leaves(belief.priors)))
-        belief = replace(belief, statistics=self.statistics, origin=origin, mark=origin.mark)
+        belief = replace(belief.counting_as(self._counted), origin=origin, mark=origin.mark)
         return to_device(belief.refitted(as_key(0)).totalled())
 
     def _identity(self) -> list[object]:
@@ -185,13 +199,13 @@ class Posterior(Described):
         start = None if belief.origin is None or belief.mark is None else belief.origin.find(belief.mark)
         if not isinstance(start, Posterior):
             raise InputError("Posterior.of needs a belief that posterior.belief() made")
-        return start._held.with_statistics(belief.statistics)
+        return start._held._believing(start._held._counted.counting_as(belief))
 
     @cached_property
     def _held(self) -> "Posterior":
         return self.keeping(None).exploring()
 
-    def _with(self, **attributes: Any) -> "Posterior":
+    def _with(self, **attributes: object) -> "Posterior":
         posterior = copy(self)
         vars(posterior).update(attributes)
         for cached in "episodes", "_kept", "_held", *("whole", "_refitted") * ("_counted" in attributes):
@@ -199,17 +213,43 @@ class Posterior(Described):
         return posterior
 
     def with_statistics(self, statistics: Statistics) -> "Posterior":
-        """Return the posterior with these statistics instead, once they are checked against the priors."""
-        count, mean, squares, histogram = statistics
-        wide = Statistics(
-            np.array(count, int), np.array(mean, float), np.array(squares, float), np.array(histogram, int)
-        )
-        counted = replace(self._counted, statistics=wide)
+        """Return the posterior with these statistics instead, once they are checked against the priors.
+
+        They do not serve a prior that keeps its own, such as `Drifting`: see `among` for that.
+        """
+        counted = replace(self._counted.emptied(), statistics=statistics)
+        return self._believing(counted)._with(_sufficient=not counted.folds)
+
+    def among(self, chosen: np.ndarray) -> "Posterior":
+        """Return the posterior given only those of its `rows` that a Boolean array chooses."""
+        if (rows := self.rows) is None:
+            raise InputError("the posterior did not keep all its episodes or steps")
+        placed, prior = self.prior_layout.place(self.structure.observe(rows)), self.prior()
+        wanted = np.tile(chosen, 2) if isinstance(rows, Rows) else chosen[:, None]
+        placed = placed._replace(cell=np.where(wanted, placed.cell, -1))
+        counted = prior._counted.count(placed, prior._stamps(self._history._replace(seen=rows), placed))
+        return prior._believing(replace(counted, clock=self._counted.clock))
+
+    def _believing(self, counted: Belief) -> "Posterior":
+        """Return the posterior with what a belief has counted, once that is checked against the priors."""
+        counted = counted.on_host()
         checks.check_support(counted)
         checks.check_statistics(counted)
         return self._with(_counted=counted)
 
-    def keeping(self, episodes: Episode | None) -> "Posterior":
+    def _stamps(self, history: History, latest: Observations) -> tuple[np.ndarray, np.ndarray] | None:
+        """Return the units and the times of the observations that end a history, if a prior needs them."""
+        if self._counted.clock is None:
+            return None
+        unit, time = history.stamps(latest)
+        # What was counted but not kept, as by a learner, came first.
+        return unit, time + max(float(self._counted.clock) - self._history.named.end, 0)
+
+    @property
+    def _experience(self) -> Experience:
+        return Experience.of(self._counted, self.priors)
+
+    def keeping(self, episodes: Episode | Steps | None) -> "Posterior":
         """Return the posterior with the episodes that its statistics came from attached, not counted.
 
         Their ids count from 0. None withholds the `episodes` that it has.
@@ -220,13 +260,12 @@ class Posterior(Described):
 
     def prior(self) -> "Posterior":
         """Return what was believed before anything was observed."""
-        nothing = replace(self._counted, statistics=jax.tree.map(np.zeros_like, self.statistics))
-        return self._with(_counted=nothing, _history=History())
+        return self._with(_counted=self._counted.emptied(), _history=History(), _sufficient=True)
 
-    def observe(self, episodes: Episode) -> "Posterior":
+    def observe(self, episodes: Episode | Steps) -> "Posterior":
         """Return the posterior after more episodes, given as arrays of positions that are not checked."""
         episodes = joined(episodes)
-        posterior = self.with_statistics(self._counted.observe(episodes).statistics)
+        posterior = self._believing(self._counted.observe(episodes))
         return posterior._with(_history=self._history.with_episodes(self.structure, episodes))
 
     def update(
@@ -244,7 +283,7 @@ class Posterior(Described):
         check = checks.RewardCheck(self.layout, self._counted, "list it in missing=[...] (--missing)")
         check.refuse(placed, where, parsed.vouched)
         with checks.blaming(parsed.sheet.source, where, placed):
-            posterior = self.with_statistics(self._counted.count(placed).statistics)
+            posterior = self._believing(self._counted.count(placed, self._stamps(history, placed)))
             checks.check_reward_ranges(posterior)
         return posterior._with(_history=history)
 
@@ -255,7 +294,7 @@ class Posterior(Described):
         served from the kept `episodes`. Without those it is an error.
         """
         fresh = Posterior(self.declared, priors, self.elsewhere)._with(_history=self._history)
-        return fresh._filled(self.statistics, self.layout, self.prior_layout.values)
+        return fresh._filled(self._experience, {})
 
     def exploring(self) -> "Posterior":
         """Return the posterior under the priors as an agent holds them; see `Priors.exploring`."""
@@ -263,41 +302,67 @@ class Posterior(Described):
         same = all(held.of(table) is self.priors.of(table) for table in self.layout.classes.values())
         return self if same else self.with_priors(held)
 
-    def _filled(self, statistics: Statistics, layout: Layout, values: np.ndarray) -> "Posterior":
-        """Return this unobserved posterior with statistics that were laid out for another."""
+    def _filled(self, experience: Experience, grown: Ancestry) -> "Posterior":
+        """Return this unobserved posterior with experience that was laid out for another."""
         try:
-            return self.with_statistics(moved(statistics, layout, values, self.prior_layout))
+            return self._believing(transfer.carried(experience, self._counted, self.priors, grown))
         except NotSufficient as error:
             seen = None if self._history.hidden else self._history.seen
-            counted = None if seen is None else self._counted.observe(seen).statistics
-            if counted is None or counted.count.sum() != statistics.count.sum():
+            placed = None if seen is None else self.prior_layout.place(self.structure.observe(seen))
+            if placed is None or np.count_nonzero(placed.cell >= 0) != experience.statistics.count.sum():
                 raise InputError(f"{error}, and not all the episodes were kept: fit the log again") from None
-        return self.with_statistics(counted)
+        return self._believing(self._counted.count(placed, self.prior()._stamps(self._history, placed)))
 
-    def on(self, structure: AnyStructure, priors: Priors | None = None) -> "Posterior":
-        """Return what is known, applied to another structure whose classes have the same keys.
+    def on(self, structure: Network, priors: Priors | None = None) -> "Posterior":
+        """Return what is known, applied to another structure.
 
-        A class that the posterior has never seen is an error, unless ``priors`` gives it one. Where its
-        present prior can predict it (`Regression`, `NumPyro`, or `Hierarchical` for a new node of a known
-        class), it keeps that one, unless ``priors.by_class`` names it.
+        Classes are matched by signature. Where a node or a variable has the same parents but more labels,
+        such as a new action, its table keeps what was learned, and the new rows start from the prior.
+
+        Parameters
+        ----------
+        structure
+            Another graph or factored MDP.
+        priors
+            For the classes that the posterior has never seen, which are otherwise an error. Where its
+            present prior can predict one (`Regression`, `Model`, or `Hierarchical` for a new node of a known
+            class), it keeps that prior, unless ``priors.by_class`` names it.
+
+        Returns
+        -------
+        Posterior
+            It still holds the classes that the structure lacks.
+
+        Examples
+        --------
+        >>> import bayes_damdp as bd
+        >>> short, long = (bd.problems.river_swim(horizon=horizon).structure for horizon in (3, 30))
+        >>> bd.Posterior(short).on(long).structure == long
+        True
         """
         _check_kinds(structure, priors)
         if structure in (self.declared, self.structure):
             return self
-        priors = extended(self.priors, self.layout, structure, priors and priors.keyed(structure))
-        here = priors.refine(structure).classes
+        offered, grown = priors and priors.keyed(structure), ancestry(self.declared, structure, self.layout)
+        priors = transfer.extended(self.priors, self.layout, structure, offered, grown)
+        refined = priors.refine(structure)
+        grown, here = ancestry(self.structure, refined, self.layout), refined.layout.classes
+        gone = here.keys() | {old for olds in grown.values() for old in olds}
         elsewhere = [
-            replace(table, members=()) for key, table in self.layout.classes.items() if key not in here
+            replace(table, members=()) for key, table in self.layout.classes.items() if key not in gone
         ]
+        fresh = Posterior(structure, priors.only_for([*here.values(), *elsewhere]), elsewhere)
         history = self._history
-        if here.keys() != self.structure.classes.keys() or not reads_alike(self.structure, structure):
+        if grown and history.seen is not None and (seen := relabelled(history.seen, self.structure, refined)):
+            history = history._replace(seen=seen)
+        elif here.keys() != self.structure.layout.classes.keys() or not self.structure.same_wiring(structure):
             history = history.without_values(self.structure)
-        fresh = Posterior(structure, priors, elsewhere)._with(_history=history)
-        return fresh._filled(self.statistics, self.layout, self.prior_layout.values)
+        grown = transfer.without_double_counting(grown, priors, self.layout, refined)
+        return fresh._with(_history=history)._filled(self._experience, grown)
 
-    def mean(self) -> Any:
+    def mean(self) -> DAMDP | FactoredMDP:
         """Return the model made of each table's expectation."""
-        return model_from_vector(self.structure, self.whole.mean())
+        return cast(DAMDP | FactoredMDP, self.structure.model(self.whole.mean()))
 
     def table(
         self,
@@ -338,23 +403,53 @@ class Posterior(Described):
         entries = entries_of(self.structure, node, kind)
         return summarise(self.whole, entries, draws, seed)
 
-    def sample(self, key: jax.Array | int) -> Any:
+    def sample(self, key: jax.Array | int) -> DAMDP | FactoredMDP:
         """Draw a model, with its rewards' noise, using a JAX key or a whole number as the seed."""
-        parts, distributions = draw_once(self.whole, as_key(key)), dict[str, Any]()
-        for block, draw in zip(self.prior_layout.blocks, parts, strict=True):
-            distributions |= reward_distributions(block, draw)
-        here = {name: one for name, one in distributions.items() if name in self.structure.classes}
-        model = model_from_vector(
-            self.structure, self.prior_layout.assemble([draw.cells for draw in parts]), here
+        parts = draw_once(self.whole, as_key(key))
+        distributions = {
+            signature: rewards
+            for block, draw in zip(self.prior_layout.blocks, parts, strict=True)
+            for signature, rewards in reward_distributions(block, draw).items()
+            if signature in self.structure.layout.classes
+        }
+        model = self.structure.model(
+            self.prior_layout.assemble([draw.cells for draw in parts]), distributions
         )
         model.drawn = True
-        return model
+        return cast(DAMDP | FactoredMDP, model)
 
     def draw_vectors(self, draws: int, seed: int) -> np.ndarray:
         """Draw model vectors, one per row."""
         return self.prior_layout.assemble(
             [draw.cells.T for draw in draw_blocks(self.whole, draws, generator(seed))]
         ).T
+
+    @property
+    def numpyro_model(self) -> Callable[..., None]:
+        """All the priors' models and their likelihood, for NumPyro's ``MCMC``, ``Predictive`` and the like.
+
+        Each class's table is a deterministic site of its name. A prior's own sites begin with the name of its
+        first class, as ``reward_all.mean`` and ``reward_all.observed`` do. Called with ``observed=False``, it
+        draws the observations too. It needs the `episodes`, and leaves out what a missing value touches.
+
+        Examples
+        --------
+        >>> import jax
+        >>> from numpyro.infer import Predictive
+        >>> structure = bd.problems.river_swim(states=2, horizon=1).structure
+        >>> priors = bd.Priors(bd.priors.Known([0.5, 0.5]), bd.priors.Normal(1))
+        >>> model = bd.Posterior(structure, priors).numpyro_model
+        >>> Predictive(model, num_samples=5)(jax.random.key(0))[structure.find(0, "reward").name].shape
+        (5, 2, 2)
+        """
+        placed = Observations(np.zeros((0, 1), np.int32), np.zeros((0, 1)))
+        if self._kept is not None:
+            placed = self.prior_layout.place(self.structure.observe(self._kept))
+        elif self.statistics.count.any():
+            raise InputError(
+                "numpyro_model needs the single observations, and not all the episodes were kept"
+            )
+        return joint_model(self._counted, self._counted.rows(placed, self._history.stamps(placed)))
 
     def log_evidence(self) -> pd.Series:
         """Return the log marginal likelihood of what each class observed, in float64; its sum is the total.
@@ -396,12 +491,35 @@ class Posterior(Described):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a netCDF file for `load_posterior`."""
+        storage.save(storage.with_history(self.to_dataset(), self._history), path)
+
+    def to_dataset(self) -> "xr.Dataset":
+        """Return the declarations and all the statistics, without the episodes, for `from_dataset`."""
         dataset = storage.to_dataset(self.prior_layout, self.priors, self.statistics)
-        storage.save(storage.with_history(dataset, self._history), path)
+        return transfer.with_own_statistics(dataset, self._experience)
 
 
 def load_posterior(path: str | os.PathLike[str], priors: Priors | None = None) -> Posterior:
-    """Read a posterior that `Posterior.save` wrote. Priors that are code must be given again."""
+    """Read a posterior that `Posterior.save` wrote.
+
+    Parameters
+    ----------
+    path
+        The netCDF file.
+    priors
+        Priors to use in place of the stored ones. Those that are code, as a `Model` is, must be given again.
+
+    Returns
+    -------
+    Posterior
+
+    Examples
+    --------
+    >>> posterior = bd.Posterior(bd.problems.river_swim(states=2, horizon=2).structure)
+    >>> posterior.save("posterior.nc")
+    >>> bd.load_posterior("posterior.nc").structure == posterior.structure
+    True
+    """
     from bayes_damdp.files import netcdf
 
     dataset = storage.load(path)
@@ -413,16 +531,19 @@ def from_dataset(dataset: "xr.Dataset", priors: Priors | None = None) -> Posteri
     """Return the posterior in a dataset of `storage.to_dataset`."""
     stored = storage.read(dataset)
     fresh = Posterior(stored.structure, priors or storage.read_priors(dataset), stored.elsewhere)
-    return fresh._with(_history=stored.history)._filled(stored.statistics, stored.layout, stored.values)
+    experience = Experience(
+        stored.layout, stored.values, stored.statistics, *transfer.own_statistics(dataset)
+    )
+    return fresh._with(_history=stored.history)._filled(experience, {})
 
 
-def starting_from(structure: AnyStructure, priors: Priors | Posterior | None) -> Posterior:
+def starting_from(structure: Network, priors: Priors | Posterior | None) -> Posterior:
     """Return the posterior that learning on ``structure`` starts from."""
     return priors.on(structure) if isinstance(priors, Posterior) else Posterior(structure, priors)
 
 
 def fit(
-    structure: AnyStructure,
+    structure: Network,
     log: LogSource,
     priors: Priors | Posterior | None = None,
     *,
@@ -446,12 +567,27 @@ def fit(
         The log's own headings where they differ, as in ``{"episode": "Date", "node": "Shop"}``.
     missing
         The log's own codes for a missing value, as in ``[-99]``.
+
+    Returns
+    -------
+    Posterior
+        It keeps the episodes, so that `Posterior.update` can recognise them in a later log.
+
+    Examples
+    --------
+    >>> graph = nx.DiGraph()
+    >>> graph.add_node("advert", states=1, actions=["red", "blue"])
+    >>> structure = bd.Structure(graph, share="none", reward_range=(0, 1))
+    >>> log = pd.DataFrame({"state": 0, "action": ["red", "blue", "blue"], "reward": [0, 1, 1]})
+    >>> posterior = bd.fit(structure, log, bd.Priors(reward=bd.priors.Categorical([0, 1])))
+    >>> posterior.mean().rewards["advert"].round(2).tolist()
+    [[0.33, 0.75]]
     """
     return starting_from(structure, priors).update(log, columns=columns, missing=missing)
 
 
 def _check_kinds(structure: object, priors: object) -> None:
-    if not isinstance(structure, Structure | FactoredStructure):
+    if not isinstance(structure, Network):
         raise InputError(f"expected a Structure, such as problem.structure, not {type(structure).__name__}")
     if not isinstance(priors, Priors | None):
         raise InputError(f"expected bd.Priors(transition=..., reward=...), not {type(priors).__name__}")

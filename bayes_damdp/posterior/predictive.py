@@ -11,7 +11,7 @@ from scipy.special import xlogy
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import as_key
-from bayes_damdp.model import Episode, Steps, TableClass, observe
+from bayes_damdp.model import Episode, Steps, TableClass
 from bayes_damdp.posterior.belief import Belief
 from bayes_damdp.priors import Discrete, Draw, Jackpot, Statistics
 from bayes_damdp.priors.draw import map_parameters, reward_distributions
@@ -32,7 +32,9 @@ class Models:
         self.rewards: dict[str, Any] = {}
         for block, draw in zip(belief.prior_layout.blocks, drawn, strict=True):
             tables = block.split(draw.cells, 1)
-            self.tables |= {table.key: table.completed(tables[table.key]) for table in block.classes}
+            self.tables |= {
+                table.signature: table.completed(tables[table.signature]) for table in block.classes
+            }
             self.rewards |= reward_distributions(block, draw)
 
     @cached_property
@@ -41,12 +43,16 @@ class Models:
         prior_layout, statistics, found = self.belief.prior_layout, self.belief.statistics, {}
         for block, columns in zip(prior_layout.blocks, prior_layout.columns, strict=True):
             for table in block.classes:
-                tables = Statistics(prior_layout.layout.table(statistics.count, table.key), None, None, None)
+                tables = Statistics(
+                    prior_layout.layout.table(statistics.count, table.signature), None, None, None
+                )
                 if table.kind == "reward":
-                    mean, squares = (prior_layout.layout.table(part, table.key) for part in statistics[1:3])
-                    histogram = prior_layout.layout.table(statistics.histogram[:, columns].T, table.key)
+                    mean, squares = (
+                        prior_layout.layout.table(part, table.signature) for part in statistics[1:3]
+                    )
+                    histogram = prior_layout.layout.table(statistics.histogram[:, columns].T, table.signature)
                     tables = Statistics(tables.count, mean, squares, np.moveaxis(histogram, 0, -1))
-                found[table.key] = tables, prior_layout.values[columns]
+                found[table.signature] = tables, prior_layout.values[columns]
         return found
 
     def log_likelihood(self) -> np.ndarray:
@@ -67,10 +73,10 @@ class Models:
 
     def replicate(self, table: TableClass, rng: np.random.Generator) -> np.ndarray | None:
         """Return new counts of next states, or new average rewards, in as many visits to each context."""
-        count = self.seen[table.key][0].count
+        count = self.seen[table.signature][0].count
         if table.kind == "transition":
-            return rng.multinomial(count.sum(-1), self._probabilities(table.key))
-        rewards, visits = self.rewards.get(table.key), np.maximum(count, 1)
+            return rng.multinomial(count.sum(-1), self._probabilities(table.signature))
+        rewards, visits = self.rewards.get(table.signature), np.maximum(count, 1)
         if rewards is None:
             return None
         if isinstance(rewards, dist.Normal):
@@ -90,11 +96,11 @@ class Models:
     def rewards_at(self, table: TableClass, cells: np.ndarray) -> Any:
         """Return the distribution of rewards in some of a class's cells, with axes (draw, cell)."""
         at: Any = slice(None), *np.unravel_index(cells, table.shape)
-        return map_parameters(lambda parameter: np.asarray(parameter)[at], self.rewards[table.key])
+        return map_parameters(lambda parameter: np.asarray(parameter)[at], self.rewards[table.signature])
 
     def rows(self, table: TableClass) -> np.ndarray:
         """Return a transition class's probabilities with axes (draw, context, next state)."""
-        return self._probabilities(table.key).reshape(self.count, -1, table.outcomes)
+        return self._probabilities(table.signature).reshape(self.count, -1, table.outcomes)
 
     def blocks(self, observations: int) -> Iterator[slice]:
         """Cut observations into blocks whose distributions under every draw take little memory."""
@@ -127,7 +133,7 @@ class Visits:
 
     def __init__(self, belief: Belief, episodes: Episode | Steps) -> None:
         structure: Any = belief.structure
-        self._layout, (cell, value) = structure.layout, observe(structure, episodes)
+        self._layout, (cell, value) = structure.layout, structure.observe(episodes)
         if isinstance(episodes, Steps):
             is_term = np.arange(cell.shape[1]) < len(structure.rewards)
             paid, moved = np.where(is_term, cell, -1), np.where(is_term, -1, cell)
@@ -150,7 +156,7 @@ class Visits:
         for table, visits, cells in self._by_class():
             if table.kind == "transition":
                 terms[:, visits] += np.log(models.rows(table)).reshape(models.count, -1)[:, cells]
-            elif table.key in models.rewards:
+            elif table.signature in models.rewards:
                 for part in models.blocks(len(visits)):
                     rewards = models.rewards_at(table, cells[part])
                     with jax.enable_x64(True):
@@ -167,7 +173,7 @@ class Visits:
                 uniform = rng.random((models.count, len(cells)))
                 thresholds = np.moveaxis(models.rows(table).cumsum(-1), -1, 0)[:-1]
                 state[:, visits] = sum(below[:, cells // table.outcomes] <= uniform for below in thresholds)
-            elif table.key in models.rewards:
+            elif table.signature in models.rewards:
                 for part in models.blocks(len(visits)):
                     reward[:, visits[part]] = _sample(models.rewards_at(table, cells[part]), rng)
         return {"state_index": state, "reward": reward}

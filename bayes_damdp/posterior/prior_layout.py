@@ -5,12 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
-from bayes_damdp.model import Layout, Observations, Structure
+from bayes_damdp.model import Layout, Network, Observations
 from bayes_damdp.model.labels import digest
 from bayes_damdp.priors import Block, Prior, Statistics
 from bayes_damdp.priors.block import concatenate
 from bayes_damdp.priors.numerics import Array
 from bayes_damdp.priors.protocol import traits_of
+from bayes_damdp.priors.rows import ObservedRows
 
 
 class PriorLayout:
@@ -32,18 +33,20 @@ class PriorLayout:
 
     def __init__(
         self,
-        structure: Structure,
-        declared: Structure,
+        structure: Network,
+        declared: Network,
         layout: Layout,
         blocks: Sequence[Block],
         bound: Sequence[Prior],
     ) -> None:
         self.structure, self.declared, self.layout, self.blocks = structure, declared, layout, tuple(blocks)
-        self.cells = [layout.cells(table.key for table in block.classes)[block.kept] for block in blocks]
+        self.cells = [
+            layout.cells(table.signature for table in block.classes)[block.kept] for block in blocks
+        ]
         listed = [np.asarray(traits_of(prior).values, float) for prior in bound]
         self.values = np.unique(np.concatenate(listed))
         self.columns = [np.searchsorted(self.values, values) for values in listed]
-        self.placement = layout.cells(structure.classes)
+        self.placement = layout.cells(structure.layout.classes)
         # Cells that are not drawn cannot occur, so any finite number will do for them.
         sources = np.zeros(layout.size, np.int32)
         sources[np.concatenate(self.cells)] = np.arange(sum(map(len, self.cells)))
@@ -75,7 +78,7 @@ class PriorLayout:
         moved = xp.take(self.placement, observations.cell, mode="clip")
         return observations._replace(cell=xp.where(observations.cell < 0, -1, moved))
 
-    def within(self, number: int, placed: Observations) -> Observations:
+    def within(self, number: int, placed: ObservedRows) -> ObservedRows:
         """Return observations with their cells counted within one block, and -1 for those of others."""
         xp, own = placed.cell.__array_namespace__(), np.full(self.layout.size + 1, -1, np.int32)
         own[self.cells[number]] = np.arange(len(self.cells[number]))

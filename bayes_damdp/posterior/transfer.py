@@ -1,37 +1,121 @@
 """Priors and statistics carried from one layout to another."""
 
+import json
 from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import FactoredStructure, Layout, Structure
-from bayes_damdp.model.kinds import AnyStructure
+from bayes_damdp.model import Layout, Network, TableClass
+from bayes_damdp.posterior.belief import Belief
+from bayes_damdp.posterior.growth import Ancestry
 from bayes_damdp.posterior.prior_layout import PriorLayout
-from bayes_damdp.priors import Priors, Statistics
+from bayes_damdp.priors import Block, Declaration, Prior, Priors, Statistics
+from bayes_damdp.priors import rows as row_log
 from bayes_damdp.priors.block import family
+from bayes_damdp.priors.documents import prior_to_text
 from bayes_damdp.priors.protocol import traits_of
+from bayes_damdp.priors.rows import Folded
 from bayes_damdp.priors.statistics import pool
+
+if TYPE_CHECKING:
+    import xarray as xr
 
 
 class NotSufficient(InputError):
     """The statistics that were kept do not hold what another prior needs."""
 
 
-def extended(present: Priors, layout: Layout, structure: AnyStructure, offered: Priors | None) -> Priors:
-    """Return the priors of ``layout``, with the ``offered`` ones for a structure's classes that are new."""
+class OwnStatistics(NamedTuple):
+    """What a `Folding` prior kept of some classes. It serves any prior with the same ``meaning``."""
+
+    signatures: list[str]
+    meaning: str
+    arrays: Folded
+
+
+class Experience(NamedTuple):
+    """All that a posterior has counted, and the ``layout`` and reward ``values`` that it is laid out by."""
+
+    layout: Layout
+    values: np.ndarray
+    statistics: Statistics
+    own: list[OwnStatistics]
+    clock: float
+
+    @classmethod
+    def of(cls, belief: Belief, priors: Priors) -> "Experience":
+        """Return what a host's belief under these priors has counted."""
+        own = [
+            OwnStatistics(
+                [table.signature for table in block.classes], _meaning(priors, block, prior), arrays
+            )
+            for block, prior, arrays in zip(
+                belief.prior_layout.blocks, belief.priors, belief.folded, strict=True
+            )
+            if arrays
+        ]
+        clock = 0.0 if belief.clock is None else float(belief.clock)
+        return cls(belief.prior_layout.layout, belief.prior_layout.values, belief.statistics, own, clock)
+
+
+def with_own_statistics(dataset: "xr.Dataset", experience: Experience) -> "xr.Dataset":
+    """Return a posterior's dataset with the statistics that its priors keep for themselves, if any do."""
+    if not experience.own:
+        return dataset
+    variables = {
+        f"own{number}_{name}": ([f"own{number}_{name}_{axis}" for axis in range(array.ndim)], array)
+        for number, own in enumerate(experience.own)
+        for name, array in own.arrays.items()
+    }
+    parts = [[own.signatures, own.meaning, list(own.arrays)] for own in experience.own]
+    return dataset.assign(variables).assign_attrs(own_statistics=json.dumps(parts), clock=experience.clock)
+
+
+def own_statistics(dataset: "xr.Dataset") -> tuple[list[OwnStatistics], float]:
+    """Undo `with_own_statistics`: return the last two fields of an `Experience`."""
+    own = [
+        OwnStatistics(
+            signatures, meaning, {name: dataset[f"own{number}_{name}"].to_numpy() for name in names}
+        )
+        for number, (signatures, meaning, names) in enumerate(
+            json.loads(dataset.attrs.get("own_statistics", "[]"))
+        )
+    ]
+    return own, float(dataset.attrs.get("clock", 0))
+
+
+def _meaning(priors: Priors, block: Block, prior: Prior) -> str:
+    return "rows" if traits_of(prior).folds == "rows" else prior_to_text(priors.of(block.classes[0]))
+
+
+def extended(
+    present: Priors, layout: Layout, structure: Network, offered: Priors | None, grown: Ancestry
+) -> Priors:
+    """Return the priors of ``layout``, with the ``offered`` ones for a structure's classes that are new.
+
+    A class that has ``grown`` from another has that one's prior, unless another is offered.
+    """
+    inherited = {
+        new: present.by_class[old] for new, olds in grown.items() for old in olds if old in present.by_class
+    }
+    present = replace(present, by_class={**present.by_class, **inherited}).for_roots(structure)
     by_class, families = dict(present.by_class), set(map(family, layout.classes.values()))
-    for key, table in present.refine(structure).classes.items():
-        if key in layout.classes:
+    for key, table in present.refine(structure).layout.classes.items():
+        has_grown = key in grown or family(table) in grown
+        if key in layout.classes and not has_grown:
             if table.definition != layout[key].definition:
-                raise InputError(f"class {key!r} has other axes or labels than those it was learned with")
+                raise InputError(
+                    f"class {table.name!r} has other axes or labels than those it was learned with"
+                )
             continue
         own = present.of(table)
         learns = traits_of(own).learns
-        predicts = family(table) in families if learns == "nodes" else learns == "classes"
-        if offered is None and not predicts:
+        predicts = has_grown or family(table) in families if learns == "nodes" else learns == "classes"
+        if offered is None and not (predicts or has_grown):
             raise InputError(
-                f"the posterior has never seen class {key!r} (node {table.members[0]!r}): "
+                f"the posterior has never seen class {table.name!r} (node {table.members[0]!r}): "
                 "give it a prior with posterior.on(structure, bd.Priors(...))"
             )
         if offered is not None and offered.of(table) is not own and (key in offered.by_class or not predicts):
@@ -39,49 +123,98 @@ def extended(present: Priors, layout: Layout, structure: AnyStructure, offered: 
     return replace(present, by_class=by_class)
 
 
-def reads_alike(one: AnyStructure, other: AnyStructure) -> bool:
-    """Return whether an episode or a step is the same observations on two structures, sharing apart."""
-    if isinstance(one, Structure) and isinstance(other, Structure):
-        return one.wiring.fingerprint == other.wiring.fingerprint
-    if isinstance(one, FactoredStructure) and isinstance(other, FactoredStructure):
-        declared, parts = (
-            (one.to_json(), other.to_json()),
-            ("states", "actions", "transitions", "rewards", "signals"),
-        )
-        return all(declared[0][part] == declared[1][part] for part in parts)
-    return False
+def without_double_counting(grown: Ancestry, priors: Priors, layout: Layout, structure: Network) -> Ancestry:
+    """Return the ancestry in which a prior that links its classes meets each observation once."""
+
+    def linking(table: TableClass) -> Declaration | None:
+        return prior if traits_of(prior := priors.of(table)).learns == "classes" else None
+
+    here = structure.layout.classes
+    met = {
+        (key, id(linking(table))) for key, table in here.items() if key in layout.classes and key not in grown
+    }
+    kept: Ancestry = {}
+    for new, olds in grown.items():
+        prior = linking(here[new])
+        kept[new] = {old: at for old, at in olds.items() if prior is None or (old, id(prior)) not in met}
+        met |= {(old, id(prior)) for old in olds}
+    return kept
 
 
-def moved(
-    statistics: Statistics, layout: Layout, values: np.ndarray, prior_layout: PriorLayout
-) -> Statistics:
-    """Return statistics on ``layout``, with a histogram over ``values``, laid out for other priors.
+def carried(experience: Experience, fresh: Belief, priors: Priors, grown: Ancestry) -> Belief:
+    """Return an unobserved belief with experience that was laid out for another, or raise `NotSufficient`."""
+    source, target = _routes(experience, fresh.prior_layout.layout, grown)
+    belief = replace(fresh, statistics=_moved(experience, source, target, fresh.prior_layout))
+    if fresh.clock is None:
+        return belief
+    folded = [
+        empty and _own(experience, source, target, fresh, number, priors)
+        for number, empty in enumerate(fresh.folded)
+    ]
+    return replace(belief, folded=tuple(folded), clock=np.array(experience.clock))
 
-    Nodes' own tables are pooled where those have only their class's.
-    """
-    new = prior_layout.layout
-    target, moments = np.full(layout.size, -1), np.full((2, layout.size), np.nan)
-    moments[:, : layout.measured] = statistics.mean, statistics.squares
+
+def _routes(experience: Experience, new: Layout, grown: Ancestry) -> tuple[np.ndarray, np.ndarray]:
+    """Return the observed entries, and where each goes. Nodes' own tables are pooled if they must be."""
+    layout, count = experience.layout, experience.statistics.count
+    routes = [(old, new.offsets[key] + at) for key, olds in grown.items() for old, at in olds.items()]
+    ancestors = {old for old, _ in routes}
     for key, table in layout.classes.items():
-        if (home := key if key in new.classes else family(table)) in new.classes:
-            target[layout.span(key)] = new.cells([home])
-        elif statistics.count[layout.span(key)].any():
-            raise NotSufficient(f"class {key!r} was not counted node by node, as the new prior needs")
-    seen = np.flatnonzero(statistics.count)
-    pooled = pool(
-        Statistics(statistics.count[seen], moments[0, seen], moments[1, seen], None), target[seen], new.size
-    )
-    histogram, paid = np.zeros((new.rewards, len(prior_layout.values)), int), seen[seen < layout.rewards]
-    _, old_columns, new_columns = np.intersect1d(values, prior_layout.values, return_indices=True)
-    np.add.at(histogram, np.ix_(target[paid], new_columns), statistics.histogram[np.ix_(paid, old_columns)])
-    result = Statistics(
+        if (home := key if key in new.classes else family(table)) in new.classes and home not in grown:
+            routes.append((key, new.cells([home])))
+        elif key not in ancestors and count[layout.span(key)].any():
+            raise NotSufficient(f"class {table.name!r} was not counted node by node, as the new prior needs")
+    none = np.zeros(0, int)
+    source = np.concatenate([none, *(layout.cells([key]) for key, _ in routes)])
+    return source[count[source] > 0], np.concatenate([none, *(at for _, at in routes)])[count[source] > 0]
+
+
+def _moved(experience: Experience, source: np.ndarray, target: np.ndarray, to: PriorLayout) -> Statistics:
+    (layout, values, seen, *_), new = experience, to.layout
+    moments = np.full((2, layout.size), np.nan)
+    moments[:, : layout.measured] = seen.mean, seen.squares
+    pooled = pool(Statistics(seen.count[source], *moments[:, source], None), target, new.size)
+    paid, goes = source[source < layout.rewards], target[source < layout.rewards]
+    histogram = np.zeros((new.rewards, len(to.values)), int)
+    _, old_columns, new_columns = np.intersect1d(values, to.values, return_indices=True)
+    np.add.at(histogram, np.ix_(goes, new_columns), seen.histogram[np.ix_(paid, old_columns)])
+    uncounted = goes[seen.histogram[paid].sum(1) < seen.count[paid]]
+    for cells, columns in zip(to.cells, to.columns, strict=True):
+        if len(columns) and len(missing := np.intersect1d(cells, uncounted)):
+            raise NotSufficient(
+                f"the rewards of class {new.locate(missing[0])[0].name!r} were not counted value by value, "
+                "as the new prior needs"
+            )
+    return Statistics(
         pooled.count.astype(int), pooled.mean[: new.measured], pooled.squares[: new.measured], histogram
     )
-    uncounted = target[paid[statistics.histogram[paid].sum(1) < statistics.count[paid]]]
-    for cells, columns in zip(prior_layout.cells, prior_layout.columns, strict=True):
-        if len(columns) and len(missing := np.intersect1d(cells, uncounted)):
-            key = new.locate(missing[0])[0].key
-            raise NotSufficient(
-                f"the rewards of class {key!r} were not counted value by value, as the new prior needs"
-            )
-    return result
+
+
+def _own(
+    experience: Experience, source: np.ndarray, target: np.ndarray, fresh: Belief, number: int, priors: Priors
+) -> Folded:
+    """Return the statistics that one block's prior keeps for itself."""
+    block, prior, own = fresh.prior_layout.blocks[number], fresh.priors[number], dict(fresh.folded[number])
+    goes, local = np.full(experience.layout.size, -1), np.full(fresh.prior_layout.layout.size, -1)
+    local[fresh.prior_layout.cells[number]] = np.arange(block.size)
+    source, target = source[local[target] >= 0], local[target][local[target] >= 0]
+    goes[source], folds = target, traits_of(prior).folds
+    meaning, covered = _meaning(priors, block, prior), 0
+    for signatures, _, arrays in (one for one in experience.own if one.meaning == meaning):
+        if folds is None and signatures == [table.signature for table in block.classes]:
+            return arrays
+        at = goes[experience.layout.cells(signatures)]
+        if folds == "rows":
+            rows = row_log.logged(arrays)
+            own = row_log.appended(own, rows._replace(cell=at[rows.cell]))
+        elif folds == "entries" and len(np.unique(target)) == len(target):
+            own = {name: part.copy() for name, part in own.items()}
+            for name, part in own.items():
+                part[at[at >= 0]] = arrays[name][at >= 0]
+        else:
+            continue
+        covered += np.count_nonzero(at >= 0)
+    if covered < len(source):
+        name = type(priors.of(block.classes[0])).__name__
+        raise NotSufficient(f"the {name} prior of class {block.classes[0].name!r} needs single observations")
+    return own

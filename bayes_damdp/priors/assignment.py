@@ -1,41 +1,18 @@
 """Which prior each class gets."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import numpy as np
-
 from bayes_damdp.errors import InputError, unknown
-from bayes_damdp.model import TableClass
-from bayes_damdp.model.classes import own_key
-from bayes_damdp.model.labels import text
+from bayes_damdp.model import ByClass, Network, TableClass, own_key
+from bayes_damdp.model.labels import Label, text
 from bayes_damdp.priors.block import family
+from bayes_damdp.priors.documents import BUILT_IN, prior_from_json, prior_to_json
 from bayes_damdp.priors.pooled import PooledRewards, PooledRows
 from bayes_damdp.priors.protocol import Declaration, traits_of
-from bayes_damdp.priors.regressions.regression import Regression
-from bayes_damdp.priors.tables.categorical import Categorical
-from bayes_damdp.priors.tables.centred import Centred
-from bayes_damdp.priors.tables.dirichlet import Dirichlet
-from bayes_damdp.priors.tables.hierarchical import Hierarchical
-from bayes_damdp.priors.tables.known import Known
-from bayes_damdp.priors.tables.normal import Normal, NormalInverseGamma
 
-BUILT_IN: dict[str, Any] = {
-    prior.__name__: prior
-    for prior in (
-        Categorical,
-        Centred,
-        Dirichlet,
-        Hierarchical,
-        Known,
-        Normal,
-        NormalInverseGamma,
-        PooledRewards,
-        PooledRows,
-        Regression,
-    )
-}
+__all__ = ["BUILT_IN", "Priors"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,23 +22,24 @@ class Priors:
     Parameters
     ----------
     transition
-        For transitions and for the roots' initial states. The default is `PooledRows`.
+        For transitions and, unless it needs parents, the roots' initial states. The default is `PooledRows`.
     reward
         For rewards. The default is `PooledRewards`.
     by_class
-        Exceptions, by class key or by the name of any node in the class. Where the prior would suit both
+        Exceptions, by the name of a class or of any node in the class. Where the prior would suit both
         a node's transitions and its rewards, write ``"P@node"`` or ``"R@node"``.
 
     Examples
     --------
     The paper's priors for leaky flow:
 
-    >>> priors = Priors(transition=Dirichlet(1.0), reward=Categorical([0, 1, 2]))
+    >>> import bayes_damdp as bd
+    >>> priors = bd.Priors(transition=bd.priors.Dirichlet(1.0), reward=bd.priors.Categorical([0, 1, 2]))
     """
 
     transition: Declaration = field(default_factory=PooledRows)
     reward: Declaration = field(default_factory=PooledRewards)
-    by_class: Mapping[Any, Declaration] = field(default_factory=dict)
+    by_class: Mapping[Label, Declaration] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name, prior in [("transition", self.transition), ("reward", self.reward), *self.by_class.items()]:
@@ -81,41 +59,57 @@ class Priors:
         by_class = {key: held(prior) for key, prior in self.by_class.items()}
         return Priors(held(self.transition), held(self.reward), by_class)
 
-    def keyed(self, structure: Any) -> "Priors":
-        """Return the priors with each node's name in ``by_class`` replaced by the key of its class."""
-        if self.by_class.keys() <= structure.classes.keys():
-            return self
-        tables, by_class, names = _by_member(structure.classes.values()), dict[str, Any](), dict[str, Any]()
-        for name, prior in self.by_class.items():
-            named = [] if name in structure.classes else tables.get(text(name), [])
+    def keyed(self, structure: Network) -> "Priors":
+        """Return the priors with ``by_class`` keyed by the classes' signatures, and then `for_roots`."""
+        by_class, names = dict[Label, Declaration](), dict[Label, Label]()
+        for name, prior in ByClass.portable(self.by_class).items():
+            named = structure.layout.matches(name)
             suited = [table for table in named if traits_of(prior).kind in (None, table.kind)] or named
             if len(suited) > 1:
                 raise InputError(
                     f"by_class: write {own_key('P', name)!r} for the transitions of node {name!r}, "
                     f"or {own_key('R', name)!r} for its rewards"
                 )
-            key = suited[0].key if suited else text(name)
+            key = suited[0].signature if suited else text(name)
             if by_class.setdefault(key, prior) is not prior:
                 raise InputError(
                     f"by_class: {names[key]!r} and {name!r} share a table, so they cannot have two priors: "
                     "name one of them, or give them classes of their own"
                 )
             names[key] = name
-        return replace(self, by_class=by_class)
+        return (
+            self if by_class.keys() == self.by_class.keys() else replace(self, by_class=by_class)
+        ).for_roots(structure)
+
+    def for_roots(self, structure: Network) -> "Priors":
+        """Return the priors with the default one for the roots, if ``transition`` needs parents."""
+        suits, tables = traits_of(self.transition).suits, structure.layout.classes.values()
+        roots = [one for one in tables if one.kind == "transition" and len(one.axes) == 1]
+        left = [
+            one.signature for one in roots if suits and one.signature not in self.by_class and not suits(one)
+        ]
+        return (
+            replace(self, by_class={**self.by_class, **dict.fromkeys(left, PooledRows())}) if left else self
+        )
+
+    def only_for(self, classes: Collection[TableClass]) -> "Priors":
+        """Return the priors without the exceptions for other classes than these."""
+        known = {name for table in classes for name in (table.signature, family(table))}
+        return replace(self, by_class={key: prior for key, prior in self.by_class.items() if key in known})
 
     def of(self, table: TableClass) -> Declaration:
         """Return a class's prior. A per-node prior for a class covers its nodes' own tables."""
-        if table.key in self.by_class:
-            return self.by_class[table.key]
+        if table.signature in self.by_class:
+            return self.by_class[table.signature]
         if (inherited := self.by_class.get(family(table))) is not None and _per_node(inherited):
             return inherited
         return self.reward if table.kind == "reward" else self.transition
 
-    def refine(self, structure: Any) -> Any:
+    def refine(self, structure: Network) -> Network:
         """Return the structure with a table per node wherever a prior asks for one."""
         keys = [
             key
-            for key, table in structure.classes.items()
+            for key, table in structure.layout.classes.items()
             if len(table.members) > 1 and _per_node(self.of(table))
         ]
         return structure.unshare(keys) if keys else structure
@@ -123,12 +117,25 @@ class Priors:
     def groups(self, classes: Iterable[TableClass]) -> list[tuple[Declaration, list[TableClass]]]:
         """Return each prior with the classes of one block that it covers."""
         groups: dict[tuple[object, ...], tuple[Declaration, list[TableClass]]] = {}
-        tables = {table.key: table for table in classes}
+        tables = {table.signature: table for table in classes}
         families = {family(table) for table in tables.values()}
         for key in self.by_class.keys() - tables.keys():
             if not (key in families and _per_node(self.by_class[key])):
                 members = (text(member) for table in tables.values() for member in table.members)
-                raise unknown("class or node", key, dict.fromkeys([*tables, *members]), "by_class")
+                raise unknown(
+                    "class or node",
+                    key,
+                    dict.fromkeys(
+                        [
+                            *(
+                                (one.name if text(key).isidentifier() else one.signature)
+                                for one in tables.values()
+                            ),
+                            *members,
+                        ]
+                    ),
+                    "by_class",
+                )
         for table in sorted(tables.values(), key=lambda c: (not c.measured, c.kind, c.outcomes)):
             traits = traits_of(prior := self.of(table))
             alike = () if traits.learns == "classes" else traits.batch(table)
@@ -149,61 +156,24 @@ class Priors:
         for table in classes:
             covered[id(self.of(table))].append(table)
         return {
-            "priors": [_prior_to_json(prior, covered[identity]) for identity, prior in distinct.items()],
+            "priors": [prior_to_json(prior, covered[identity]) for identity, prior in distinct.items()],
             "transition": numbers[id(self.transition)],
             "reward": numbers[id(self.reward)],
             "by_class": {key: numbers[id(prior)] for key, prior in self.by_class.items()},
         }
 
-    def to_json_for(self, structure: Any) -> dict[str, Any]:
+    def to_json_for(self, structure: Network) -> dict[str, Any]:
         """Return `to_json` for the classes that a structure has under these priors."""
         keyed = self.keyed(structure)
-        return keyed.to_json(keyed.refine(structure).classes.values())
+        return keyed.to_json(keyed.refine(structure).layout.classes.values())
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Priors":
         """Undo `to_json`."""
-        priors = [_prior_from_json(prior) for prior in stored["priors"]]
+        priors = [prior_from_json(prior) for prior in stored["priors"]]
         by_class = {key: priors[number] for key, number in stored["by_class"].items()}
         return cls(priors[stored["transition"]], priors[stored["reward"]], by_class)
 
 
 def _per_node(prior: Declaration) -> bool:
     return traits_of(prior).learns == "nodes"
-
-
-def _by_member(classes: Iterable[TableClass]) -> dict[str, list[TableClass]]:
-    """Return the classes that each ``node``, ``P@node`` and ``R@node`` can mean."""
-    tables: dict[str, list[TableClass]] = {}
-    for table in classes:
-        for member in table.members:
-            for name in text(member), own_key("R" if table.kind == "reward" else "P", member):
-                tables.setdefault(name, []).append(table)
-    return tables
-
-
-def _prior_to_json(prior: Any, classes: Sequence[TableClass]) -> dict[str, Any]:
-    def plain(value: Any) -> Any:
-        if isinstance(value, Mapping):
-            return {key: plain(entry) for key, entry in value.items()}
-        return np.asarray(value).tolist()
-
-    name = type(prior).__name__
-    if BUILT_IN.get(name) is not type(prior):
-        return {"custom": name}
-    fields = (
-        prior.plain(classes) if isinstance(prior, Centred | Hierarchical | Regression) else prior
-    )._asdict()
-    base = fields.pop("base", None)
-    return {"type": name, **plain(fields)} | ({} if base is None else {"base": _prior_to_json(base, ())})
-
-
-def _prior_from_json(stored: Mapping[str, Any]) -> Declaration:
-    if "custom" in stored:
-        raise InputError(
-            f"the prior {stored['custom']} is code, which is never stored: pass it again as priors="
-        )
-    fields = {name: value for name, value in stored.items() if name != "type"}
-    return BUILT_IN[stored["type"]](
-        **fields | ({"base": _prior_from_json(fields["base"])} if "base" in fields else {})
-    )

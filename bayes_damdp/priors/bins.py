@@ -20,9 +20,9 @@ class Bins(NamedTuple):
 
     @classmethod
     def of(cls, block: Block) -> "Bins":
-        edges = {table.key: np.r_[-np.inf, table.bins, np.inf] for table in block.classes}
+        edges = {table.signature: np.r_[-np.inf, table.bins, np.inf] for table in block.classes}
         low, high = (
-            np.concatenate([edges[c.key][shift + _bin_of_cell(c)] for c in block.classes])[block.kept]
+            np.concatenate([edges[c.signature][shift + _bin_of_cell(c)] for c in block.classes])[block.kept]
             for shift in (0, 1)
         )
         first = np.concatenate([np.arange(c.size) % c.outcomes == 0 for c in block.classes])[block.kept]

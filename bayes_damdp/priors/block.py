@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import TableClass, arrays
-from bayes_damdp.model.classes import own_key
-from bayes_damdp.model.labels import digest
+from bayes_damdp.model import ByClass, TableClass, arrays, own_key
+from bayes_damdp.model.labels import Label, digest
+from bayes_damdp.priors.numerics import Array
 
 
 class Block:
@@ -40,7 +40,9 @@ class Block:
     @cached_property
     def fingerprint(self) -> str:
         """A hash of the classes and cells, so that a prior can hold its block without compiling again."""
-        tables = [(c.key, c.definition, c.members, c.reward_range, digest(c.bins)) for c in self.classes]
+        tables = [
+            (c.signature, c.definition, c.members, c.reward_range, digest(c.bins)) for c in self.classes
+        ]
         return digest(tables, self.kept)
 
     def __eq__(self, other: object) -> bool:
@@ -79,7 +81,7 @@ class Block:
         for table in self.classes:
             if table.kind != kind:
                 raise InputError(
-                    f"class {table.key!r} holds {table.kind}s, but {type(prior).__name__} is for {kind}s"
+                    f"class {table.name!r} holds {table.kind}s, but {type(prior).__name__} is for {kind}s"
                 )
 
     def spread(
@@ -92,7 +94,7 @@ class Block:
         """
         parts = []
         for table in self.classes:
-            where, shape = f"the {name} of class {table.key!r}", (*table.shape, *last)
+            where, shape = f"the {name} of class {table.name!r}", (*table.shape, *last)
             array = arrays.numbers(self.entry(value, table, name), where)
             declared, first = (*table.declared_shape, *last), len(shape) - array.ndim
             if first < 0 or array.shape not in (shape[first:], declared[first:]):
@@ -109,15 +111,15 @@ class Block:
         """Return one class's part of a parameter that may be given by class key."""
         if not isinstance(value, Mapping):
             return value
-        if table.key not in value:
-            raise InputError(f"the prior has no {name} for class {table.key!r}")
-        return value[table.key]
+        if (key := key_in(value := ByClass.portable(value), table)) is None:
+            raise InputError(f"the prior has no {name} for class {table.name!r}")
+        return value[key]
 
-    def join(self, tables: Mapping[str, Any]) -> Any:
-        """Return the vector of JAX tables given by class key."""
+    def join(self, tables: Mapping[str, Array]) -> jax.Array:
+        """Return the vector of JAX tables given by class."""
         parts = []
         for table in self.classes:
-            part = tables[table.key]
+            part = self.entry(tables, table, "table")
             if jnp.size(part) != table.size:
                 part = jnp.pad(
                     jnp.reshape(part, table.declared_shape), _padding(table.declared_shape, table.shape)
@@ -137,7 +139,7 @@ class Block:
             whole = np.zeros((*before, self.edges[-1], *after), whole.dtype)
             np.moveaxis(whole, axis, 0)[self.kept] = np.moveaxis(vector, axis, 0)
         parts = zip(self.classes, np.split(whole, self.edges[1:-1], axis), strict=True)
-        return {table.key: part.reshape((*before, *table.shape, *after)) for table, part in parts}
+        return {table.signature: part.reshape((*before, *table.shape, *after)) for table, part in parts}
 
     def reward_range(self) -> tuple[np.ndarray, np.ndarray]:
         """Return the low and the high bound on each cell's mean reward."""
@@ -148,18 +150,34 @@ class Block:
         """Return a cell's class and labels as text."""
         at = np.searchsorted(self.edges, self.kept[cell], side="right") - 1
         table = self.classes[at]
-        return f"class {table.key!r} at {table.describe(self.kept[cell] - self.edges[at])}"
+        return f"class {table.name!r} at {table.describe(self.kept[cell] - self.edges[at])}"
 
 
 def _padding(shape: Sequence[int], full: Sequence[int]) -> list[tuple[int, int]]:
     return [(0, wanted - size) for size, wanted in zip(shape, full, strict=True)]
 
 
+def key_in(given: Mapping[Label, object], table: TableClass) -> Label | None:
+    """Return the key under which a mapping has a class: its signature, its name, or a member's name."""
+    return next((key for key in (table.signature, table.name, *table.members) if key in given), None)
+
+
+def fits(value: object, root: TableClass) -> bool:
+    """Return whether a parameter is for a root too: it names its class, or has no axes for parents."""
+    if isinstance(value, Mapping):
+        return key_in(ByClass.portable(value), root) is not None
+    return arrays.numbers(value, "a parameter of the prior for transitions").ndim <= 1
+
+
 def family(table: TableClass) -> str:
     """Return the key of the class that a node's own table was split from; any other table's own key."""
     if not table.members:
-        return table.key.rpartition("@")[0] or table.key
-    return table.key.removesuffix(own_key("", table.members[0])) if len(table.members) == 1 else table.key
+        return table.signature.rpartition("@")[0] or table.signature
+    return (
+        table.signature.removesuffix(own_key("", table.members[0]))
+        if len(table.members) == 1
+        else table.signature
+    )
 
 
 def concatenate(parts: Sequence[Any]) -> Any:

@@ -1,15 +1,24 @@
 """What a prior's draw holds."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import jax
-import jax.numpy as jnp
-from numpyro.distributions import Distribution, ExpandedDistribution
+import numpy as np
+from numpyro.distributions import Distribution
 
-from bayes_damdp.model.layout import Axis
+from bayes_damdp.model import Axis, TableClass
 from bayes_damdp.priors.block import Block
+from bayes_damdp.priors.distributions import broadcast, map_parameters
+from bayes_damdp.priors.numerics import Array
+
+
+class DrawnConditional(Protocol):
+    """A drawn model of a child given its inputs, which need not be those of a row of its table."""
+
+    def distribution(self, table: TableClass, at: Mapping[str, Array]) -> Distribution:
+        """Return the child's distribution at each of the inputs, which are as `TableClass.at` gives them."""
 
 
 class Draw(NamedTuple):
@@ -24,11 +33,21 @@ class Draw(NamedTuple):
         their noise.
     parameters
         Arrays or `Labelled` arrays by name, which `Posterior.to_arviz` exports beside the tables.
+    conditional
+        The drawn model itself, as a pytree, where it says more than its tables.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import bayes_damdp as bd
+    >>> bd.priors.Draw(np.array([0.2, 0.8]), parameters={"tilt": 0.3}).parameters
+    {'tilt': 0.3}
     """
 
-    cells: Any
+    cells: Array
     rewards: Any = None
     parameters: Any = None
+    conditional: DrawnConditional | None = None
 
 
 @jax.tree_util.register_dataclass
@@ -36,11 +55,11 @@ class Draw(NamedTuple):
 class Labelled:
     """An array whose last axes have names and labels."""
 
-    values: Any
+    values: Array
     axes: tuple[Axis, ...] = field(metadata={"static": True})
 
 
-def as_draw(drawn: Any) -> Draw:
+def as_draw(drawn: Array | Distribution | Draw) -> Draw:
     """Return what a prior's ``sample`` gave as a `Draw`: it may be just cells, or a distribution."""
     if isinstance(drawn, Draw):
         return drawn
@@ -51,39 +70,25 @@ def as_draw(drawn: Any) -> Draw:
     )
 
 
-def broadcast(distribution: Any, shape: tuple[int, ...]) -> Any:
-    """Return a distribution whose every parameter is led by ``shape``, so that it can be indexed."""
-    if isinstance(distribution, ExpandedDistribution):
-        distribution = distribution.base_dist
-    parameters = {}
-    for name, constraint in distribution.arg_constraints.items():
-        value = jnp.asarray(getattr(distribution, name))
-        event = value.shape[value.ndim - (constraint.event_dim or 0) :]
-        parameters[name] = jnp.broadcast_to(value, (*shape, *event))
-    return type(distribution)(**parameters, validate_args=False)
-
-
-def map_parameters(function: Callable[[Any], Any], distribution: Any) -> Any:
-    """Return a distribution of the same type, with ``function`` applied to each parameter."""
-    parameters = {name: function(getattr(distribution, name)) for name in distribution.arg_constraints}
-    return type(distribution)(**parameters, validate_args=False)
-
-
-def reward_distributions(block: Block, draw: Draw) -> dict[str, Any]:
+def reward_distributions(block: Block, draw: Draw) -> dict[str, Distribution]:
     """Return each class's drawn distribution of rewards, with the draw's leading axes and the table's."""
     if draw.rewards is None or isinstance(draw.rewards, Mapping):
         return {key: map_parameters(lambda same: same, one) for key, one in (draw.rewards or {}).items()}
-    names, kind = draw.rewards.arg_constraints, type(draw.rewards)
-    tables = {name: block.split(getattr(draw.rewards, name), draw.cells.ndim - 1) for name in names}
-    return {
-        table.key: kind(**{name: tables[name][table.key] for name in names}, validate_args=False)
-        for table in block.classes
-    }
+    axis, starts = draw.cells.ndim - 1, np.searchsorted(block.kept, block.edges)
+
+    def of_class(number: int, table: TableClass) -> Distribution:
+        own = Block([table], block.kept[starts[number] : starts[number + 1]] - block.edges[number])
+        at = (*[slice(None)] * axis, slice(starts[number], starts[number + 1]))
+        return map_parameters(
+            lambda part: own.split(np.asarray(part)[at], axis)[table.signature], draw.rewards
+        )
+
+    return {table.signature: of_class(number, table) for number, table in enumerate(block.classes)}
 
 
-def by_class(block: Block, **parameters: Any) -> dict[str, Labelled]:
+def by_class(block: Block, **parameters: Array) -> dict[str, Labelled]:
     """Return parameters whose last axis runs over a block's classes, with that axis labelled."""
-    axis = Axis(f"{block.classes[0].kind}_class", tuple(table.key for table in block.classes))
+    axis = Axis(f"{block.classes[0].kind}_class", tuple(table.name for table in block.classes))
     return {name: Labelled(values, (axis,)) for name, values in parameters.items()}
 
 

@@ -11,10 +11,8 @@ from bayes_damdp.model import Observations, TableClass
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.draw import Draw
 from bayes_damdp.priors.numerics import Array
+from bayes_damdp.priors.rows import Folded, ObservedRows
 from bayes_damdp.priors.statistics import Statistics
-
-type Folded = dict[str, Array]
-"""The statistics that a prior keeps for itself, by name."""
 
 
 @runtime_checkable
@@ -26,7 +24,7 @@ class Prior(Protocol):
     follow any of the other protocols of ``bayes_damdp.priors.protocol``.
     """
 
-    def model(self, observations: Observations) -> Array:
+    def model(self, observations: Observations | ObservedRows) -> Array:
         """Declare the NumPyro model, with its likelihood at the site ``"observed"``; return the entries."""
 
     def update(self, statistics: Statistics) -> Self:
@@ -60,7 +58,7 @@ def together(table: TableClass) -> Hashable:
 class Traits(NamedTuple):
     """What the package must know about a prior, which gives it as its attribute ``traits``.
 
-    The first four are read from the declaration, ``growth`` from both, and the rest from the bound prior.
+    The first five are read from the declaration, and the rest from the bound prior.
 
     Attributes
     ----------
@@ -74,6 +72,8 @@ class Traits(NamedTuple):
         Under the first two, classes for which this function gives the same come in one block.
     exploring
         Given True, returns the declaration that agents hold in its place; given False, the plain one.
+    suits
+        Given a root's class, returns whether it can be that one's prior too, as ``Priors.transition``.
     values
         The values that a reward can take. ``statistics.histogram`` then counts each.
     growth
@@ -82,13 +82,14 @@ class Traits(NamedTuple):
         For a prior whose methods need NumPy arrays: returns the one that compiled loops carry instead.
     folds
         What a `Folding` prior's statistics are, so that they can be carried to other classes: arrays led by
-        the block's ``"entries"``, or a log of its ``"rows"``.
+        the block's ``"entries"``, or a log of its ``"rows"``. A declaration that binds to one has it too.
     approximation, loop_approximation
         Text that results and reports show: what is approximate always, or only while learning.
 
     Examples
     --------
-    >>> Traits(kind="reward", values=[0, 1]).learns
+    >>> import bayes_damdp as bd
+    >>> bd.priors.Traits(kind="reward", values=[0, 1]).learns
     'class'
     """
 
@@ -96,6 +97,7 @@ class Traits(NamedTuple):
     learns: Literal["entry", "class", "classes", "nodes"] = "class"
     batch: Callable[[TableClass], Hashable] = by_width
     exploring: Callable[[bool], Declaration] | None = None
+    suits: Callable[[TableClass], bool] | None = None
     values: Sequence[float] | Array = ()
     growth: float | None = None
     in_loop: Callable[[], Prior] | None = None
@@ -117,13 +119,12 @@ class Folding(Protocol):
     """A prior that needs more of the observations than `Statistics` holds, and keeps that itself."""
 
     def empty(self) -> Folded:
-        """Return its statistics before any observation."""
+        """Return its statistics before any observation; none, if it turns out to need none."""
 
-    def fold(self, own: Folded, rows: Observations) -> Folded:
+    def fold(self, own: Folded, rows: ObservedRows) -> Folded:
         """Return its statistics after more observations, as NumPy or JAX arrays.
 
-        ``rows`` is flat and has each one's ``time``. Its ``cell`` counts within the block, and is -1 for
-        one to pass over. In JAX, the result must have the shapes of ``own``.
+        A row whose ``cell`` is -1 must be passed over. In JAX, the result must have the shapes of ``own``.
         """
 
     def given(self, own: Folded, time: Array) -> Prior:

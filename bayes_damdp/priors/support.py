@@ -1,6 +1,6 @@
 """The rewards that a user's likelihood allows."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -9,6 +9,7 @@ from numpyro.distributions import constraints
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import as_key
 from bayes_damdp.priors.block import Block
+from bayes_damdp.priors.distributions import ends
 from bayes_damdp.priors.draw import as_draw, reward_distributions
 from bayes_damdp.priors.protocol import Prior
 from bayes_damdp.priors.statistics import Statistics
@@ -54,8 +55,9 @@ class Support(NamedTuple):
         tables = [table for table in block.classes if table.kind == "reward"]
         parts = [cls.unbounded(0)]
         for table in tables:
-            ends = _ends(drawn[table.key].support if table.key in drawn else constraints.real)
-            parts.append(cls(*(np.broadcast_to(end, table.shape).ravel() for end in ends)))
+            support = drawn[table.signature].support if table.signature in drawn else constraints.real
+            facts = *(np.asarray(end, float) for end in ends(support)), support.is_discrete
+            parts.append(cls(*(np.broadcast_to(fact, table.shape).ravel() for fact in facts)))
         kept = block.kept[block.kept < sum(table.size for table in tables)]
         return cls(*(np.concatenate(part)[kept] for part in zip(*parts, strict=True)))
 
@@ -86,10 +88,3 @@ class Support(NamedTuple):
                 f"the rewards in {block.describe(cell)} have mean {mean[cell]:.4g} and standard deviation "
                 f"{variance[cell] ** 0.5:.4g}, but the prior's likelihood allows {self.describe(cell)}"
             )
-
-
-def _ends(support: Any) -> tuple[Any, Any, bool]:
-    if isinstance(support, type(constraints.boolean)):
-        return 0.0, 1.0, True
-    low, high = getattr(support, "lower_bound", -np.inf), getattr(support, "upper_bound", np.inf)
-    return np.asarray(low, float), np.asarray(high, float), support.is_discrete

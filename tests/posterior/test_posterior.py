@@ -70,7 +70,7 @@ def test_what_is_learned_on_a_short_chain_plans_on_a_long_one():
     assert (
         bd.evaluate(truth, bd.plan(posterior.on(truth.structure).mean()).policy) > 0.99 * bd.plan(truth).value
     )
-    with pytest.raises(bd.InputError, match=r"never seen class 'R\(4x2\)'"):
+    with pytest.raises(bd.InputError, match="never seen class 'reward_a_b'"):
         posterior.on(wider())
     there_and_back = posterior.on(wider(), bd.Priors()).on(mdp.structure)
     np.testing.assert_array_equal(there_and_back.mean().vector, posterior.mean().vector)
@@ -80,7 +80,7 @@ def test_a_prior_is_given_to_a_class_by_naming_one_of_its_nodes():
     structure, flat, coin = chain(3), Dirichlet(50.0), Categorical([0, 1])
     for by_class in {1: flat, "R@0": coin}, {"P@2": flat, 1: coin, "2": coin}:
         keyed = bd.Posterior(structure, bd.Priors(by_class=by_class)).priors.by_class
-        assert keyed == {structure.transition_class[1]: flat, structure.reward_class[0]: coin}
+        assert keyed == {"P(3|3x2)": flat, "R(3x2)": coin}
     for by_class, message in [
         ({1: flat, 2: Dirichlet(2.0)}, "1 and 2 share a table"),
         ({1: Known(np.zeros((3, 2)))}, "write 'P@1' for the transitions of node 1, or 'R@1'"),

@@ -96,7 +96,7 @@ def test_mistakes_are_named():
 
 def test_a_model_finds_tables_by_node_and_lists_them_by_class():
     model = pickle.loads(pickle.dumps(TRUTH))
-    assert list(model.transitions) == ["P(3|3x2)", "initial@0"]
+    assert list(model.transitions) == ["transition_1_2", "initial_0"]
     assert model.transitions[2] is model.transitions.get("1") is model.transitions["P(3|3x2)"]
     assert (0 in model.rewards, 3 in model.rewards, model.rewards.get(3)) == (True, False, None)
     with pytest.raises(KeyError):

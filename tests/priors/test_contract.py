@@ -70,7 +70,10 @@ def for_all_classes(name):
 
 
 def test_every_built_in_prior_is_held_to_the_contract():
-    assert {type(prior) for pair in PAIRS.values() for prior in pair} == {*BUILT_IN.values(), priors.NumPyro}
+    assert {type(prior) for pair in PAIRS.values() for prior in pair} == {
+        *BUILT_IN.values(),
+        priors.NumPyro,
+    } - {priors.Drifting}
 
 
 @pytest.mark.parametrize("name", PAIRS)

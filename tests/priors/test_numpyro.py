@@ -17,8 +17,8 @@ import bayes_damdp as bd
 from bayes_damdp.agents.host import after_pause, pause_times
 from bayes_damdp.posterior.checks import reward_support
 from bayes_damdp.priors import Block, Chains, NotConverged, NumPyro, Statistics
+from bayes_damdp.priors.models.fitting import by_mcmc
 from bayes_damdp.priors.models.likelihood import reward_log_likelihood
-from bayes_damdp.priors.models.program import by_nuts
 from bayes_damdp.priors.support import Support
 from models.flow_failure import flow_priors
 from tests.reference import chain, random_log, random_tables
@@ -64,9 +64,9 @@ def test_refits_follow_a_growing_schedule_and_compile_nothing():
     assert pause_times(agent, state, 40) == {1, 2, 3, 4, 6, 9, 14, 21, 32}
     assert not pause_times(bd.PSGRL(), bd.PSGRL().init(FLOW.structure), 40)
     posterior.mean()
-    compiled, later = by_nuts._cache_size(), agent.update(state, jax.device_put(posterior.episodes))
+    compiled, later = by_mcmc._cache_size(), agent.update(state, jax.device_put(posterior.episodes))
     refitted = after_pause(agent, later, 6, jax.random.key(1))
-    assert by_nuts._cache_size() == compiled
+    assert by_mcmc._cache_size() == compiled
     assert [jax.typeof(x) for x in jax.tree.leaves(refitted)] == [
         jax.typeof(x) for x in jax.tree.leaves(state)
     ]
@@ -129,16 +129,14 @@ def level():
         (lambda classes: level(), "tables by class key"),
         (lambda classes: {"R(3x3)": level()}, r"nearest is 'R\(3x2\)'"),
         (lambda classes: dict.fromkeys(classes, level() * jnp.ones(5)), r"must have shape \(3, 2\)"),
-        (lambda classes: dict.fromkeys(classes, dist.Laplace(level())), "list the rewards' values"),
         (lambda classes: dict.fromkeys(classes, 0.5), "samples nothing"),
-        (lambda classes: dict.fromkeys(classes, numpyro.sample("on", dist.Bernoulli(0.5))), "discrete"),
+        (lambda classes: dict.fromkeys(classes, numpyro.sample("on", dist.Poisson(0.5))), "discrete"),
         (lambda classes: dict.fromkeys(classes, level() + numpyro.param("shift", 0.0)), "'shift'.*param"),
         (lambda classes: dict.fromkeys(classes, level() + next(CALLS)), "each time"),
         (lambda classes: dict.fromkeys(classes, level() + numpyro.prng_key()), "prng_key"),
         (lambda classes: dict.fromkeys(classes, numpyro.handlers.scale(level, 9)()), "scaled"),
         (lambda classes: dict.fromkeys(classes, numpyro.handlers.mask(level, False)()), "masked"),
         (lambda classes: numpyro.plate("cells", 6, subsample_size=2), "subsamples"),
-        (lambda classes: dict.fromkeys(classes, dist.TruncatedNormal(level(), low=0)), "truncated"),
         (lambda classes: dict.fromkeys(classes, dist.Normal(0, level())), "invalid scale in [45]"),
     ],
 )

@@ -20,7 +20,7 @@ def features(at):
 @pytest.mark.parametrize("shape", [None, 2.5])
 def test_the_update_and_the_evidence_are_those_of_the_joint_distribution(shape, strength):
     mdp = random_tables(chain(), 0, zeros=0)
-    log, key = random_log(mdp.structure.to_graph(), mdp, 6), "R(3x2)"
+    log, key = random_log(mdp.structure.to_graph(), mdp, 6), "reward_all"
     offset, noise = np.linspace(0, 1, 6).reshape(3, 2), np.linspace(0.2, 0.5, 6).reshape(3, 2)
     scale, loc = np.array([1, 0.3, 0.5]), np.array([0.1, 0, -0.2])
     prior = Regression(features, offset, scale, noise, shape, strength, loc)

@@ -1,199 +1,229 @@
-"""Any NumPyro model as a prior."""
+"""A user's NumPyro model on a block, as the draws of its last fit."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
-from operator import itemgetter
-from typing import Any, NamedTuple, Self
+from functools import lru_cache, partial
+from typing import Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
+import numpyro.distributions as dist
 
-from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.errors import InputError
 from bayes_damdp.keys import as_key
-from bayes_damdp.model import Observations, arrays
-from bayes_damdp.model.damdp import checked_table
-from bayes_damdp.priors.block import Block
-from bayes_damdp.priors.chains import Chains, retry_until_converged
-from bayes_damdp.priors.draw import Draw, map_parameters
+from bayes_damdp.model import Observations, TableClass, checked_table
+from bayes_damdp.priors import rows as row_log
+from bayes_damdp.priors.chains import CHAINS, Chains, retry_until_converged
+from bayes_damdp.priors.distributions import MOMENT_DRAWS, Stacked, parameters_of
+from bayes_damdp.priors.draw import Draw
 from bayes_damdp.priors.limits import check_size
-from bayes_damdp.priors.models import program as compiled
-from bayes_damdp.priors.models.program import Program
+from bayes_damdp.priors.models import fitting
+from bayes_damdp.priors.models.functions import ROW, OfInputs, Sharing
+from bayes_damdp.priors.models.observed import Observed
+from bayes_damdp.priors.models.program import Program, Sites
+from bayes_damdp.priors.numerics import Array
 from bayes_damdp.priors.protocol import Traits
+from bayes_damdp.priors.rows import Folded, ObservedRows
 from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.priors.support import Support
-from bayes_damdp.priors.tables.categorical import reward_values
 
-METHODS = {"nuts": compiled.by_nuts, "svi": compiled.by_svi}
+METHODS = {"nuts": fitting.by_mcmc, "svi": fitting.by_svi}
 
 
-class NumPyro(NamedTuple):
-    """Tables that a NumPyro model gives, fitted by NUTS or SVI.
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class DrawnModel:
+    """A `Model` with values for its latent variables: a `DrawnConditional`, by default at ``time``."""
 
-    A fit has four chains. One that fails its checks (R-hat, effective sample size, divergences) is run
-    again, longer; if it still fails, using it raises `NotConverged`.
+    program: Program = field(metadata={"static": True})
+    sites: Sites
+    time: Array | None
 
-    Parameters
+    def distribution(self, table: TableClass, at: Mapping[str, Array]) -> dist.Distribution:
+        rows = jnp.zeros(jnp.broadcast_shapes((1,), *map(jnp.shape, at.values())), int)
+        inputs = {"time": rows + (0.0 if self.time is None else self.time), ROW: rows, **at}
+        return self.program.children(self.sites, {table: inputs})[table]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Inferred:
+    """`Model` or `NumPyro` bound to a block.
+
+    Attributes
     ----------
-    function
-        Takes the `TableClass` of each class that the prior covers, by key, and samples whatever parameters
-        it likes. Returns, by class key, transition probabilities, or the rewards' distribution, or mean
-        rewards that are then not part of the likelihood. Each is broadcast to its table's shape. A reward
-        outside its distribution's support is refused, and so is a ``numpyro.param``.
-    method
-        ``"nuts"``, or ``"svi"`` for a Normal approximation in the unconstrained space.
-    draws, warmup
-        Per chain.
-    growth
-        A learning loop refits whenever the number of episodes has grown by this factor, and draws from
-        the last fit in between.
-    values
-        The values that a reward can take. They are needed unless rewards are Normal, Bernoulli, Binomial,
-        Poisson or Exponential, whose likelihoods need only a count, a mean and a spread.
-
-    Examples
-    --------
-    One unknown mean for every reward:
-
-    >>> import numpyro.distributions as dist
-    >>> def level(classes):
-    ...     return dict.fromkeys(classes, dist.Normal(numpyro.sample("level", dist.Normal()), 0.1))
-    >>> prior = NumPyro(level)
+    chains, means, variances
+        The draws of the last fit, or of the prior, and their tables' moments at time 0.
+    time
+        When the tables are wanted, if that matters.
+    log
+        The single observations, on the way to `refit`, if statistics will not do.
     """
 
-    function: Any
-    method: str = "nuts"
-    draws: int = 1000
-    warmup: int = 500
-    growth: float = 1.5
-    values: Any = None
+    program: Program = field(metadata={"static": True})
+    method: str = field(metadata={"static": True})
+    growth: float = field(metadata={"static": True})
+    chains: Chains
+    means: Array
+    variances: Array
+    time: Array | None = None
+    log: Folded | None = None
+
+    @staticmethod
+    @lru_cache(maxsize=16)
+    def unobserved(program: Program, method: str, growth: float) -> "Inferred":
+        """Return the prior, once its draws are seen to be valid."""
+        shapes = fitting.from_prior.eval_shape(program, as_key(0)).draws.values()
+        check_size(sum(site.size for site in shapes), "the NumPyro model's draws", "ask for fewer")
+        if program.weighted:
+            seen = _nothing(program)
+            chains = retry_until_converged(lambda effort: fitting.by_mcmc(program, as_key(0), seen, effort))
+        else:
+            chains = fitting.from_prior(program, as_key(0))
+        chains = jax.device_get(chains)
+        return Inferred(program, method, growth, chains, *_checked_moments(program, chains))
 
     @property
     def traits(self) -> Traits:
-        return Traits(learns="classes", growth=self.growth)
+        remarks = {
+            "SVI fitted a Normal to the unconstrained parameters": self.method == "svi",
+            f"mean rewards are averages of {MOMENT_DRAWS:,} draws": not self.program.exact_means,
+        }
+        return Traits(
+            values=self.program.values,
+            growth=self.growth,
+            folds="rows",
+            approximation="; ".join(text for text, holds in remarks.items() if holds),
+            loop_approximation=f"a NumPyro model is refitted when its data have grown {self.growth:g}-fold",
+        )
 
-    def bind(self, block: Block) -> "Inferred":
-        if not callable(self.function):
-            raise InputError(f"a NumPyro prior needs a function of the classes, not {self.function!r}")
-        if self.method not in METHODS:
-            raise unknown("method", self.method, METHODS)
-        if (growth := float(arrays.numbers(self.growth, "growth", ()))) <= 1:
-            raise InputError(f"growth must be more than 1, not {self.growth!r}")
-        values = () if self.values is None else tuple(reward_values(self.values, block).tolist())
-        lengths = arrays.whole(self.warmup, "warmup", 1, 10**6), arrays.whole(self.draws, "draws", 4, 10**6)
-        program = Program(self.function, block, values, *lengths).vetted()
-        return Inferred(program, self.method, growth, *_unobserved(program))
+    def model(self, observations: Observations | ObservedRows) -> jax.Array:
+        program, now = replace(self.program, unread=True), 0.0 if self.time is None else self.time
+        with (declared := Sharing()):
+            program.declare()
+        sites = {name: declared.values[name] for name in program.latents}
+        observed = Observed.of(program, sites, observations)
+        numpyro.sample("observed", observed, obs=observed.seen)
+        return program.at(sites, now).cells
+
+    def empty(self) -> Folded:
+        return {} if self.program.summarised else row_log.empty_log()
+
+    def fold(self, own: Folded, rows: ObservedRows) -> Folded:
+        return row_log.appended(own, rows)
+
+    def given(self, own: Folded, time: Array) -> Self:
+        return replace(self, log=own, time=1.0 * time if self.program.timed else None)
+
+    def refit(self, statistics: Statistics, key: jax.Array) -> Self:
+        program, name = self.program, self.program.block.classes[0].name
+        if not program.learns:
+            raise InputError(
+                f"the NumPyro prior for class {name!r} returns only mean rewards, so it would ignore all "
+                "that was observed: return their distribution, as in dist.Normal(mean, sd)"
+            )
+        Support.of(self.update(statistics), program.block).check(statistics, program.block)
+        # In the ambient precision: JAX miscompiles a function's NumPy constants if it is traced in both.
+        seen = jax.tree.map(lambda part: np.asarray(part, float), statistics)
+        if self.log is not None:
+            rows = row_log.logged(self.log)
+            program, seen = replace(program, unread=bool(np.isnan(rows.value).any())), program.chunks(rows)
+
+        def run(effort: int) -> Chains:
+            chains = jax.device_get(METHODS[self.method](program, key, seen, effort))
+            if chains.diverging.all():
+                raise InputError(
+                    f"the NumPyro model for class {name!r} gives what was observed no finite density, as a "
+                    "Gamma or a LogNormal does a reward of exactly 0: choose a distribution that allows it"
+                )
+            return chains
+
+        fitted = replace(self, chains=(chains := retry_until_converged(run)), log=None, time=None)
+        if not all(np.isfinite(draws).all() for draws in chains.draws.values()):
+            return fitted
+        means, variances = _checked_moments(self.program, chains)
+        return replace(fitted, means=means, variances=variances)
+
+    def update(self, statistics: Statistics) -> Self:
+        """Return the last fit: observations count from the next `refit`."""
+        return replace(self, log=None)
+
+    def sample(self, key: jax.Array) -> Draw:
+        return _sample(self.program, self.chains, self.time, key)
+
+    def mean(self) -> Array:
+        return self.means if self.time is None else _moments(self.program, self.chains, self.time)[0]
+
+    def variance(self) -> Array:
+        return self.variances if self.time is None else _moments(self.program, self.chains, self.time)[1]
+
+    def log_prior(self, draw: Draw) -> np.ndarray:
+        sites = {name: draw.parameters[name] for name in self.program.latents}
+        return np.asarray(jax.lax.map(self.program.log_prior, sites))
 
 
-@lru_cache(maxsize=16)
-def _unobserved(program: Program) -> tuple[Chains, np.ndarray, np.ndarray]:
-    cells = np.zeros(program.block.size)
-    nothing = Statistics(cells, cells, cells, np.zeros((len(cells), len(program.values))))
-    shapes = compiled.from_prior.eval_shape(program, as_key(0), nothing).draws.values()
-    check_size(sum(site.size for site in shapes), "the NumPyro prior's draws", "ask for fewer")
-    chains = jax.device_get(compiled.from_prior(program, as_key(0), nothing))
-    for (key, name), share in jax.device_get(compiled.invalid_shares(program, chains)).items():
+def _nothing(program: Program) -> object:
+    if not program.summarised:
+        return program.chunks(row_log.logged(row_log.empty_log()))
+    size, measured = program.block.size, sum(table.size for table in program.block.classes if table.measured)
+    rewards = sum(table.size for table in program.block.classes if table.kind == "reward")
+    return Statistics(np.zeros(size), *np.zeros((2, measured)), np.zeros((rewards, len(program.values))))
+
+
+@partial(jax.jit, static_argnums=0)
+def _sample(program: Program, chains: Chains, time: Array | None, key: jax.Array) -> Draw:
+    draw = program.at(sites := chains.pick(key), 0.0 if time is None else time)
+    of_inputs = isinstance(program.function, OfInputs)
+    return draw._replace(conditional=DrawnModel(program, sites, time) if of_inputs else None)
+
+
+@partial(jax.jit, static_argnums=0)
+def _moments(
+    program: Program, chains: Chains, time: Array
+) -> tuple[Array, Array, dict[tuple[str, str], Array]]:
+    """Return the tables' means and variances; and by class and parameter, how many draws are invalid."""
+
+    def add(
+        sums: tuple[Array, Array], position: Array
+    ) -> tuple[tuple[Array, Array], dict[tuple[str, str], Array]]:
+        draw = program.at({name: values[0, 0] for name, values in chains.at(position).draws.items()}, time)
+        mean = sums[0] + (draw.cells - sums[0]) / (position + 1)  # Welford's update
+        return (mean, sums[1] + (draw.cells - sums[0]) * (draw.cells - mean)), _invalid(program, draw)
+
+    count = CHAINS * program.draws
+    (mean, squares), invalid = jax.lax.scan(add, (jnp.zeros(program.block.size),) * 2, jnp.arange(count))
+    return mean, squares / count, jax.tree.map(jnp.mean, invalid)
+
+
+def _invalid(program: Program, draw: Draw) -> dict[tuple[str, str], Array]:
+    found = {}
+    for table, start in zip(program.block.classes, program.block.edges, strict=False):
+        cells = draw.cells[start : start + table.size].reshape(table.shape)
+        if table.kind == "transition":
+            fine = {"probabilities": (cells >= -1e-6).all(-1) & (jnp.abs(cells.sum(-1) - 1) < 1e-3)}
+        else:
+            fine, rewards = {"mean": ~jnp.isnan(cells)}, draw.rewards.get(table.signature)
+            if rewards is not None and not isinstance(rewards, Stacked):
+                limits = rewards.arg_constraints
+                fine = {name: limits[name](value) for name, value in parameters_of(rewards).items()} | fine
+        found |= {(table.name, name): (~one & table.possible).any() for name, one in fine.items()}
+    return found
+
+
+def _checked_moments(program: Program, chains: Chains) -> tuple[np.ndarray, np.ndarray]:
+    *moments, invalid = jax.device_get(_moments(program, chains, np.float32(0)))
+    for (name, parameter), share in sorted(invalid.items(), key=lambda item: item[0][1] == "mean"):
         if share:
             raise InputError(
-                f"the NumPyro prior gives class {key!r} invalid {name} in {100 * share:.3g}% of its draws: "
-                "sample from a distribution with the right range, or transform the draw"
+                f"the NumPyro model gives class {name!r} invalid {parameter} in {100 * share:.3g}% of its "
+                "draws: sample from a distribution with the right range, or transform the draw"
             )
-    return chains, *_moments(program, chains)
-
-
-def _moments(program: Program, chains: Chains) -> tuple[np.ndarray, np.ndarray]:
-    """Return the cells' means, checked as tables, and their variances."""
-    means, variances = (np.array(part, float) for part in compiled.moments(program, chains))
+    means, variances = (np.array(part, float) for part in moments)
     for table, expected in zip(program.block.classes, program.block.split(means).values(), strict=True):
         if table.kind == "transition":  # take out the rounding of thousands of additions, and no more
             totals = expected.sum(-1, keepdims=True)
             expected /= np.where(np.abs(totals - 1) < 1e-4, totals, 1)
         checked_table(table, expected)
     return means, variances
-
-
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False)
-class Inferred:
-    """`NumPyro` bound to a block: the draws of its last fit, or of the prior, and their cells' moments."""
-
-    program: Program = field(metadata={"static": True})
-    method: str = field(metadata={"static": True})
-    growth: float = field(metadata={"static": True})
-    chains: Chains
-    means: Any
-    variances: Any
-
-    @property
-    def values(self) -> tuple[float, ...]:
-        return self.program.values
-
-    @property
-    def approximation(self) -> str | None:
-        return "SVI fitted a Normal to the unconstrained parameters" if self.method == "svi" else None
-
-    @property
-    def loop_approximation(self) -> str:
-        return f"a NumPyro prior is refitted only when the experience has grown {self.growth:g}-fold"
-
-    @property
-    def traits(self) -> Traits:
-        return Traits(
-            values=self.values,
-            growth=self.growth,
-            approximation=self.approximation or "",
-            loop_approximation=self.loop_approximation,
-        )
-
-    def model(self, observations: Observations) -> jax.Array:
-        draw, (cell, value) = self.program.declare(), map(np.asarray, observations)
-        terms, start = jnp.zeros(len(cell)), 0
-        for table in self.program.block.classes:
-            (own,) = np.nonzero((cell >= start) & (cell < start + table.size))
-            if table.kind == "transition":
-                terms = terms.at[own].set(jnp.log(draw.cells[cell[own]]))
-            elif table.key in draw.rewards:
-                at = np.unravel_index(cell[own] - start, table.shape)
-                rewards = map_parameters(itemgetter(at), draw.rewards[table.key])
-                terms = terms.at[own].set(rewards.log_prob(value[own]))
-            start += table.size
-        numpyro.factor("observed", terms)
-        return draw.cells
-
-    def refit(self, statistics: Statistics, key: jax.Array) -> Self:
-        block = self.program.block
-        learns = any(table.kind == "transition" for table in block.classes) or self.sample(key).rewards
-        if not learns:
-            raise InputError(
-                f"the NumPyro prior for class {block.classes[0].key!r} returns only mean rewards, so it "
-                "would ignore all that was observed: return their distribution, as in dist.Normal(mean, sd)"
-            )
-        Support.of(self, block).check(statistics, block)
-        # In the ambient precision: JAX miscompiles a function's NumPy constants if it is traced in both.
-        seen = jax.tree.map(lambda part: np.asarray(part, float), statistics)
-        chains = retry_until_converged(
-            lambda effort: jax.device_get(METHODS[self.method](self.program, key, seen, effort))
-        )
-        if not all(np.isfinite(draws).all() for draws in chains.draws.values()):
-            return replace(self, chains=chains)
-        means, variances = _moments(self.program, chains)
-        return replace(self, chains=chains, means=means, variances=variances)
-
-    def update(self, statistics: Statistics) -> Self:
-        """Return the last fit: observations count from the next `refit`."""
-        return self
-
-    def sample(self, key: jax.Array) -> Draw:
-        return self.program.at(self.chains.pick(key))
-
-    def mean(self) -> Any:
-        return self.means
-
-    def variance(self) -> Any:
-        return self.variances
-
-    def log_prior(self, draw: Draw) -> np.ndarray:
-        return np.asarray(
-            compiled.log_prior(self.program, {name: draw.parameters[name] for name in self.chains.draws})
-        )

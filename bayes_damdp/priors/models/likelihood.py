@@ -1,13 +1,15 @@
 """The likelihood of rewards from their statistics alone."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import jax.numpy as jnp
 import numpyro.distributions as dist
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import TableClass
+from bayes_damdp.priors.distributions import log_density
+from bayes_damdp.priors.numerics import Array
 from bayes_damdp.priors.statistics import Statistics
 
 RESOLUTION = 1e-6
@@ -30,21 +32,23 @@ def log_resolution(table: TableClass) -> float:
     return math.log(RESOLUTION * (high - low))
 
 
-def reward_log_likelihood(distribution: Any, seen: Statistics, values: Any) -> Any:
+def reward_log_likelihood(
+    distribution: dist.Distribution, seen: Statistics, values: Sequence[float] | Array
+) -> Array:
     """Return each cell's log likelihood, up to a constant. ``values`` names the histogram's columns."""
     if len(values):
         counts = jnp.moveaxis(seen.histogram, -1, 0)
         # Where a value was not seen, a safe one stands in, so that no gradient meets a log of 0.
         usual = jnp.asarray(values)[counts.argmax(0)]
         terms = (
-            jnp.where(count > 0, count * _log_prob(distribution, jnp.where(count > 0, value, usual)), 0)
+            jnp.where(count > 0, count * log_density(distribution, jnp.where(count > 0, value, usual)), 0)
             for value, count in zip(values, counts, strict=True)
         )
-        return sum(terms)
-    if type(distribution) not in (dist.Normal, *LINEAR):
+        return sum(terms, jnp.zeros(()))
+    if not is_summarised(distribution):
         raise InputError(
             f"the likelihood of {type(distribution).__name__} rewards cannot be had from their count, mean "
-            "and spread. Use Normal, Bernoulli, Binomial, Poisson or Exponential, or list the rewards' values"
+            "and spread: keep the episodes"
         )
     at_mean = jnp.where(seen.count > 0, seen.count * distribution.log_prob(seen.mean), 0)
     return (
@@ -52,8 +56,6 @@ def reward_log_likelihood(distribution: Any, seen: Statistics, values: Any) -> A
     )
 
 
-def _log_prob(distribution: Any, reward: Any) -> Any:
-    """Return ``log_prob``, which by itself may ignore a support whose ends are parameters."""
-    support = distribution.support
-    low, high = getattr(support, "lower_bound", -jnp.inf), getattr(support, "upper_bound", jnp.inf)
-    return jnp.where((low <= reward) & (reward <= high), distribution.log_prob(reward), -jnp.inf)
+def is_summarised(distribution: dist.Distribution) -> bool:
+    """Return whether a count, a mean and a spread are all that a family's likelihood needs."""
+    return type(distribution) in (dist.Normal, *LINEAR)

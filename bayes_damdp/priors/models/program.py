@@ -1,38 +1,54 @@
-"""A user's NumPyro function of tables, and the compiled routines that fit it."""
+"""A user's NumPyro function on a block: its tables, and the likelihood of statistics or of rows."""
 
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import wraps
-from typing import Any
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
+import numpyro.distributions as dist
 from numpyro import handlers
-from numpyro.infer import NUTS, SVI, Trace_ELBO
-from numpyro.infer.autoguide import AutoMultivariateNormal
 from numpyro.infer.util import log_density
+from numpyro.primitives import Message
 
-from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.errors import InputError
 from bayes_damdp.keys import as_key
 from bayes_damdp.model import TableClass
 from bayes_damdp.model.labels import digest
+from bayes_damdp.priors import grid
 from bayes_damdp.priors.block import Block
-from bayes_damdp.priors.chains import CHAINS, Chains
-from bayes_damdp.priors.draw import Draw, broadcast, map_parameters
-from bayes_damdp.priors.models.likelihood import reward_log_likelihood
-from bayes_damdp.priors.models.vetting import Vetting, check_distribution
+from bayes_damdp.priors.distributions import (
+    Stacked,
+    broadcast,
+    exact_mean,
+    is_plain,
+    map_parameters,
+    unexpanded,
+)
+from bayes_damdp.priors.draw import Draw
+from bayes_damdp.priors.models.functions import ROW, Child, Function, Inputs
+from bayes_damdp.priors.models.likelihood import is_summarised, reward_log_likelihood
+from bayes_damdp.priors.models.vetting import Vetting
+from bayes_damdp.priors.numerics import Array
+from bayes_damdp.priors.rows import ObservedRows
 from bayes_damdp.priors.statistics import Statistics
 
-SVI_STEPS = 3000
+type Sites = Mapping[str, Array]
+
+CHUNK, LEAST_CHUNKS = 256, 1024
+"""Rows are read a chunk at a time, as far as there are any. So more of them need no new compilation."""
 
 # NumPyro keeps one stack of handlers for all threads, and `run` traces from several.
 _TRACING = threading.RLock()
 
 
-def _alone[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+def alone[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """Return a function that no other thread uses NumPyro's handlers during."""
+
     @wraps(function)
     def locked(*args: P.args, **kwargs: P.kwargs) -> R:
         with _TRACING:
@@ -41,197 +57,256 @@ def _alone[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     return locked
 
 
+class Chunks(NamedTuple):
+    """Distinct observations and their ``weight``, by chunk, class and row. The first ``used`` hold any."""
+
+    rows: ObservedRows
+    weight: Array
+    used: Array
+
+
 @dataclass(frozen=True)
 class Program:
-    """What of a NumPyro prior is compiled in. Statistics have fixed shapes, so refits compile nothing."""
+    """What of a user's model is compiled in. `vetted` finds the attributes after ``draws``.
 
-    function: Callable[[dict[str, TableClass]], Mapping[str, Any]]
+    Attributes
+    ----------
+    fingerprint
+        A hash of what the function computes, so that a change in a variable that it reads is noticed.
+    latents, discrete
+        The sites that are sampled, and whether any is discrete.
+    weighted
+        Whether it has a factor or an observed site, so that even its prior needs MCMC.
+    timed, summarised
+        Whether it reads the time; and whether `Statistics` hold all that its likelihood needs.
+    learns, exact_means
+        Whether any class has a likelihood; and whether NumPyro has a formula for every mean reward.
+    unread
+        Whether some states came without their readings.
+    """
+
+    function: Function
     block: Block
     values: tuple[float, ...]
     warmup: int
     draws: int
     fingerprint: str = ""
+    latents: tuple[str, ...] = ()
+    discrete: bool = False
+    weighted: bool = False
+    timed: bool = False
+    summarised: bool = True
+    learns: bool = True
+    exact_means: bool = True
+    unread: bool = False
 
-    @_alone
+    @alone
     def vetted(self) -> "Program":
-        """Return the program with a hash of what its function now computes, or refuse the function.
+        """Return the program with what tracing its function shows, or refuse the function."""
+        read, found = set[str](), dict[str, bool]()
+        sites: dict[str, Message] = {}
 
-        Compiled code is then not reused after a variable that the function reads has changed.
-        """
+        def run(key: jax.Array) -> list[jax.Array]:
+            with handlers.trace() as trace, handlers.seed(rng_seed=key), Vetting():
+                children = self.function(self._grids(0.0), read)
+            sites.update({name: site for name, site in trace.items() if site["type"] == "sample"})
+            random = {table: one for table, one in children.items() if isinstance(one, dist.Distribution)}
+            found.update(
+                learns=bool(random),
+                summarised=all(self._is_summarised(table, one) for table, one in random.items()),
+                exact_means=all(
+                    c.kind != "reward" or exact_mean(one) is not None for c, one in random.items()
+                ),
+            )
+            return [
+                *jax.tree.leaves(list(children.values())),
+                *(one["fn"].log_prob(one["value"]) for one in sites.values()),
+            ]
 
         def traced() -> str:
-            closed = jax.make_jaxpr(lambda key: handlers.seed(Vetting(self.declare), key)())(as_key(0))
+            closed = jax.make_jaxpr(lambda key: run(key))(as_key(0))
             return digest(str(closed.jaxpr), *map(np.asarray, closed.consts))
 
         if (fingerprint := traced()) != traced():
             raise InputError(
-                "the NumPyro prior computes something else each time that it is called: "
+                "the NumPyro model computes something else each time that it is called: "
                 "draw its random numbers with numpyro.sample"
             )
-        return replace(self, fingerprint=fingerprint)
-
-    def declare(self) -> Draw:
-        """Run the user's function; return its cells and its rewards' distributions."""
-        classes = {table.key: table.declared() for table in self.block.classes}
-        given = self.function(dict(classes))
-        if not isinstance(given, Mapping):
-            raise InputError(f"a NumPyro prior must return tables by class key, not {type(given).__name__}")
-        for key in given.keys() - classes.keys():
-            raise unknown("class", key, classes, "the tables that the NumPyro prior returned")
-        tables, rewards = {}, {}
-        for key, table in classes.items():
-            if key not in given:
-                raise InputError(f"the NumPyro prior returned no table for class {key!r}")
-            random = hasattr(given[key], "log_prob")
-            if random and table.kind == "transition":
-                raise InputError(f"the NumPyro prior must return an array of probabilities for class {key!r}")
-            shape = given[key].shape() if random else jnp.asarray(given[key]).shape
-            if len(shape) > len(table.shape) or any(
-                size not in (1, full) for size, full in zip(shape[::-1], table.shape[::-1], strict=False)
-            ):
-                raise InputError(
-                    f"the NumPyro prior's table for class {key!r} must have shape {table.shape}, not {shape}"
-                )
-            if random:
-                check_distribution(given[key], key)
-                rewards[key] = broadcast(given[key], table.shape)
-            tables[key] = jnp.broadcast_to(
-                rewards[key].mean if random else jnp.asarray(given[key]), table.shape
-            )
-        for table in self.block.classes:
-            if table.key in rewards and table.shape != table.declared_shape:  # the state "ended" pays 0
-                rewards[table.key] = map_parameters(lambda p: jnp.concat([p, p[-1:]]), rewards[table.key])
-        return Draw(self.block.join(tables).astype(float), rewards)
-
-    def conditioned(self, seen: Statistics) -> None:
-        """Declare the model with the likelihood of the statistics."""
-        draw, start, total = self.declare(), 0, 0.0
-        for table in self.block.classes:
-            span, start = slice(start, start + table.size), start + table.size
-            if table.kind == "transition":
-                total += (
-                    seen.count[span] * jnp.log(jnp.where(seen.count[span] > 0, draw.cells[span], 1))
-                ).sum()
-            elif table.key in draw.rewards:
-                own = Statistics(*(part[span].reshape((*table.shape, *part.shape[1:])) for part in seen))
-                total += reward_log_likelihood(draw.rewards[table.key], own, self.values).sum()
-        numpyro.factor("observed", total)
-
-    @_alone
-    def at(self, parameters: Mapping[str, Any]) -> Draw:
-        """Return the draw with these values at the sample sites."""
-        with handlers.block(), handlers.trace() as trace, handlers.substitute(data=parameters):
-            draw = self.declare()
-        named = {
-            name: site["value"] for name, site in trace.items() if site["type"] in ("sample", "deterministic")
-        }
-        return draw._replace(parameters=named)
-
-    def latent(self, key: jax.Array) -> dict[str, Any]:
-        """Draw the sample sites from the prior."""
-        trace = handlers.trace(handlers.seed(self.declare, key)).get_trace()
-        sites = {name: site for name, site in trace.items() if site["type"] == "sample"}
-        if not sites:
+        if not (latents := {name: site for name, site in sites.items() if not site["is_observed"]}):
             raise InputError(
-                "the NumPyro prior samples nothing: use bd.priors.Known for tables that are certain"
+                "the NumPyro model samples nothing: use bd.priors.Known for tables that are certain"
             )
-        return {name: site["value"] for name, site in sites.items()}
-
-
-@jax.jit(static_argnums=0)
-@_alone
-def from_prior(program: Program, key: jax.Array, seen: Statistics) -> Chains:
-    """Return independent draws of the prior. ``seen`` gives only shapes, to check the likelihood with."""
-    jax.eval_shape(handlers.seed(program.conditioned, key), seen)
-    draws = jax.lax.map(program.latent, jax.random.split(key, CHAINS * program.draws))
-    shaped = {
-        name: values.reshape(CHAINS, program.draws, *values.shape[1:]) for name, values in draws.items()
-    }
-    return Chains(shaped, jnp.zeros((CHAINS, program.draws), bool))
-
-
-@jax.jit(static_argnums=0)
-@_alone
-def by_nuts(program: Any, key: jax.Array, seen: Any, effort: int) -> Chains:
-    """Run NUTS, with steps that are smaller and draws that are further apart at greater ``effort``.
-
-    ``program`` is anything hashable with the ``conditioned``, ``warmup`` and ``draws`` of a `Program`.
-    """
-
-    def chain(key: jax.Array) -> Chains:
-        kernel = NUTS(program.conditioned, target_accept_prob=1 - 0.15 / effort)
-
-        def draw(state: Any, _: None) -> tuple[Any, tuple[Any, Any]]:
-            repeats = jnp.where(state.i < program.warmup, 1, effort)
-            state = jax.lax.fori_loop(0, repeats, lambda _, last: kernel.sample(last, (seen,), {}), state)
-            return state, (state.z, state.diverging)
-
-        first = kernel.init(key, program.warmup, model_args=(seen,), model_kwargs={})
-        _, path = jax.lax.scan(draw, first, length=program.warmup + program.draws)
-        unconstrained, diverging = jax.tree.map(lambda values: values[program.warmup :], path)
-        constrained = jax.vmap(kernel.postprocess_fn((seen,), {}))(unconstrained)
-        return Chains({name: constrained[name] for name in unconstrained}, diverging)
-
-    return jax.lax.map(chain, jax.random.split(key, CHAINS))
-
-
-@jax.jit(static_argnums=0)
-@_alone
-def by_svi(program: Program, key: jax.Array, seen: Statistics, effort: int) -> Chains:
-    """Fit a multivariate Normal once per chain, so that R-hat tells whether the optimisations agree."""
-    steps = SVI_STEPS * effort
-
-    def chain(key: jax.Array) -> Chains:
-        for_fit, for_draws = jax.random.split(key)
-        guide = AutoMultivariateNormal(program.conditioned)
-        # A short memory of gradients: the first are far larger than those near the optimum.
-        optimiser = numpyro.optim.Adam(lambda step: 0.1 * 0.001 ** (step / steps), b2=0.95)
-        svi = SVI(program.conditioned, guide, optimiser, Trace_ELBO(num_particles=8))
-        state = jax.lax.fori_loop(
-            0, steps, lambda _, s: svi.stable_update(s, seen)[0], svi.init(for_fit, seen)
+        self._check_independence({name: jnp.shape(site["value"]) for name, site in sites.items()})
+        return replace(
+            self,
+            fingerprint=fingerprint,
+            latents=tuple(latents),
+            discrete=any(site["fn"].support.is_discrete for site in latents.values()),
+            weighted=len(latents) < len(sites),
+            timed="time" in read,
+            summarised=found["summarised"] and "time" not in read,
+            learns=found["learns"],
+            exact_means=found["exact_means"],
         )
-        draws = guide.sample_posterior(for_draws, svi.get_params(state), seen, sample_shape=(program.draws,))
-        return Chains({name: draws[name] for name in program.latent(key)}, jnp.zeros(program.draws, bool))
 
-    return jax.lax.map(chain, jax.random.split(key, CHAINS))
+    def _is_summarised(self, table: TableClass, child: dist.Distribution) -> bool:
+        if table.kind == "reward":
+            return bool(self.values) or is_summarised(unexpanded(child))
+        return not grid.has_density(table, child)
 
+    def _check_independence(self, shapes: Mapping[str, tuple[int, ...]]) -> None:
+        """Refuse a site that changes with the rows: it would be another for the tables than for the log."""
+        rows = max(table.possible.size for table in self.block.classes) + 1
 
-@jax.jit(static_argnums=0)
-def moments(program: Program, chains: Chains) -> tuple[jax.Array, jax.Array]:
-    """Return the cells' means and variances over the draws, by Welford's update."""
+        def densities(entry: jax.Array) -> dict[str, jax.Array]:
+            asked = {table: self.inputs(table, entry, 1.0 * entry) for table in self.block.classes}
+            trace = handlers.trace(handlers.seed(self.function, 0)).get_trace(asked, set())
+            own = {name: site for name, site in trace.items() if name in shapes}
+            if any(jnp.shape(site["value"]) != shapes[name] for name, site in own.items()):
+                raise refusal
+            return {name: site["fn"].log_prob(site["value"]) for name, site in own.items()}
 
-    def add(position: Any, sums: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
-        cells = program.at({name: values[0, 0] for name, values in chains.at(position).draws.items()}).cells
-        mean = sums[0] + (cells - sums[0]) / (position + 1)
-        return mean, sums[1] + (cells - sums[0]) * (cells - mean)
+        refusal = InputError(
+            "a site of the Model depends on the arrays in `at`. Sample parameters first, and then index or "
+            "combine them; for a latent variable of each row, return a mixture"
+        )
+        try:  # only what does not depend on a mapped argument can be returned unmapped
+            jax.eval_shape(jax.vmap(densities, out_axes=None), np.zeros((2, rows), np.int32))
+        except ValueError as error:
+            raise (refusal if "out_axes" in str(error) else error) from None
 
-    mean, squares = jax.lax.fori_loop(0, chains.diverging.size, add, (jnp.zeros(program.block.size),) * 2)
-    return mean, squares / chains.diverging.size
+    @staticmethod
+    def inputs(table: TableClass, entry: Array, time: Array | float) -> Inputs:
+        """Return a function's inputs at some entries of a class's table."""
+        return table.at(entry) | {"time": jnp.broadcast_to(time, entry.shape), ROW: entry // table.outcomes}
 
+    def _grids(self, time: Array | float) -> dict[TableClass, Inputs]:
+        return {c: self.inputs(c, np.arange(0, c.size, c.outcomes), time) for c in self.block.classes}
 
-@jax.jit(static_argnums=0)
-def invalid_shares(program: Program, chains: Chains) -> dict[tuple[str, str], jax.Array]:
-    """Return, by class and parameter, the share of the draws in which a possible context's is invalid."""
+    def declare(self) -> dict[TableClass, Child]:
+        """Declare the latent variables; return the children in every row of the tables, at time 0."""
+        return self.function(self._grids(0.0), set())
 
-    def invalid(position: jax.Array) -> dict[tuple[str, str], jax.Array]:
-        draw = program.at({name: values[0, 0] for name, values in chains.at(position).draws.items()})
-        valid, start = dict[tuple[str, str], jax.Array](), 0
-        for table in program.block.classes:
-            cells, start = draw.cells[start : start + table.size].reshape(table.shape), start + table.size
+    @alone
+    def children(self, sites: Sites, asked: Mapping[TableClass, Inputs]) -> dict[TableClass, Child]:
+        """Return the children at some inputs, given the latent variables. It declares nothing."""
+        with handlers.block(), handlers.substitute(data=sites):
+            return self.function(asked, set())
+
+    @alone
+    def at(self, sites: Sites, time: Array | float) -> Draw:
+        """Return the draw with these values of the latent variables."""
+        with handlers.block(), handlers.trace() as trace, handlers.substitute(data=sites):
+            children = self.function(grids := self._grids(time), set())
+        cells, rewards = [], {}
+        for table, child in children.items():
+            rows = table.possible.size
+            random = isinstance(child, dist.Distribution)
+            cells.append((grid.tabulate(table, child, rows) if random else child).ravel())
+            if random and table.kind == "reward":
+                rewards[table.signature] = map_parameters(
+                    lambda part, table=table: part.reshape(*table.shape, *part.shape[1:]),
+                    self._by_row(sites, table, child, grids[table]),
+                )
+        named = {name: site["value"] for name, site in trace.items() if site["type"] == "deterministic"}
+        return Draw(jnp.concatenate(cells), rewards, {name: sites[name] for name in self.latents} | named)
+
+    def _by_row(
+        self, sites: Sites, table: TableClass, child: dist.Distribution, at: Inputs
+    ) -> dist.Distribution:
+        """Return a distribution whose every parameter is led by the rows."""
+        if isinstance(child, Stacked):
+            return child
+        if is_plain(child):
+            return broadcast(child, (table.size,))
+        single = jax.tree.map(lambda array: array[:, None], at)
+        each = jax.vmap(lambda own: self.children(sites, {table: own})[table])(single)
+        return Stacked(each, jnp.zeros(table.size, int))
+
+    def conditioned(self, seen: Statistics | Chunks) -> None:
+        """Declare the model with the likelihood of what was seen."""
+        with handlers.trace() as trace:
+            children = self.declare()
+        if all(trace[name]["fn"].support.is_discrete for name in self.latents):
+            numpyro.sample(
+                "[unused]", dist.Normal()
+            )  # Gibbs steps come with NUTS, which needs something to move
+        if isinstance(seen, Statistics):
+            numpyro.factor("observed", self._of_statistics(children, seen))
+        else:
+            numpyro.factor(
+                "observed", self._of_chunks({name: trace[name]["value"] for name in self.latents}, seen)
+            )
+
+    def _of_statistics(self, children: Mapping[TableClass, Child], seen: Statistics) -> Array:
+        total = jnp.zeros(())
+        for (table, child), start in zip(children.items(), self.block.edges, strict=False):
+            span = slice(start, start + table.size)
             if table.kind == "transition":
-                fine = {"probabilities": (cells >= -1e-6).all(-1) & (jnp.abs(cells.sum(-1) - 1) < 1e-3)}
-            else:
-                rewards = draw.rewards.get(table.key)
-                limits = {} if rewards is None else rewards.arg_constraints
-                fine = {name: limit(getattr(rewards, name)) for name, limit in limits.items()}
-            valid |= {(table.key, name): (one | ~table.possible).all() for name, one in fine.items()}
-        return jax.tree.map(jnp.logical_not, valid)
+                chances = grid.tabulate(table, child, table.possible.size).ravel()
+                total += (seen.count[span] * jnp.log(jnp.where(seen.count[span] > 0, chances, 1))).sum()
+            elif isinstance(child, dist.Distribution):
+                rewards = broadcast(child, (table.size,)) if is_plain(child) else child
+                own = Statistics(*(part[span] for part in seen))
+                total += reward_log_likelihood(rewards, own, self.values).sum()
+        return total
 
-    return jax.tree.map(jnp.mean, jax.lax.map(invalid, jnp.arange(chains.diverging.size)))
+    def log_likelihoods(self, sites: Sites, rows: Mapping[TableClass, ObservedRows]) -> list[jax.Array]:
+        """Return the log likelihood of each class's observations, whose cells count within its table."""
+        asked = {c: self.inputs(c, jnp.maximum(own.cell, 0), own.time) for c, own in rows.items()}
+        return [
+            grid.log_likelihood(table, child, rows[table].cell, rows[table].value, unread=self.unread)
+            if isinstance(child, dist.Distribution)
+            else jnp.zeros(len(rows[table].cell))
+            for table, child in self.children(sites, asked).items()
+        ]
 
+    def _of_chunks(self, sites: Sites, chunks: Chunks) -> Array:
+        """A loop whose length is data has no reverse-mode gradient, so each turn takes its own."""
+        real = {name: value for name, value in sites.items() if jnp.issubdtype(value.dtype, jnp.floating)}
+        fixed = jax.lax.stop_gradient(real)
 
-@jax.jit(static_argnums=0)
-@_alone
-def log_prior(program: Program, draws: Mapping[str, np.ndarray]) -> jax.Array:
-    """Return the prior's log density at each draw along the leading axis."""
-    return jax.lax.map(lambda values: log_density(program.declare, (), {}, values)[0], draws)
+        def of_chunk(own: Sites, number: Array) -> Array:
+            rows, weight = jax.tree.map(
+                lambda array: jnp.asarray(array)[number], (chunks.rows, chunks.weight)
+            )
+            by_class = {
+                c: jax.tree.map(lambda a, at=at: a[at], rows) for at, c in enumerate(self.block.classes)
+            }
+            return (weight * jnp.stack(self.log_likelihoods({**sites, **own}, by_class))).sum()
+
+        def add(number: Array, sums: tuple[Array, Sites]) -> tuple[Array, Sites]:
+            return jax.tree.map(jnp.add, sums, jax.value_and_grad(of_chunk)(fixed, number))
+
+        nothing = jnp.zeros(()), jax.tree.map(jnp.zeros_like, fixed)
+        total, gradient = jax.lax.fori_loop(0, chunks.used, add, nothing)
+        return total + sum((gradient[name] * (real[name] - fixed[name])).sum() for name in real)
+
+    def chunks(self, rows: ObservedRows) -> Chunks:
+        """Return a block's observations as `conditioned` reads them. Equal ones are read once."""
+        rows = rows._replace(time=rows.time * self.timed, unit=0 * rows.unit)
+        columns = np.nan_to_num(np.column_stack(jax.tree.leaves(rows)), nan=np.inf)
+        _, first, weight = np.unique(columns, axis=0, return_index=True, return_counts=True)
+        owner = np.searchsorted(self.block.edges, rows.cell[first], side="right") - 1
+        rows = jax.tree.map(lambda array: array[first], rows)
+        rows, classes = rows._replace(cell=rows.cell - self.block.edges[owner]), len(self.block.classes)
+        chunk, slot = np.divmod(np.arange(len(owner)) - np.searchsorted(owner, owner), CHUNK)
+        used, room = chunk.max(initial=-1) + 1, max(LEAST_CHUNKS // classes, 16)
+        while room < used:
+            room *= 8
+
+        def spread(array: np.ndarray, padding: float | None = None) -> np.ndarray:
+            # Any real row is a safe input for the rows that pad.
+            some = array[np.searchsorted(owner, range(classes)).clip(max=len(array) - 1)] if len(array) else 0
+            whole = np.zeros((room, CHUNK, classes, *array.shape[1:]), array.dtype)
+            whole[:used] = some if padding is None else padding
+            whole[chunk, slot, owner] = array
+            return whole.swapaxes(1, 2)
+
+        padded = jax.tree.map(spread, rows)._replace(cell=spread(rows.cell.astype(np.int32), -1))
+        return Chunks(padded, spread(weight.astype(float), 0), np.int32(used))
+
+    @alone
+    def log_prior(self, sites: Sites) -> jax.Array:
+        """Return the log density of the latent variables."""
+        return log_density(self.declare, (), {}, sites)[0]

@@ -69,11 +69,9 @@ class ExploringRewards:
     kinds: Any = None
     seen: Any = None
 
-    approximation = "each reward is assigned to one kind, Normal or constant with jackpots"
-
     @property
     def traits(self) -> Traits:
-        return Traits(approximation=self.approximation)
+        return Traits(approximation="each reward is assigned to one kind, Normal or constant with jackpots")
 
     @classmethod
     def of(cls, block: Block) -> "ExploringRewards":

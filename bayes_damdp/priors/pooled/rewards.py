@@ -94,11 +94,12 @@ class SharedRewards:
     ranges: np.ndarray
     learned: Learned | None
 
-    approximation = "how much rewards pool is inferred approximately"
-
     @property
     def traits(self) -> Traits:
-        return Traits(in_loop=lambda: ExploringRewards.of(self.block), approximation=self.approximation)
+        return Traits(
+            in_loop=lambda: ExploringRewards.of(self.block),
+            approximation="how much rewards pool is inferred approximately",
+        )
 
     def model(self, observations: Observations) -> jax.Array:
         """Declare the model. A coin's two values are here the ends of the range."""

@@ -76,11 +76,11 @@ class SharedRows:
     counts: Counts
     fitted: Fit | None
 
-    approximation = "how much transitions pool is inferred variationally"
-
     @property
     def traits(self) -> Traits:
-        return Traits(in_loop=self._adaptive, approximation=self.approximation)
+        return Traits(
+            in_loop=self._adaptive, approximation="how much transitions pool is inferred variationally"
+        )
 
     def model(self, observations: Observations) -> jax.Array:
         matrices = _unpadded(self.hierarchy.model(), self._shapes)
@@ -143,11 +143,11 @@ class AdaptiveRows:
     hierarchy: Hierarchy
     rows: Dirichlet
 
-    approximation = "how much transitions pool is re-estimated each time the observations double"
-
     @property
     def traits(self) -> Traits:
-        return Traits(approximation=self.approximation)
+        return Traits(
+            approximation="how much transitions pool is re-estimated each time the observations double"
+        )
 
     def adapt(self, statistics: Statistics) -> "AdaptiveRows":
         shapes = [rows.shape for rows in self.rows.concentration]

@@ -54,7 +54,8 @@ class Coefficients(NamedTuple):
 
     Examples
     --------
-    >>> line = Coefficients.prior(2).update(np.array([[1, 0, 0.1], [1, 1, 0.4], [1, 2, 0.7]] * 99), 297)
+    >>> rows = np.array([[1, 0, 0.1], [1, 1, 0.4], [1, 2, 0.7]] * 99)
+    >>> line = bd.priors.Coefficients.prior(2).update(rows, len(rows))
     >>> line.mean().round(2).tolist()
     [0.1, 0.3]
     """

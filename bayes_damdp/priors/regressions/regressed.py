@@ -8,15 +8,15 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from numpyro import handlers
 from numpyro.distributions import constraints
 
-from bayes_damdp.model import Observations
-from bayes_damdp.model.layout import Axis
+from bayes_damdp.model import Axis, Observations
 from bayes_damdp.priors.bins import Bins
 from bayes_damdp.priors.chains import Chains, retry_until_converged
 from bayes_damdp.priors.draw import Draw, Labelled
+from bayes_damdp.priors.models.fitting import by_mcmc
 from bayes_damdp.priors.models.likelihood import reward_log_likelihood
-from bayes_damdp.priors.models.program import by_nuts
 from bayes_damdp.priors.numerics import namespaces, while_loop
 from bayes_damdp.priors.protocol import Traits
 from bayes_damdp.priors.regressions.linear import Linear
@@ -108,14 +108,13 @@ class LinearStates(_Regressed):
     chains: Chains | None = None
     means: Any = None
 
-    loop_approximation = "a Regression fills in any missing readings by expectation-maximisation"
-
     @property
     def traits(self) -> Traits:
-        return Traits(loop_approximation=self.loop_approximation)
+        return Traits(loop_approximation="a Regression fills in missing readings by expectation-maximisation")
 
     def model(self, observations: Observations) -> jax.Array:
         (cell, reading), (mean, sd) = observations, self._scaled(*self.linear.model())
+        mean, sd = numpyro.deterministic("expected_reading", mean), numpyro.deterministic("reading_sd", sd)
         unread, context = jnp.isnan(reading), jnp.asarray(self.bins.context)[cell]
         density = dist.Normal(mean[context], sd[context]).log_prob(jnp.where(unread, 0, reading))
         numpyro.factor("observed", jnp.where(unread, self.bins.log_probabilities(mean, sd)[cell], density))
@@ -164,8 +163,12 @@ class LinearStates(_Regressed):
         guess = self.update(statistics).linear.coefficients
         centre, spread = guess.mean(), guess.noises.probabilities @ guess.moments(guess.variances)[1]
         root = guess.axes.T * spread**0.5
+        sites = handlers.trace(handlers.seed(self.linear.model, 0)).get_trace()
+        latents = tuple("whitened" if name == "weights" else name for name in sites)
         data = self, statistics, centre, root
-        chains = retry_until_converged(lambda effort: jax.device_get(by_nuts(_Censored(), key, data, effort)))
+        chains = retry_until_converged(
+            lambda effort: jax.device_get(by_mcmc(_Censored(latents), key, data, effort))
+        )
         draws = dict(chains.draws)
         draws["weights"] = centre + draws.pop("whitened") @ root.T
         means = np.zeros(len(statistics.count))
@@ -195,13 +198,15 @@ class LinearStates(_Regressed):
 class _Censored:
     """The model of `LinearStates` given statistics, in coordinates that its closed-form guess makes round."""
 
+    latents: tuple[str, ...]
     warmup: int = 300
     draws: int = 1000
+    discrete: bool = False
 
     def conditioned(self, data: tuple[LinearStates, Statistics, Any, Any]) -> None:
         prior, seen, centre, root = data
         whitened = numpyro.sample("whitened", dist.ImproperUniform(constraints.real_vector, (), centre.shape))
-        with numpyro.handlers.condition(data={"weights": centre + (root * whitened).sum(1)}):
+        with handlers.condition(data={"weights": centre + (root * whitened).sum(1)}):
             mean, sd = prior._scaled(*prior.linear.model())
         unread, context = jnp.isnan(seen.mean), prior.bins.context
         read = jax.tree.map(lambda part: jnp.where(unread, 0, part), seen._replace(histogram=None))

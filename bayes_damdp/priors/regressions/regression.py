@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import TableClass, arrays
-from bayes_damdp.model.layout import Axis
+from bayes_damdp.model import Axis, TableClass, arrays
 from bayes_damdp.priors.bins import Bins
-from bayes_damdp.priors.block import Block
+from bayes_damdp.priors.block import Block, fits
 from bayes_damdp.priors.limits import check_size
 from bayes_damdp.priors.protocol import Prior, Traits
 from bayes_damdp.priors.regressions.coefficients import NODES, Coefficients
@@ -54,7 +53,7 @@ class Regression(NamedTuple):
 
     Examples
     --------
-    >>> prior = Regression(lambda at: {"base": 1, "effort": at["action"], "wear": at["state"]})
+    >>> prior = bd.priors.Regression(lambda at: {"base": 1, "effort": at["action"], "wear": at["state"]})
     """
 
     features: Any
@@ -68,7 +67,14 @@ class Regression(NamedTuple):
 
     @property
     def traits(self) -> Traits:
-        return Traits(learns="classes")
+        return Traits(learns="classes", suits=self._suits)
+
+    def _suits(self, root: TableClass) -> bool:
+        try:
+            features = self.plain([root]).features
+        except KeyError:  # a function asked for a parent
+            return False
+        return root.measured and fits(features, root)
 
     def plain(self, classes: Sequence[TableClass]) -> "Regression":
         """Return the same prior on these classes, with arrays in place of functions."""
@@ -83,16 +89,16 @@ class Regression(NamedTuple):
             for table in contexts:
                 axes = [axis.name for axis in table.axes]
                 rows = [
-                    function({"class": table.key, **dict(zip(axes, labels, strict=True))})
+                    function({"class": table.name, **dict(zip(axes, labels, strict=True))})
                     for labels in product(*(axis.labels for axis in table.axes))
                 ]
                 if isinstance(rows[0], Mapping):
                     names = names or list(rows[0])
                     if any(row.keys() != set(names) for row in rows):
-                        raise InputError(f"every context of class {table.key!r} needs the features {names}")
+                        raise InputError(f"every context of class {table.name!r} needs the features {names}")
                     rows = [[row[name] for name in names] for row in rows]
-                values = arrays.numbers(rows, f"the {what} of class {table.key!r}")
-                tables[table.key] = values.reshape((*table.shape, *values.shape[1:]))
+                values = arrays.numbers(rows, f"the {what} of class {table.name!r}")
+                tables[table.signature] = values.reshape((*table.shape, *values.shape[1:]))
             return tables
 
         tabulated = {name: tabulate(self._asdict()[name], name) for name in ("features", "offset", "noise")}
@@ -105,18 +111,20 @@ class Regression(NamedTuple):
                 raise InputError("rewards and transitions each need a Regression of their own")
             if not table.measured:
                 raise InputError(
-                    f"a Regression needs numeric next states, but the nodes of class {table.key!r} do not "
+                    f"a Regression needs numeric next states, but the nodes of class {table.name!r} do not "
                     "all have the same 'bins'. Give them bins, or give the class another prior in by_class"
                 )
-        where = f"the features of class {first.key!r}"
+        where = f"the features of class {first.name!r}"
         size = arrays.numbers(block.entry(given.features, first, "features"), where).shape[-1:]
         if size in ((), (0,)):
             raise InputError(f"{where} must be a list of at least one number per context")
         width = max(size[0], 1 if self.shape is None else NODES)
-        what = f"the Regression for class {first.key!r}"
+        what = f"the Regression for class {first.name!r}"
         check_size(max(block.size, size[0]) * width, what, "give it fewer features or contexts")
         features = contexts.spread(given.features, "features", last=size)
-        usual = {table.key: _usual_noise(table) for table in block.classes} if given.noise is None else None
+        usual = (
+            {table.signature: _usual_noise(table) for table in block.classes} if given.noise is None else None
+        )
         noise = contexts.spread(usual or given.noise, "noise", positive=True)
         loc = _per_feature(self.loc, "loc", size)
         scale = _per_feature(3 * noise.max() if self.scale is None else self.scale, "scale", size)
@@ -148,6 +156,6 @@ def _usual_noise(table: TableClass) -> float:
     ends = table.reward_range or table.bins
     if ends is None or len(ends) < 2:
         raise InputError(
-            f"class {table.key!r} has too few bins to take a scale from: give the Regression a noise"
+            f"class {table.name!r} has too few bins to take a scale from: give the Regression a noise"
         )
     return (ends[-1] - ends[0]) / 3

@@ -109,7 +109,7 @@ class Categorical(NamedTuple):
 
 def reward_values(given: Any, block: Block) -> np.ndarray:
     """Return the checked list of the values that a block's rewards can take."""
-    where = f"the reward values of class {block.classes[0].key!r}"
+    where = f"the reward values of class {block.classes[0].name!r}"
     values = arrays.numbers(given, where)
     if values.ndim != 1 or not 0 < len(values) == len(np.unique(values)):
         raise InputError(f"{where} must be a list of distinct numbers")

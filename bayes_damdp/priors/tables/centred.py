@@ -6,10 +6,9 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import TableClass, arrays
-from bayes_damdp.model.damdp import Tables, checked_table
-from bayes_damdp.priors.block import Block
-from bayes_damdp.priors.protocol import Prior
+from bayes_damdp.model import TableClass, Tables, arrays, checked_table
+from bayes_damdp.priors.block import Block, fits
+from bayes_damdp.priors.protocol import Prior, Traits
 from bayes_damdp.priors.tables.dirichlet import Dirichlet
 from bayes_damdp.priors.tables.normal import Normal, NormalInverseGamma
 
@@ -52,9 +51,13 @@ class Centred(NamedTuple):
             return self
         return self._replace(table={**self.table.model.transitions, **self.table.model.rewards})
 
+    @property
+    def traits(self) -> Traits:
+        return Traits(suits=lambda root: fits(self.plain([root]).table, root))
+
     def bind(self, block: Block) -> Prior:
         given = self.plain(block.classes).table
-        tables = {c.key: checked_table(c, block.entry(given, c, "table")) for c in block.classes}
+        tables = {c.signature: checked_table(c, block.entry(given, c, "table")) for c in block.classes}
         centre = block.spread(tables, "table")
         strength = block.contexts().spread(self.strength, "strength", positive=True)
         if block.classes[0].kind == "transition":

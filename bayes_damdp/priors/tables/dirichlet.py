@@ -46,7 +46,7 @@ class Dirichlet(NamedTuple):
         support = block.support()
         if self.support is not None:
             given = block.spread(self.support, "support")
-            support &= arrays.mask(given, f"the support of class {block.classes[0].key!r}")
+            support &= arrays.mask(given, f"the support of class {block.classes[0].name!r}")
         masks = block.rows(support)
         empty = np.concatenate([np.repeat(~mask.any(1), mask.shape[1]) for mask in masks])
         possible = np.concatenate([table.possible_cells.ravel() for table in block.classes])[block.kept]

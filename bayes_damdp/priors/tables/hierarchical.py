@@ -13,8 +13,7 @@ import numpyro.distributions as dist
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import fast, generator
-from bayes_damdp.model import Observations, TableClass, arrays
-from bayes_damdp.model.layout import Axis
+from bayes_damdp.model import Axis, Observations, TableClass, arrays
 from bayes_damdp.priors.block import Block, family
 from bayes_damdp.priors.chains import Chains, retry_until_converged
 from bayes_damdp.priors.draw import Draw, Labelled
@@ -58,7 +57,8 @@ class Hierarchical(NamedTuple):
 
     @property
     def traits(self) -> Traits:
-        return Traits(traits_of(self.base).kind, "nodes")
+        base = traits_of(self.base)
+        return Traits(base.kind, "nodes", suits=base.suits)
 
     def plain(self, classes: Sequence[TableClass]) -> "Hierarchical":
         return self._replace(base=self.base.plain(classes)) if isinstance(self.base, Centred) else self
@@ -66,7 +66,7 @@ class Hierarchical(NamedTuple):
     def bind(self, block: Block) -> Prior:
         first, nodes = block.classes[0], len(block.classes)
         possible = reduce(np.logical_or, (table.possible for table in block.classes))
-        shared, kind = replace(first, signature=family(first), name=family(first), possible=possible), first.kind
+        shared, kind = replace(first, signature=family(first), name="", possible=possible), first.kind
         usual: Any = Dirichlet() if kind == "transition" else NormalInverseGamma()
         given = usual if self.base is None else self.base
         base: Any = (
@@ -76,7 +76,7 @@ class Hierarchical(NamedTuple):
         )
         if not isinstance(base, type(usual)):
             raise InputError(
-                f"the base of the Hierarchical prior for class {shared.key!r} must be a "
+                f"the base of the Hierarchical prior for class {shared.name!r} must be a "
                 f"{type(usual).__name__} or a Centred with unknown noise, not {given!r}"
             )
         where = "the strengths of a Hierarchical prior"
@@ -85,7 +85,7 @@ class Hierarchical(NamedTuple):
             raise InputError(f"{where} must be positive numbers")
         if nodes == 1:
             return base
-        what = f"the Hierarchical prior for class {shared.key!r}"
+        what = f"the Hierarchical prior for class {shared.name!r}"
         check_size(len(strengths) * block.size, what, "give it fewer strengths, or share the table")
         even = np.full(len(strengths), -np.log(len(strengths)))
         if kind == "reward":
@@ -142,8 +142,6 @@ class ShrunkRows(_Shrunk):
     @property
     def traits(self) -> Traits:
         return Traits(loop_approximation=LOOP_APPROXIMATION)
-
-    loop_approximation = LOOP_APPROXIMATION
 
     def model(self, observations: Observations) -> jax.Array:
         strength, shared = self._declare_strength(), dirichlet_rows("class_table", self.concentration)

@@ -8,10 +8,10 @@ import numpy as np
 import numpyro
 from scipy.special import xlogy
 
-from bayes_damdp.model import Observations
-from bayes_damdp.model.damdp import checked_table
-from bayes_damdp.priors.block import Block
+from bayes_damdp.model import Observations, checked_table
+from bayes_damdp.priors.block import Block, fits
 from bayes_damdp.priors.draw import Draw
+from bayes_damdp.priors.protocol import Traits
 from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.priors.tables.dirichlet import observe_transitions
 
@@ -30,8 +30,12 @@ class Known(NamedTuple):
 
     table: Any
 
+    @property
+    def traits(self) -> Traits:
+        return Traits(suits=lambda root: fits(self.table, root))
+
     def bind(self, block: Block) -> "Known":
-        tables = {c.key: checked_table(c, block.entry(self.table, c, "table")) for c in block.classes}
+        tables = {c.signature: checked_table(c, block.entry(self.table, c, "table")) for c in block.classes}
         cells = block.spread(tables, "table")
         return Known(cells.reshape(-1, block.outcomes) if block.classes[0].kind == "transition" else cells)
 

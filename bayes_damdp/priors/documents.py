@@ -1,0 +1,74 @@
+"""Declared priors as plain values, for files."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.model import ByClass, TableClass
+from bayes_damdp.priors.pooled import PooledRewards, PooledRows
+from bayes_damdp.priors.protocol import Declaration
+from bayes_damdp.priors.regressions.regression import Regression
+from bayes_damdp.priors.tables.categorical import Categorical
+from bayes_damdp.priors.tables.centred import Centred
+from bayes_damdp.priors.tables.dirichlet import Dirichlet
+from bayes_damdp.priors.tables.drifting import Drifting
+from bayes_damdp.priors.tables.hierarchical import Hierarchical
+from bayes_damdp.priors.tables.known import Known
+from bayes_damdp.priors.tables.normal import Normal, NormalInverseGamma
+
+BUILT_IN: dict[str, Callable[..., Declaration]] = {
+    prior.__name__: prior
+    for prior in (
+        Categorical,
+        Centred,
+        Dirichlet,
+        Drifting,
+        Hierarchical,
+        Known,
+        Normal,
+        NormalInverseGamma,
+        PooledRewards,
+        PooledRows,
+        Regression,
+    )
+}
+
+
+def prior_to_json(prior: Declaration, classes: Sequence[TableClass] = ()) -> dict[str, Any]:
+    """Return a prior with its functions worked out on ``classes``; of one that is code, its name."""
+
+    def plain(value: object) -> object:
+        if isinstance(value, Mapping):
+            return {key: plain(entry) for key, entry in ByClass.portable(value).items()}
+        return np.asarray(value).tolist()
+
+    if BUILT_IN.get(name := type(prior).__name__) is not type(prior):
+        return {"custom": name}
+    stated: Any = (
+        prior.plain(classes) if isinstance(prior, Centred | Drifting | Hierarchical | Regression) else prior
+    )
+    fields = stated._asdict()
+    base = fields.pop("base", None)
+    return {"type": name, **{name: plain(value) for name, value in fields.items()}} | (
+        {} if base is None else {"base": prior_to_json(base)}
+    )
+
+
+def prior_to_text(prior: Declaration, classes: Sequence[TableClass] = ()) -> str:
+    """Return `prior_to_json` as text."""
+    return json.dumps(prior_to_json(prior, classes))
+
+
+def prior_from_json(stored: Mapping[str, Any]) -> Declaration:
+    """Undo `prior_to_json`."""
+    if "custom" in stored:
+        raise InputError(
+            f"the prior {stored['custom']} is code, which is never stored: pass it again as priors="
+        )
+    fields = {name: value for name, value in stored.items() if name != "type"}
+    return BUILT_IN[stored["type"]](
+        **fields | ({"base": prior_from_json(fields["base"])} if "base" in fields else {})
+    )

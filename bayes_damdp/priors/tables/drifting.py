@@ -1,0 +1,300 @@
+"""Conjugate priors that forget, at a rate that they learn."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+from numpyro.primitives import Message, Messenger
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.model import Observations, TableClass, arrays
+from bayes_damdp.priors.block import Block
+from bayes_damdp.priors.draw import Draw, as_draw, by_class
+from bayes_damdp.priors.limits import check_size
+from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY, Array, add_at, namespaces
+from bayes_damdp.priors.protocol import Declaration, Traits, traits_of
+from bayes_damdp.priors.rows import Folded, ObservedRows, times
+from bayes_damdp.priors.statistics import Statistics
+from bayes_damdp.priors.tables.categorical import Categorical
+from bayes_damdp.priors.tables.centred import Centred
+from bayes_damdp.priors.tables.dirichlet import Dirichlet
+from bayes_damdp.priors.tables.normal import Normal, NormalInverseGamma
+
+type Conjugate = Dirichlet | NormalInverseGamma | Normal | Categorical
+
+RATES = (0, *3.0 ** np.arange(-10, -1))
+AT_ONCE = 4096
+"""The host folds this many observations in one call, so that any log needs one compilation."""
+
+
+class Drifting(NamedTuple):
+    """A conjugate prior for tables that change: an observation counts for less as it ages.
+
+    One that is ``age`` episodes or steps old has the weight ``exp(-rate * age)``. Each class learns its own
+    rate, by how well each would have predicted every observation from those before it. ArviZ shows the
+    ``forgetting_rate``. The posterior's tables are those of the present.
+
+    Parameters
+    ----------
+    base
+        A `Dirichlet`, `NormalInverseGamma`, `Normal`, `Categorical` or `Centred`, which is what a row or a
+        reward returns to when it goes unobserved. The default is ``Dirichlet()`` or ``NormalInverseGamma()``.
+    rates
+        The rates to choose among. The default is 0, and nine from 1/59,049 to 1/9. If 0 is among them, it
+        starts as probable as all the others together.
+
+    Examples
+    --------
+    >>> import bayes_damdp as bd
+    >>> priors = bd.Priors(transition=bd.priors.Drifting(), reward=bd.priors.Drifting(bd.priors.Normal(0.1)))
+    """
+
+    base: Conjugate | Centred | None = None
+    rates: Sequence[float] | float | None = None
+
+    @property
+    def traits(self) -> Traits:
+        own = Traits() if self.base is None else traits_of(self.base)
+        return Traits(own.kind, "class", suits=own.suits, folds="entries")
+
+    def plain(self, classes: Sequence[TableClass]) -> "Drifting":
+        return self._replace(base=self.base.plain(classes)) if isinstance(self.base, Centred) else self
+
+    def bind(self, block: Block) -> "Forgetting":
+        first, given = block.classes[0], self.base
+        if given is None:
+            given = Dirichlet() if first.kind == "transition" else NormalInverseGamma()
+        base = given.bind(block) if isinstance(given, Declaration) and not isinstance(given, type) else None
+        if not isinstance(base, Dirichlet | NormalInverseGamma | Normal | Categorical):
+            raise InputError(
+                f"the base of the Drifting prior for class {first.name!r} must be a Dirichlet, "
+                f"NormalInverseGamma, Normal, Categorical or Centred, not {given!r}"
+            )
+        where = "the rates of a Drifting prior"
+        rates = np.unique(arrays.numbers(RATES if self.rates is None else self.rates, where))
+        if not len(rates) or rates[0] < 0:
+            raise InputError(f"{where} must be numbers from 0 up")
+        size = block.size * len(rates) * max(len(traits_of(base).values), 1)
+        check_size(size, f"the Drifting prior for class {first.name!r}", "give it fewer rates")
+        weights = np.where(rates == 0, max(len(rates) - 1, 1), 1)
+        return Forgetting(block, base, rates, np.log(weights / weights.sum()))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True, eq=False)
+class Forgetting:
+    """`Drifting` bound to a block.
+
+    Attributes
+    ----------
+    own
+        By entry: the `Statistics` under each rate, as they stood at the ``last`` visit to its row; the log
+        probability that the first rate gave its observations, ``evidence``; and each rate's ``lead`` on that.
+    time
+        When the tables are wanted.
+    """
+
+    block: Block = field(metadata={"static": True})
+    base: Conjugate
+    rates: Array
+    log_weights: Array
+    own: Folded | None = None
+    time: Array | float = 0.0
+
+    @property
+    def traits(self) -> Traits:
+        text = "drift is followed by discounting old observations"
+        return Traits(values=traits_of(self.base).values, folds="entries", approximation=text)
+
+    def model(self, observations: Observations | ObservedRows) -> Array:
+        """Declare the base's model with discounted observations. Without times, nothing is forgotten."""
+        if (time := times(observations)) is None:
+            return self.base.model(observations)
+        classes = np.arange(len(self.block.classes))
+        with numpyro.plate("classes", len(classes)):
+            level = numpyro.sample("forgetting", dist.Categorical(logits=self.log_weights))
+            # A rate is judged by its predictions, and not by the evidence of what it has kept.
+            numpyro.factor(
+                "predictions", jnp.asarray(self._log_joint() - self._kept_evidence())[classes, level]
+            )
+        rate = jnp.asarray(self.rates)[level][self._owner[observations.cell]]
+        with _Discounting(jnp.exp(-rate * jnp.maximum(self.time - time, 0))):
+            return self.base.model(observations)
+
+    def _kept_evidence(self) -> np.ndarray:
+        """Return by class and rate the log evidence of the discounted statistics, as `_log_joint` counts."""
+        first = add_at(self._owner, (self.own or self.empty())["evidence"], len(self.block.classes))
+        evidence = self.log_weights - first[:, None]
+        for number, level in np.ndindex(evidence.shape):
+            seen = self._seen(0 * self._owner + level, self._owner == number)
+            evidence[number, level] += self.base.log_evidence(seen)
+        return evidence
+
+    def empty(self) -> Folded:
+        shape = self.block.size, len(self.rates)
+        own = {name: np.zeros(shape) for name in ("count", "lead")}
+        if isinstance(self.base, Categorical):
+            own["histogram"] = np.zeros((*shape, len(self.base.values)))
+        elif not isinstance(self.base, Dirichlet):
+            own |= {name: np.zeros(shape) for name in ("mean", "squares")}
+        return own | {"last": np.zeros(self.block.size), "evidence": np.zeros(self.block.size)}
+
+    def fold(self, own: Folded, rows: ObservedRows) -> Folded:
+        parts = rows.cell, rows.value, rows.time
+        if isinstance(rows.cell, jax.Array):
+            return _fold(self.base, self.rates, own, *parts)
+        order = np.flatnonzero(rows.cell >= 0)
+        order = order[np.argsort(rows.time[order], kind="stable")]
+        with jax.enable_x64(True):
+            for start in range(0, len(order), AT_ONCE):
+                some = (part[order[start : start + AT_ONCE]] for part in parts)
+                padded = (np.pad(part, (0, AT_ONCE - len(part)), constant_values=-1) for part in some)
+                own = _fold(self.base, self.rates, own, *padded)
+            return jax.device_get(own)
+
+    def given(self, own: Folded, time: Array) -> Self:
+        return replace(self, own=own, time=time)
+
+    def update(self, statistics: Statistics) -> Self:
+        """Return the prior as it is: its own statistics came with `given`."""
+        return self
+
+    def sample(self, key: jax.Array) -> Draw:
+        for_rate, for_tables = jax.random.split(key)
+        level = jax.random.categorical(for_rate, self._log_joint())
+        draw = as_draw(self._posterior(level[self._owner]).sample(for_tables))
+        return draw._replace(parameters=by_class(self.block, forgetting_rate=jnp.asarray(self.rates)[level]))
+
+    def mean(self) -> Array:
+        return sum(chance * posterior.mean() for chance, posterior in self._mixture())
+
+    def variance(self) -> Array:
+        mean = self.mean()
+        return sum(chance * (one.variance() + (one.mean() - mean) ** 2) for chance, one in self._mixture())
+
+    def log_evidence(self, statistics: Statistics) -> float:
+        """Return the log probability of each observation given those before it; without times, the base's."""
+        if self.own is None:
+            return self.base.log_evidence(statistics)
+        return float(self.own["evidence"].sum() + namespaces()[1].logsumexp(self._log_joint(), 1).sum())
+
+    def log_prior(self, draw: Draw) -> np.ndarray:
+        return self.base.log_prior(draw)
+
+    @property
+    def _owner(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.block.classes), dtype=np.int32), np.diff(self.block.edges))
+
+    def _log_joint(self) -> Array:
+        """Return by class and rate the log posterior probability, up to a constant."""
+        lead = (self.own or self.empty())["lead"]
+        return self.log_weights + add_at(self._owner, lead.T, len(self.block.classes)).T
+
+    def _mixture(self) -> list[tuple[Array, Conjugate]]:
+        chances = namespaces(self)[1].softmax(self._log_joint(), axis=1)[self._owner]
+        return [(chance, self._posterior(0 * self._owner + level)) for level, chance in enumerate(chances.T)]
+
+    def _posterior(self, level: Array) -> Conjugate:
+        return self.base.update(self._seen(level))
+
+    def _seen(self, level: Array, weight: Array | float = 1.0) -> Statistics:
+        """Return the statistics now, if each entry forgets at the rate with that position."""
+        xp, own = namespaces(self, level)[0], self.own or self.empty()
+        kept = weight * xp.exp(-xp.asarray(self.rates)[level] * xp.maximum(self.time - own["last"], 0))
+        seen = {name: xp.asarray(own[name])[np.arange(len(level)), level] for name in _fields(own)}
+        return Statistics(**dict.fromkeys(Statistics._fields) | _aged(seen, kept))
+
+
+class _Discounting(Messenger):
+    """Weighs each observation's log likelihood."""
+
+    def __init__(self, weights: Array) -> None:
+        self.weights = weights
+        super().__init__()
+
+    def process_message(self, msg: Message) -> None:
+        if msg.get("name") == "observed":
+            msg["scale"] = self.weights
+
+
+def _fields(own: Folded) -> list[str]:
+    return [name for name in Statistics._fields if name in own]
+
+
+def _aged(seen: Folded, kept: Array) -> Folded:
+    """Return statistics in which every observation has a share of its weight. A mean stays as it is."""
+    shares = {"count": kept, "mean": 1, "squares": kept, "histogram": kept[..., None]}
+    return {name: part * shares[name] for name, part in seen.items()}
+
+
+@jax.jit
+def _fold(base: Conjugate, rates: Array, own: Folded, cells: Array, values: Array, moments: Array) -> Folded:
+    """Score and count observations one after another. Only the row that is visited is brought up to date."""
+    width = base.concentration[0].shape[1] if isinstance(base, Dirichlet) else 1
+
+    def step(own: Folded, observation: tuple[Array, Array, Array]) -> tuple[Folded, None]:
+        cell, value, time = observation
+        row, outcome = jnp.divmod(jnp.maximum(cell, 0), width)
+        old = {name: jax.lax.dynamic_slice_in_dim(part, row * width, width) for name, part in own.items()}
+        last, hit = old["last"].max(), jnp.arange(width) == outcome
+        seen = _aged(
+            {name: old[name] for name in _fields(own)}, jnp.exp(-rates * jnp.maximum(time - last, 0))
+        )
+        score, seen = _scored(base, row, hit, value, seen)
+        new = seen | {
+            "last": jnp.full(width, jnp.maximum(time, last)),
+            "evidence": old["evidence"] + hit * score[0],
+            "lead": old["lead"] + hit[:, None] * (score - score[0]),
+        }
+        kept = {name: jnp.where(cell >= 0, new[name], old[name]).astype(own[name].dtype) for name in own}
+        return {
+            name: jax.lax.dynamic_update_slice_in_dim(own[name], kept[name], row * width, 0) for name in own
+        }, None
+
+    return jax.lax.scan(step, own, (cells, values, moments))[0]
+
+
+def _scored(base: Conjugate, row: Array, hit: Array, value: Array, seen: Folded) -> tuple[Array, Folded]:
+    """Return by rate an observation's log predictive density, and its row's statistics with it counted."""
+    count = seen["count"] + hit[:, None]
+    if isinstance(base, Dirichlet):
+        weights = base.concentration[0][row][:, None] + seen["count"]
+        return _log_share((hit[:, None] * weights).sum(0), weights.sum(0)), {"count": count}
+    if isinstance(base, Categorical):
+        paid = jnp.arange(len(base.values)) == jnp.abs(base.values - value).argmin()
+        weights, histogram = base.concentration[row] + seen["histogram"][0], seen["histogram"] + paid
+        return _log_share((paid * weights).sum(1), weights.sum(1)), {"count": count, "histogram": histogram}
+    known = jax.tree.map(lambda part: part[row], base).update(Statistics(**seen, histogram=None))
+    if isinstance(known, Normal):
+        score = jax.scipy.stats.norm.logpdf(value, known.loc, jnp.hypot(known.scale, known.noise))
+    else:
+        score = _log_student(
+            value, 2 * known.shape, known.loc, known.scale * jnp.sqrt((1 + 1 / known.strength) / known.shape)
+        )
+    mean = seen["mean"] + (value - seen["mean"]) / count
+    return score[0], {
+        "count": count,
+        "mean": mean,
+        "squares": seen["squares"] + seen["count"] / count * (value - seen["mean"]) ** 2,
+    }
+
+
+def _log_share(part: Array, whole: Array) -> Array:
+    return jnp.log(jnp.maximum(part / whole, SMALLEST_PROBABILITY))
+
+
+def _log_student(value: Array, freedom: Array, loc: Array, scale: Array) -> Array:
+    """Return Student's log density. Its ratio of Gammas cancels badly in float32, so a series takes over."""
+    half, gammaln = freedom / 2, jax.scipy.special.gammaln
+    exact = gammaln(half + 0.5) - gammaln(half) - jnp.log(half) / 2
+    ratio = jnp.where(half < 20, exact, 1 / (192 * half**3) - 1 / (8 * half))
+    return (
+        ratio
+        - jnp.log(scale * (2 * jnp.pi) ** 0.5)
+        - (half + 0.5) * jnp.log1p(((value - loc) / scale) ** 2 / freedom)
+    )
