@@ -230,7 +230,8 @@ class Network(Described, ABC):
 
     def table_of(self, conditional: Conditional) -> TableClass:
         """Return the table that a transition from `given` would have to itself."""
-        return find_classes([conditional], self._configurations, (0, 1))[conditional.signature]
+        context = self.find(conditional.member, "transition").context
+        return find_classes([conditional], self._configurations, (0, 1), context)[conditional.signature]
 
     def with_edges(self, edges: Iterable[Edge], apart: Iterable[Label] = ()) -> Self:
         """Return the structure that has these edges too, and no candidates.
