@@ -6,21 +6,18 @@ price rises. Under a prior that learns each entry alone, an action never tried i
 guessed, and is not taken at any price.
 """
 
-from typing import Any
-
 import numpy as np
 
-from bayes_damdp.model import DAMDP, FactoredMDP, FactoredStructure
-from bayes_damdp.planning import Solution, plan
+from bayes_damdp.model import ByClass, FactoredMDP, FactoredStructure
+from bayes_damdp.planning import Solution, plan, plan_many
 from bayes_damdp.posterior import Posterior
-from bayes_damdp.priors import Categorical, Dirichlet, Normal, NormalInverseGamma
+from bayes_damdp.priors.protocol import traits_of
 
 PRICES = (0, 1 / 16, 1 / 4, 1, 4, 16, 256)
 """In standard deviations of a reward."""
 FEW_PRICES = (0, 1, 256)
 """For problems that take long to plan."""
 PROHIBITIVE = 1e6
-LEARN_ALONE = Dirichlet, NormalInverseGamma, Normal, Categorical
 
 
 class Caution:
@@ -34,34 +31,33 @@ class Caution:
         counts = posterior.statistics.count[posterior.prior_layout.placement]
         counts[: structure.layout.rewards] = visits
         self.unit = _spread(posterior, self.model.vector[: len(visits)], visits)
-        self.counts = {key: structure.layout.table(counts, key) for key in structure.classes}
-        chosen_among = (table for table in structure.classes.values() if table.size > table.outcomes)
-        self.barred = any(isinstance(posterior.priors.of(table), LEARN_ALONE) for table in chosen_among)
+        self.counts, tables = counts, structure.layout.classes.values()
+        chosen_among = (table for table in tables if table.size > table.outcomes)
+        self.barred = any(traits_of(posterior.priors.of(table)).learns == "entry" for table in chosen_among)
 
     def plan(self, price: float) -> Solution:
         """Return the best policy at a price."""
-        structure: Any = self.model.structure
-        if isinstance(structure, FactoredStructure):
-            return plan(self._factored(structure, price))
-        rewards = {
-            key: means - self._charge(self.counts[key], (1,), price)
-            for key, means in self.model.rewards.items()
-        }
-        return plan(DAMDP(structure, self.model.transitions, rewards))
+        if isinstance(structure := self.model.structure, FactoredStructure):
+            return plan(self._with_terms(structure, price))
+        # A node's reward table has every choice that it can make, so the charge goes there.
+        layout, vector = structure.layout, self.model.vector.copy()
+        for table in layout.classes.values():
+            if table.kind == "reward":
+                charge = self._charge(layout.table(self.counts, table.signature), (-1,), price)
+                layout.table(vector, table.signature)[...] -= charge
+        return plan_many(structure, layout.completed(vector)[None])[0]
 
-    def _factored(self, structure: FactoredStructure, price: float) -> FactoredMDP:
+    def _with_terms(self, structure: FactoredStructure, price: float) -> FactoredMDP:
         """Return the model with one more reward term for each table that an action indexes."""
-        stored, rewards = structure.to_json(), dict(self.model.rewards)
-        ranges, keys = dict(structure.reward_range), structure.transition_class | structure.reward_class
-        for name, (_, scope) in zip(
-            structure.transitions | structure.rewards, stored["transitions"] + stored["rewards"], strict=True
+        stored, rewards = structure.to_json(), dict(ByClass.portable(self.model.rewards))
+        ranges = dict(stored["reward_range"])
+        for one, (_, scope) in zip(
+            structure.conditionals, stored["rewards"] + stored["transitions"], strict=True
         ):
-            acts = [parent.variable >= len(structure.states) for parent in structure.parents(name)]
-            if any(acts):
-                counts, term = self.counts[keys[name]], f"[doubt {len(rewards)}]"
-                visits = counts.sum(-1) if name in structure.states else counts
-                rewards[term] = -self._charge(visits, tuple(np.flatnonzero(acts)), price)
-                ranges[term] = -self.unit, 0
+            if acts := [at for at, parent in enumerate(one.parents) if parent.variables[0].role == "action"]:
+                counts, term = structure.layout.table(self.counts, one.signature), f"[doubt {len(rewards)}]"
+                visits = counts.sum(-1) if one.kind == "transition" else counts
+                rewards[term], ranges[term] = -self._charge(visits, tuple(acts), price), (-self.unit, 0)
                 stored["rewards"].append([term, scope])
                 stored["classes"].append([term, term])
         charged = FactoredStructure.from_json(stored | {"reward_range": ranges})

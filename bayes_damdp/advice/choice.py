@@ -2,28 +2,28 @@
 
 from dataclasses import replace
 from statistics import median_low
-from typing import Any
 
+import jax
 import numpy as np
 
 from bayes_damdp.advice.caution import FEW_PRICES, PRICES, Caution
 from bayes_damdp.advice.held_out import HeldOut, hold_out
-from bayes_damdp.advice.logged import Logged
-from bayes_damdp.advice.recommendation import LOW, Recommendation
+from bayes_damdp.advice.logged import logged
+from bayes_damdp.advice.recommendation import ERRORS, LOW, Recommendation
 from bayes_damdp.errors import InputError
+from bayes_damdp.keys import generator
 from bayes_damdp.model import arrays
+from bayes_damdp.model.labels import digest
 from bayes_damdp.planning import Solution, evaluate_many, plans_exactly
 from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.posterior import Posterior
-from bayes_damdp.posterior.draws import generator
-from bayes_damdp.priors import Known
+from bayes_damdp.priors import Declaration, Known
+from bayes_damdp.priors.protocol import traits_of
 
 MOST_DRAWS, FEWEST_DRAWS, DRAWN_ENTRIES = 500, 40, 200_000_000
 CHECK_SHARE = 0.25
 """The held-out check needs only a spread, so it makes this share of the draws."""
 FEWEST_CHECKS = 16
-ERRORS = 2
-"""An estimate contradicts the posterior if it is over this many standard errors outside its 90% interval."""
 
 
 def recommend(posterior: Posterior, *, draws: int | None = None, seed: int = 0) -> Recommendation:
@@ -53,8 +53,6 @@ def recommend(posterior: Posterior, *, draws: int | None = None, seed: int = 0) 
 
     Examples
     --------
-    >>> import pandas as pd
-    >>> import bayes_damdp as bd
     >>> structure = bd.problems.river_swim(2, horizon=1).structure
     >>> log = pd.DataFrame({"state": 0, "action": [0, 1] * 60, "reward": [0, 1, 0, 1, 1, 0] * 20})
     >>> advice = bd.recommend(bd.fit(structure, log))
@@ -67,9 +65,9 @@ def recommend(posterior: Posterior, *, draws: int | None = None, seed: int = 0) 
     if draws is None:
         draws = int(np.clip(DRAWN_ENTRIES // structure.layout.size, FEWEST_DRAWS, MOST_DRAWS))
     draws = arrays.whole(draws, "draws", 2)
-    if any(getattr(posterior.priors.of(table), "explore", False) for table in structure.classes.values()):
+    if any(map(_explores, map(posterior.priors.of, structure.classes.values()))):
         posterior = posterior.with_priors(posterior.priors.exploring(False))
-    log = None if rows is None else Logged(structure, rows)
+    log = None if rows is None else logged(structure, rows)
     paid = posterior.statistics.count[posterior.prior_layout.placement[: structure.layout.rewards]]
     caution = Caution(posterior, paid if log is None else log.visits())
     plans = _distinct(
@@ -93,14 +91,23 @@ def recommend(posterior: Posterior, *, draws: int | None = None, seed: int = 0) 
     supported = np.quantile(gains[boldest], LOW) > np.quantile(gains[-1], LOW) + _tie(values)
     best = boldest if supported and not contradiction else len(policies) - 1
     advice = Recommendation(policies[best], values[best], None, usual, earned, held_out, contradiction, exact)
-    return replace(advice, gain=None if baseline is None else gains[best], keeps=policies[best] is behaviour)
+    advice = replace(
+        advice, gain=None if baseline is None else gains[best], keeps=policies[best] is behaviour
+    )
+    return replace(advice, change=log.change(advice.policy, seed)) if advice.improves else advice
+
+
+def _explores(prior: Declaration) -> bool:
+    """Return whether a prior is in the hopeful form that agents hold."""
+    exploring = traits_of(prior).exploring
+    return exploring is not None and exploring(False) != prior
 
 
 def _distinct(plans: dict[float, Solution]) -> dict[float, Solution]:
     """Keep one plan of each policy: that at the middle of the prices that give it."""
-    prices: dict[bytes, list[float]] = {}
+    prices: dict[str, list[float]] = {}
     for price, solution in plans.items():
-        prices.setdefault(np.asarray(getattr(solution.policy, "choices", price)).tobytes(), []).append(price)
+        prices.setdefault(digest(*map(np.asarray, jax.tree.leaves(solution.policy))), []).append(price)
     return {price: plans[price] for price in sorted(map(median_low, prices.values()))}
 
 
@@ -141,7 +148,7 @@ def _baseline(usual: np.ndarray | None, earned: Estimate | None, draws: int, see
 
 
 def _contradiction(
-    values: list[Any], usual: Any, earned: Estimate | None, held_out: HeldOut | None
+    values: list[np.ndarray], usual: np.ndarray | None, earned: Estimate | None, held_out: HeldOut | None
 ) -> str | None:
     """Return which check contradicts the posterior, if one does."""
     if earned is not None:

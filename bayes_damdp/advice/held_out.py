@@ -2,17 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from bayes_damdp.advice.caution import Caution
 from bayes_damdp.advice.logged import Logged
-from bayes_damdp.model import Observations
-from bayes_damdp.model.kinds import AnyStructure, model_from_vector
+from bayes_damdp.keys import Seed, generator
+from bayes_damdp.model import Network, Observations
 from bayes_damdp.planning import evaluate
 from bayes_damdp.posterior import Posterior
-from bayes_damdp.posterior.draws import draw_blocks, generator
+from bayes_damdp.posterior.draws import draw_blocks
 from bayes_damdp.posterior.predictive import Models
 from bayes_damdp.priors import Known, Priors
 from bayes_damdp.priors.statistics import accumulate
@@ -27,7 +27,8 @@ class HeldOut(NamedTuple):
     ----------
     estimate, standard_error
         Its value in tables that are plain averages of the other half. Only what that half never shows is
-        filled in, by the default priors.
+        filled in, by the default priors. The error is the larger of the one that those priors expect and the
+        one that the half's own spread gives.
     expected
         Draws of its value from the posterior of the half that chose it.
     """
@@ -44,12 +45,15 @@ def hold_out(posterior: Posterior, log: Logged, price: float, draws: int, seed: 
     chosen, structure = (generator(seed).permutation(count) % 2 == 0)[log.batch], posterior.structure
     first = _after(posterior.prior(), log.observations(chosen))
     policy = Caution(first, log.visits(chosen)).plan(price).policy
-    own = {key: posterior.priors.of(table) for key, table in structure.classes.items()}
+    own = {key: posterior.priors.of(table) for key, table in structure.layout.classes.items()}
     neutral = Priors(by_class={key: prior for key, prior in own.items() if isinstance(prior, Known)})
     averages = _Averages(_after(Posterior(structure, neutral), log.observations(~chosen)))
-    estimate = evaluate(model_from_vector(structure, averages.observed()), policy, seed=seed)
-    truths, copies = np.asarray(evaluate(averages, policy, draws=draws, seed=seed)).reshape(-1, 2).T
-    error = np.sqrt(np.mean((copies - truths) ** 2))
+    estimate = evaluate(structure.model(averages.observed), policy, seed=seed)
+    truths, copies, resampled = (
+        np.asarray(evaluate(averages, policy, draws=draws, seed=seed)).reshape(-1, 3).T
+    )
+    # The posterior doubts a lucky streak, and the averages doubt no noise where they saw none.
+    error = np.sqrt(max(np.mean((copies - truths) ** 2), np.mean((resampled - estimate) ** 2)))
     return HeldOut(float(estimate), float(error), evaluate(first, policy, draws=draws, seed=seed))
 
 
@@ -66,35 +70,38 @@ class _Averages:
     posterior: Posterior
 
     @property
-    def structure(self) -> AnyStructure:
+    def structure(self) -> Network:
         return self.posterior.structure
 
+    @cached_property
     def observed(self) -> np.ndarray:
-        """Return the model vector of the averages, with the posterior's mean where there are none."""
+        """The model vector of the averages, with the posterior's mean where there are none."""
         layout, vector, seen = self.structure.layout, self._mean.copy(), self.posterior.statistics
         for key, (rows, visits) in self._visited.items():
-            totals = (
-                seen.count if layout[key].kind == "transition" else seen.mean * seen.count[: layout.measured]
-            )
-            self._rows(vector, key)[rows] = self._rows(totals, key)[rows] / visits[:, None]
+            if layout[key].kind == "transition":
+                self._rows(vector, key)[rows] = self._rows(seen.count, key)[rows] / visits[:, None]
+            else:
+                self._rows(vector, key)[rows] = self._rows(seen.mean, key)[rows]
         return vector
 
-    def draw_vectors(self, draws: int, seed: Any) -> np.ndarray:
-        """Return drawn models, each followed by the averages that as many visits to it would have given."""
+    def draw_vectors(self, draws: int, seed: Seed) -> np.ndarray:
+        """Return drawn models, each followed by the averages of as many visits to it, and to `observed`."""
         belief, rng = self.posterior.whole, generator(seed)
         models = Models(belief, draw_blocks(belief, draws, rng))
-        truths = belief.prior_layout.assemble([drawn.cells.T for drawn in models.drawn]).T
-        pairs = np.stack([truths, np.broadcast_to(self._mean, truths.shape)], 1)
+        vectors = np.empty((draws, 3, len(self._mean)))
+        vectors[:, 0] = belief.prior_layout.assemble([drawn.cells.T for drawn in models.drawn]).T
+        vectors[:, 1], vectors[:, 2] = self._mean, self.observed
         for key, (rows, visits) in self._visited.items():
-            true = self._rows(truths, key)[:, rows]
+            table = self._rows(vectors, key)
+            sources = table[:, ::2, rows]
             if key in models.rewards:
-                variance = np.reshape(models.rewards[key].variance, (draws, -1))[:, rows]
-                self._rows(pairs, key)[:, 1, rows] = rng.normal(true, np.sqrt(variance / visits)[..., None])
+                drawn = np.reshape(models.rewards[key].variance, (draws, -1))[:, rows]
+                seen = self._rows(self.posterior.statistics.squares, key)[rows, 0] / np.maximum(visits - 1, 1)
+                variances = np.stack(np.broadcast_arrays(drawn, seen), 1)
+                table[:, 1:, rows] = rng.normal(sources, np.sqrt(variances / visits)[..., None])
             else:
-                self._rows(pairs, key)[:, 1, rows] = (
-                    rng.multinomial(visits, true * (1 - 1e-12)) / visits[:, None]
-                )
-        return pairs.reshape(2 * draws, -1)
+                table[:, 1:, rows] = rng.multinomial(visits, sources * (1 - 1e-12)) / visits[:, None]
+        return vectors.reshape(3 * draws, -1)
 
     @cached_property
     def _mean(self) -> np.ndarray:
@@ -103,8 +110,9 @@ class _Averages:
     @cached_property
     def _visited(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """For each class that is learned, the rows that were observed and how often."""
-        learned = self.structure.classes.keys() - self.posterior.priors.by_class.keys()
-        visits = {key: self._rows(self.posterior.statistics.count, key).sum(1) for key in sorted(learned)}
+        tables, priors = self.structure.layout.classes, self.posterior.priors
+        learned = [key for key, table in tables.items() if not isinstance(priors.of(table), Known)]
+        visits = {key: self._rows(self.posterior.statistics.count, key).sum(1) for key in learned}
         return {key: (np.flatnonzero(counts), counts[counts > 0]) for key, counts in visits.items()}
 
     def _rows(self, vectors: np.ndarray, key: str) -> np.ndarray:

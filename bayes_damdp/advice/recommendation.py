@@ -1,17 +1,21 @@
 """What `recommend` returns, and how it is put in words."""
 
 from dataclasses import dataclass
+from html import escape
 
 import numpy as np
 
 from bayes_damdp.advice.held_out import HeldOut
+from bayes_damdp.advice.logged import Change
 from bayes_damdp.advice.words import between, percent, rounded
-from bayes_damdp.planning import Policy
-from bayes_damdp.planning.solution import Estimate
-from bayes_damdp.planning.stationary import FactoredPolicy
+from bayes_damdp.model.labels import text
+from bayes_damdp.planning import AnyPolicy
+from bayes_damdp.planning.solution import Estimate, Estimates
 
 LOW = 0.05
 """The quantile at which a gain must still be positive; intervals run from it to its complement."""
+ERRORS = 2
+"""An estimate differs from a figure, or from a 90% interval, if it is over this many standard errors away."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -39,9 +43,11 @@ class Recommendation:
         Whether the candidates were planned exactly.
     keeps
         Whether ``policy`` is the logged behaviour itself.
+    change
+        If it `improves`: how often, and where most often, it would have acted otherwise than the log.
     """
 
-    policy: Policy | FactoredPolicy
+    policy: AnyPolicy
     value: np.ndarray
     gain: np.ndarray | None = None
     behaviour: np.ndarray | None = None
@@ -50,6 +56,7 @@ class Recommendation:
     contradiction: str | None = None
     exact: bool = True
     keeps: bool = False
+    change: Change | None = None
 
     @property
     def improves(self) -> bool:
@@ -60,26 +67,43 @@ class Recommendation:
     def __repr__(self) -> str:
         return "\n".join(self.sentences())
 
+    def _repr_html_(self) -> str:
+        verdict, *rest = map(escape, self.sentences())
+        return f"<div><p><b>{verdict}</b></p><p>{'<br>'.join(rest)}</p></div>"
+
     def sentences(self) -> list[str]:
-        """Return the verdict, and then the figures and checks behind it."""
-        unit = "a step" if isinstance(self.policy, FactoredPolicy) else "an episode"
+        """Return the verdict, what to do differently, and then the figures and checks behind it."""
+        unit = self.policy.period
         subject = "The logged behaviour" if self.keeps else "The recommended policy"
         claim = "The posterior says that " + subject.lower() if self.contradiction else subject
-        found = [self._verdict(unit), f"{claim} is worth {_interval(self.value)} {unit} (90% interval)."]
+        found = [self._verdict(unit)]
+        if (change := self.change) is not None:
+            found.append(
+                f"It would change {percent(change.share)} of the logged decisions, most often at "
+                f"{change.where}: {text(change.action)} instead of {text(change.instead)}."
+            )
+        found.append(f"{claim} is worth {_interval(self.value)} {unit} (90% interval).")
         if self.logged is not None:
             found.append(f"The log earned {_estimate(self.logged, self.logged.standard_error)} {unit}.")
-        if (check := self.held_out) is not None:
+        # The check is of a bolder policy than the log's, so it is beside the point where the log is kept.
+        if (check := self.held_out) is not None and (self.improves or self.contradiction == "held out"):
             found.append(
-                f"A policy chosen on half of the log earns {_estimate(*check[:2])} in the other half, "
-                f"where the first half's posterior expects {_interval(check.expected)}."
+                f"As a check, a policy chosen on half of the log earns {_estimate(*check[:2])} in the other "
+                f"half, where {_interval(check.expected)} was expected{self._caveat(check)}."
             )
         if not self.exact:
             found.append("The problem is too large to plan exactly, so a better policy may exist.")
-        if hasattr(self.value, "standard_error"):
+        if isinstance(self.value, Estimates):
             found.append(
                 f"Values are simulated, each with an error of about {self.value.standard_error:.2g}."
             )
         return found
+
+    def _caveat(self, check: HeldOut) -> str:
+        if self.logged is None or self.contradiction:
+            return ""
+        error = np.hypot(check.standard_error, self.logged.standard_error)
+        return "; that alone would not show a gain" * bool(check.estimate - self.logged < ERRORS * error)
 
     def _verdict(self, unit: str) -> str:
         if self.contradiction:

@@ -6,14 +6,15 @@ import numpy as np
 
 from bayes_damdp.advice import Recommendation
 from bayes_damdp.advice.recommendation import LOW
-from bayes_damdp.planning.stationary import FactoredPolicy
-from bayes_damdp.posterior.draws import generator
+from bayes_damdp.keys import generator
+from bayes_damdp.planning.solution import Estimates
 
 
 def figures(advice: Recommendation) -> dict[str, Any]:
     """Return the verdict and the figures that it has."""
     facts: dict[str, Any] = {
         "verdict": advice.sentences()[0],
+        "sentences": advice.sentences(),
         "improves": advice.improves,
         "contradiction": advice.contradiction,
         "planned_exactly": advice.exact,
@@ -24,14 +25,14 @@ def figures(advice: Recommendation) -> dict[str, Any]:
     if advice.behaviour is not None:
         facts["value_of_logged_policy"] = _interval(advice.behaviour)
     if (earned := advice.logged) is not None:
-        unit = "step" if isinstance(advice.policy, FactoredPolicy) else "episode"
+        unit = advice.policy.period.split()[-1]
         facts[f"logged_reward_per_{unit}"] = float(earned)
         if not advice.contradiction:
             usual = generator(1).normal(earned, earned.standard_error, len(advice.value))
             facts["gain_over_logged_reward"] = _gain(advice.value - usual)
     if advice.held_out is not None:
         facts["held_out"] = advice.held_out._asdict() | {"expected": _interval(advice.held_out.expected)}
-    if hasattr(advice.value, "standard_error"):
+    if isinstance(advice.value, Estimates):
         facts["simulation_error_per_draw"] = advice.value.standard_error
     return facts
 

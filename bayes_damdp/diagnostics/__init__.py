@@ -8,7 +8,7 @@ from bayes_damdp.diagnostics.growth import regret_growth
 from bayes_damdp.diagnostics.predictive import predictive_checks
 from bayes_damdp.diagnostics.regret import differences, summary
 from bayes_damdp.diagnostics.reports import report
-from bayes_damdp.diagnostics.safety import Decision, decision, factored_decision
+from bayes_damdp.diagnostics.safety import Decision, decision
 from bayes_damdp.diagnostics.sbc import calibration
 from bayes_damdp.diagnostics.widths import coverage, intervals
 
@@ -19,7 +19,6 @@ __all__ = [
     "decision",
     "differences",
     "edges",
-    "factored_decision",
     "intervals",
     "learned",
     "plot",

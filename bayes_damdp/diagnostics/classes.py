@@ -6,31 +6,76 @@ import numpy as np
 import pandas as pd
 
 from bayes_damdp.diagnostics.draws import checked, draw_models, draw_width
-from bayes_damdp.diagnostics.paths import per_class, per_context
-from bayes_damdp.model import Structure, arrays
+from bayes_damdp.keys import generator
+from bayes_damdp.model import Layout, arrays
 from bayes_damdp.posterior import Posterior
-from bayes_damdp.posterior.draws import generator
 from bayes_damdp.priors import Statistics
 
 BLOCK_CELLS = 5_000_000
 """The numbers drawn at a time."""
 
 
-def by_class(structure: Structure, **columns: np.ndarray) -> pd.DataFrame:
+def learned(posterior: Posterior, *, draws: int = 200, seed: int = 0) -> pd.DataFrame:
+    """Return how much a posterior has seen of each class, and how far it has narrowed.
+
+    Parameters
+    ----------
+    posterior
+        What is known.
+    draws, seed
+        The draws that the standard deviations are estimated from.
+
+    Returns
+    -------
+    pandas.DataFrame
+        By class: the ``observations``; the share of the possible rows that were ``seen``; and ``prior_sd``
+        and ``posterior_sd``, as root mean squares over the possible entries.
+
+    Examples
+    --------
+    >>> structure = bd.problems.river_swim(2, horizon=1).structure
+    >>> posterior = bd.fit(structure, pd.DataFrame({"state": 0, "action": [0, 1, 1], "reward": [0, 1, 1]}))
+    >>> bd.diagnostics.learned(posterior)["seen"].tolist()
+    [0.5, 1.0]
+    """
+    layout, count, rng = checked(posterior).structure.layout, own_statistics(posterior).count, generator(seed)
+    possible = np.concatenate([table.possible_cells.ravel() for table in layout.classes.values()])
+    before, after = (_drawn_variance(one, draws, rng) for one in (posterior.prior(), posterior))
+    return by_class(
+        layout,
+        observations=per_class(layout, count).astype(int),
+        seen=class_means(layout, per_row(layout, count) > 0, possible),
+        prior_sd=np.sqrt(class_means(layout, before, possible)),
+        posterior_sd=np.sqrt(class_means(layout, after, possible)),
+    )
+
+
+def class_names(layout: Layout) -> list[str]:
+    return [table.name for table in layout.classes.values()]
+
+
+def by_class(layout: Layout, **columns: np.ndarray) -> pd.DataFrame:
     """Return a table with a row per class: its kind, then the given columns."""
-    kinds = [table.kind for table in structure.classes.values()]
-    return pd.DataFrame({"kind": kinds, **columns}, pd.Index(list(structure.classes), name="class"))
+    kinds = [table.kind for table in layout.classes.values()]
+    return pd.DataFrame({"kind": kinds, **columns}, pd.Index(class_names(layout), name="class"))
 
 
-def class_means(structure: Structure, per_cell: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Return each class's weighted mean over its cells; NaN where none has weight."""
-    totals = per_class(structure, weights)
-    return per_class(structure, per_cell * weights) / np.where(totals > 0, totals, np.nan)
+def per_class(layout: Layout, entries: np.ndarray) -> np.ndarray:
+    """Return each class's total over the entries along the last axis."""
+    return np.add.reduceat(entries, layout.edges[:-1], axis=-1, dtype=float)
 
 
-def possible_cells(structure: Structure) -> np.ndarray:
-    """Return whether the structure allows each cell's context."""
-    return np.concatenate([table.possible_cells.ravel() for table in structure.classes.values()])
+def per_row(layout: Layout, entries: np.ndarray) -> np.ndarray:
+    """Return, for each entry, the total over its row."""
+    tables = layout.classes.values()
+    widths = np.repeat([one.outcomes for one in tables], [one.size // one.outcomes for one in tables])
+    return np.repeat(np.add.reduceat(entries, widths.cumsum() - widths), widths)
+
+
+def class_means(layout: Layout, entries: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Return each class's weighted mean over its entries; NaN where none has weight."""
+    totals = per_class(layout, weights)
+    return per_class(layout, entries * weights) / np.where(totals > 0, totals, np.nan)
 
 
 def own_statistics(posterior: Posterior) -> Statistics:
@@ -40,38 +85,15 @@ def own_statistics(posterior: Posterior) -> Statistics:
     return Statistics(*(part[cells[:size]] for part, size in zip(posterior.statistics, sizes, strict=True)))
 
 
-def learned(posterior: Posterior, *, draws: int = 200, seed: int = 0) -> pd.DataFrame:
-    """Return how much a posterior has seen of each class, and how far it has narrowed.
-
-    The columns are the ``observations``; the share of the possible contexts that were ``seen``; and
-    ``prior_sd`` and ``posterior_sd``, as root mean squares over the possible cells, estimated from draws.
-    """
-    rng = generator(seed)
-    structure, count = checked(posterior).structure, own_statistics(posterior).count
-    possible = possible_cells(structure)
-
-    def average(per_cell: np.ndarray) -> np.ndarray:
-        return class_means(structure, per_cell, possible)
-
-    before, after = (drawn_variance(one, draws, rng) for one in (posterior.prior(), posterior))
-    return by_class(
-        structure,
-        observations=per_class(structure, count).astype(int),
-        seen=average(per_context(structure, count) > 0),
-        prior_sd=np.sqrt(average(before)),
-        posterior_sd=np.sqrt(average(after)),
-    )
+def variance(vectors: np.ndarray) -> np.ndarray:
+    """Return each entry's variance over the draws: exactly 0 where they all agree."""
+    return (vectors - vectors[0]).var(0, ddof=1)
 
 
-def drawn_variance(posterior: Posterior, draws: int, rng: np.random.Generator) -> np.ndarray:
-    """Return each cell's variance over models that are drawn a few at a time."""
+def _drawn_variance(posterior: Posterior, draws: int, rng: np.random.Generator) -> np.ndarray:
+    """Return each entry's variance over models that are drawn a few at a time."""
     draws, most = arrays.whole(draws, "draws", 2), max(BLOCK_CELLS // draw_width(posterior), 3)
     # Equal blocks need one compilation, and the mean of their variances is unbiased.
     blocks = math.ceil(draws / most)
     drawn = (draw_models(posterior, math.ceil(draws / blocks), rng).vectors for _ in range(blocks))
     return sum(map(variance, drawn), np.zeros(())) / blocks
-
-
-def variance(vectors: np.ndarray) -> np.ndarray:
-    """Return each cell's variance over the draws: exactly 0 where they all agree."""
-    return (vectors - vectors[0]).var(0, ddof=1)

@@ -6,15 +6,18 @@ from typing import NamedTuple
 import numpy as np
 from numpyro.distributions import Normal
 
+from bayes_damdp.advice.play import Player
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import Structure, arrays
-from bayes_damdp.planning.problem import Problem, model_of
+from bayes_damdp.model import Network, Structure, Tables, arrays
+from bayes_damdp.planning import Problem
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import draw_blocks
 from bayes_damdp.priors import Discrete, Draw, Jackpot
 from bayes_damdp.priors.draw import reward_distributions
 
 MAX_DRAWN_CELLS = 50_000_000
+MAX_VISITS = 20_000_000
+"""The most steps times variables that are simulated of one policy."""
 
 
 class Draws(NamedTuple):
@@ -69,12 +72,19 @@ def graph_of(posterior: Posterior) -> Structure:
     return structure
 
 
-def true_vector(structure: Structure, truth: Problem) -> np.ndarray:
+def true_vector(structure: Network, truth: Problem | Tables) -> np.ndarray:
     """Return a problem's tables as a model vector on a posterior's structure."""
-    model = model_of(truth)
-    if model.structure.wiring.fingerprint != structure.wiring.fingerprint:
+    if not isinstance(truth, Problem):
+        raise InputError(f"the truth must be a DAMDP, a FactoredMDP or a problem, not {type(truth).__name__}")
+    if not structure.same_wiring(truth.model.structure):
         raise InputError("the truth has other nodes, edges, spaces or legal actions than the posterior")
-    return structure.restate(model)
+    return structure.restate(truth.model)
+
+
+def path_count(player: Player, episodes: int, least: int, models: int = 1) -> int:
+    """Return the checked number of episodes to simulate in each of some models."""
+    visits = models * player.steps * len(player.structure.conditionals)
+    return arrays.whole(episodes, "episodes", least, max(MAX_VISITS // visits, least))
 
 
 def fraction(value: float, name: str) -> float:

@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 import xarray as xr
 
-from bayes_damdp.diagnostics.classes import own_statistics
+from bayes_damdp.diagnostics.classes import class_names, own_statistics
 from bayes_damdp.diagnostics.draws import Draws, checked, draw_models
-from bayes_damdp.model import Episode, Layout, Observations, Structure, observe
+from bayes_damdp.keys import generator
+from bayes_damdp.model import Episode, Layout, Network, Observations, Steps
 from bayes_damdp.posterior import Posterior
-from bayes_damdp.posterior.draws import generator
 from bayes_damdp.priors import Statistics
 from bayes_damdp.priors.statistics import accumulate
 
@@ -17,7 +17,7 @@ STATISTICS = ("level", "noise", "contrast", "drift")
 
 
 class Sample(NamedTuple):
-    """One class's data, real or replicated along a leading axis, by context.
+    """One class's data, real or replicated along a leading axis, by row.
 
     ``average`` ends in the next states' frequencies or in the one mean reward, and ``squares`` is the
     summed squared distance from it.
@@ -31,20 +31,27 @@ class Sample(NamedTuple):
 def predictive_checks(posterior: Posterior, *, draws: int = 400, seed: int = 0) -> xr.Dataset:
     """Compare what was observed with data replicated from the prior and from the posterior.
 
-    Each drawn model replicates every context as often as it was observed. Four statistics describe a
-    class. The first three weigh its observed contexts equally, since a learner chose how often to visit.
+    Each drawn model replicates every row as often as it was observed. Four statistics describe a
+    class. The first three weigh its observed rows equally, since a learner chose how often to visit.
 
     ``level``
         The mean reward, or the mean position of the next state among its labels.
     ``noise``
-        The standard deviation within a context; for a transition, of the next state's indicator vector.
+        The standard deviation within a row; for a transition, of the next state's indicator vector.
     ``contrast``
-        The standard deviation between contexts.
+        The standard deviation between rows.
     ``drift``
         How far the later half of the episodes is from the earlier. It needs ``posterior.episodes``.
 
     A surprise under the prior means that the prior is at odds with the data; under the posterior, that
     the model's form is. A reward that is neither listed nor a coin flip is replicated as Normal.
+
+    Parameters
+    ----------
+    posterior
+        What was fitted.
+    draws, seed
+        How many logs to replicate from the prior and from the posterior, and the seed of the draws.
 
     Returns
     -------
@@ -52,6 +59,13 @@ def predictive_checks(posterior: Posterior, *, draws: int = 400, seed: int = 0) 
         ``observed`` by class and statistic; ``replicated`` by source (prior or posterior) and draw too;
         and the ``p_value``, which is two-sided except that only too much drift counts. They are NaN
         where a check does not apply.
+
+    Examples
+    --------
+    >>> structure = bd.problems.river_swim(2, horizon=1).structure
+    >>> posterior = bd.fit(structure, pd.DataFrame({"state": 0, "action": [0, 1] * 9, "reward": [0, 1] * 9}))
+    >>> bd.diagnostics.predictive_checks(posterior, draws=50)["p_value"].dims
+    ('source', 'class', 'statistic')
     """
     rng = generator(seed)
     structure, layout = checked(posterior).structure, posterior.structure.layout
@@ -79,7 +93,7 @@ def predictive_checks(posterior: Posterior, *, draws: int = 400, seed: int = 0) 
             "replicated": (dimensions, replicated),
             "p_value": (dimensions[:3], p_value),
         },
-        {"source": ["prior", "posterior"], "class": list(layout.classes), "statistic": list(STATISTICS)},
+        {"source": ["prior", "posterior"], "class": class_names(layout), "statistic": list(STATISTICS)},
     )
 
 
@@ -92,11 +106,11 @@ def surprises(checks: xr.Dataset) -> xr.Dataset:
     return listed.isel(check=np.lexsort([-distance, listed["p_value"].values]))
 
 
-def _halves(structure: Structure, episodes: Episode | None) -> list[Statistics]:
+def _halves(structure: Network, episodes: Episode | Steps | None) -> list[Statistics]:
     if episodes is None:
         return []
-    cells, values = observe(structure, episodes)
-    halves = zip(np.array_split(cells, 2), np.array_split(values, 2), strict=True)
+    seen = structure.observe(episodes)
+    halves = zip(np.array_split(seen.cell, 2), np.array_split(seen.value, 2), strict=True)
     empty = Statistics.empty(structure.layout, 0)
     return [accumulate(empty, Observations(*half), np.zeros(0)) for half in halves]
 
@@ -115,21 +129,20 @@ def _of_counts(counts: np.ndarray) -> Sample:
 
 
 def _replicate(
-    layout: Layout, key: str, contexts: np.ndarray, count: np.ndarray, drawn: Draws, rng: np.random.Generator
+    layout: Layout, key: str, rows: np.ndarray, count: np.ndarray, drawn: Draws, rng: np.random.Generator
 ) -> Sample:
     span = layout.span(key)
-    cells = drawn.vectors[:, span].reshape(len(drawn.vectors), -1, layout[key].outcomes)[:, contexts]
+    cells = drawn.vectors[:, span].reshape(len(drawn.vectors), -1, layout[key].outcomes)[:, rows]
     if layout[key].kind == "transition":
-        rows = cells / cells.sum(-1, keepdims=True)
-        return _of_counts(rng.multinomial(count, rows))._replace(visits=count)
-    if (rows := drawn.probabilities[:, span][:, contexts]).any():
-        histogram = rng.multinomial(count, rows)
+        return _of_counts(rng.multinomial(count, cells / cells.sum(-1, keepdims=True)))._replace(visits=count)
+    if (chances := drawn.probabilities[:, span][:, rows]).any():
+        histogram = rng.multinomial(count, chances)
         mean = (histogram @ drawn.values / np.maximum(count, 1))[..., None]
         return Sample(count, mean, (histogram * (drawn.values - mean) ** 2).sum(-1))
-    noise = drawn.noise[:, span][:, contexts]
+    noise = drawn.noise[:, span][:, rows]
     mean = cells[..., 0] + noise / np.sqrt(np.maximum(count, 1)) * rng.standard_normal(noise.shape)
     squares = noise**2 * rng.gamma(np.maximum(count - 1, 0) / 2, 2, noise.shape)
-    usual, prize, chance = drawn.flips[..., span][..., contexts]
+    usual, prize, chance = drawn.flips[..., span][..., rows]
     if chance.any():
         share = rng.binomial(count, chance) / np.maximum(count, 1)
         mean = np.where(chance > 0, usual + share * (prize - usual), mean)

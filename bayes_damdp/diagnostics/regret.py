@@ -17,10 +17,24 @@ CURVE_POINTS = 1000
 def summary(result: xr.DataTree) -> pd.DataFrame:
     """Return one row per agent, and per cell of a grid: its total regret, and how it compares.
 
-    The columns are the mean ``regret`` over the seeds (``reward``, in a result with no regret); its ``sd``
-    between seeds; a 95% t interval for the mean, from ``low`` to ``high``; the ``final`` figure per
-    episode, over the last tenth of the episodes; the ``gap`` to the best agent, paired by seed, with its
-    interval from ``gap_low`` to ``gap_high``; and the loop's ``ms_per_episode``, where it was timed.
+    Parameters
+    ----------
+    result
+        What `run` or `load_result` returned.
+
+    Returns
+    -------
+    pandas.DataFrame
+        The mean ``regret`` over the seeds (``reward``, in a result with no regret); its ``sd`` between seeds;
+        a 95% t interval for the mean, from ``low`` to ``high``; the ``final`` figure per episode, over the
+        last tenth of the episodes; the ``gap`` to the best agent, paired by seed, with its interval from
+        ``gap_low`` to ``gap_high``; and the loop's ``ms_per_episode``, where it was timed.
+
+    Examples
+    --------
+    >>> result = bd.run(bd.problems.named("chain"), {"a": bd.Random()}, episodes=5, seeds=2)
+    >>> list(bd.summary(result))
+    ['regret', 'sd', 'low', 'high', 'final', 'ms_per_episode']
     """
     return _by_cell(result, _summary)
 
@@ -30,6 +44,22 @@ def differences(result: xr.DataTree) -> pd.DataFrame:
 
     With the same seed, agents face the same truth and the same noise. Pairing by seed takes that shared
     luck out, so the interval is often much narrower than the two agents' own.
+
+    Parameters
+    ----------
+    result
+        What `run` or `load_result` returned.
+
+    Returns
+    -------
+    pandas.DataFrame
+        By pair: the ``difference``, its ``sd`` between seeds, and the interval from ``low`` to ``high``.
+
+    Examples
+    --------
+    >>> result = bd.run(bd.problems.named("chain"), {"a": bd.Random(), "b": bd.Random()}, episodes=5, seeds=2)
+    >>> bd.diagnostics.differences(result)["difference"].tolist()
+    [0.0]
     """
     return _by_cell(result, _differences)
 
@@ -62,9 +92,22 @@ def recent(result: xr.DataTree) -> xr.DataArray:
     return xr.DataArray(_sums(trials, recorded[1:]) / np.diff(recorded), coordinates, name=trials.name)
 
 
-def mean_concentration(result: xr.DataTree) -> xr.Dataset:
-    """Return the concentration group as means over the seeds."""
-    return result.children["concentration"].to_dataset().drop_vars(time_unit(result)).mean("seed")
+def narrowing(result: xr.DataTree) -> xr.Dataset:
+    """Return the uncertain posteriors' widths and errors over ``time``, as shares of their priors' widths.
+
+    ``class_width`` and the final ``visits`` are by class. ``width`` and ``error`` are root mean squares over
+    the classes, weighted by those visits.
+    """
+    unit = time_unit(result)
+    measured = result["concentration"].to_dataset().drop_vars(unit).rename({f"recorded_{unit}": "time"})
+    start, visits = (
+        measured[name].isel(time=at, drop=True) for name, at in (("posterior_sd", 0), ("visits", -1))
+    )
+    shares = measured[["posterior_sd", "model_error"]] / start.where(start > 0)
+    overall = (shares**2).weighted(visits.fillna(0)).mean("class") ** 0.5
+    found = overall.rename(posterior_sd="width", model_error="error")
+    found = found.assign(class_width=shares["posterior_sd"], visits=visits)
+    return found.dropna("agent", how="all", subset=["width"])
 
 
 def _by_cell(result: xr.DataTree, table_of: Callable[[xr.DataTree], pd.DataFrame]) -> pd.DataFrame:

@@ -2,56 +2,44 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import matplotlib.pyplot as plt
 import pandas as pd
 import xarray as xr
 
 from bayes_damdp.advice import Recommendation, recommend
 from bayes_damdp.diagnostics.draws import true_vector
 from bayes_damdp.diagnostics.evidence import check_candidates
-from bayes_damdp.diagnostics.page import Content, Section, write_page
-from bayes_damdp.diagnostics.regret import mean_concentration, measure
+from bayes_damdp.diagnostics.page import STYLE, Content, Section, in_words, write_page
+from bayes_damdp.diagnostics.regret import measure
+from bayes_damdp.diagnostics.sections import decisions, evidence
 from bayes_damdp.diagnostics.sections import posterior as on_posterior
 from bayes_damdp.diagnostics.sections import run as on_run
-from bayes_damdp.diagnostics.sections import structure as on_structure
-from bayes_damdp.diagnostics.sections.advice import recommendation
 from bayes_damdp.diagnostics.sections.effort import planned_draws
 from bayes_damdp.diagnostics.sections.predictive import predictive_checks
 from bayes_damdp.diagnostics.words import plural
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import Structure
-from bayes_damdp.planning import Policy, Problem
-from bayes_damdp.planning.stationary import FactoredPolicy
+from bayes_damdp.model import Network, Tables
+from bayes_damdp.planning import AnyPolicy, Problem
+from bayes_damdp.planning.policy import BasePolicy
 from bayes_damdp.posterior import Posterior
+from bayes_damdp.priors.protocol import traits_of
 from bayes_damdp.problems.policy_table import policy_table
 from bayes_damdp.runs import cell_of, posterior_of, structure_of, truth_of
 
-TITLES = {
-    "recommendation": "Recommendation",
-    "regret": "Regret",
-    "sweep": "Across the grid",
-    "approximations": "Approximate agents",
-    "failures": "Failed trials",
-    "concentration": "Posterior concentration",
-    "growth": "Growth of regret",
-    "learned": "What was learned",
-    "decision": "Is the decision safe?",
-    "owed": "Which class is the regret owed to?",
-    "intervals": "Confidence sets and credible intervals",
-    "predictive": "Predictive checks",
-    "calibration": "Simulation-based calibration",
-    "sharing": "Do the nodes share their tables?",
-    "edges": "Are the edges right?",
-    "ranking": "Candidate structures",
-    "graph": "Structure",
-}
+type Candidates = Mapping[str, Network] | None
 
-type AnyPolicy = Policy | FactoredPolicy
-type Plan = list[tuple[str, Callable[[], Content]]]
+
+class Part(NamedTuple):
+    """A section that is yet to be computed."""
+
+    name: str
+    title: str
+    build: Callable[[], Content]
 
 
 def report(
@@ -60,18 +48,18 @@ def report(
     title: str | None = None,
     *,
     policy: AnyPolicy | None = None,
-    truth: Problem | None = None,
-    candidates: Mapping[str, Structure] | None = None,
+    truth: Problem | Tables | None = None,
+    candidates: Candidates = None,
 ) -> Path:
-    """Write one self-contained ``report.html``, and its figures as PNG files; return the page's path.
+    """Write one self-contained ``report.html``, and its figures as PNG files.
 
-    A section that is out of reach, for the problem's size or for want of data, says so.
+    Checks that are out of reach, for the problem's size or for want of data, are listed at its end.
 
     Parameters
     ----------
     subject
         A posterior, or the result of a run. A run's report also examines one posterior: that of the
-        first seed and the first agent that learns the graph's own tables.
+        first seed and the first agent that learns the problem's own tables.
     folder, title
         Where to write, and the page's heading.
     policy
@@ -81,161 +69,172 @@ def report(
         The true problem, to check a posterior's intervals against. A result brings its own.
     candidates
         Structures by name, to rank against the declared one. By default, ones that share less.
+
+    Returns
+    -------
+    pathlib.Path
+        The page.
+
+    Examples
+    --------
+    >>> result = bd.run(bd.problems.named("chain"), {"a": bd.Random()}, episodes=5, seeds=2)
+    >>> bd.report(result, "out").name
+    'report.html'
     """
     if not isinstance(subject, xr.DataTree | Posterior):
         raise InputError(f"a report is on a Posterior or a run's result, not {type(subject).__name__}")
-    if not isinstance(policy, Policy | FactoredPolicy | None):
+    if not isinstance(policy, BasePolicy | None):
         raise InputError(
             f"policy must be a Policy, such as plan(problem).policy, not {type(policy).__name__}"
         )
     if candidates is not None:
         check_candidates(candidates)
-    if isinstance(subject, Posterior):
-        if truth is not None and isinstance(subject.structure, Structure):
-            true_vector(subject.structure, truth)
-        lead, plan = _posterior_plan(subject, policy or _advised(subject), truth, candidates)
-        title = "Posterior" if title is None else title
-    else:
-        lead, plan = _run_plan(subject, policy, candidates)
+    if isinstance(subject, xr.DataTree):
         title = "Regret experiment" if title is None else title
-    return _write(folder, title, lead, plan)
-
-
-class Advised(NamedTuple):
-    """A recommendation, and its policy as a table if it has one."""
-
-    advice: Recommendation
-    table: pd.DataFrame | None
+        return _write(folder, title, on_run.opening(subject), *_on_run(subject, policy, candidates))
+    if truth is not None:
+        true_vector(subject.structure, truth)
+    title, opening = "What the data say" if title is None else title, list[str]()
+    if policy is None:
+        try:
+            planned_draws(subject)
+            advice = recommend(subject)
+        except InputError as error:
+            opening = [f"There is no recommendation: {error}."]
+        else:
+            return report_on_fit(
+                subject, folder, title, advice, policy_table(advice.policy), truth, candidates
+            )
+    examine = partial(decisions.examined, subject, policy)
+    return _write(
+        folder, title, opening, _scope(subject), _on_posterior(subject, examine, policy, truth, candidates)
+    )
 
 
 def report_on_fit(
-    posterior: Posterior, folder: Path, title: str, advice: Recommendation, table: pd.DataFrame | None
-) -> Path:
-    """Write the report on a posterior, opening with what the ``fit`` command recommends."""
-    return _write(folder, title, *_posterior_plan(posterior, Advised(advice, table), None, None))
-
-
-def _advised(posterior: Posterior) -> Advised | InputError:
-    """Return the recommendation or, if it is out of a report's reach, the reason."""
-    try:
-        planned_draws(posterior)
-        advice = recommend(posterior)
-    except InputError as error:
-        return error
-    return Advised(advice, policy_table(advice.policy))
-
-
-def _write(folder: str | os.PathLike[str], title: str, lead: str, plan: Plan) -> Path:
-    return write_page(folder, title, lead, (_section(name, build) for name, build in plan))
-
-
-def _section(name: str, build: Callable[[], Content]) -> Section:
-    try:
-        return Section(name, TITLES[name], *build())
-    except InputError as error:
-        return Section(name, TITLES[name], *_not_computed(error))
-
-
-def _not_computed(error: InputError) -> Content:
-    return Content(f"Not computed: {str(error).rstrip('.')}.")
-
-
-def _posterior_plan(
     posterior: Posterior,
-    chosen: AnyPolicy | Advised | InputError,
-    truth: Problem | None,
-    candidates: Mapping[str, Structure] | None,
-) -> tuple[str, Plan]:
+    folder: str | os.PathLike[str],
+    title: str,
+    advice: Recommendation,
+    table: pd.DataFrame | None,
+    truth: Problem | Tables | None = None,
+    candidates: Candidates = None,
+) -> Path:
+    """Write the report on a posterior, opening with a recommendation and its policy's table."""
+    examine = cache(partial(decisions.examined, posterior, advice.policy))
+    first = Part("recommendation", "What to do", partial(decisions.recommendation, examine, table))
+    rest = _on_posterior(posterior, examine, advice.policy, truth, candidates)
+    return _write(folder, title, advice.sentences(), _scope(posterior), [first, *rest])
+
+
+def _write(
+    folder: str | os.PathLike[str], title: str, opening: list[str], scope: str, parts: list[Part]
+) -> Path:
+    with plt.style.context(["default", STYLE]):
+        return write_page(folder, title, scope, _sections(parts), opening)
+
+
+def _sections(parts: list[Part]) -> Iterator[Section]:
+    reasons = {}
+    for name, title, build in parts:
+        try:
+            content = build()
+        except InputError as error:
+            reasons[title] = str(error)
+            continue
+        # The policy's table is headed by the user's own names.
+        if content.table is not None and name != "recommendation":
+            content = content._replace(table=in_words(content.table))
+        yield Section(name, title, *content)
+    if reasons:
+        table = pd.Series(reasons, name="why").rename_axis("section").to_frame()
+        yield Section(
+            "omitted", "Left out", f"{plural(len(table), 'section')} could not be made.", table=table
+        )
+
+
+def _scope(posterior: Posterior) -> str:
+    """Say what a posterior rests on."""
     seen, classes = int(posterior.statistics.count.sum()), len(posterior.structure.classes)
-    lead = f"The posterior covers {plural(classes, 'class')}, from {plural(seen, 'observation')}."
+    scope = f"The posterior covers {plural(classes, 'class')}, from {plural(seen, 'observation')}."
     if posterior.log_counts:
-        lead += f" In the log, {posterior.log_counts}."
-    if remarks := {getattr(prior, "approximation", None) for prior in posterior.prior().whole.priors} - {
-        None
-    }:
-        lead += f" The inference is approximate: {'; '.join(sorted(map(str, remarks)))}."
-    plan: Plan = [("learned", partial(on_posterior.learned, posterior))]
-    policy = None
-    if isinstance(chosen, Advised):
-        lead, policy = f"{chosen.advice.sentences()[0]} {lead}", chosen.advice.policy
-        plan.insert(0, ("recommendation", partial(recommendation, *chosen)))
-    elif isinstance(chosen, InputError):
-        plan.insert(0, ("recommendation", partial(_not_computed, chosen)))
-    else:
-        policy = chosen
-    plan += _checks(posterior, policy, truth)
-    if isinstance(posterior.structure, Structure):
-        plan.append(("intervals", partial(on_posterior.intervals, posterior, truth)))
-    plan += _evidence(posterior, candidates)
-    return lead, [*plan, ("graph", partial(on_structure.graph, posterior.declared))]
+        scope += f" In the log, {posterior.log_counts}."
+    if remarks := {traits_of(prior).approximation for prior in posterior.prior().whole.priors} - {""}:
+        scope += f" The inference is approximate: {'; '.join(sorted(remarks))}."
+    return scope
 
 
-def _run_plan(
-    result: xr.DataTree, policy: AnyPolicy | None, candidates: Mapping[str, Structure] | None
-) -> tuple[str, Plan]:
+def _on_posterior(
+    posterior: Posterior,
+    examine: Callable[[], decisions.Decision],
+    policy: AnyPolicy | None,
+    truth: Problem | Tables | None,
+    candidates: Candidates,
+    intervals: Callable[[], Content] | None = None,
+) -> list[Part]:
+    return [
+        Part("decision", "Is the decision safe?", partial(decisions.decision, examine, policy)),
+        Part("owed", "Where would more data help?", partial(decisions.regret_owed, posterior, truth)),
+        Part("learned", "How much was learned?", partial(on_posterior.learned, posterior)),
+        *[Part("transitions", "What leads to what?", build) for build in on_posterior.transitions(posterior)],
+        Part("predictive", "Does the model fit the data?", partial(predictive_checks, posterior)),
+        *map(Part._make, evidence.sections(posterior, candidates)),
+        Part(
+            "intervals",
+            "How wide are the intervals?",
+            intervals or partial(on_posterior.intervals, posterior, truth),
+        ),
+        Part("calibration", "Do the priors update correctly?", partial(on_posterior.calibration, posterior)),
+        _structure(posterior.declared),
+    ]
+
+
+def _structure(structure: Network) -> Part:
+    return Part("graph", "The structure", partial(on_posterior.graph, structure))
+
+
+def _on_run(result: xr.DataTree, policy: AnyPolicy | None, candidates: Candidates) -> tuple[str, list[Part]]:
     trials = measure(result)
-    lead = f"{plural(trials.shape[-1], str(trials.dims[-1]))} and {plural(trials.sizes['seed'], 'seed')}."
-    plan: Plan = [("regret", partial(on_run.regret, result))]
+    scope = f"{plural(trials.shape[-1], str(trials.dims[-1]))} and {plural(trials.sizes['seed'], 'seed')}."
+    parts = [Part("regret", "Which agent does best?", partial(on_run.regret, result))]
     if json.loads(result.attrs.get("approximations", "{}")):
-        plan.append(("approximations", partial(on_run.approximations, result)))
+        parts.append(Part("approximations", "What is approximate?", partial(on_run.approximations, result)))
     if json.loads(result.attrs["failures"]):
-        plan.append(("failures", partial(on_run.failures, result)))
+        parts.append(Part("failures", "Failed trials", partial(on_run.failures, result)))
+    narrowing = partial(Part, "concentration", "Does regret fall as the posterior narrows?")
     if json.loads(result.attrs["grid"]):
-        plan.append(("sweep", partial(on_run.sweep, result)))
-        plan.append(("concentration", partial(on_run.grid_concentration, result)))
-        return f"{lead} For the checks on one cell, report on bd.runs.cell_of(result, ...).", plan
+        parts.append(Part("sweep", "Across the grid", partial(on_run.sweep, result)))
+        parts.append(narrowing(partial(on_run.grid_concentration, result)))
+        return f"{scope} For the checks on one cell, report on bd.runs.cell_of(result, ...).", parts
     result = cell_of(result)
-    structure, seed = structure_of(result), int(result.indexes["seed"][0])
-    if "optimal_value" in result:
-        mean = "mean " if result.attrs.get("fresh_truths") else ""
-        role = "optimal" if result.attrs["regret_kind"] == "exact" else "reference"
-        lead += f" The {mean}{role} value is {float(result['optimal_value'].mean()):.6g}."
-    agent = _examined_agent(result, structure)
-    plan.append(("concentration", partial(on_run.concentration, result)))
-    if isinstance(structure, Structure) and trials.name == "regret":
-        plan.append(("growth", partial(on_run.growth, result, agent)))
-    if agent is not None:
+    parts.insert(1, narrowing(partial(on_run.concentration, result)))
+    seed = int(result.indexes["seed"][0])
+    agent, posterior, remark = _examined(result, seed)
+    if trials.name == "regret":
+        parts.append(
+            Part("growth", "Does regret grow as the theory says?", partial(on_run.growth, result, agent))
+        )
+    if agent is None or posterior is None:
+        return scope + remark, [*parts, _structure(structure_of(result))]
+    examine, covered = (
+        partial(decisions.examined, posterior, policy),
+        partial(on_run.coverage, result, agent, posterior),
+    )
+    return scope + remark, parts + _on_posterior(
+        posterior, examine, policy, truth_of(result, seed), candidates, covered
+    )
+
+
+def _examined(result: xr.DataTree, seed: int) -> tuple[str | None, Posterior | None, str]:
+    """Return the first agent with a posterior on the problem's own wiring, and what to say of it."""
+    visits, remark = result["concentration"]["visits"], ""
+    for agent in (name for name in result.indexes["agent"] if visits.sel(agent=name).notnull().any()):
         try:
             posterior = posterior_of(result, agent, seed)
         except InputError as error:
-            lead += f" The posterior of {agent} is not examined: {error}."
-        else:
-            lead += f" The sections on one posterior are about that of {agent} with seed {seed}, at the end."
-            if isinstance(structure, Structure):
-                plan.append(("intervals", partial(on_run.coverage, result, agent, posterior)))
-            plan += _checks(posterior, policy, truth_of(result, seed))
-            plan += _evidence(posterior, candidates)
-    return lead, [*plan, ("graph", partial(on_structure.graph, structure))]
-
-
-def _checks(posterior: Posterior, policy: Any, truth: Problem | None) -> Plan:
-    plan: Plan = [("decision", partial(on_posterior.factored_decision, posterior, policy))]
-    if isinstance(posterior.structure, Structure):
-        plan = [
-            ("decision", partial(on_posterior.decision, posterior, policy)),
-            ("owed", partial(on_posterior.regret_owed, posterior, truth)),
-        ]
-    return [
-        *plan,
-        ("predictive", partial(predictive_checks, posterior)),
-        ("calibration", partial(on_posterior.calibration, posterior)),
-    ]
-
-
-def _evidence(posterior: Posterior, candidates: Mapping[str, Structure] | None) -> Plan:
-    odd_nodes = cache(partial(on_structure.odd_nodes, posterior))
-    plan: Plan = [
-        ("sharing", partial(on_structure.sharing, posterior, odd_nodes)),
-        ("edges", partial(on_structure.edges, posterior)),
-    ]
-    if isinstance(posterior.structure, Structure):
-        plan.append(("ranking", partial(on_structure.ranking, posterior, candidates, odd_nodes)))
-    # Without episodes, one section is enough to say how to keep them.
-    return plan if posterior.episodes is not None else plan[:1]
-
-
-def _examined_agent(result: xr.DataTree, structure: Structure) -> str | None:
-    """Return the first agent with a posterior on the graph's own tables, shared or not."""
-    visits = mean_concentration(result)["visits"][:, -1].to_series().dropna()
-    own = structure.classes
-    return next((agent for agent, key in visits.index if key in own or key.rpartition("@")[0] in own), None)
+            remark += f" The posterior of {agent} is not examined: {error}."
+            continue
+        if posterior.structure.same_wiring(structure_of(result)):
+            about = f" The sections on one posterior are about that of {agent} with seed {seed}, at the end."
+            return agent, posterior, remark + about
+    return None, None, remark

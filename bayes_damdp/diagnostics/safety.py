@@ -1,40 +1,48 @@
 """Whether a decision is safe, given what the posterior does not know."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from bayes_damdp.diagnostics.attribution import MAX_VISITS
-from bayes_damdp.diagnostics.classes import by_class, own_statistics, variance
-from bayes_damdp.diagnostics.draws import checked, draw_models, graph_of
-from bayes_damdp.diagnostics.paths import at_random, following, met, per_class, per_context, simulate, visits
-from bayes_damdp.errors import InputError
-from bayes_damdp.model import DAMDP, Episode, FactoredMDP, FactoredStructure, Structure, arrays
-from bayes_damdp.planning import Policy, evaluate, plan
-from bayes_damdp.planning.stationary import FactoredPolicy
+from bayes_damdp.advice.play import Choices, Paths, player_of
+from bayes_damdp.diagnostics.classes import by_class, own_statistics, per_class, per_row, variance
+from bayes_damdp.diagnostics.draws import checked, draw_models, path_count
+from bayes_damdp.keys import generator
+from bayes_damdp.model import Network
+from bayes_damdp.planning import AnyPolicy, evaluate_in
 from bayes_damdp.posterior import Posterior
-from bayes_damdp.posterior.draws import generator
+
+ASKED = 8
+"""Each drawn model is asked about this many times the episodes that were played in it."""
 
 
 class Decision(NamedTuple):
     """What a posterior says of one policy.
+
+    In a factored MDP, a node is an action variable, its state is that of all the state variables, and an
+    episode is the policy's horizon or else the first 200 steps.
 
     Attributes
     ----------
     draws
         A row per drawn model: the policy's ``value``, and its ``loss`` against that model's best policy.
     actions
-        A row per node, non-terminal state and legal action: the probability that it is ``optimal`` there,
-        how often the policy has ``chosen`` it, and the probability that the policy ``reaches`` the
-        state. The best action can depend on other nodes' states; it is averaged over those that the
-        policy meets or, in a state that it never reaches, those that random play meets.
+        By node, state and action: the probability that the action is ``optimal`` there, how often the policy
+        has ``chosen`` it, and the probability that the policy ``reaches`` the state. The best action can
+        depend on other nodes' states; it is averaged over those that the policy meets or, in a state that it
+        never reaches, those that random play meets.
     unobserved
-        By class, the ``share`` of the policy's steps that read an uncertain context never observed.
+        By class, the ``share`` of the policy's steps that read an uncertain row never observed.
     unobserved_steps, unobserved_episodes
         That share over all classes, and the probability that an episode has such a step.
     exact
         False if some model was planned only approximately. ``loss`` is then against the best policy found.
+    nodes
+        For each node that has a choice: the policy's commonest ``action``, how often that is ``chosen``, and
+        the probability that whatever the policy does there is ``optimal``.
+    structure
+        What the decision is made on.
     """
 
     draws: pd.DataFrame
@@ -43,11 +51,13 @@ class Decision(NamedTuple):
     unobserved_steps: float
     unobserved_episodes: float
     exact: bool
+    nodes: pd.DataFrame
+    structure: Network
 
 
 def decision(
     posterior: Posterior,
-    policy: Policy | None = None,
+    policy: AnyPolicy | None = None,
     *,
     draws: int = 200,
     episodes: int = 8,
@@ -59,69 +69,72 @@ def decision(
     Parameters
     ----------
     posterior
-        What is known.
+        What is known. A factored MDP's states must be few enough to list.
     policy
         The policy in question. By default, the best one in the posterior's mean model.
     draws, episodes
         How many models to draw and plan, and how many episodes to simulate of the policy in each.
     max_cells
         As for `plan`. On a graph too wide for exact planning, give a small one and ask for few draws.
+    seed
+        For the draws and the simulation.
+
+    Returns
+    -------
+    Decision
+        Tables of the policy's value and loss, and of each choice.
+
+    Examples
+    --------
+    >>> structure = bd.problems.river_swim(2, horizon=1).structure
+    >>> log = pd.DataFrame({"state": 0, "action": [0, 1] * 30, "reward": [0, 1] * 30})
+    >>> bd.diagnostics.decision(bd.fit(structure, log), draws=20).actions.loc[0, 0]["optimal"].tolist()
+    [0.0, 1.0]
     """
-    structure, rng = graph_of(posterior), generator(seed)
+    structure, rng = checked(posterior).structure, generator(seed)
+    player, layout = player_of(structure, policy), structure.layout
     vectors = draw_models(posterior, draws, rng).vectors
-    policy = plan(posterior.mean(), max_cells=max_cells).policy if policy is None else policy
-    values = np.array([evaluate(DAMDP.from_vector(structure, vector), policy) for vector in vectors])
-    shape = (
-        arrays.whole(episodes, "episodes", 1, max(MAX_VISITS // len(vectors) // len(structure.nodes), 1)),
-        len(structure.nodes),
+    episodes = path_count(player, episodes, 1, len(vectors))
+    if policy is None:
+        policy = next(player.solve(posterior.mean().vector[None], max_cells)).policy
+    values, seeds = (
+        evaluate_in(structure, vectors, policy),
+        rng.integers(2**31, size=len(vectors) + 1).tolist(),
     )
-    runs = [simulate(structure, vector, following(policy, rng), rng.random(shape)) for vector in vectors]
-    played = Episode(*map(np.concatenate, zip(*(run[:3] for run in runs), strict=True)))
-    explored = simulate(
-        structure, vectors.mean(0), at_random(structure, rng), rng.random(played.states.shape)
-    )
-    best, exact, wanted = np.zeros(len(vectors)), True, []
-    for draw, vector in enumerate(vectors):
-        solution = plan(DAMDP.from_vector(structure, vector), max_cells=max_cells)
-        best[draw], exact = solution.value, exact and solution.exact
+    played = Paths.joined([player.follow(one, policy, episodes, seeds.pop()) for one in vectors])
+    count = len(played.states)
+    both = Paths.joined([played, player.follow(vectors.mean(0), None, count, seeds.pop())])
+    choices, best, exact = Choices(player, both.states), [], True
+    on_path, off_path, agreed = np.zeros((3, choices.size), int)
+    for solution in player.solve(vectors, max_cells):
+        best.append(solution.value)
+        exact &= solution.exact
         # Each model is asked about situations from all the models, lest it be asked only about its own.
-        asked = rng.integers(len(played.states), size=8 * shape[0])
-        wanted.append(
-            [_tally(structure, _replay(solution.policy, seen, asked)) for seen in (played, explored)]
-        )
-    blind = (per_context(structure, own_statistics(posterior).count) == 0) & (
-        per_context(structure, variance(vectors)) > 0
+        asked = rng.integers(count, size=ASKED * episodes)
+        rows = np.concatenate([asked, count + asked])
+        own, other = np.split(player.replay(solution.policy, both.states[rows], both.actions[rows], 0), 2)
+        on_path += choices.count(own, asked)
+        off_path += choices.count(other, count + asked)
+        agreed += choices.count(own, asked, own == played.actions[asked])
+    counts = choices.table(
+        on_path=on_path,
+        off_path=off_path,
+        agreed=agreed,
+        taken=choices.count(played.actions, slice(count)),
+        tried=choices.count(both.actions),
     )
-    cells = met(structure, played)
-    steps, occupancy = blind[cells], visits(structure, cells)
-    on_path, off_path = np.sum(wanted, 0)
+    blind = (per_row(layout, own_statistics(posterior).count) == 0) & (per_row(layout, variance(vectors)) > 0)
+    steps, occupancy = blind[played.entries], np.bincount(played.entries.ravel(), minlength=layout.size)
     return Decision(
-        _at_risk(values, best),
-        _action_table(structure, on_path, off_path, _tally(structure, played) / len(played.states)),
-        by_class(structure, share=per_class(structure, occupancy * blind) / per_class(structure, occupancy)),
+        pd.DataFrame({"value": values, "loss": np.maximum(best - values, 0)}).rename_axis("draw"),
+        _by_action(counts, count * player.steps),
+        by_class(layout, share=per_class(layout, occupancy * blind) / per_class(layout, occupancy)),
         float(steps.mean()),
         float(steps.any(1).mean()),
         exact,
+        _by_node(counts),
+        structure,
     )
-
-
-def factored_decision(
-    posterior: Posterior, policy: FactoredPolicy | None = None, *, draws: int = 200, seed: int = 0
-) -> pd.DataFrame:
-    """Return a policy's ``value`` in each model drawn of a factored MDP, and its ``loss`` against the best.
-
-    Each model is planned exactly, so its states must be few enough to list. The policy is by default the
-    best one in the posterior's mean model.
-    """
-    structure = checked(posterior).structure
-    if not isinstance(structure, FactoredStructure):
-        raise InputError("this check is for a factored MDP: on a graph, call decision")
-    chosen: Any = plan(posterior.mean(), method="exact").policy if policy is None else policy
-    vectors = draw_models(posterior, draws, generator(seed)).vectors
-    models = [FactoredMDP.from_vector(structure, vector) for vector in vectors]
-    values = np.array([evaluate(model, chosen) for model in models])
-    best = np.array([plan(model, horizon=chosen.horizon, method="exact").value for model in models])
-    return _at_risk(values, best)
 
 
 def doubtful_choices(safety: Decision) -> pd.DataFrame:
@@ -133,44 +146,21 @@ def doubtful_choices(safety: Decision) -> pd.DataFrame:
     return made.iloc[np.argsort(-doubt.to_numpy(), kind="stable")]
 
 
-def _at_risk(values: np.ndarray, best: np.ndarray) -> pd.DataFrame:
-    return pd.DataFrame({"value": values, "loss": np.maximum(best - values, 0)}).rename_axis("draw")
+def _by_action(counts: pd.DataFrame, visits: int) -> pd.DataFrame:
+    in_state = counts.groupby(level=["node", "state"], sort=False).transform("sum")
+    shares = counts / in_state
+    optimal = shares["on_path"].fillna(shares["off_path"])
+    return pd.DataFrame(
+        {"optimal": optimal, "chosen": shares["taken"], "reaches": in_state["taken"] / visits}
+    )
 
 
-def _replay(policy: Policy, seen: Episode, rows: np.ndarray) -> Episode:
-    """Return some episodes with each action replaced by the one that ``policy`` takes at that point."""
-    wiring, states = policy.rules.structure.wiring, seen.states[rows]
-    cells, actions = states * wiring.action_counts, []
-    for layer, at in enumerate(wiring.layers):
-        if at:
-            actions.append(following(policy)(layer, cells))
-            cells[:, at] += seen.actions[np.ix_(rows, at)]
-    return Episode(states, np.hstack(actions), None)
-
-
-def _tally(structure: Structure, episodes: Episode) -> np.ndarray:
-    """Count each node's (state, action) pairs, node after node."""
-    wiring = structure.wiring
-    edges = np.cumsum([0, *(wiring.state_counts * wiring.action_counts)])
-    cells = edges[:-1] + episodes.states * wiring.action_counts + episodes.actions
-    return np.bincount(cells.ravel(), minlength=edges[-1])
-
-
-def _action_table(
-    structure: Structure, on_path: np.ndarray, off_path: np.ndarray, taken: np.ndarray
-) -> pd.DataFrame:
-    nodes = structure.nodes.values()
-    widths = np.repeat(structure.wiring.action_counts, structure.wiring.state_counts)
-
-    def in_state(counts: np.ndarray) -> np.ndarray:
-        return np.repeat(np.add.reduceat(counts, widths.cumsum() - widths), widths)
-
-    wanted = np.where(in_state(on_path) > 0, on_path, off_path)
-    with np.errstate(invalid="ignore"):
-        columns = {"optimal": wanted / in_state(wanted), "chosen": taken / in_state(taken)}
-    labels = [
-        (node.name, state, action) for node in nodes for state in node.states for action in node.actions
-    ]
-    index = pd.MultiIndex.from_frame(pd.DataFrame(labels, columns=["node", "state", "action"], dtype=object))
-    table = pd.DataFrame(columns | {"reaches": in_state(taken)}, index)
-    return table[np.concatenate([(node.legal & ~node.stops[:, None]).ravel() for node in nodes])]
+def _by_node(counts: pd.DataFrame) -> pd.DataFrame:
+    actions = counts.groupby(level=["node", "action"], sort=False).sum()
+    nodes = actions.groupby(level="node", sort=False)
+    totals = nodes.transform("sum")
+    table = pd.DataFrame(
+        {"chosen": actions["taken"] / totals["taken"], "optimal": totals["agreed"] / totals["on_path"]}
+    )
+    usual = nodes["taken"].rank(method="first", ascending=False) == 1
+    return table[usual & (nodes["taken"].transform("size") > 1)].dropna().reset_index("action")

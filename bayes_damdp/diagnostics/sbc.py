@@ -1,29 +1,27 @@
 """Simulation-based calibration (Talts and others, 2018; Modrák and others, 2023)."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 import xarray as xr
 from scipy.special import smirnov, smirnovi
 
+from bayes_damdp.advice.play import player_of
 from bayes_damdp.agents import PSGRL
-from bayes_damdp.diagnostics.classes import own_statistics
-from bayes_damdp.diagnostics.draws import Draws, draw_models, fraction, graph_of
-from bayes_damdp.diagnostics.paths import at_random, per_class, per_context, random_steps, simulate
+from bayes_damdp.diagnostics.classes import class_names, own_statistics, per_class, per_row
+from bayes_damdp.diagnostics.draws import Draws, draw_models, fraction
 from bayes_damdp.errors import InputError, unknown
-from bayes_damdp.keys import as_key, truth_key
-from bayes_damdp.model import Structure, arrays, observe
-from bayes_damdp.model.kinds import AnyStructure
+from bayes_damdp.keys import as_key, generator, truth_key
+from bayes_damdp.model import Network, arrays
 from bayes_damdp.posterior import Posterior
-from bayes_damdp.posterior.draws import generator
 from bayes_damdp.priors import Priors
 from bayes_damdp.priors.regressions.regressed import LinearStates
 from bayes_damdp.runs import posterior_of, run
 
 
 def calibration(
-    structure: AnyStructure,
+    structure: Network,
     priors: Priors | None = None,
     *,
     episodes: int = 20,
@@ -45,17 +43,26 @@ def calibration(
         What to check.
     episodes, replications, draws
         The episodes per truth, the number of truths, and the posterior draws to rank each among. A factored
-        MDP takes ``episodes`` single steps, each from a random state.
+        MDP takes ``episodes`` steps from its start.
     collect
         Who plays: uniformly random legal actions, or `PSGRL`, which first compiles its loop.
     false_alarms
         The most probability that correct priors fail.
+    seed
+        For the truths, the play and the draws.
 
     Returns
     -------
     xarray.Dataset
         ``rank``, scaled to be uniform on (0, 1), by class, quantity and replication; the ``coverage`` of
         central 90% intervals; the Kolmogorov-Smirnov ``p_value``; and whether each has ``failed``.
+
+    Examples
+    --------
+    >>> structure = bd.problems.river_swim(2, horizon=1).structure
+    >>> priors = bd.Priors(bd.priors.Dirichlet(), bd.priors.Normal(0.1))
+    >>> bool(bd.diagnostics.calibration(structure, priors, replications=20)["failed"].any())
+    False
     """
     if collect not in ("random", "psgrl"):
         raise unknown("collect", collect, ["random", "psgrl"])
@@ -63,8 +70,6 @@ def calibration(
     replications = arrays.whole(replications, "replications", 2)
     false_alarms = fraction(false_alarms, "false_alarms")
     start, rng = Posterior(structure, priors), generator(seed)
-    if collect == "psgrl":
-        graph_of(start)
     collected = (_by_chance if collect == "random" else _by_psgrl)(start, episodes, replications, rng)
     rank = np.stack([_ranks(posterior, truth, draws, rng) for truth, posterior in collected], -1)
     replications = rank.shape[-1]
@@ -78,7 +83,7 @@ def calibration(
             "p_value": (dimensions, p_value),
             "failed": (dimensions, p_value < false_alarms / p_value.size),
         },
-        {"class": list(start.structure.classes), "quantity": ["cell", "misfit"]},
+        {"class": class_names(start.structure.layout), "quantity": ["cell", "misfit"]},
         {"episodes": episodes, "limit": smirnovi(replications, false_alarms / p_value.size / 2)},
     )
 
@@ -87,17 +92,12 @@ def _by_chance(
     start: Posterior, episodes: int, replications: int, rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, Posterior]]:
     structure, truths, refused = start.structure, draw_models(start, replications, rng), 0
-    choose = at_random(structure, rng) if isinstance(structure, Structure) else None
+    player = player_of(structure)
     for draw, truth in enumerate(truths.vectors):
-        played: Any
-        if choose is None:
-            played = random_steps(structure, truth, episodes, rng)
-        else:
-            played = simulate(structure, truth, choose, rng.random((episodes, len(structure.nodes))))
-        paid, moved = np.hsplit(observe(structure, played).cell, [len(structure.reward_class)])
-        played = played._replace(rewards=truths.pay(draw, paid, rng))
-        if choose is not None:
-            played = played._replace(readings=_readings(start, truths, draw, moved, rng))
+        played = player.log(truth, episodes, int(rng.integers(2**31)))
+        paid, moved = np.hsplit(structure.observe(played).cell, [len(structure.reward_class)])
+        rewards, readings = truths.pay(draw, paid, rng), _readings(start, truths, draw, moved, rng)
+        played = played._replace(rewards=rewards, readings=readings)
         try:
             posterior = start.observe(played)
         except InputError as error:
@@ -108,7 +108,9 @@ def _by_chance(
             yield truth, posterior
 
 
-def _readings(start: Posterior, truths: Draws, draw: int, moved: np.ndarray, rng: np.random.Generator) -> Any:
+def _readings(
+    start: Posterior, truths: Draws, draw: int, moved: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
     """Return the numbers that next states were binned from, where a regression says how they arise."""
     readings = np.full(moved.shape, np.nan)
     for prior, cells, drawn in zip(start.whole.priors, start.prior_layout.cells, truths.blocks, strict=True):
@@ -129,7 +131,9 @@ def _by_psgrl(
     start: Posterior, episodes: int, replications: int, rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, Posterior]]:
     seeds = rng.choice(2**31 - 1, replications, replace=False).tolist()
-    result = run(start.sample, {"psgrl": PSGRL(start.priors)}, episodes=episodes, seeds=seeds)
+    result = run(
+        start.sample, {"psgrl": PSGRL(start.priors)}, seeds=seeds, **{f"{start.structure.unit}s": episodes}
+    )
     for seed in seeds:
         truth = start.sample(truth_key(as_key(seed)))
         yield truth.vector, posterior_of(result, "psgrl", seed, priors=start.priors)
@@ -137,8 +141,8 @@ def _by_psgrl(
 
 def _ranks(posterior: Posterior, truth: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
     """Return each class's two ranks. Ties are broken, and the steps between ranks filled, at random."""
-    structure, statistics = posterior.structure, own_statistics(posterior)
-    layout, seen = structure.layout, per_context(structure, statistics.count)
+    layout, statistics = posterior.structure.layout, own_statistics(posterior)
+    seen = per_row(layout, statistics.count)
     average = statistics.count / np.maximum(seen, 1)
     average[: layout.rewards] = statistics.mean[: layout.rewards]
     # Certain cells must tie with their draws whichever of the two went through single precision.
@@ -146,6 +150,6 @@ def _ranks(posterior: Posterior, truth: np.ndarray, draws: int, rng: np.random.G
     certain = (vectors[1:] == vectors[1]).all(0) & np.isclose(truth, vectors[1], rtol=1e-5, atol=1e-30)
     vectors[0, certain] = vectors[1, certain]
     picked = np.lexsort([rng.random(layout.size), seen > 0, layout.owners()])[layout.edges[1:] - 1]
-    quantities = np.stack([vectors[:, picked], per_class(structure, seen * (vectors - average) ** 2)], -1)
+    quantities = np.stack([vectors[:, picked], per_class(layout, seen * (vectors - average) ** 2)], -1)
     below, ties = (quantities[1:] < quantities[0]).sum(0), (quantities[1:] == quantities[0]).sum(0)
     return (below + rng.random(below.shape) * (ties + 1)) / len(vectors)

@@ -6,13 +6,13 @@ import numpy as np
 import xarray as xr
 
 from bayes_damdp.agents.confidence import class_sizes, reward_width, transition_width
-from bayes_damdp.diagnostics.classes import own_statistics
-from bayes_damdp.diagnostics.draws import draw_models, fraction, graph_of, true_vector
+from bayes_damdp.diagnostics.classes import class_names, own_statistics
+from bayes_damdp.diagnostics.draws import checked, draw_models, fraction, true_vector
 from bayes_damdp.diagnostics.regret import time_unit
-from bayes_damdp.errors import InputError
+from bayes_damdp.keys import generator
+from bayes_damdp.model import Tables
 from bayes_damdp.planning import Problem
 from bayes_damdp.posterior import Posterior
-from bayes_damdp.posterior.draws import generator
 from bayes_damdp.priors import Priors, Statistics
 from bayes_damdp.runs import posterior_of, truth_of
 
@@ -21,7 +21,7 @@ REGIONS = ("confidence set", "credible interval")
 
 def intervals(
     posterior: Posterior,
-    truth: Problem | None = None,
+    truth: Problem | Tables | None = None,
     *,
     probability: float = 0.9,
     draws: int = 200,
@@ -29,10 +29,21 @@ def intervals(
 ) -> xr.Dataset:
     """Return the widths of the confidence sets of Appendix D.1 and of equal-tailed credible intervals.
 
-    Both are taken over the contexts that were observed. The sets share ``delta = 1 - probability`` and
+    Both are taken over the rows that were observed. The sets share ``delta = 1 - probability`` and
     promise to hold everywhere at once, for any truth whose rewards stay within ``reward_range`` or have
     Normal noise. A reward's set is cut off where it holds the whole range. The intervals promise
-    ``probability`` cell by cell, on average over truths drawn from the prior.
+    ``probability`` entry by entry, on average over truths drawn from the prior.
+
+    Parameters
+    ----------
+    posterior
+        What is known.
+    truth
+        The true problem, if known, to check both against.
+    probability
+        What each kind of region promises.
+    draws, seed
+        The draws that the intervals are estimated from.
 
     Returns
     -------
@@ -40,11 +51,21 @@ def intervals(
         By region (set or interval) and class: the mean ``radius``, which for a transition is an L1 distance
         (the intervals' half-widths are summed over the row); how many regions were ``checked`` against
         ``truth``; and how many ``covered`` it. A true probability of exactly 0 or 1 lies in no equal-tailed
-        interval, so such a cell is not checked against one.
+        interval, so such an entry is not checked against one.
+
+    Examples
+    --------
+    >>> structure = bd.problems.river_swim(2, horizon=1).structure
+    >>> posterior = bd.fit(structure, pd.DataFrame({"state": 0, "action": [0, 1] * 9, "reward": [0, 1] * 9}))
+    >>> bd.diagnostics.intervals(posterior)["radius"].mean("class").idxmax().item()
+    'confidence set'
     """
-    structure, tail = graph_of(posterior), (1 - fraction(probability, "probability")) / 2
+    structure, tail = checked(posterior).structure, (1 - fraction(probability, "probability")) / 2
     statistics = own_statistics(posterior)
-    layout, sizes = structure.layout, class_sizes(structure)
+    layout, sizes = (
+        structure.layout,
+        dict(zip(structure.layout.classes, class_sizes(structure).values(), strict=True)),
+    )
     vectors = draw_models(posterior, draws, generator(seed)).vectors
     low, high = np.quantile(vectors, [tail, 1 - tail], axis=0, method="weibull")
     true = np.full(layout.size, np.nan) if truth is None else true_vector(structure, truth)
@@ -65,20 +86,20 @@ def intervals(
             average, tested = statistics.count[cells] / visits[:, None], (exact > 0) & (exact < 1)
         distance, rounding = np.abs(average - exact).sum(1), 1e-6 * np.abs(exact)
         inside = tested & (low[cells] <= exact + rounding) & (exact - rounding <= high[cells])
-        contexts = len(cells) or np.nan
+        rows = len(cells) or np.nan
         values[:, 0, at] = (
-            radius.sum() / contexts,
+            radius.sum() / rows,
             (~np.isnan(distance)).sum(),
             (distance <= radius + rounding.sum(1)).sum(),
         )
-        values[:, 1, at] = (high[cells] - low[cells]).sum() / 2 / contexts, tested.sum(), inside.sum()
+        values[:, 1, at] = (high[cells] - low[cells]).sum() / 2 / rows, tested.sum(), inside.sum()
     kinds = [table.kind for table in layout.classes.values()]
     return xr.Dataset(
         {
             name: (("region", "class"), part)
             for name, part in zip(("radius", "checked", "covered"), values, strict=True)
         },
-        {"region": list(REGIONS), "class": list(layout.classes), "kind": ("class", kinds)},
+        {"region": list(REGIONS), "class": class_names(layout), "kind": ("class", kinds)},
         {"probability": probability},
     )
 
@@ -100,23 +121,27 @@ def coverage(
     result, agent
         Whose intervals.
     episodes, seeds
-        Which recorded episodes and which seeds. By default, all.
+        Which recorded episodes or steps, and which seeds. By default, all.
     priors
         As for `posterior_of`.
+    probability, draws
+        As for `intervals`.
 
     Returns
     -------
     xarray.Dataset
-        By recorded episode, region and class: ``radius`` as a mean over the seeds, ``checked`` and
+        By recorded episode or step, region and class: ``radius`` as a mean over the seeds, ``checked`` and
         ``covered`` as totals, and their ratio, ``coverage``.
+
+    Examples
+    --------
+    >>> result = bd.run(bd.problems.named("chain"), {"a": bd.PSGRL()}, episodes=5, seeds=2)
+    >>> covered = bd.diagnostics.coverage(result, "a", episodes=[5], draws=20)
+    >>> covered["coverage"].sel(region="confidence set").min().item()
+    1.0
     """
-    if time_unit(result) != "episode":
-        raise InputError("the confidence sets are for episodes on a graph, not for a factored MDP")
-    recorded = (
-        result["concentration"].indexes["recorded_episode"][1:].tolist()
-        if episodes is None
-        else list(episodes)
-    )
+    time = f"recorded_{time_unit(result)}"
+    recorded = result["concentration"].indexes[time][1:].tolist() if episodes is None else list(episodes)
     trials = []
     for seed in result.indexes["seed"].tolist() if seeds is None else seeds:
         truth = truth_of(result, seed)
@@ -130,7 +155,7 @@ def coverage(
             )
             for at in recorded
         ]
-        trials.append(xr.concat(along, xr.DataArray(recorded, dims="recorded_episode")))
+        trials.append(xr.concat(along, xr.DataArray(recorded, dims=time)))
     joined = xr.concat(trials, "seed", join="outer", coords="minimal", compat="no_conflicts")
     totals = joined.sum("seed", keep_attrs=True).assign(radius=joined["radius"].mean("seed"))
     return totals.assign(coverage=totals["covered"] / totals["checked"].where(totals["checked"] > 0))

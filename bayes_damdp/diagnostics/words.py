@@ -1,12 +1,11 @@
 """Pieces of sentences."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from bayes_damdp.model import TableClass
-from bayes_damdp.model.labels import text
+from bayes_damdp.model.labels import Label, text
 
-NAMED = 4
-LONGEST_KEY = 20
+NAMED = 3
 
 
 def some(names: Sequence[str]) -> str:
@@ -16,10 +15,15 @@ def some(names: Sequence[str]) -> str:
 
 
 def class_name(table: TableClass) -> str:
-    """Return a class's key or, in place of a long one that was made from its spaces, whose table it is."""
-    if len(table.key) <= LONGEST_KEY or not table.key.startswith(("P(", "R(")):
-        return table.key
-    return f"the {table.kind} table of {some([text(name) for name in table.members])}"
+    """Return the name that the user gave a class, or else whose table it is."""
+    if table.name == table.signature:
+        return f"“{table.name}”"
+    return f"the {table.kind}s of {some([text(name) for name in table.members])}"
+
+
+def cell_name(labels: Mapping[str, Label]) -> str:
+    """Return the name of a grid's cell."""
+    return ", ".join(f"{axis} = {text(label)}" for axis, label in labels.items())
 
 
 def plural(count: int, noun: str) -> str:

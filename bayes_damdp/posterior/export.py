@@ -1,27 +1,33 @@
 """A posterior as the DataTree that ArviZ reads."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from itertools import chain, count
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpyro.distributions import Normal
 
 from bayes_damdp.errors import InputError, unknown
-from bayes_damdp.model import Episode, Layout, arrays
-from bayes_damdp.model.labels import Space, declared, text
-from bayes_damdp.model.layout import Axis
-from bayes_damdp.model.nodes import MAX_AXES
+from bayes_damdp.keys import generator
+from bayes_damdp.model import MAX_AXES, Axis, Episode, Layout, arrays
+from bayes_damdp.model.labels import Label, Space, counted, declared, text
 from bayes_damdp.posterior.belief import Belief
-from bayes_damdp.posterior.draws import draw_blocks, generator
+from bayes_damdp.posterior.draws import draw_blocks
 from bayes_damdp.posterior.predictive import MAX_VALUES, Models, Visits
 from bayes_damdp.priors import Labelled
 from bayes_damdp.priors.block import family
+from bayes_damdp.priors.protocol import HasDensity, traits_of
 
 if TYPE_CHECKING:
     import xarray as xr
 
 ALWAYS = ("posterior", "prior", "observed_data")
 ON_REQUEST = ("posterior_predictive", "log_likelihood", "log_prior")
+RESERVED = ("chain", "draw", "sample", "visit")
+"""Dimensions that ArviZ or the export needs for itself."""
+MAX_PANELS = 40
+"""The most that ArviZ draws by default."""
 
 type Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
 
@@ -78,6 +84,7 @@ def _paired(tree: dict[str, "xr.Dataset"]) -> dict[str, "xr.Dataset"]:
     """
     paired = {name: tree[name] for name in ("observed_data", "posterior_predictive")}
     shown = [name for name, values in tree["posterior_predictive"].items() if values.notnull().any()]
+    shown = sorted(shown, key=lambda name: "visit" not in paired["observed_data"][name].dims)[:MAX_PANELS]
     if "visits" in tree.get("log_likelihood", ()):
         # `az.loo` takes a single likelihood, and `az.loo_pit` one for each observed variable.
         known = {name: paired["posterior_predictive"][name].notnull() for name in ("reward", "state_index")}
@@ -103,32 +110,49 @@ class Names:
     """
 
     def __init__(self, layout: Layout) -> None:
-        self._variants: dict[str, dict[tuple[str, ...], str]] = {}
-        self.coordinates: dict[str, Any] = {}
-        self.classes = {key: self.of(table.axes) for key, table in layout.classes.items()}
+        self._layout, self._variants = layout, dict[str, dict[Hashable, str]]()
+        self.coordinates: dict[str, Sequence[Label] | np.ndarray] = {}
+        self.classes = {
+            table: self.of(map(Axis, table.dimensions, (axis.labels for axis in table.axes)))
+            for table in layout.classes.values()
+            if table.members
+        }
 
     def of(self, axes: Iterable[Axis]) -> tuple[str, ...]:
         """Return the dimensions of these axes."""
-        return tuple(self._dimension(*axis) for axis in axes)
+        found: list[str] = []
+        for name, labels in axes:
+            if name in ("transition_class", "reward_class"):
+                labels = tuple(self.of_class(str(signature)) for signature in labels)
+            found.append(self._dimension(name.replace("/", "_"), declared(labels), found))
+        return tuple(found)
 
-    def _dimension(self, name: str, labels: Space) -> str:
-        known, written = self._variants.setdefault(name, {}), tuple(map(text, declared(labels)))
-        if written not in known:
-            known[written] = f"{name}_{len(known) + 1}" if known else name
-            self.coordinates[known[written]] = coordinate(declared(labels))
-        return known[written]
+    def of_class(self, signature: str) -> str:
+        """Return a class's name, even if it was learned on another structure."""
+        return self._layout.classes[signature].name if signature in self._layout.classes else signature
 
-    def dataset(self, variables: Variables, **leading: Any) -> "xr.Dataset":
+    def _dimension(self, name: str, labels: Space, used: Collection[str]) -> str:
+        known, written = self._variants.setdefault(name, {}), tuple(map(text, labels))
+        variant = (written, len(used)) if known.get(written) in used else written
+        if variant not in known:
+            numbered = chain([name], (f"{name}_{number}" for number in count(2)))
+            known[variant] = next(
+                one for one in numbered if one not in self.coordinates and one not in RESERVED
+            )
+            self.coordinates[known[variant]] = coordinate(labels)
+        return known[variant]
+
+    def dataset(self, variables: Variables, **leading: np.ndarray) -> "xr.Dataset":
         """Return a dataset with the coordinates that its variables need, and no state for "ended".
 
-        A variable cannot have a dimension's name, so one called ``state`` becomes ``table(state)``.
+        A variable cannot have a dimension's name, so one called ``state`` becomes ``table_state``.
         """
         import xarray as xr
 
         used = {dimension for dimensions, _ in variables.values() for dimension in dimensions}
         coordinates = leading | {name: labels for name, labels in self.coordinates.items() if name in used}
         cut = {
-            f"table({name})" if name in coordinates else name: (
+            f"table_{name}" if name in coordinates else name: (
                 dimensions,
                 np.asarray(array)[tuple(slice(len(coordinates[d])) for d in dimensions)],
             )
@@ -151,8 +175,8 @@ class Sample:
                 f"{self.chains * self.draws:,} draws of {size:,} cells are more than "
                 f"{MAX_VALUES:,} numbers: ask for fewer draws"
             )
-        for key in (key for key, dimensions in names.classes.items() if len(dimensions) + 2 > MAX_AXES):
-            raise InputError(f"with chains and draws, class {key!r} has more than {MAX_AXES} axes")
+        for table in (table for table in names.classes if len(table.axes) + 2 > MAX_AXES):
+            raise InputError(f"with chains and draws, class {table.name!r} has more than {MAX_AXES} axes")
         self.models = Models(belief, draw_blocks(belief, self.chains * self.draws, rng, in_order=True))
 
     def dataset(self, variables: Variables) -> "xr.Dataset":
@@ -165,39 +189,36 @@ class Sample:
             for name, (dims, array) in variables.items()
         }
         dataset = self.names.dataset(shaped, chain=np.arange(self.chains), draw=np.arange(self.draws))
-        remarks = {getattr(prior, "approximation", None) for prior in self.belief.priors}
-        return dataset.assign_attrs(
-            {"approximation": "; ".join(sorted(filter(None, remarks)))} if any(remarks) else {}
-        )
+        remarks = sorted({traits_of(prior).approximation for prior in self.belief.priors} - {""})
+        return dataset.assign_attrs({"approximation": "; ".join(remarks)} if remarks else {})
 
     def variables(self) -> Variables:
         """Return the priors' own parameters, then the tables and the rewards' standard deviations."""
-        variables, classes = self._parameters(), self.names.classes
-        for key, dimensions in classes.items():
-            table = self.belief.structure.classes[key]
-            variables[key] = dimensions, table.completed(self.models.tables[key])
-            if (rewards := self.models.rewards.get(key)) is not None:
-                sd = rewards.scale if type(rewards).__name__ == "Normal" else rewards.variance**0.5
-                variables[f"sd({key})"] = (
-                    dimensions,
-                    np.asarray(sd) if table.fixed is None else sd * ~table.fixed,
-                )
+        variables = self._parameters()
+        for table, dimensions in self.names.classes.items():
+            variables[table.name] = dimensions, table.completed(self.models.tables[table.signature])
+            if (rewards := self.models.rewards.get(table.signature)) is not None:
+                sd = np.asarray(rewards.scale if isinstance(rewards, Normal) else rewards.variance**0.5)
+                variables[f"sd_{table.name}"] = dimensions, sd if table.fixed is None else sd * ~table.fixed
         return variables
 
     def _parameters(self) -> Variables:
+        """Return each under its own name or, where several priors have one so named, with its class's."""
         blocks = zip(self.belief.prior_layout.blocks, self.models.drawn, strict=True)
         found = [(block, k, v) for block, draw in blocks for k, v in (draw.parameters or {}).items()]
-        uses = Counter([*(name for _, name, _ in found), *self.names.classes, *self.names.coordinates])
+        tables = [table.name for table in self.names.classes]
+        uses = Counter([*(name for _, name, _ in found), *tables, *self.names.coordinates])
         variables: Variables = {}
         for block, given, values in found:
-            name = given if uses[given] == 1 else f"{given}({family(block.classes[0])})"
-            name = name if name not in variables else f"{given}({block.classes[0].key})"
+            shared = self.belief.prior_layout.declared.layout.classes.get(family(block.classes[0]))
+            choices = [given] * (uses[given] == 1) + [
+                f"{given}_{one.name}" for one in (shared, block.classes[0]) if one
+            ]
+            name = next((one for one in choices if one not in variables), choices[-1])
             if isinstance(values, Labelled):
                 variables[name] = self.names.of(values.axes), values.values
             else:
-                axes = [
-                    Axis(f"{name}_dim_{at}", tuple(range(size))) for at, size in enumerate(values.shape[1:])
-                ]
+                axes = [Axis(f"{name}_dim_{at}", counted(size)) for at, size in enumerate(values.shape[1:])]
                 variables[name] = self.names.of(axes), values
         return variables
 
@@ -205,7 +226,7 @@ class Sample:
         """Return each draw's log density under the priors."""
         total = np.zeros(self.models.count)
         for prior, draw in zip(self.belief.priors, self.models.drawn, strict=True):
-            if not hasattr(prior, "log_prior"):
+            if not isinstance(prior, HasDensity):
                 raise InputError(f"the group log_prior needs a method log_prior on {type(prior).__name__}")
             total += prior.log_prior(draw)
         return total
@@ -213,10 +234,10 @@ class Sample:
     def replicate(self, rng: np.random.Generator) -> Variables:
         """Return replicates of the statistics in ``observed_data``."""
         variables: Variables = {}
-        for key, table in self.belief.structure.classes.items():
+        for table, dimensions in self.names.classes.items():
             if (values := self.models.replicate(table, rng)) is not None:
-                variables[f"{'mean' if table.kind == 'reward' else 'count'}({key})"] = (
-                    self.names.classes[key],
+                variables[f"{'mean' if table.kind == 'reward' else 'count'}_{table.name}"] = (
+                    dimensions,
                     values,
                 )
         return variables
@@ -236,18 +257,16 @@ def _untied(densities: np.ndarray) -> np.ndarray:
 
 def _observed(belief: Belief, names: Names) -> Variables:
     layout, variables = belief.prior_layout.layout, {}
-    for key, dimensions in names.classes.items():
-        count = layout.table(belief.statistics.count, key)
-        variables[f"count({key})"] = dimensions, count
-        if layout[key].kind == "reward":
-            variables[f"mean({key})"] = (
-                dimensions,
-                np.where(count, layout.table(belief.statistics.mean, key), np.nan),
-            )
+    for table, dimensions in names.classes.items():
+        seen = layout.table(belief.statistics.count, table.signature)
+        variables[f"count_{table.name}"] = dimensions, seen
+        if table.kind == "reward":
+            means = layout.table(belief.statistics.mean, table.signature)
+            variables[f"mean_{table.name}"] = dimensions, np.where(seen, means, np.nan)
     return variables
 
 
-def coordinate(labels: Space) -> list[Any]:
+def coordinate(labels: Space) -> list[Label]:
     """Return labels as netCDF can hold them: numbers as they are, anything else as text."""
     numeric = all(isinstance(label, int | float) and not isinstance(label, bool) for label in labels)
     return list(labels) if numeric else [text(label) for label in labels]

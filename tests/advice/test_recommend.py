@@ -161,3 +161,34 @@ def test_the_advice_follows_a_change_of_units_and_hardly_minds_a_wide_range(shif
 def test_what_is_not_a_posterior_is_refused():
     with pytest.raises(bd.InputError, match="expected a Posterior"):
         bd.recommend(bd.problems.river_swim())
+
+
+def test_a_few_lucky_clicks_in_the_held_out_half_get_their_own_standard_error():
+    folder, columns = cases.MODELS / "open_bandit", {"state": "position", "action": "item_id", "reward": "click"}
+    structure = bd.problems.load(folder / "problem.yaml").structure
+    advice = bd.recommend(bd.fit(structure, folder / "random.csv", columns=columns))
+    estimate, error, _ = advice.held_out
+    assert estimate > 5 * advice.logged  # from 4 clicks, so a Poisson count's error is half of it
+    assert error == pytest.approx(estimate / 2, rel=0.25)
+    assert not any("half" in sentence for sentence in advice.sentences())
+
+
+def test_it_says_what_to_change_in_the_users_names():
+    graph = nx.DiGraph()
+    graph.add_node("<pump>", states=["good", "worn"], actions=["run", "mend"])
+    rows = [("good", "run", 1.0)] * 50 + [("good", "mend", 0.0)] * 10
+    rows += [("worn", "run", 0.0)] * 30 + [("worn", "mend", 0.5)] * 10
+    log = pd.DataFrame(rows, columns=["state", "action", "reward"])
+    advice = bd.recommend(bd.fit(bd.Structure(graph, share="none", reward_range=(0, 1)), log))
+    assert advice.sentences()[1] == (
+        "It would change 40% of the logged decisions, most often at <pump> in state worn: mend instead of run."
+    )
+    assert "&lt;pump&gt;" in advice._repr_html_()
+
+
+def test_in_states_never_logged_the_behaviour_keeps_to_legal_actions():
+    scopes, legal = ({"pump": ["pump", "fix"]}, {"output": ["pump"]}), {"fix": (["pump"], [[0, 1], [1, 0]])}
+    structure = bd.FactoredStructure({"pump": 2}, {"fix": 2}, *scopes, share="none", reward_range=(0, 1), legal=legal)
+    log = pd.DataFrame({"pump": 0, "fix": 1, "output": np.linspace(0, 1, 20)})
+    for policy in bd.logged_policy(structure, log), bd.recommend(bd.fit(structure, log), draws=20).policy:
+        assert policy.table()["fix"].tolist() == [1, 0]

@@ -28,7 +28,7 @@ def test_learned_draws_its_models_a_few_at_a_time(monkeypatch):
     posterior = bd.Posterior(chain(2, 30, 2), PLAIN)
     table, memory = peak(lambda: learned(posterior, draws=1000))
     assert memory < 8 * 1000 * posterior.layout.size / 4
-    assert table.loc["R(30x2)", "prior_sd"] == pytest.approx(1 / 3, rel=0.02)
+    assert table.loc[posterior.structure.reward_class[0], "prior_sd"] == pytest.approx(1 / 3, rel=0.02)
 
 
 def vast(classes):

@@ -17,19 +17,19 @@ TRUTH = random_tables(chain(), 0, zeros=0)
 LOG = random_log(TRUTH.structure.to_graph(), TRUTH, 60)
 POSTERIOR = bd.fit(TRUTH.structure, LOG, bd.Priors(Dirichlet(2.0), Normal(0.1)))
 EVERYTHING = ["posterior_predictive", "log_likelihood", "log_prior"]
-P, R = "P(3|3x2)", "R(3x2)"
+P, R = TRUTH.structure.transition_class[1], TRUTH.structure.reward_class[1]
 
 
 def test_loo_matches_leaving_each_row_out_in_closed_form():
     tree = POSTERIOR.to_arviz(4000, groups=["log_likelihood"])
     states, actions, rewards, _ = POSTERIOR.episodes
-    counts = {key: tree["observed_data"][f"count({key})"].values for key in (P, R, "initial@0")}
+    counts = {key: tree["observed_data"][f"count_{key}"].values for key in (P, R, "initial_0")}
     exact = []
     for at, node in zip(
         tree["constant_data"]["episode"].values, tree["constant_data"]["node"].values, strict=True
     ):
         cell = states[at, node], actions[at, node]
-        row = counts[P][states[at, node - 1], actions[at, node - 1]] if node else counts["initial@0"]
+        row = counts[P][states[at, node - 1], actions[at, node - 1]] if node else counts["initial_0"]
         others = rewards[(states == cell[0]) & (actions == cell[1])].sum() - rewards[at, node]
         precision = 9 + 100 * (counts[R][cell] - 1)
         reward = stats.norm((4.5 + 100 * others) / precision, np.sqrt(0.01 + 1 / precision))
@@ -60,13 +60,13 @@ def test_without_episodes_the_likelihood_is_their_total(reward):
 def test_replicates_have_the_posterior_predictive_moments():
     tree = POSTERIOR.to_arviz(2000, groups=["posterior_predictive"])
     replicated, observed = tree["posterior_predictive"].to_dataset().squeeze("chain"), tree["observed_data"]
-    visits, expected = observed[f"count({P})"].sum("state"), POSTERIOR.mean()
-    assert (replicated[f"count({P})"].sum("state") == visits).all()
+    visits, expected = observed[f"count_{P}"].sum("state"), POSTERIOR.mean()
+    assert (replicated[f"count_{P}"].sum("state") == visits).all()
     np.testing.assert_allclose(
-        replicated[f"count({P})"].mean("draw") / visits, expected.transitions[P], atol=0.02
+        replicated[f"count_{P}"].mean("draw") / visits, expected.transitions[P], atol=0.02
     )
-    variance = tree["posterior"][R].var("draw")[0] + 0.01 / observed[f"count({R})"]
-    np.testing.assert_allclose(replicated[f"mean({R})"].var("draw"), variance, rtol=0.15)
+    variance = tree["posterior"][R].var("draw")[0] + 0.01 / observed[f"count_{R}"]
+    np.testing.assert_allclose(replicated[f"mean_{R}"].var("draw"), variance, rtol=0.15)
     states, actions = POSTERIOR.episodes[:2]
     np.testing.assert_allclose(
         replicated["reward"].mean("draw"), expected.rewards[R][states, actions].ravel(), atol=0.015
@@ -81,7 +81,7 @@ def test_arviz_plots_it_unaided():
     tree = POSTERIOR.to_arviz(200)
     assert set(tree.children) == {"posterior", "prior", "observed_data"}
     for plot in az.plot_forest, az.plot_prior_posterior:
-        assert plot(tree, var_names=["initial@0"]).viz["figure"].item().axes
+        assert plot(tree, var_names=["initial_0"]).viz["figure"].item().axes
 
 
 def test_an_unknown_group_or_too_many_draws_is_refused():
@@ -129,7 +129,7 @@ def test_arviz_checks_the_default_priors_with_its_default_arguments():
     assert stats.kstest(az.loo_pit(tree)["reward"], "uniform").pvalue > 0.01
     assert az.loo_metrics(tree).mean == pytest.approx(TRUTH.reward_noise, rel=0.2)
     assert az.loo(tree).elpd == az.loo(tree, var_name="visits").elpd
-    assert tree["observed_data"][f"count({R})"].sum() == len(LOG)
+    assert tree["observed_data"][f"count_{R}"].sum() == len(LOG)
     assert np.isfinite(az.summary(tree)["mean"].astype(float)).all()
     for plot in az.plot_ppc_dist, az.plot_loo_pit:
         assert [axes.get_title() for axes in plot(tree).viz["figure"].item().axes] == ["reward"]
@@ -139,7 +139,7 @@ def test_where_rewards_are_known_or_missing_arviz_checks_the_states():
     known = POSTERIOR.with_priors(bd.Priors(Dirichlet(2.0), Known(TRUTH.rewards[R])))
     assert list(az.loo_pit(known.to_arviz(200, groups=EVERYTHING))) == ["state_index"]
     drawn = az.plot_ppc_dist(known.to_arviz(50, groups=["posterior_predictive"]), num_samples=2)
-    assert set(drawn.viz["plot"].data_vars) == {f"count({P})", "count(initial@0)", "state_index"}
+    assert set(drawn.viz["plot"].data_vars) == {f"count_{P}", "count_initial_0", "state_index"}
 
 
 def test_in_a_factored_mdp_arviz_checks_every_reward_and_every_move():
@@ -153,3 +153,22 @@ def test_in_a_factored_mdp_arviz_checks_every_reward_and_every_move():
     assert stats.kstest(ranks, "uniform").pvalue > 0.01
     drawn = az.plot_ppc_dist(posterior.to_arviz(50, groups=["posterior_predictive"]), num_samples=2)
     assert "reward" in drawn.viz["plot"].data_vars
+
+
+def test_variables_and_dimensions_have_the_users_names(tmp_path):
+    scopes = {"pump": ["pump", "draw"]}, {"m3/h": ["pump"]}
+    structure = bd.FactoredStructure({"pump": 2}, {"draw": 3}, *scopes, share="none", reward_range=(0, 1))
+    tree = bd.Posterior(structure).to_arviz(5)
+    assert tree["posterior"]["transition_pump"].dims[2:] == ("pump", "draw_2", "next_pump")
+    assert tree["posterior"]["sd_reward_m3_h"].dims[2:] == ("pump",)
+    assert tree["posterior"]["transition_class"].values.tolist() == ["transition_pump"]
+    assert set(tree["observed_data"].data_vars) == {"count_transition_pump", "count_reward_m3_h", "mean_reward_m3_h"}
+    tree.to_netcdf(tmp_path / "draws.nc")
+
+
+def test_many_classes_stay_within_the_panels_that_arviz_draws():
+    structure, zeros = chain(30, share="none"), np.zeros((3, 30), int)
+    posterior = bd.Posterior(structure, POSTERIOR.priors).observe(bd.Episode(zeros, zeros, 1.0 * zeros))
+    shown = posterior.to_arviz(2, groups=["posterior_predictive"])["posterior_predictive"].data_vars
+    assert len(shown) == az.rcParams["plot.max_subplots"]
+    assert {"reward", "state_index"} <= set(shown)

@@ -1,136 +1,248 @@
 """Regret, and how the posterior concentrates as it falls."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+import pandas as pd
 import xarray as xr
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from bayes_damdp.diagnostics.plot.labels import fitted
 from bayes_damdp.diagnostics.plot.style import (
-    COLOURS,
-    GREY,
     PLOTTED_CELLS,
-    cell_title,
-    legend,
+    Canvas,
+    LineStyle,
+    Target,
+    describe,
+    faded,
+    legend_below,
     line_styles,
-    literal,
+    lines,
     logarithmic,
-    panels,
-    wrapped_panels,
 )
-from bayes_damdp.diagnostics.regret import cumulative, mean_concentration, measure, recent, time_unit
-from bayes_damdp.diagnostics.words import plural
-from bayes_damdp.errors import InputError
+from bayes_damdp.diagnostics.regret import cumulative, measure, narrowing, recent, summary, time_unit
+from bayes_damdp.diagnostics.words import cell_name, plural
+from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.model.labels import Label
 from bayes_damdp.runs import cell_of, cells_of
 
-NAMED_CLASSES = 6
+MARKERS = "os^D"
+"""One for each class that is named."""
+WIDTH = "posterior width, as a share of the prior's"
+
+type Styles = Mapping[Label, LineStyle]
 
 
-def regret(result: xr.DataTree) -> Figure:
+def regret(result: xr.DataTree, *, ax: Target = None) -> Figure:
     """Plot each agent's cumulative regret: the mean over seeds, in a band of one standard deviation.
 
     A second panel has logarithmic axes, on which agents of very different regret can be compared. A grid
     has one linear panel per cell instead, and a result with no regret shows its reward.
+
+    Parameters
+    ----------
+    result
+        What `run` or `load_result` returned.
+    ax
+        Where to draw: axes, or a figure. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> result = bd.run(bd.problems.named("chain"), {"a": bd.Random()}, episodes=5, seeds=2)
+    >>> bd.plot.regret(result).savefig("regret.pdf")
     """
     trials, cells = measure(result), cells_of(result)
     styles = line_styles(trials["agent"].values)
     if len(cells) == 1 and not cells[0][0]:
-        curves, (figure, grid) = cumulative(cells[0][1]), panels(1, 2, 5.2, 3.8)
-        for axes in grid.flat:
-            _curves(axes, curves, styles)
-        logarithmic(grid[0, 1].xaxis)
-        if (means := curves.mean("seed")).max() > 0:
-            logarithmic(grid[0, 1].yaxis)
-            grid[0, 1].set_ylim(float(means.where(means > 0).min()) / 2, None)
+        canvas, curves = Canvas(ax, 2), cumulative(cells[0][1])
+        titles = f"Mean ± 1 sd of {plural(trials.sizes['seed'], 'seed')}", "On logarithmic axes"
+        for axes, title in zip(canvas.axes, titles, strict=False):
+            _cumulative(axes, curves, styles, title)
+        for axes in canvas.axes[1:]:
+            logarithmic(axes, "xy")
+            if (means := curves.mean("seed")).max() > 0:
+                axes.set_ylim(float(means.where(means > 0).min()) / 2, None)
     else:
-        figure, shown = wrapped_panels(min(len(cells), PLOTTED_CELLS))
-        for axes, (labels, cell) in zip(shown, cells[:PLOTTED_CELLS], strict=False):
-            _curves(axes, cumulative(cell), styles)
-            axes.set_title(cell_title(labels), fontsize="medium")
-    lines = {agent: Line2D([], [], **style) for agent, style in styles.items()}
-    legend(figure.axes[0], lines, loc="upper left")
-    name = f"Regret ({literal(result.attrs['regret_kind'], 90)})" if trials.name == "regret" else "Reward"
-    rest = f", first {PLOTTED_CELLS} of {len(cells)} cells" if len(cells) > PLOTTED_CELLS else ""
-    figure.suptitle(f"{name}: mean ± 1 sd of {plural(trials.sizes['seed'], 'seed')}{rest}", fontsize="medium")
-    return figure
+        canvas = Canvas(ax, min(len(cells), PLOTTED_CELLS), 17, 18)
+        for axes, (labels, cell) in zip(canvas.axes, cells, strict=False):
+            _cumulative(axes, cumulative(cell), styles, cell_name(labels))
+        if len(cells) > len(canvas.axes):
+            canvas.figure.suptitle(f"The first {len(canvas.axes)} of {len(cells)} cells", fontsize="medium")
+    canvas.legend(lines(styles))
+    return canvas.figure
 
 
-def _curves(axes: Axes, curves: xr.DataArray, styles: Mapping[str, dict[str, Any]]) -> None:
-    time = curves[curves.dims[-1]]
-    for agent, trials in zip(curves["agent"].values, curves, strict=True):
-        mean, sd = trials.mean("seed"), trials.std("seed", ddof=min(1, trials.sizes["seed"] - 1))
-        low = np.maximum(mean - sd, trials.min("seed"))  # a skewed spread would reach below every trial
-        axes.plot(time, mean, **styles[agent])
-        axes.fill_between(time, low, mean + sd, color=styles[agent]["color"], alpha=0.2, linewidth=0)
-    axes.set(xlabel=time.name, ylabel=f"cumulative {curves.name}")
+def _cumulative(axes: Axes, curves: xr.DataArray, styles: Styles, title: str) -> None:
+    _means(axes, curves, styles, 1)
+    describe(axes, title, str(curves.dims[-1]), f"cumulative {curves.name}")
     axes.locator_params(axis="x", nbins=4)
 
 
-def concentration(result: xr.DataTree, agents: list[str] | None = None) -> Figure:
-    """Plot, a row per agent, each class's posterior spread and error, and regret against that spread.
+def _means(axes: Axes, curves: xr.DataArray, styles: Styles, band: float) -> None:
+    """Draw each agent's mean over the seeds, within ``band`` standard deviations."""
+    time = curves[curves.dims[-1]]
+    for agent, trials in zip(curves["agent"].values, curves.values, strict=True):
+        mean, margin = trials.mean(0), band * trials.std(0, ddof=min(1, len(trials) - 1))
+        low = np.maximum(mean - margin, trials.min(0))  # a skewed spread would reach below every trial
+        axes.plot(time, mean, **styles[agent])
+        axes.fill_between(time, low, mean + margin, color=styles[agent]["color"], alpha=0.2, linewidth=0)
 
-    Solid lines are ``posterior_sd`` and dotted ones ``model_error``, both as means over the seeds. The
-    most visited classes are named, and the others are grey.
+
+def concentration(result: xr.DataTree, agents: Sequence[str] | None = None, *, ax: Target = None) -> Figure:
+    """Plot how regret falls as the posterior narrows.
+
+    The first panel has regret against the posterior's width, with a path for each agent. The second has the
+    width of each class, for the first agent. The last two show regret and width over time, with one standard
+    error over the seeds. A width is the posterior standard deviation as a share of the prior's, with the
+    classes weighted by their visits. The dotted error is the posterior mean's distance from the truth, in
+    the same unit: where it stays above the width, the posterior is overconfident.
+
+    Parameters
+    ----------
+    result
+        What `run` or `load_result` returned.
+    agents
+        Whose posteriors to show. By default, of all that keep one.
+    ax
+        Where to draw: axes, or a figure. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> result = bd.run(bd.problems.named("chain"), {"a": bd.PSGRL()}, episodes=5, seeds=2)
+    >>> figure = bd.plot.concentration(result)
     """
     unit, result = time_unit(result), cell_of(result)
-    measured = mean_concentration(result).rename({f"recorded_{unit}": "recorded"})
-    learners = [
-        name
-        for name in agents or measured["agent"].values
-        if measured["visits"].sel(agent=name).notnull().any()
-    ]
-    if not learners:
-        raise InputError("no agent in this result keeps a posterior, so there is no concentration to plot")
-    lately = recent(result).mean("seed")
-    figure, grid = panels(len(learners), 3, 4.2, 3.6)
-    for name, row in zip(learners, grid, strict=True):
-        own = measured.sel(agent=name).dropna("class", subset=["visits"]).isel(recorded=slice(1, None))
-        lines = {}
-        for axes, kind, colour in zip(row, ("transition", "reward"), COLOURS, strict=False):
-            classes = own.isel({"class": (own["kind"] == kind).values})
-            _classes(axes, classes)
-            axes.set(
-                title=f"{literal(name)}: {kind}s",
-                xlabel=unit,
-                ylabel="posterior sd (solid), error (dotted)",
-            )
-            spread, visits = classes["posterior_sd"], classes["visits"].isel(recorded=-1)
-            spread = spread.weighted(visits).mean("class")
-            (lines[f"{kind}s"],) = row[2].plot(
-                spread, lately.sel(agent=name), "o-", color=colour, markersize=3
-            )
-        row[2].set(
-            title=f"{lately.name} against concentration",
-            xlabel="posterior sd, classes weighted by visits",
-            ylabel=f"{lately.name} per {unit}",
+    shares, styles = narrowing(result), line_styles(result["agent"].values)
+    for name in set(agents or ()) - set(styles):
+        raise unknown("agent", name, styles)
+    if not (names := [name for name in agents or styles if name in shares.indexes["agent"]]):
+        raise InputError("no agent here keeps an uncertain posterior, so there is no concentration to plot")
+    shares, rates = shares.sel(agent=names).isel(time=slice(1, None)), recent(result).sel(agent=names)
+    canvas, rate, error = Canvas(ax, 4, 22), f"{rates.name} per {unit}", rates.sizes["seed"] ** -0.5
+    _against(canvas.axes[0], shares["width"].mean("seed"), rates.mean("seed"), styles, unit)
+    describe(canvas.axes[0], f"{str(rates.name).capitalize()} against concentration", WIDTH, rate)
+    for axes in canvas.axes[1:2]:
+        describe(axes, f"Each class of {names[0]}", unit, WIDTH)
+        _classes(axes, shares.isel(agent=0).mean("seed"), styles[names[0]]["color"])
+    for axes in canvas.axes[2:3]:
+        _means(axes, rates, styles, error)
+        logarithmic(axes, "x")
+        describe(axes, f"{str(rates.name).capitalize()} over time", unit, rate)
+    entries = lines({name: styles[name] for name in names})
+    for axes in canvas.axes[3:]:
+        _means(axes, shares["width"], styles, error)
+        for name, own in zip(names, shares["error"].mean("seed"), strict=True):
+            axes.plot(own["time"], own, ":", color=styles[name]["color"])
+        logarithmic(axes, "x")
+        logarithmic(axes, "y", percent=True)
+        describe(axes, "Concentration over time", unit, WIDTH)
+        entries["dotted: actual error"] = Line2D([], [], linestyle=":", color=faded(1))
+    canvas.legend(entries)
+    return canvas.figure
+
+
+def _against(axes: Axes, widths: xr.DataArray, rates: xr.DataArray, styles: Styles, unit: str) -> None:
+    """Draw each agent's path, and mark the times along the first."""
+    for agent, width, rate in zip(widths["agent"].values, widths.values, rates.values, strict=True):
+        axes.plot(width, rate, marker="o", markersize=3, **styles[agent])
+        axes.plot(width[-1], rate[-1], "o", markersize=7, color=styles[agent]["color"])
+    logarithmic(axes, "x", percent=True)
+    if rates.name == "regret" and rates.min() > 0:
+        logarithmic(axes, "y")
+    axes.margins(0.1)
+    axes.invert_xaxis()
+    times, ink = widths["time"].values, styles[widths["agent"].values[0]]["color"]
+    for at in {0, len(times) - 1}:
+        axes.annotate(
+            f"{unit} {times[at]:,}",
+            (widths.values[0, at], rates.values[0, at]),
+            (-8, 0) if at else (0, 6),
+            textcoords="offset points",
+            ha="right" if at else "left",
+            va="center" if at else "bottom",
+            color=ink,
+            fontsize="small",
         )
-        if lately.name == "regret" and lately.min() >= 0:
-            row[2].set_yscale("symlog", linthresh=max(float(lately.sel(agent=name).max()), 1e-30) / 1e4)
-            row[2].set_ylim(bottom=0)
-        row[2].invert_xaxis()
-        legend(row[2], lines, loc="lower left")
-    return figure
 
 
-def _classes(axes: Axes, classes: xr.Dataset) -> None:
-    order = np.argsort(-classes["visits"].values[-1], kind="stable")
-    episodes, sd, error = (
-        classes["recorded"].values,
-        classes["posterior_sd"].values,
-        classes["model_error"].values,
-    )
-    lines: dict[str, Line2D] = {}
-    for at, colour in zip(order[:NAMED_CLASSES], COLOURS, strict=False):
-        (lines[classes["class"].values[at]],) = axes.plot(episodes, sd[:, at], color=colour)
-        axes.plot(episodes, error[:, at], ":", color=colour)
-    if len(rest := order[NAMED_CLASSES:]):
-        gap = np.full((1, len(rest)), np.nan)
-        joined = np.tile([*episodes, np.nan], len(rest)), np.vstack([sd[:, rest], gap]).ravel("F")
-        (lines[f"{len(rest)} more"],) = axes.plot(*joined, color=GREY, linewidth=0.6, zorder=1)
-    logarithmic(axes.xaxis)
-    if (sd > 0).any():
-        logarithmic(axes.yaxis)
-    legend(axes, lines, loc="lower left", fontsize="x-small")
+def _classes(axes: Axes, shares: xr.Dataset, ink: str) -> None:
+    """Draw the classes' widths. Those visited most are named."""
+    widths = shares["class_width"].dropna("class").to_pandas()
+    widths = widths[
+        shares["visits"].to_series()[widths.columns].sort_values(ascending=False, kind="stable").index
+    ]
+    entries: dict[Label, Artist] = {}
+    for at, (name, marker) in enumerate(zip(widths, MARKERS, strict=False)):
+        marks = {
+            "marker": marker,
+            "markevery": (0.05 * at, 0.2),
+            "markersize": 5,
+            "markerfacecolor": faded(0),
+        }
+        (entries[name],) = axes.plot(widths[name], color=ink, linewidth=1, **marks)
+    if rest := [np.column_stack([widths.index, own]) for own in widths.to_numpy().T[len(MARKERS) :]]:
+        others = LineCollection(rest, colors=faded(0.25), linewidths=0.6, zorder=1)
+        entries[f"{len(rest):,} more"] = axes.add_collection(others)
+    logarithmic(axes, "x")
+    logarithmic(axes, "y", percent=True)
+    legend_below(axes, entries)
+
+
+def sweep(result: xr.DataTree, *, ax: Target = None) -> Figure:
+    """Plot each agent's total regret, with its 95% interval, along a grid's longest axis.
+
+    Parameters
+    ----------
+    result
+        A grid's, from `runs.run_experiment`. There is a panel for each combination of its other axes.
+    ax
+        Where to draw: axes, or a figure. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> from pathlib import Path
+    >>> settings = "{problem: chain, agents: [random], grid: {problem.failure: [0.1, 0.2]}}"
+    >>> _ = Path("grid.yaml").write_text(settings)
+    >>> figure = bd.plot.sweep(bd.runs.run_experiment("grid.yaml", episodes=5, seeds=2))
+    """
+    table, name = summary(result), str(measure(result).name)
+    *others, _ = table.index.names
+    if not others:
+        raise InputError("this result has no grid to plot along")
+    along = max(reversed(others), key=lambda axis: result.sizes[axis])
+    others.remove(along)
+    labels, styles = result.indexes[along], line_styles(result.indexes["agent"])
+    numeric = labels.dtype.kind in "fi"
+    positions = pd.Series(labels if numeric else range(len(labels)), labels)
+    groups = list(table.groupby(others, sort=False))[:PLOTTED_CELLS] if others else [((), table)]
+    canvas = Canvas(ax, len(groups), narrowest=18)
+    for axes, (fixed, rows) in zip(canvas.axes, groups, strict=False):
+        for agent, own in rows.groupby("agent", sort=False):
+            own = own.assign(at=positions.loc[own.index.get_level_values(along)].to_numpy()).sort_values("at")
+            axes.errorbar(own["at"], own[name], own["high"] - own[name], marker="o", ms=4, **styles[agent])
+        describe(axes, cell_name(dict(zip(others, fixed, strict=True))), along, f"total {name}")
+        if not numeric:
+            axes.set_xticks(positions, fitted(labels, 18), rotation=20, ha="right")
+        elif 0 < 20 * np.min(labels) <= np.max(labels):
+            logarithmic(axes, "x")
+    canvas.legend(lines(styles))
+    return canvas.figure

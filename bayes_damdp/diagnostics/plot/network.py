@@ -1,144 +1,176 @@
-"""The graph, by layer and class."""
+"""The structure, coloured by class or by what a policy does."""
 
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection, PathCollection
-from matplotlib.colors import to_rgb
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import Normalize, to_hex
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import MaxNLocator
 
-from bayes_damdp.diagnostics.plot.style import COLOURS, GREY, legend, literal, panels
-from bayes_damdp.model import Structure
-from bayes_damdp.model.labels import Label, natural_order
-from bayes_damdp.planning import Policy, Problem
-from bayes_damdp.planning.finite.evaluation import visited_cells
-from bayes_damdp.planning.problem import model_of
+from bayes_damdp.advice.play import player_of
+from bayes_damdp.advice.words import percent
+from bayes_damdp.diagnostics.plot.diagram import Diagram
+from bayes_damdp.diagnostics.plot.labels import fitted
+from bayes_damdp.diagnostics.plot.style import Target, colours, describe, dot, faded, legend_below, room
+from bayes_damdp.diagnostics.safety import Decision
+from bayes_damdp.errors import InputError
+from bayes_damdp.model import Network, Tables
+from bayes_damdp.model.labels import Label, natural_order, text
+from bayes_damdp.planning import AnyPolicy, Problem
 
-NAMED_NODES = 40
-
-
-def graph(structure: Structure) -> Figure:
-    """Plot the graph by layer, coloured once by transition class and once by reward class."""
-    structure = getattr(structure, "structure", structure)
-    figure, grid = _panels(structure)
-    positions = place_nodes(structure)
-    for axes, (kind, keys) in zip(
-        grid.flat,
-        (("Transition", structure.transition_class), ("Reward", structure.reward_class)),
-        strict=True,
-    ):
-        sizes = Counter(keys.values())
-        colours = dict(zip((key for key, _ in sizes.most_common()), COLOURS, strict=False))
-        draw_network(axes, structure, positions, [colours.get(key, GREY) for key in keys.values()])
-        entries = {f"{key}: {sizes[key]}": _dot(colour) for key, colour in colours.items()}
-        if len(sizes) > len(colours):
-            entries[f"{len(sizes) - len(colours)} more classes"] = _dot(GREY)
-        legend(axes, entries, loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=2)
-        axes.set_title(f"{kind} classes and their sizes")
-    return figure
+NAMED = 8
+EPISODES, SEARCHED_EPISODES = 1000, 50
 
 
-def policy(problem: Problem, policy: Policy, seed: int = 0) -> Figure:
-    """Plot each node's usual action and its mean reward, in simulated episodes of a policy in a model.
+def graph(structure: Network | Problem, *, ax: Target = None) -> Figure:
+    """Plot the graph by layer, coloured once by transition class and once by reward class.
 
-    A node is paler the more its action varies with what it sees.
+    Parameters
+    ----------
+    structure
+        A structure, or a problem. Of a factored MDP, one step is drawn.
+    ax
+        Where to draw: axes, or a figure. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> bd.plot.graph(bd.problems.named("diamond9").structure).savefig("graph.svg")
     """
-    model = model_of(problem)
-    structure, cells = model.structure, visited_cells(model, policy, seed)
-    usual, steadiness = [], []
-    for node, own in zip(structure.nodes.values(), cells.T, strict=True):
-        counts = np.bincount(own % len(node.actions))
-        usual.append(node.actions[counts.argmax()])
-        steadiness.append(counts.max() / len(own))
-    common = [action for action, _ in Counter(usual).most_common(len(COLOURS))]
-    colours = dict(zip(sorted(common, key=natural_order), COLOURS, strict=False))
-    figure, grid = _panels(structure)
-    actions, rewards = grid.flat
-    positions = place_nodes(structure)
-    shades = [
-        1 - share * (1 - np.array(to_rgb(colours.get(action, GREY))))
-        for action, share in zip(usual, steadiness, strict=True)
-    ]
-    draw_network(actions, structure, positions, shades)
-    entries = {action: _dot(colour) for action, colour in colours.items()}
-    if len(colours) < len(set(usual)):
-        entries["others"] = _dot(GREY)
-    legend(actions, entries, loc="upper center", bbox_to_anchor=(0.5, -0.13), ncols=5)
-    actions.set_title("Usual action; paler where it varies")
-    dots = draw_network(rewards, structure, positions, model.vector[structure.reward_offsets + cells].mean(0))
-    figure.colorbar(dots, ax=rewards, shrink=0.8)
-    rewards.set_title(f"Mean reward in {len(cells):,} simulated episodes")
-    return figure
+    if not isinstance(structure, Network | Problem):
+        raise InputError(f"expected a structure or a problem, not {type(structure).__name__}")
+    known = structure if isinstance(structure, Network) else structure.model.structure
+    diagram = Diagram(known)
+    canvas = diagram.canvas(ax, 2)
+    for axes, kind in zip(canvas.axes, ("transition", "reward"), strict=False):
+        own = [one for one in known.conditionals if one.kind == kind]
+        names = {diagram.of_child[one.child]: known.layout[one.signature].name for one in own}
+        inks, entries = _palette(names.values(), "more classes")
+        describe(axes, f"Who shares a {kind} table")
+        diagram.draw(axes, {at: inks[name] for at, name in names.items()})
+        legend_below(axes, entries)
+    return canvas.figure
 
 
-def _panels(structure: Structure) -> tuple[Figure, Any]:
-    """Return two panels, larger for a graph with many layers or wide ones."""
-    tallest = max(map(len, structure.layers))
-    return panels(1, 2, np.clip(len(structure.layers) / 5, 6, 9), np.clip(tallest / 8, 4.8, 9))
+def actions(safety: Decision, *, ax: Target = None) -> Figure:
+    """Plot the graph, coloured by each node's usual action and filled by how sure that choice is.
+
+    A node is solid if what the policy does there is the best in every drawn model, and hollow if in none.
+    Nodes without a choice are small and grey.
+
+    Parameters
+    ----------
+    safety
+        What `diagnostics.decision` returned for the policy.
+    ax
+        Where to draw: axes, or a figure. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> structure = bd.problems.river_swim(2, horizon=1).structure
+    >>> posterior = bd.fit(structure, pd.DataFrame({"state": 0, "action": [0, 1] * 9, "reward": [0, 1] * 9}))
+    >>> advice = bd.recommend(posterior, draws=20)
+    >>> figure = bd.plot.actions(bd.diagnostics.decision(posterior, advice.policy, draws=10))
+    """
+    diagram, nodes = Diagram(safety.structure), safety.nodes
+    canvas = diagram.canvas(ax, 1)
+    places = {one.name: diagram.of_variable[one] for one in safety.structure.action_variables}
+    usual = {places[name]: pair for name, *pair in nodes[["action", "optimal"]].itertuples()}
+    describe(canvas.axes[0], "The usual action, and the probability that the policy's choice is the best")
+    _draw_actions(canvas.axes[0], diagram, usual, "sure")
+    return canvas.figure
 
 
-def place_nodes(structure: Structure) -> dict[Label, tuple[float, float]]:
-    """Return each node's position: its layer, and a height near that of its parents."""
-    positions: dict[Label, tuple[float, float]] = {}
-    tallest = max(map(len, structure.layers))
-    for layer, names in enumerate(structure.layers):
-        # Narrow layers spread out some way, so that a tree fills its panel.
-        spacing = (tallest / max(len(names), 1)) ** (0.5 if tallest > 8 else 0)
-        wish = {
-            name: np.mean([positions[parent][1] for parent in structure.parents[name]] or 0) for name in names
-        }
-        for rank, name in enumerate(sorted(names, key=wish.__getitem__)):
-            positions[name] = layer, (rank - (len(names) - 1) / 2) * spacing
-    return positions
+def policy(problem: Problem | Tables, policy: AnyPolicy, seed: int = 0, *, ax: Target = None) -> Figure:
+    """Plot each node's usual action and its mean reward, in simulated play of a policy in a known model.
+
+    Parameters
+    ----------
+    problem
+        The model. For a posterior, see `actions`.
+    policy
+        What to follow. A node is paler the more its action varies with what it sees.
+    seed
+        For the simulation.
+    ax
+        Where to draw: axes, or a figure. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> problem = bd.problems.named("chain")
+    >>> figure = bd.plot.policy(problem, bd.plan(problem).policy)
+    """
+    if not isinstance(problem, Problem):
+        raise InputError(f"expected a model, such as posterior.mean(), not {type(problem).__name__}")
+    structure, vector = problem.model.structure, problem.model.vector
+    player, diagram = player_of(structure, policy), Diagram(structure)
+    episodes = SEARCHED_EPISODES if policy.approximation or player.steps > 1 else EPISODES
+    played, canvas, usual = player.follow(vector, policy, episodes, seed), diagram.canvas(ax, 2), {}
+    acting = player.situations(played.states)[0] >= 0
+    for one in structure.action_variables:
+        taken = played.actions[..., one.column][acting[..., one.column]]
+        if len(one.labels) > 1 and len(counts := np.bincount(taken)):
+            usual[diagram.of_variable[one]] = one.labels[counts.argmax()], counts.max() / len(taken)
+    describe(canvas.axes[0], "The usual action, and how often it is taken")
+    _draw_actions(canvas.axes[0], diagram, usual, "of the time")
+    for axes in canvas.axes[1:]:
+        means = vector[played.paid].mean((0, 1))
+        scale, earners = ScalarMappable(Normalize(means.min(), means.max())), structure.conditionals
+        canvas.figure.colorbar(scale, ax=axes, shrink=0.8)
+        inks = zip(earners, scale.to_rgba(means), strict=False)
+        describe(axes, "Mean reward")
+        diagram.draw(axes, {diagram.of_child[one.child]: to_hex(ink) for one, ink in inks})
+    return canvas.figure
 
 
-def draw_network(
-    axes: Axes, structure: Structure, positions: Mapping[Label, tuple[float, float]], colours: Any
-) -> PathCollection:
-    """Draw the edges, and the nodes in the colours given in the order of ``structure.nodes``."""
-    crowd = max(len(structure.layers), *map(len, structure.layers))
-    edges = [
-        (positions[parent], positions[name])
-        for name, parents in structure.parents.items()
-        for parent in parents
-    ]
-    # An edge that skips layers bows, or it would hide behind the nodes that it passes.
-    along = np.linspace(0, 1, 9)[:, None]
-    curves = [
-        (1 - along) * u + along * v + (v[0] - u[0] > 1) * along * (1 - along) * (0, -1.2) for u, v in edges
-    ]
-    axes.add_collection(
-        LineCollection(
-            curves,
-            colors="#808080",
-            alpha=min(1, max(8 / crowd, 0.3)),
-            linewidths=min(1.0, max(10 / crowd, 0.2)),
-            zorder=1,
+def _draw_actions(
+    axes: Axes, diagram: Diagram, usual: Mapping[int, tuple[Label, float]], measure: str
+) -> None:
+    """Ring each dot with its action's colour, and fill it as strongly as its share says."""
+    names = {at: text(action) for at, (action, _) in usual.items()}
+    inks, entries = _palette(names.values(), "other actions")
+    width = int(1.15 * room(axes) / diagram.layers) // (1 if diagram.roomy else 2) - 6
+    short = dict(zip(names, fitted(names.values(), width), strict=True))
+    notes = {at: f"{short[at]} {_share(share)}" for at, (_, share) in usual.items()}
+    dots = diagram.draw(axes, {at: inks[name] for at, name in names.items()}, notes)
+    fills = {at: faded(share**2, inks[names[at]]) for at, (_, share) in usual.items()}
+    dots.set_facecolor([fills.get(at, faded()) for at in range(len(diagram.dots))])
+    for share in 1, 0.75, 0.5:
+        ring = Line2D(
+            [], [], linestyle="", marker="o", color=faded(0.7), markerfacecolor=faded(0.7 * share**2)
         )
-    )
-    points = np.array([positions[name] for name in structure.nodes])
-    dots = axes.scatter(
-        points[:, 0], points[:, 1], s=np.clip(220 / crowd, 2.5, 13) ** 2, c=colours, linewidths=0, zorder=2
-    )
-    if len(points) <= NAMED_NODES:
-        # Above a node there is no room for its name in a tall layer.
-        beside = max(map(len, structure.layers)) > 10
-        offset, anchor = ((7, -3), "left") if beside else ((0, 8), "center")
-        axes.set_xmargin(0.16 if beside else 0.05)
-        for name, position in positions.items():
-            axes.annotate(
-                literal(name, 16), position, offset, textcoords="offset points", ha=anchor, fontsize="small"
-            )
-    axes.set(xlabel="layer", yticks=[], ylim=(points[:, 1].max() + 0.5, points[:, 1].min() - 0.7))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
-    axes.spines["left"].set_visible(False)
-    return dots
+        entries[f"{share:.0%} {measure}"] = ring
+    legend_below(axes, entries)
 
 
-def _dot(colour: str) -> Line2D:
-    return Line2D([], [], marker="o", linestyle="", color=colour)
+def _share(share: float) -> str:
+    return percent(share).replace("over ", ">").replace("under ", "<")
+
+
+def _palette(names: Iterable[str], rest: str) -> tuple[dict[str, str], dict[Label, Artist]]:
+    """Return a colour for each name, which is grey for all but the commonest; and the legend's entries."""
+    counts, own = Counter(names), colours()[:NAMED]
+    common = sorted((name for name, _ in counts.most_common(len(own))), key=natural_order)
+    inks = dict(zip(common, own, strict=False))
+    entries: dict[Label, Artist] = {name: dot(ink) for name, ink in inks.items()}
+    if len(counts) > len(inks):
+        entries[f"{len(counts) - len(inks):,} {rest}"] = dot(faded())
+    return dict.fromkeys(counts, faded()) | inks, entries

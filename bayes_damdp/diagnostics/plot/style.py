@@ -1,85 +1,210 @@
-"""What the plots have in common."""
+"""What the plots have in common. Sizes, fonts and colours all come from matplotlib's current style."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle, product
-from typing import Any
+from typing import TypedDict, cast
 
 import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib import rcParams
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.figure import Figure
-from matplotlib.ticker import NullLocator
+from matplotlib.colors import to_hex, to_rgb
+from matplotlib.figure import Figure, SubFigure
+from matplotlib.font_manager import FontProperties
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.transforms import offset_copy
+from numpy.typing import ArrayLike
 
-from bayes_damdp.model.labels import text
+from bayes_damdp.diagnostics.plot.labels import fitted, literal, wrapped
+from bayes_damdp.errors import InputError
+from bayes_damdp.model.labels import Label
 
-# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness.
+type Target = Axes | Iterable[Axes] | Figure | SubFigure | None
+
+BARS = 10
+PLOTTED_CELLS = 24
+CHARACTER = 0.58
+"""The width of an average character, as a share of the font's size."""
+SHORT_LABEL = 14
+
+# Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness. Reports use them.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31")
 GREY = "#B8B8B8"
-BARS = 12
-PLOTTED_CELLS = 24
 
 
-def panels(rows: int, columns: int, width: float, height: float, **options: Any) -> tuple[Figure, Any]:
+class Canvas:
+    """The axes of a plot's panels: the user's, or new ones, as many abreast as the figure's width allows.
+
+    ``height`` and ``narrowest`` are a panel's, in multiples of the font's size. Given fewer axes than
+    ``panels``, a plot draws only its first ones.
+    """
+
+    def __init__(self, ax: Target, panels: int = 1, height: float = 20, narrowest: float = 22) -> None:
+        self._host = ax if isinstance(ax, Figure | SubFigure) else None
+        if ax is not None and self._host is None:
+            given = list(np.ravel(np.array(ax, object)))
+            if not given or not all(isinstance(one, Axes) for one in given):
+                raise InputError(f"ax must be matplotlib axes or a figure, not {type(ax).__name__}")
+            self.axes: list[Axes] = given[:panels]
+            return
+        em = rcParams["font.size"] / 72
+        width = self._host.bbox.width / self._host.dpi if self._host else rcParams["figure.figsize"][0]
+        rows = math.ceil(panels / max(width // (narrowest * em), 1))
+        self._host = self._host or plt.figure(figsize=(width, (rows * height + 2) * em))
+        grid = self._host.add_gridspec(rows, math.ceil(panels / rows))
+        self.axes = [self._host.add_subplot(grid[at]) for at in range(panels)]
+        if self.figure.get_layout_engine() is None:
+            self.figure.set_layout_engine("constrained")
+
+    @property
+    def figure(self) -> Figure:
+        return cast("Figure", self.axes[0].get_figure(root=True))
+
+    def legend(self, entries: Mapping[Label, Artist]) -> None:
+        """Add one legend for all the panels, where it covers none of them."""
+        if self._host is None or len(self.axes) == 1:
+            return legend_below(self.axes[0], entries)
+        labels, columns = _arranged(entries, _characters(self._host.bbox.width / self._host.dpi))
+        self._host.legend(
+            entries.values(),
+            labels,
+            loc="outside lower center",
+            ncols=columns,
+            frameon=False,
+            fontsize="small",
+        )
+        return None
+
+
+def room(axes: Axes) -> int:
+    """Return about how many characters of small text fit across a panel."""
+    return _characters(axes.bbox.width / axes.figure.dpi)
+
+
+def _characters(inches: float) -> int:
+    return int(72 * inches / CHARACTER / FontProperties(size="small").get_size_in_points())
+
+
+def legend_below(axes: Axes, entries: Mapping[Label, Artist]) -> None:
+    """Add a legend under a panel's axis label."""
+    labels, columns = _arranged(entries, room(axes))
+    drop = (2.8 + 1.2 * axes.get_xlabel().count("\n")) * rcParams["font.size"]
+    under = offset_copy(axes.transAxes, axes.get_figure(root=True), y=-drop, units="points")
+    axes.legend(
+        entries.values(),
+        labels,
+        loc="upper center",
+        bbox_to_anchor=(0.5, 0),
+        bbox_transform=under,
+        ncols=columns,
+        frameon=False,
+        fontsize="small",
+        columnspacing=1,
+    )
+
+
+def _arranged(labels: Iterable[Label], width: int) -> tuple[list[str], int]:
+    """Return a legend's labels, and how many columns of them fit."""
+    shown = fitted(labels, width - 6)
+    return shown, max(width // (max(map(len, shown), default=0) + 6), 1)
+
+
+def describe(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
+    """Give a panel its title and axis labels, in lines that fit it."""
+    width = int(0.9 * room(axes))
+    axes.set_title("\n".join(wrapped(line, width) for line in title.splitlines()), fontsize="medium")
+    axes.set(xlabel=wrapped(x, width), ylabel=wrapped(y, 30))
+
+
+def colours() -> list[str]:
+    """Return the style's colours."""
+    return [to_hex(colour) for colour in rcParams["axes.prop_cycle"].by_key().get("color", ["black"])]
+
+
+def colour(number: int) -> str:
+    return colours()[number % len(colours())]
+
+
+def faded(strength: float = 0.3, of: str | None = None) -> str:
+    """Return a colour, by default the text's, mixed with the background."""
+    ink, paper = np.array(to_rgb(of or rcParams["text.color"])), np.array(to_rgb(background()))
+    return to_hex(tuple(paper + strength * (ink - paper)))
+
+
+def background() -> str:
+    return "white" if rcParams["axes.facecolor"] == "none" else to_hex(rcParams["axes.facecolor"])
+
+
+class LineStyle(TypedDict):
+    color: str
+    linestyle: str
+
+
+def line_styles(names: Iterable[Label]) -> dict[Label, LineStyle]:
+    """Return a colour and dashes for each name."""
+    styles = zip(names, cycle(product(("-", "--", "-."), colours())))
+    return {name: LineStyle(color=ink, linestyle=dashes) for name, (dashes, ink) in styles}
+
+
+def lines(styles: Mapping[Label, LineStyle]) -> dict[Label, Artist]:
+    """Return a legend's entries for some lines."""
+    return {name: Line2D([], [], **style) for name, style in styles.items()}
+
+
+def dot(ink: str) -> Line2D:
+    return Line2D([], [], marker="o", linestyle="", color=ink)
+
+
+def logarithmic(axes: Axes, which: str, percent: bool = False) -> None:
+    """Give the ``"x"`` axis, the ``"y"`` axis or both a logarithmic scale with plain numbers, once drawn."""
+    for name, axis, set_scale in ("x", axes.xaxis, axes.set_xscale), ("y", axes.yaxis, axes.set_yscale):
+        if name in which and (top := axis.get_data_interval()[1]) > 0:
+            set_scale("log", nonpositive="mask")
+            if (span := top / axis.get_minpos()) < 50:
+                axis.set_major_locator(LogLocator(subs=(1, 2, 5) if span > 5 else range(1, 10)))
+            axis.set_major_formatter(FuncFormatter(lambda at, _: f"{100 * at:g}%" if percent else f"{at:,g}"))
+            axis.set_minor_locator(NullLocator())
+
+
+def label_rows(axes: Axes, labels: Iterable[Label]) -> None:
+    """Label the heights 0, 1, 2... from the top down. Long labels go inside, each above its row."""
+    shown = fitted(labels, int(1.1 * room(axes)))
+    if max(map(len, shown), default=0) <= SHORT_LABEL:
+        axes.set_yticks(range(len(shown)), shown, fontsize="small")
+    else:
+        paper = {"facecolor": background(), "edgecolor": "none", "pad": 0.5}
+        axes.set_yticks(
+            np.arange(len(shown)) - 0.45, shown, fontsize="small", ha="left", va="center", bbox=paper
+        )
+        axes.tick_params("y", length=0, pad=-4)
+        axes.set_axisbelow(False)
+    axes.yaxis.grid(False)
+    axes.set_ylim(max(len(shown), 3) - 0.5, -0.85)
+
+
+def rows_height(count: int) -> float:
+    """Return the height of a panel with so many labelled rows."""
+    return 5 + 2.1 * max(count, 3)
+
+
+def bars(axes: Axes, labels: Iterable[Label], lengths: ArrayLike, inks: str | Sequence[str] = "C0") -> None:
+    """Draw labelled horizontal bars from the top down."""
+    axes.barh(range(np.size(lengths)), lengths, 0.4, color=inks)
+    label_rows(axes, labels)
+
+
+def panels(rows: int, columns: int, width: float, height: float) -> tuple[Figure, np.ndarray]:
     """Return a figure and its grid of axes, each ``width`` by ``height`` inches."""
     size = columns * width, rows * height
-    figure, grid = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False, **options)
+    figure, grid = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False)
     for axes in grid.flat:
         axes.spines[["top", "right"]].set_visible(False)
     return figure, grid
 
 
-def wrapped_panels(count: int) -> tuple[Figure, list[Axes]]:
-    """Return a figure with this many axes, in rows of three unless one row will do."""
-    columns = max(count, 1) if count <= 4 else 3
-    figure, grid = panels(max(-(-count // columns), 1), columns, 3.8 if count > 1 else 6.5, 3.3)
-    for axes in grid.flat[count:]:
-        axes.set_axis_off()
-    return figure, list(grid.flat)
-
-
-def logarithmic(axis: Axis) -> None:
-    """Give an axis a logarithmic scale, once its lines are drawn."""
-    axes: Any = axis.axes
-    (axes.set_xscale if axis is axes.xaxis else axes.set_yscale)("log", nonpositive="mask")
-    if axis.get_data_interval()[1] >= 30 * axis.get_minpos():
-        # Over a decade or less, minor ticks carry the labels. Here they would only double the drawing time.
-        axis.set_minor_locator(NullLocator())
-
-
-def cell_title(labels: Mapping[str, Any]) -> str:
-    return "\n".join(literal(f"{axis} = {label}", 40) for axis, label in labels.items())
-
-
-def literal(label: object, longest: int = 48) -> str:
-    """Return a user's label so that matplotlib shows it as typed, not as mathematics."""
-    name = text(label)
-    if len(name) > longest:  # long names tend to differ at their ends
-        name = f"{name[: longest // 2]}…{name[longest // 2 + 1 - longest :]}"
-    return name.replace("$", r"\$")
-
-
-def legend(axes: Axes, entries: Mapping[Any, Any], **options: Any) -> None:
-    """Add a legend of artists by label."""
-    labels = [literal(label) for label in entries]
-    axes.legend(list(entries.values()), labels, **{"frameon": False, "fontsize": "small", **options})
-
-
-def line_styles(names: Iterable[Any]) -> dict[Any, dict[str, Any]]:
-    """Return a colour and dashes for each name."""
-    styles = cycle(product(("-", "--", ":"), COLOURS))
-    return {
-        name: {"linestyle": dashes, "color": colour}
-        for name, (dashes, colour) in zip(names, styles, strict=False)
-    }
-
-
-def bars(axes: Axes, labels: Iterable[object], lengths: Sequence[float] | Any, **options: Any) -> None:
-    """Draw labelled horizontal bars from the top down."""
-    axes.barh(range(len(lengths)), lengths, **{"color": COLOURS[0], **options})
-    axes.set_yticks(range(len(lengths)), [literal(label) for label in labels], fontsize="small")
-    axes.set_ylim(max(len(lengths), 4) - 0.4, -0.6)
-
-
-def figure_of(collection: Any) -> Figure:
-    """Return the figure that an ArviZ plot was drawn on."""
-    return collection.viz["figure"].item()
+def legend(axes: Axes, entries: Mapping[Label, Artist], **placement: object) -> None:
+    """Add a legend of artists by label, wherever ``placement`` says."""
+    axes.legend(entries.values(), list(map(literal, entries)), frameon=False, fontsize="small", **placement)

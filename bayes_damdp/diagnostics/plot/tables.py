@@ -1,29 +1,43 @@
-"""One node's transition table, before and after the data."""
-
-from typing import cast
+"""The tables themselves, before and after the data."""
 
 import numpy as np
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
-from bayes_damdp.diagnostics.draws import checked
-from bayes_damdp.diagnostics.plot.style import COLOURS, GREY, legend, literal, panels
-from bayes_damdp.diagnostics.words import plural
+from bayes_damdp.diagnostics.classes import own_statistics
+from bayes_damdp.diagnostics.draws import checked, draw_models
+from bayes_damdp.diagnostics.plot.labels import fitted
+from bayes_damdp.diagnostics.plot.style import (
+    Canvas,
+    Target,
+    colour,
+    describe,
+    faded,
+    label_rows,
+    legend_below,
+    room,
+    rows_height,
+)
 from bayes_damdp.errors import InputError
-from bayes_damdp.model.labels import Label
+from bayes_damdp.keys import generator
+from bayes_damdp.model.labels import Label, text
 from bayes_damdp.posterior import Posterior
-from bayes_damdp.posterior.tables import Entries, entries_of, summarise
+from bayes_damdp.posterior.tables import entries_of, summarise
 
-PLOTTED_ENTRIES = 36
-PLOTTED_STATES = 6
-"""The most next states that are shown of one row."""
-LINE = 72
+ROWS, COLUMNS = 12, 6
+"""The most rows of a table that are shown, and the most next states of each."""
+PITCH = 1.25
+"""The distance between columns, each of which runs from a probability of 0 to 1."""
 
 
 def transitions(
-    posterior: Posterior, node: Label, *, ax: Axes | None = None, draws: int = 1000, seed: int = 0
+    posterior: Posterior, node: Label, *, ax: Target = None, draws: int = 1000, seed: int = 0
 ) -> Figure:
-    """Plot a node's transition probabilities: means and 90% intervals, prior against posterior.
+    """Plot a node's transition table: means and 90% intervals, prior against posterior.
+
+    It has a row for each configuration of the parents, and a column for each next state.
 
     Parameters
     ----------
@@ -32,10 +46,10 @@ def transitions(
     node
         A node or a state variable. Of a large table, the rows seen most often are shown, each with its
         likeliest next states, and the title says so.
-    ax
-        The axes to draw on. By default, those of a new figure.
     draws, seed
         The draws that the intervals are estimated from.
+    ax
+        Where to draw: axes, or a figure. By default, a new figure.
 
     Returns
     -------
@@ -44,7 +58,6 @@ def transitions(
 
     Examples
     --------
-    >>> import bayes_damdp as bd
     >>> posterior = bd.Posterior(bd.problems.river_swim(states=2, horizon=2).structure)
     >>> bd.plot.transitions(posterior, 1, draws=50).axes[0].get_title()
     'Transitions of 1'
@@ -52,56 +65,94 @@ def transitions(
     entries = entries_of(checked(posterior).structure, node, "transition")
     if not len(entries.positions):
         raise InputError(f"node {node!r} always follows a terminal state, so it has no transitions to plot")
-    positions, visits = _chosen(posterior, entries)
-    shown = entries._replace(positions=positions.ravel())
-    before, after = (summarise(one.whole, shown, draws, seed) for one in (posterior.prior(), posterior))
-    states, (*parents, child) = positions.shape[1], entries.headings
+    table, (*parents, child), width = entries.table, entries.headings, entries.table.declared_shape[-1]
+    visits = entries.counts(posterior.whole).reshape(-1, width).sum(1)
+    rows = np.sort(np.argsort(-visits, kind="stable")[:ROWS])
+    canvas = Canvas(ax, height=1.3 * rows_height(len(rows)) + 7 + len(rows) * (width > 3))
+    (axes,), positions = canvas.axes, entries.positions.reshape(-1, width)[rows]
+    columns = min(width, COLUMNS, max(room(axes) // 10, 2))
+    means = np.asarray(posterior.whole.mean())[posterior.structure.layout.span(table.signature)][positions]
+    positions = np.take_along_axis(positions, np.sort(np.argsort(-means, kind="stable")[:, :columns]), 1)
+    shown, marks = entries._replace(positions=positions.ravel()), dict[Label, Artist]()
+    heights, starts = np.indices(positions.shape).reshape(2, -1) * [[1], [PITCH]]
+    axes.barh(heights, 1, 0.42, starts, color=faded(0.06), linewidth=0)
+    for name, one, ink, shift in (
+        ("prior", posterior.prior(), faded(0.4), -0.1),
+        ("posterior", posterior, colour(0), 0.1),
+    ):
+        found = summarise(one.whole, shown, draws, seed)
+        axes.hlines(heights + shift, starts + found["5%"], starts + found["95%"], color=ink)
+        axes.plot(starts + found["mean"], heights + shift, "o", color=ink, markersize=3.5)
+        marks[name] = Line2D([], [], marker="o", markersize=3.5, color=ink)
+    given = [fitted(found[parent][::columns], (room(axes) - 10) // len(parents) - 2) for parent in parents]
     captions = [
-        _wrapped(
-            [*(literal(after[parent].iloc[row * states]) for parent in parents), plural(seen, "observation")]
-        )
-        for row, seen in enumerate(visits)
+        ", ".join(row[at] for row in given) + f" (seen {visits[one]:,})" for at, one in enumerate(rows)
     ]
-    # Each row of the table takes the lines of its caption, and then a line for each next state.
-    ends = np.cumsum([caption.count("\n") + 1.3 + states for caption in captions])
-    heights = (ends[:, None] - np.arange(states, 0, -1)).ravel()
-    ticks = [literal(label, 40) for label in after[child]]
-    axes = ax or panels(1, 1, 5.8 + 0.07 * max(map(len, ticks)), 1.6 + 0.18 * ends[-1])[1].item()
-    marks = {}
-    for name, table, colour, shift in ("prior", before, GREY, -0.17), ("posterior", after, COLOURS[0], 0.17):
-        lines = axes.hlines(heights + shift, table["5%"], table["95%"], color=colour)
-        marks[name] = lines, *axes.plot(table["mean"], heights + shift, "o", color=colour, markersize=4)
-    for caption, first in zip(captions, heights[::states], strict=True):
-        axes.text(0, first - 0.55, caption, va="bottom", fontsize="small", in_layout=False)
-    axes.set_yticks(heights, ticks, fontsize="small")
-    axes.set(xlim=(-0.02, 1.02), ylim=(ends[-1] - 0.3, -0.5), ylabel="next state")
-    given = _wrapped([literal(parent, 60) for parent in parents])
-    axes.set_xlabel("probability (mean and 90% interval)" + f", given\n{given}" * bool(parents))
+    label_rows(axes, [caption.replace(r"\$", "$").strip() for caption in captions])
+    _columns(axes, found[child].tolist(), heights, starts, columns < width)
     cut = f"\n{positions.size:,} of {len(entries.positions):,} entries: most seen rows, likeliest states"
-    axes.set_title(
-        f"Transitions of {literal(node)}" + cut * (positions.size < len(entries.positions)), pad=20
-    )
-    legend(axes, marks, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, borderaxespad=0)
-    return cast("Figure", axes.get_figure(root=True))
+    title = f"Transitions of {text(node)}" + cut * (positions.size < len(entries.positions))
+    rule = f", given {', '.join(parents)}" * bool(parents)
+    describe(axes, title, f"probability of the next state (mean and 90% interval){rule}")
+    legend_below(axes, marks)
+    return canvas.figure
 
 
-def _chosen(posterior: Posterior, entries: Entries) -> tuple[np.ndarray, np.ndarray]:
-    """Return the positions to show, with axes (row, next state), and how often each row was seen."""
-    width = entries.table.declared_shape[-1]
-    visits, states = entries.counts(posterior.whole).reshape(-1, width).sum(1), min(width, PLOTTED_STATES)
-    rows = np.sort(np.argsort(-visits, kind="stable")[: PLOTTED_ENTRIES // states])
-    positions = entries.positions.reshape(-1, width)[rows]
-    means = np.asarray(posterior.whole.mean())[posterior.structure.layout.span(entries.table.key)]
-    likeliest = np.sort(np.argsort(-means[positions], kind="stable")[:, :states])
-    return np.take_along_axis(positions, likeliest, 1), visits[rows]
+def _columns(axes: Axes, states: list[Label], heights: np.ndarray, starts: np.ndarray, ragged: bool) -> None:
+    """Give each column its scale, and name the next states: on top or, if rows differ, in each entry."""
+    lefts = np.unique(starts)
+    ticks, width = np.add.outer(lefts, [0, 0.5, 1]).ravel(), room(axes) // len(lefts)
+    axes.set_xticks(ticks, ["0", "0.5", "1"] * len(lefts), fontsize="small")
+    axes.set_xlim(-0.05, lefts[-1] + 1.05)
+    axes.grid(False)
+    if ragged:
+        for x, y, name in zip(starts + 1, heights, fitted(states, width // 2), strict=True):
+            axes.text(x, y, name, ha="right", va="center", fontsize="x-small", zorder=1)
+        return
+    top = axes.secondary_xaxis("top")
+    top.set_xticks(lefts + 0.5, fitted(states[: len(lefts)], width, 3), fontsize="small", fontweight="bold")
+    top.tick_params(length=0)
+    top.spines["top"].set_visible(False)
 
 
-def _wrapped(parts: list[str]) -> str:
-    """Join labels into lines that fit above the axes, breaking only between labels."""
-    lines = parts[:1]
-    for part in parts[1:]:
-        if len(lines[-1]) + len(part) < LINE:
-            lines[-1] += f" | {part}"
-        else:
-            lines.append(part)
-    return " |\n".join(lines)
+def mean_rewards(posterior: Posterior, *, ax: Target = None, draws: int = 400, seed: int = 0) -> Figure:
+    """Plot the 50% and 90% intervals of the least certain mean rewards among those that were observed.
+
+    Parameters
+    ----------
+    posterior
+        What was learned.
+    draws, seed
+        The draws that the intervals are estimated from.
+    ax
+        Where to draw: axes, or a figure. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> structure = bd.problems.river_swim(2, horizon=1).structure
+    >>> posterior = bd.fit(structure, pd.DataFrame({"state": 0, "action": [0, 1] * 9, "reward": [0, 1] * 9}))
+    >>> figure = bd.plot.mean_rewards(posterior, draws=50)
+    """
+    layout = checked(posterior).structure.layout
+    rewards = draw_models(posterior, draws, generator(seed)).vectors[:, : layout.rewards]
+    seen = own_statistics(posterior).count[: layout.rewards]
+    low, lower, middle, upper, high = np.quantile(rewards, [0.05, 0.25, 0.5, 0.75, 0.95], axis=0)
+    shown = np.sort(np.lexsort([low - high, seen == 0])[: min(ROWS, np.count_nonzero(seen)) or ROWS])
+    canvas, heights, names = Canvas(ax, height=rows_height(len(shown))), range(len(shown)), []
+    for entry, (table, at) in zip(shown, map(layout.locate, shown), strict=True):
+        places = zip(table.axes, np.unravel_index(at, table.shape), strict=True)
+        names.append(
+            f"{table.name}: {', '.join(text(axis.labels[i]) for axis, i in places)} (seen {seen[entry]:,})"
+        )
+    (axes,) = canvas.axes
+    axes.hlines(heights, low[shown], high[shown], color=colour(0), linewidth=1)
+    axes.hlines(heights, lower[shown], upper[shown], color=colour(0), linewidth=3)
+    axes.plot(middle[shown], heights, "o", color=colour(0), markerfacecolor=faded(0), markersize=4)
+    label_rows(axes, names)
+    describe(axes, x="mean reward (median, 50% and 90% intervals)")
+    return canvas.figure

@@ -3,67 +3,140 @@
 import numpy as np
 import xarray as xr
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from bayes_damdp.diagnostics.plot.style import (
     BARS,
-    COLOURS,
-    GREY,
+    Canvas,
+    LineStyle,
+    Target,
     bars,
-    legend,
+    colour,
+    describe,
+    faded,
     line_styles,
+    lines,
     logarithmic,
-    panels,
+    rows_height,
 )
+from bayes_damdp.diagnostics.widths import REGIONS
+from bayes_damdp.model.labels import Label
+
+KINDS = "transition", "reward"
 
 
-def intervals(widths: xr.Dataset) -> Figure:
-    """Plot `diagnostics.intervals`: both radii, for the classes whose credible intervals are widest."""
-    figure, grid = panels(1, 2, 5.4, 3.6)
-    for axes, kind in zip(grid.flat, ("transition", "reward"), strict=True):
-        radii = widths["radius"].sel({"class": widths["kind"] == kind}).dropna("class").T.to_pandas()
-        radii = radii.nlargest(BARS, "credible interval")
-        for region, colour, height in zip(radii, COLOURS, (0.8, 0.45), strict=False):
-            bars(axes, radii.index, radii[region], color=colour, height=height)
-        axes.set(title=f"{kind}s", xlabel="mean radius over the observed contexts")
-    figure.legend(grid[0, 0].containers, list(radii), loc="outside lower center", ncols=2, frameon=False)
-    return figure
+def intervals(widths: xr.Dataset, *, ax: Target = None) -> Figure:
+    """Plot the radii of confidence sets and credible intervals, for the classes where those are widest.
+
+    Parameters
+    ----------
+    widths
+        What `diagnostics.intervals` returned.
+    ax
+        Where to draw: axes, or a figure. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> structure = bd.problems.river_swim(2, horizon=1).structure
+    >>> posterior = bd.fit(structure, pd.DataFrame({"state": 0, "action": [0, 1] * 9, "reward": [0, 1] * 9}))
+    >>> figure = bd.plot.intervals(bd.diagnostics.intervals(posterior))
+    """
+    radii = widths["radius"].T.to_pandas()
+    tables = [radii[(widths["kind"] == kind).values].dropna().nlargest(BARS, REGIONS[1]) for kind in KINDS]
+    canvas = Canvas(ax, 2, rows_height(max(map(len, tables))))
+    for axes, kind, table in zip(canvas.axes, KINDS, tables, strict=False):
+        for at, region in enumerate(REGIONS):
+            bars(axes, table.index, table[region], colour(at))
+        describe(axes, f"{kind.capitalize()}s", "mean radius in the rows observed")
+    canvas.legend({region: Patch(color=colour(at)) for at, region in enumerate(REGIONS)})
+    return canvas.figure
 
 
-def coverage(measured: xr.Dataset) -> Figure:
-    """Plot `diagnostics.coverage`: the median class's radii, and coverage over all classes, along a run."""
-    figure, grid = panels(1, 2, 5.2, 3.6)
-    widths, covers = grid.flat
-    episodes, lines = measured["recorded_episode"], {}
-    for kind, dashes in ("transition", "o-"), ("reward", "s--"):
-        classes = measured.sel({"class": measured["kind"] == kind})
-        for region, colour in zip(measured["region"].values, COLOURS, strict=False):
-            own, style = classes.sel(region=region), {"color": colour, "markersize": 4}
+def coverage(measured: xr.Dataset, *, ax: Target = None) -> Figure:
+    """Plot how often sets and intervals hold the truth along a run, and the median class's radii.
+
+    Parameters
+    ----------
+    measured
+        What `diagnostics.coverage` returned.
+    ax
+        Where to draw: axes, or a figure. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> result = bd.run(bd.problems.named("chain"), {"a": bd.PSGRL()}, episodes=5, seeds=2)
+    >>> figure = bd.plot.coverage(bd.diagnostics.coverage(result, "a", episodes=[1, 5], draws=20))
+    """
+    canvas, styles, time = Canvas(ax, 2), dict[Label, LineStyle](), measured[measured["radius"].dims[0]]
+    for at, region in enumerate(REGIONS):
+        for kind, dashes in zip(KINDS, ("-", "--"), strict=True):
+            own = measured.sel({"class": measured["kind"] == kind, "region": region})
+            style = styles[f"{region}s of {kind}s"] = LineStyle(color=colour(at), linestyle=dashes)
             checked = own["checked"].sum("class")
-            (lines[f"{region}, {kind}s"],) = widths.plot(
-                episodes, own["radius"].to_pandas().median(axis=1), dashes, **style
+            curves = (
+                own["covered"].sum("class") / checked.where(checked > 0),
+                own["radius"].to_pandas().median(axis=1),
             )
-            covers.plot(episodes, own["covered"].sum("class") / checked.where(checked > 0), dashes, **style)
-    covers.axhline(measured.attrs["probability"], color=GREY, zorder=0)
-    for axis in widths.xaxis, widths.yaxis, covers.xaxis:
-        logarithmic(axis)
-    widths.set(xlabel="episode", ylabel="radius in the median class")
-    covers.set(xlim=widths.get_xlim(), xlabel="episode", ylabel="coverage of the truth", ylim=(0, 1.03))
-    legend(covers, lines, loc="lower left")
-    return figure
+            for axes, curve in zip(canvas.axes, curves, strict=False):
+                axes.plot(time, curve, marker="o", markersize=3, **style)
+    canvas.axes[0].axhline(measured.attrs["probability"], color=faded(), zorder=0)
+    canvas.axes[0].set_ylim(0, 1.03)
+    labels = "share that hold the truth", "radius in the median class"
+    for axes, label, scales in zip(canvas.axes, labels, ("x", "xy"), strict=False):
+        logarithmic(axes, scales)
+        describe(axes, x=str(time.name).removeprefix("recorded_"), y=label)
+    canvas.legend(lines(styles))
+    return canvas.figure
 
 
-def regret_growth(growth: xr.Dataset) -> Figure:
-    """Plot `diagnostics.regret_growth` on logarithmic axes, where a square root is a line of slope 0.5."""
-    figure, grid = panels(1, 1, 8.4, 3.8)
-    axes, episodes, lines = grid[0, 0], growth["episode"], {}
-    for agent, style in line_styles(growth["agent"].values).items():
-        (lines[agent],) = axes.plot(episodes, growth["measured"].sel(agent=agent), **style)
-    for name, label, dashes in ("theorem", "Theorem 5.1", "--"), ("flat_bound", "flat lower bound", ":"):
+def regret_growth(growth: xr.Dataset, *, ax: Target = None) -> Figure:
+    """Plot regret and its bounds on logarithmic axes, where a square root is a line of slope 0.5.
+
+    Parameters
+    ----------
+    growth
+        What `diagnostics.regret_growth` returned.
+    ax
+        Where to draw: axes, or a figure. By default, a new figure.
+
+    Returns
+    -------
+    matplotlib.figure.Figure
+        The figure that was drawn on.
+
+    Examples
+    --------
+    >>> result = bd.run(bd.problems.named("chain"), {"a": bd.Random()}, episodes=5, seeds=2)
+    >>> figure = bd.plot.regret_growth(bd.diagnostics.regret_growth(result))
+    """
+    canvas, styles, time = (
+        Canvas(ax, height=24),
+        line_styles(growth["agent"].values),
+        growth["theorem"].dims[0],
+    )
+    (axes,) = canvas.axes
+    for agent, style in styles.items():
+        axes.plot(growth[time], growth["measured"].sel(agent=agent), **style)
+    bounds = (
+        ("theorem", "upper bound with the structure", "--"),
+        ("flat_bound", "lower bound without it", ":"),
+    )
+    for name, label, dashes in bounds:
         # A wide layer puts the flat bound so high that it would flatten every other line.
         if np.log10(growth[name][0] / growth["theorem"][0]) < 12:
-            (lines[label],) = axes.plot(episodes, growth[name], dashes, color="#555555")
-    axes.set(xlabel="episode", ylabel="mean cumulative regret")
-    logarithmic(axes.xaxis)
-    logarithmic(axes.yaxis)
-    legend(axes, lines, loc="upper left", bbox_to_anchor=(1, 1))
-    return figure
+            styles[label] = LineStyle(color=faded(0.7), linestyle=dashes)
+            axes.plot(growth[time], growth[name], **styles[label])
+    logarithmic(axes, "xy")
+    describe(axes, x=str(time), y="mean cumulative regret")
+    canvas.legend(lines(styles))
+    return canvas.figure

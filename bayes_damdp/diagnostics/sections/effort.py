@@ -6,7 +6,7 @@ from bayes_damdp.model import FactoredStructure
 from bayes_damdp.planning.finite.exact import LOOP_CELLS, fitting_planner
 from bayes_damdp.planning.stationary.bellman import bellman, fits
 from bayes_damdp.posterior import Posterior
-from bayes_damdp.posterior.belief import on_host
+from bayes_damdp.priors.protocol import Refitted, on_host
 
 # Work is counted in table cells. Visiting a node from Python costs as much as this many.
 NODE_WORK = 20_000
@@ -38,6 +38,11 @@ def replications(posterior: Posterior) -> int:
     # A prior that learns its hyperparameters does so again for every truth.
     wanted = 100 if any(map(on_host, posterior.whole.priors)) else 200
     return _afforded(PLANNING_WORK // work, wanted, 50, "calibration")
+
+
+def refits(posterior: Posterior) -> bool:
+    """Return whether each new set of observations needs its own MCMC fit."""
+    return any(isinstance(prior, Refitted) for prior in posterior.prior().whole.priors)
 
 
 def _afforded(count: int, wanted: int, least: int, what: str) -> int:

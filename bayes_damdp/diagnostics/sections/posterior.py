@@ -1,26 +1,29 @@
 """Sections on one posterior."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from bayes_damdp.advice.words import between, percent
-from bayes_damdp.diagnostics import attribution, classes, plot, safety, sbc, widths
+from bayes_damdp.advice.words import percent
+from bayes_damdp.diagnostics import classes, plot, sbc, widths
 from bayes_damdp.diagnostics.page import Content, number
-from bayes_damdp.diagnostics.sections.effort import model_draws, planned_draws, replications
-from bayes_damdp.diagnostics.words import class_name, some
+from bayes_damdp.diagnostics.sections.effort import model_draws, refits, replications
+from bayes_damdp.diagnostics.words import class_name, plural, some
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import Structure
-from bayes_damdp.planning import Policy, Problem
-from bayes_damdp.planning.finite.exact import LOOP_CELLS
-from bayes_damdp.planning.stationary import FactoredPolicy
+from bayes_damdp.model import Network, TableClass, Tables
+from bayes_damdp.model.display import shape
+from bayes_damdp.model.labels import text
+from bayes_damdp.planning import Problem
 from bayes_damdp.posterior import Posterior
 
 INTERVALS = (
     "The confidence sets are those of the paper's Appendix D.1, which hold for any truth and everywhere at "
     "once; a transition's radius is an L1 distance, so above 2 it says nothing. The 90% credible intervals "
-    "cover 90% of cells on average over truths drawn from the prior; on one truth they may cover more or "
-    "fewer. Only observed contexts count, and no probability of exactly 0 or 1 is checked against an "
+    "cover 90% of entries on average over truths drawn from the prior; on one truth they may cover more or "
+    "fewer. Only observed rows count, and no probability of exactly 0 or 1 is checked against an "
     "interval."
 )
 
@@ -32,77 +35,53 @@ def learned(posterior: Posterior) -> Content:
     finding = "The prior is certain of every table."
     if len(left):
         finding = (
-            f"The median class has {percent(left.median())} of its prior's width left, "
-            f"and {class_name(posterior.structure.classes[left.index[-1]])} has most, "
-            f"{percent(left.iloc[-1])}."
+            f"A typical table has {percent(left.median())} of its prior uncertainty left. Least was learned of "
+            f"{class_name(posterior.structure.find(left.index[-1]))}, with {percent(left.iloc[-1])} left."
         )
     method = (
-        "The figure shows 50% and 90% intervals for the least certain of the observed mean rewards. In the "
-        "table, seen is the share of a class's contexts that were observed, and the widths are estimated "
-        f"from {draws} draws."
+        "The figure shows 50% and 90% intervals for the least certain of the observed mean rewards. The "
+        f"standard deviations are estimated from {draws} draws."
     )
     return Content(finding, method, plot.mean_rewards(posterior, draws=draws), table)
 
 
-def decision(posterior: Posterior, policy: Policy | None = None) -> Content:
-    draws = planned_draws(posterior)
-    found = safety.decision(posterior, policy, draws=draws, max_cells=LOOP_CELLS)
-    doubtful = safety.doubtful_choices(found)
+def transitions(posterior: Posterior) -> list[Callable[[], Content]]:
+    """Return the builder of a section on the transition table seen most, if one with parents was seen."""
+    layout = posterior.structure.layout
+    seen = classes.per_class(layout, classes.own_statistics(posterior).count)
+    tables = zip(layout.classes.values(), seen.astype(int), strict=True)
+    moving = {one: count for one, count in tables if count and one.outcomes > 1 and len(one.axes) > 1}
+    return (
+        [partial(_transitions, posterior, *max(moving.items(), key=lambda pair: pair[1]))] if moving else []
+    )
+
+
+def _transitions(posterior: Posterior, table: TableClass, seen: int) -> Content:
+    finding = f"The table seen most often is {class_name(table)}, with {plural(seen, 'observation')}."
+    method = (
+        "Each row is a situation, and each column a state that may follow. Where the posterior is as wide as "
+        "the prior, the data have said little. bd.plot.transitions and posterior.table show any other node."
+    )
+    return Content(
+        finding, method, plot.transitions(posterior, table.members[0], draws=model_draws(posterior, 400))
+    )
+
+
+def graph(structure: Network) -> Content:
+    rows = {
+        table.name: {"kind": table.kind, "shape": shape(table), "of": some(list(map(text, table.members)))}
+        for table in structure.layout.classes.values()
+    }
     finding = (
-        f"{_at_risk(found.draws, policy)}{'' if found.exact else ' found'}; "
-        f"{percent(found.unobserved_steps)} of its steps were never observed."
+        f"{plural(len(structure.transition_class), 'state')} and {plural(len(structure.reward_class), 'reward')} "
+        f"in each {structure.unit} are described by {plural(len(rows), 'table')}."
     )
-    method = (
-        f"Each of {draws} models drawn from the posterior was planned. The table lists the policy's choices, "
-        "the most doubtful first: the probability that the action is optimal where the policy meets that "
-        "state, how often the policy has chosen it there, and how often it reaches the state. Where actions "
-        "are nearly tied, none is likely to be optimal and little is lost. "
-        f"{percent(found.unobserved_episodes).capitalize()} of its episodes meet an uncertain context never "
-        "observed."
-    )
-    return Content(finding, method, plot.decision(found), doubtful)
+    method = "Dots of one colour share a table, so what is seen at one of them counts for all."
+    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("class")
+    return Content(finding, method, plot.graph(structure), table)
 
 
-def factored_decision(posterior: Posterior, policy: FactoredPolicy | None = None) -> Content:
-    draws = planned_draws(posterior)
-    found = safety.factored_decision(posterior, policy, draws=draws)
-    unit = " a step" if policy is None or policy.horizon is None else ""
-    method = f"Each of {draws} models drawn from the posterior was planned exactly."
-    return Content(f"{_at_risk(found, policy, unit)}.", method, plot.factored_decision(found))
-
-
-def _at_risk(draws: pd.DataFrame, policy: object, unit: str = "") -> str:
-    """Say what a policy may lose, and what it is worth unless the reader has chosen it."""
-    worth = between(*draws["value"].quantile([0.05, 0.95]))
-    subject = f"The best policy of the mean model is worth {worth}{unit} (90% interval) and"
-    loss = f"is expected to lose {number(draws['loss'].mean())}{unit} against the best"
-    return f"{subject if policy is None else 'The policy'} {loss}"
-
-
-def regret_owed(posterior: Posterior, truth: Problem | None = None) -> Content:
-    draws = planned_draws(posterior)
-    table = attribution.regret_by_class(posterior, truth, draws=draws, max_cells=LOOP_CELLS)
-    top = table.iloc[0]
-    if not table["regret"].any():
-        finding = f"All {draws} drawn models lead to the same play, so no class is owed any regret."
-    elif top["regret"] < 2 * top["standard_error"]:
-        finding = f"No class is owed regret that {draws} draws can tell from none."
-    else:
-        finding = (
-            f"The most is owed to {class_name(posterior.structure.classes[table.index[0]])}: "
-            f"{percent(top['share'])} of the regret of about "
-            f"{number(max(table['regret'].sum(), top['regret']))} that posterior sampling expects in its "
-            "next episode."
-        )
-    method = (
-        f"This is a first-order estimate from {draws} draws. A class is owed regret only as far as its "
-        "uncertainty moves the policy, so it can stay wide at no cost. posterior_sd, and model_error where "
-        "the truth is known, weigh each context by how often the drawn policies meet it."
-    )
-    return Content(finding, method, plot.regret_by_class(table), table)
-
-
-def intervals(posterior: Posterior, truth: Problem | None) -> Content:
+def intervals(posterior: Posterior, truth: Problem | Tables | None) -> Content:
     measured = widths.intervals(posterior, truth, draws=model_draws(posterior, 200))
     if measured["radius"].isnull().all():
         return Content("Nothing was observed, so there is no confidence set.")
@@ -130,7 +109,7 @@ def interval_table(measured: xr.Dataset) -> pd.DataFrame:
 
 
 def calibration(posterior: Posterior) -> Content:
-    if any(hasattr(prior, "refit") for prior in posterior.whole.priors):
+    if refits(posterior):
         raise InputError("every replication would need its own MCMC fit; call bd.diagnostics.calibration")
     ranks = sbc.calibration(posterior.declared, posterior.priors, replications=replications(posterior))
     table = ranks.drop_vars("rank").to_dataframe().sort_values("p_value", kind="stable")
@@ -145,11 +124,9 @@ def calibration(posterior: Posterior) -> Content:
         finding = (
             f"The update is wrong for {some(failed)}: truths drawn from the prior do not rank uniformly."
         )
-    unit = "episodes" if isinstance(posterior.structure, Structure) else "steps"
     method = (
-        f"Each truth was played at random for {ranks.attrs['episodes']} {unit} and ranked among its "
+        f"Each truth was played at random for {ranks.attrs['episodes']} {posterior.structure.unit}s and ranked among its "
         "posterior's draws. This checks the priors' code, not their fit to the log. The curves are the "
-        "least uniform ranks' ECDF minus the uniform one; correct priors leave the band at most 1% of the "
-        "time."
+        "least uniform ranks; correct priors leave the band at most 1% of the time."
     )
     return Content(finding, method, plot.calibration(ranks), table)

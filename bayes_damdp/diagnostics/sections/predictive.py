@@ -42,8 +42,8 @@ def predictive_checks(posterior: Posterior) -> Content:
             f"{source} expects{_misjudged_noise(posterior, failed)}."
         )
     method = (
-        f"Each histogram is a statistic of {draws} replicated logs, and the dot is the real log's; low and "
-        "high bound 90% of the replicates. Level is a class's mean, noise its spread within contexts, "
+        f"Each histogram is a statistic of {draws} replicated logs, and the line is the real log's; the "
+        "table's bounds hold 90% of the replicates. Level is a class's mean, noise its spread within rows, "
         "contrast its spread between them, and drift its change between the halves of the log. A surprise "
         "under the prior asks for another prior; one under the posterior, for a weaker prior or another "
         "model."

@@ -2,8 +2,6 @@
 
 import json
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,32 +11,53 @@ from bayes_damdp.advice.words import percent
 from bayes_damdp.diagnostics import plot, widths
 from bayes_damdp.diagnostics.growth import regret_growth
 from bayes_damdp.diagnostics.page import Content, number
-from bayes_damdp.diagnostics.regret import mean_concentration, measure, summary, time_unit
-from bayes_damdp.diagnostics.sections.effort import model_draws
+from bayes_damdp.diagnostics.regret import measure, narrowing, recent, summary, time_unit
+from bayes_damdp.diagnostics.sections.effort import model_draws, refits
 from bayes_damdp.diagnostics.sections.posterior import INTERVALS, interval_finding, interval_table
-from bayes_damdp.diagnostics.words import plural, some
-from bayes_damdp.model.labels import text
+from bayes_damdp.diagnostics.words import cell_name, plural, some
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.runs import cells_of
 
 PLOTTED_AGENTS = 6
 COVERAGE_SEEDS = 10
 COVERAGE_WORK = 20_000
+OVERCONFIDENT = 2
+WIDTHS = (
+    "The width is the posterior standard deviation, and the error is the posterior mean's distance from the "
+    "truth, each as a share of the prior's standard deviation and with the classes weighted by their visits. "
+    "Where the error stays above the width, the posterior is overconfident."
+)
+
+
+def opening(result: xr.DataTree) -> list[str]:
+    """Return the sentences that open a run's report, and that the terminal prints."""
+    table, name, unit = summary(result), str(measure(result).name), time_unit(result)
+    totals = table[name] if name == "regret" else -table[name]
+    if table.index.nlevels > 1:
+        return [_winners(totals, table) + "."]
+    ranked, length = table.loc[totals.sort_values(kind="stable").index], plural(result.sizes[unit], unit)
+    (best, *others), (least, *more) = ranked.index, map(number, ranked[name])
+    best_policy = "the best policy" if result.attrs["regret_kind"] == "exact" else "the reference policy"
+    earned = f"earned {least}" + f" less than {best_policy} would have" * (name == "regret")
+    found = [f"In {length}, {best} {earned}."]
+    if others:
+        rest = some([f"{total} for {agent}" for agent, total in zip(others, more, strict=True)])
+        found = [f"{best} did best. In {length} it {earned}, against {rest}."]
+        tied = list(ranked.index[1:][~(ranked["gap_low"].iloc[1:] > 0)])
+        seeds = plural(result.sizes["seed"], "seed")
+        found.append(
+            f"With {seeds}, its lead over {some(tied)} could be luck."
+            if tied
+            else f"With {seeds}, that lead is too large to be luck."
+        )
+    if name == "regret":
+        final, optimum = number(ranked["final"].iloc[0]), float(result["optimal_value"].mean())
+        found.append(f"By the end it gave up {final} per {unit}, where {best_policy} earns {optimum:.4g}.")
+    return found
 
 
 def regret(result: xr.DataTree) -> Content:
     table, name, unit = summary(result), str(measure(result).name), time_unit(result)
-    totals = table[name] if name == "regret" else -table[name]
-    if table.index.nlevels > 1:
-        finding = _winners(totals, table)
-    else:
-        ranked = table.loc[totals.sort_values(kind="stable").index]
-        finding = f"{ranked.index[0]} has a total {name} of {number(ranked[name].iloc[0])}"
-        if len(ranked) > 1:
-            finding += f"; next is {ranked.index[1]}, with {number(ranked[name].iloc[1])}"
-            finding += (
-                "" if ranked["gap_low"].iloc[1] > 0 else ", a gap that these seeds cannot tell from none"
-            )
     method = "This problem has no known optimum, so the reward stands in for regret."
     if (kind := result.attrs["regret_kind"]) == "exact":
         method = "Regret is the optimal value minus the value of the policy played, both in the true model."
@@ -53,7 +72,7 @@ def regret(result: xr.DataTree) -> Content:
         f"mean, and the final {name} per {unit}, over the last tenth of the run. The gap to the best agent "
         "is paired by seed, with its own 95% interval."
     )
-    return Content(finding + ".", method, plot.regret(result), table)
+    return Content(opening(result)[0], method, plot.regret(result), table)
 
 
 def _winners(totals: pd.Series, table: pd.DataFrame) -> str:
@@ -76,42 +95,24 @@ def sweep(result: xr.DataTree) -> Content:
     agent = (ranges["max"] - ranges["min"]).idxmax()
     own = table[name].xs(agent, level="agent").sort_values(kind="stable")
     cells = own.index.to_frame().to_dict("records")
-    ends = [f"{number(own.iloc[at])} ({_cell(cells[at])})" for at in (0, -1)]
+    ends = [f"{number(own.iloc[at])} ({cell_name(cells[at])})" for at in (0, -1)]
     finding = f"The grid matters most to {agent}, whose total {name} runs from {ends[0]} to {ends[1]}."
     method = "Bars are 95% intervals for the mean over the seeds. The best of many cells owes some to luck."
     return Content(finding, method, plot.sweep(result))
 
 
 def grid_concentration(result: xr.DataTree) -> Content:
-    tables = {tuple(labels.values()): _narrowing(cell) for labels, cell in cells_of(result)}
-    table = pd.concat(tables, names=json.loads(result.attrs["grid"])).dropna(how="all")
-    if table.empty:
+    tables = {tuple(labels.values()): _final(cell) for labels, cell in cells_of(result)}
+    if (table := pd.concat(tables, names=json.loads(result.attrs["grid"]))).empty:
         return Content("No agent in this run keeps an uncertain posterior.")
-    left = table["width_left"]
+    left = table["width"]
     finding = f"Posteriors end at {percent(left.min())} to {percent(left.max())} of their priors' width."
-    method = (
-        "Both columns are medians over the classes, at the run's end: the posterior standard deviation as a "
-        "share of the prior's, and the posterior mean's distance from the truth as a multiple of that "
-        "standard deviation. Well above 1, the posterior is overconfident."
-    )
-    return Content(finding, method, table=table)
+    return Content(finding, WIDTHS, table=table)
 
 
-def _narrowing(result: xr.DataTree) -> pd.DataFrame:
-    """Return each agent's posterior width against its prior's, and its error against that width."""
-    measured = mean_concentration(result)
-    spread, error = (measured[name].to_numpy() for name in ("posterior_sd", "model_error"))
-    ratios = {"width_left": (spread[:, -1], spread[:, 0]), "error_over_sd": (error[:, -1], spread[:, -1])}
-    return pd.DataFrame(
-        {
-            name: pd.DataFrame(top / np.where(bottom > 0, bottom, np.nan)).median(axis=1)
-            for name, (top, bottom) in ratios.items()
-        }
-    ).set_axis(measured.indexes["agent"])
-
-
-def _cell(labels: Mapping[str, Any]) -> str:
-    return ", ".join(f"{axis} = {text(label)}" for axis, label in labels.items())
+def _final(result: xr.DataTree) -> pd.DataFrame:
+    """Return each agent's width and error at the end, as shares of its prior's width."""
+    return narrowing(result)[["width", "error"]].isel(time=-1, drop=True).mean("seed").to_dataframe()
 
 
 def approximations(result: xr.DataTree) -> Content:
@@ -126,7 +127,7 @@ def failures(result: xr.DataTree) -> Content:
     rows = [
         {
             "agent": failure["agent"],
-            "cell": _cell(failure["cell"]),
+            "cell": cell_name(failure["cell"]),
             "error": failure["error"],
         }
         for failure in json.loads(result.attrs["failures"])
@@ -139,65 +140,61 @@ def failures(result: xr.DataTree) -> Content:
 
 
 def concentration(result: xr.DataTree) -> Content:
-    measured = mean_concentration(result)
-    last = measured.isel({f"recorded_{time_unit(result)}": -1}).to_dataframe().dropna(subset="visits")
-    if last.empty:
-        return Content("No agent in this run keeps a posterior.")
-    table = last.reset_index().set_index("agent")[["class", "kind", "visits", "posterior_sd", "model_error"]]
-    agents = list(table.index.unique()[:PLOTTED_AGENTS])
-    left = _narrowing(result).loc[agents[0], "width_left"]
+    if (table := _final(result)).empty:
+        return Content("No agent in this run keeps an uncertain posterior.")
+    agent, rates = table.index[0], recent(result).mean("seed")
+    first, last = map(number, rates.sel(agent=agent).values[[0, -1]].tolist())
     finding = (
-        f"In the median class, the posterior of {agents[0]} ends at {percent(left)} of its prior's width."
+        f"The posterior of {agent} narrowed to {percent(table['width'].iloc[0])} of its prior's width, while "
+        f"its {rates.name} per {time_unit(result)} went from {first} to {last}."
     )
-    if np.isnan(left):
-        finding = f"The prior of {agents[0]} is certain of every table."
+    if overconfident := list(table.index[table["error"] > OVERCONFIDENT * table["width"]]):
+        finding += f" The errors of {some(overconfident)} are well beyond what the posterior allows for."
     method = (
-        "posterior_sd is the posterior standard deviation of a class's cells and model_error is the "
-        "distance of their posterior mean from the truth, both as a root mean square over the cells that are "
-        f"{result['concentration'].attrs['cells']}. Where the error stays above the sd, the posterior is "
-        "overconfident. A class can stay wide at no cost if good policies avoid its uncertain cells."
+        f"{WIDTHS} Both are over the entries that are {result['concentration'].attrs['cells']}. A class can "
+        "stay wide at no cost if good policies avoid its uncertain rows. Bands are one standard error."
     )
-    return Content(finding, method, plot.concentration(result, agents), table)
+    return Content(finding, method, plot.concentration(result, list(table.index[:PLOTTED_AGENTS])), table)
 
 
 def coverage(result: xr.DataTree, agent: str, last: Posterior) -> Content:
-    recorded, draws = (
-        result["concentration"].indexes["recorded_episode"].to_numpy()[1:],
-        model_draws(last, 200),
-    )
+    time, draws = f"recorded_{time_unit(result)}", model_draws(last, 200)
+    recorded = result["concentration"].indexes[time].to_numpy()[1:]
     episodes = np.unique(recorded[np.linspace(len(recorded) - 1, 0, 4).round().astype(int)])
-    if any(hasattr(prior, "refit") for prior in last.whole.priors):
+    if refits(last):
         episodes, seeds = episodes[-1:], 1  # each would need its own MCMC fit
     else:
         seeds = int(
-            np.clip(COVERAGE_WORK // (last.layout.size + 20 * len(last.structure.nodes)), 1, COVERAGE_SEEDS)
+            np.clip(
+                COVERAGE_WORK // (last.layout.size + 10 * len(last.structure.conditionals)), 1, COVERAGE_SEEDS
+            )
         )
     used = result.indexes["seed"][:seeds].tolist()
     measured = widths.coverage(result, agent, episodes=episodes, seeds=used, priors=last.priors, draws=draws)
-    end = measured.isel(recorded_episode=-1)
+    end = measured.isel({time: -1})
     method = f"For {agent}, over {plural(len(used), 'seed')}; the table is at the run's end. {INTERVALS}"
     return Content(interval_finding(end), method, plot.coverage(measured), interval_table(end))
 
 
 def growth(result: xr.DataTree, agent: str | None) -> Content:
     curves = regret_growth(result)
-    end = curves.isel(episode=-1)
-    table = end[["measured", "exponent", "theorem", "flat_bound"]].drop_vars("episode").to_dataframe()
+    end = curves.isel({time_unit(result): -1}, drop=True)
+    table = end[["measured", "exponent", "theorem", "flat_bound"]].to_dataframe()
     agent = agent or table.index[0]
     own, bayesian = table.loc[agent], result.attrs.get("fresh_truths", 0)
     rate = (
-        f"has lately grown as K^{own['exponent']:.2f}"
+        f"has lately grown as time to the power {own['exponent']:.2f}"
         if np.isfinite(own["exponent"])
         else "shows no trend yet"
     )
     finding = (
-        f"The {'mean regret over truths' if bayesian else 'regret'} of {agent} {rate}, "
-        "where Theorem 5.1 and the flat lower bound both give K^0.5."
+        f"The {'mean regret over truths' if bayesian else 'regret'} of {agent} {rate}. "
+        "The theory allows 0.5, and an agent that has stopped learning shows 1."
     )
     method = (
-        "K is the number of episodes. Both lines leave out constants and logarithms, so compare slopes and "
-        "not heights. The flat bound is for the worst problem of this size, and for agents that ignore the "
-        "graph. The theorem is about Bayesian regret, the mean over truths drawn from the agent's prior"
+        "Both bounds leave out constants and logarithms, so compare slopes and not heights. The lower one is "
+        "for the worst problem of this size, and for agents that ignore its structure. The upper one is "
+        "about Bayesian regret, the mean over truths drawn from the agent's prior"
     )
     method += (
         "." if bayesian else "; this run has one fixed truth, on which regret may grow faster or slower."

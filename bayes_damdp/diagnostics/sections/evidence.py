@@ -1,6 +1,7 @@
-"""Sections on the structure, and on whether the log bears it out."""
+"""Sections on whether the log bears the structure out."""
 
 from collections.abc import Callable, Mapping
+from functools import cache, partial
 from itertools import islice
 
 import pandas as pd
@@ -12,7 +13,7 @@ from bayes_damdp.diagnostics.evidence.parents import MAX_ADDED, MAX_CELLS, Edge,
 from bayes_damdp.diagnostics.page import Content, number
 from bayes_damdp.diagnostics.words import class_name, plural, some
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import FactoredStructure, Structure
+from bayes_damdp.model import Network, Structure
 from bayes_damdp.model.classes import own_key
 from bayes_damdp.model.labels import text
 from bayes_damdp.posterior import Posterior
@@ -25,26 +26,21 @@ EDGE_WORK, MOST_WORK = 100_000_000, 1_000_000_000
 BAR = "The bar keeps the chance of any false alarm under 5%."
 
 
-def graph(structure: Structure | FactoredStructure) -> Content:
-    rows = {
-        key: {
-            "kind": table.kind,
-            "shape": " x ".join(map(str, table.shape)),
-            "nodes": len(table.members),
-            "members": ", ".join(map(text, table.members[:10])) + (", …" if len(table.members) > 10 else ""),
-        }
-        for key, table in structure.classes.items()
-    }
-    table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("class")
-    if isinstance(structure, FactoredStructure):
-        variables, tables = plural(len(structure.states), "state variable"), plural(len(rows), "table")
-        return Content(f"The factored MDP has {variables} and {tables}.", table=table.drop(columns="nodes"))
-    finding = (
-        f"The graph has {plural(len(structure.nodes), 'node')} in {plural(len(structure.layers), 'layer')}, "
-        f"and {plural(len(rows), 'table')}."
-    )
-    method = "Nodes of one colour share a table, so what is seen at one of them counts for all."
-    return Content(finding, method, plot.graph(structure), table)
+def sections(
+    posterior: Posterior, candidates: Mapping[str, Network] | None
+) -> list[tuple[str, str, Callable[[], Content]]]:
+    """Return the name, the title and the builder of each section that applies."""
+    weigh = cache(partial(odd_nodes, posterior))
+    found: list[tuple[str, str, Callable[[], Content]]] = [
+        ("sharing", "Do the nodes share their tables?", partial(sharing, posterior, weigh)),
+        ("edges", "Are the edges right?", partial(edges, posterior)),
+    ]
+    if isinstance(posterior.structure, Structure):
+        found.append(
+            ("ranking", "Would another structure fit better?", partial(ranking, posterior, candidates, weigh))
+        )
+    # Without episodes, one section is enough to say how to keep them.
+    return found if posterior.episodes is not None else found[:1]
 
 
 def odd_nodes(posterior: Posterior) -> pd.DataFrame:
@@ -135,7 +131,7 @@ def _under(table: pd.DataFrame) -> str:
 
 
 def ranking(
-    posterior: Posterior, candidates: Mapping[str, Structure] | None, weigh: Callable[[], pd.DataFrame]
+    posterior: Posterior, candidates: Mapping[str, Network] | None, weigh: Callable[[], pd.DataFrame]
 ) -> Content:
     structures = {
         "as declared": posterior.declared,
