@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax.typing import ArrayLike
 
-from bayes_damdp.agents.host import pause_times
+from bayes_damdp.agents.host import beliefs_in, pause_times
 from bayes_damdp.agents.learning import caught_up, resumed
 from bayes_damdp.environments.stepped import RunningSimulator
 from bayes_damdp.keys import as_key
@@ -95,7 +95,9 @@ class SeedBatch:
     def __init__(self, setups: Sequence[AgentOnProblem], request: ChunkRequest) -> None:
         self.setup = setup = setups[0]
         self.request, self.many = request, len(setups) > 1
-        self.options = LoopOptions(request.keep, self.many, len(set(setups)) > 1)
+        # A result holds `Statistics`. A prior that keeps its own gets them again from the episodes.
+        keep = request.keep or any(belief.folds for belief in beliefs_in(setup.first.schedule.agent))
+        self.options = LoopOptions(keep, self.many, len(set(setups)) > 1)
         self.rows: dict[str, list[np.ndarray]] = {}
         self.recorded: list[int] = []
         self.state, self.key, self.seconds = setup.first, as_key(request.seeds[0]), 0.0
@@ -126,7 +128,7 @@ class SeedBatch:
         setup, state = self.setup, self.state
         if setup.host_loop and self.simulator:
             self.state, trace = setup.host_loop.play(
-                state, self.simulator, self.key, start, stop, self.request.keep
+                state, self.simulator, self.key, start, stop, self.options.keep
             )
         else:
             self.state, trace = compiled_loop.play(

@@ -70,6 +70,7 @@ def run(
         more seeds computes only what is new, and other settings are refused.
     keep_episodes
         Whether to keep what every node saw, did and earned, for `log_of` and for ArviZ's ``loo``.
+        They are always kept for an agent whose prior needs them, as `Drifting` does.
     client
         A ``dask.distributed.Client`` to play the trials on. By default they use this machine's cores.
     batch

@@ -23,7 +23,7 @@ from bayes_damdp.files.text import PathLike
 from bayes_damdp.keys import to_numpy
 from bayes_damdp.model import from_text
 from bayes_damdp.model.labels import Label, from_json, to_json
-from bayes_damdp.posterior import Belief, Posterior, storage
+from bayes_damdp.posterior import Belief, Posterior
 from bayes_damdp.posterior.posterior import from_dataset
 from bayes_damdp.priors import Dirichlet, NormalInverseGamma, Priors
 from bayes_damdp.priors.protocol import learns
@@ -54,7 +54,7 @@ def save(path: PathLike, learning: Learning, own: Ticket) -> None:
         "tickets": leaves.to_dataset([leaves_of(ticket.state) for ticket in tickets]),
     }
     if isinstance(agent, BayesianAgent) and isinstance(start := agent.priors, Posterior):
-        groups["start"] = storage.to_dataset(start.prior_layout, start.priors, start.statistics)
+        groups["start"] = start.to_dataset()
     netcdf.save(xr.DataTree.from_dict(groups), path)
 
 
