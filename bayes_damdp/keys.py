@@ -9,7 +9,7 @@ from jax.typing import ArrayLike
 from bayes_damdp.model import arrays
 
 type Seed = int | np.integer | jax.Array
-type Time = int | jax.Array
+type Time = int | np.integer | jax.Array
 """A number of episodes or steps, on the host or in compiled code."""
 
 

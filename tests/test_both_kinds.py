@@ -141,7 +141,7 @@ def tilted(classes):
 
 
 def each_row(at):
-    state, action = (at[name] for name in list(at)[:2])
+    state, action = (at[name] for name in at if name != "class")
     return [np.equal(state, s) & np.equal(action, a) for s in STATES for a in ACTIONS]
 
 
@@ -162,6 +162,7 @@ def test_every_prior_learns_the_tables(unit, name):
     for column in ["state"] if unit == "episodes" else ["a", "b"]:
         worn, known = (log[column] == "worn").to_numpy(), log[column].notna()
         log[column] = pd.Series(5 + np.where(worn, 1, -1) * np.abs(rng.normal(0, 1, len(log)))).where(known)
+    log = log.drop(columns=log.filter(like="reading"))
     roots = {"initial@first": priors.Dirichlet()} if unit == "episodes" else {}
     found = bd.fit(problem(unit).structure, log, bd.Priors(*PRIORS[name], by_class=roots))
     assert_learned(found, unit, 0.25 if name == "regression" else 0.1)
@@ -218,6 +219,24 @@ def test_an_agent_may_assume_less_sharing(unit):
     tables = bd.posterior_of(played, "a").mean().transitions
     assert not np.array_equal(tables["a"], tables["b"])
     assert late_regret(played, "a") < 0.1 * late_regret(result(unit), "random")
+
+
+def test_regret_is_against_the_problem_in_force(unit, tmp_path):
+    before = problem(unit)
+    vector = before.vector.copy()
+    vector[: before.structure.layout.rewards] = 1 - vector[: before.structure.layout.rewards]
+    after, agents = before.structure.model(vector), {"random": bd.Random()}
+    changing = bd.problems.Changing([before, after], [0, 45])
+    for length in 50, 600:
+        played = bd.run(changing, agents, seeds=2, keep_episodes=True, out=tmp_path, **{unit: length})
+    unchanged = bd.run(after, agents, seeds=2, keep_episodes=True, **{unit: 600})
+    np.testing.assert_array_equal(played["regret"][0, :, :45], result(unit)["regret"][1, :, :45])
+    np.testing.assert_array_equal(played["regret"][0, :, 45:], unchanged["regret"][0, :, 45:])
+    assert not np.allclose(played["regret"][0, :, :45], unchanged["regret"][0, :, :45])
+    with pytest.raises(bd.InputError, match="begin at 0 and increase"):
+        bd.problems.Changing([before, after], [0, 0])
+    with pytest.raises(bd.InputError, match="another structure"):
+        bd.problems.Changing([before, bd.problems.named("chain")], [0, 1])
 
 
 def test_an_agent_written_with_public_names_learns(unit):

@@ -48,7 +48,8 @@ class PSRL:
 
     @staticmethod
     def policy(state: Belief, key: jax.Array) -> Policy:
-        table, flat = _translation(state.structure), best_policy(state.structure, state.sample(key))
+        table = _translation(state.structure)
+        flat = best_policy(state.structure, jnp.asarray(state.sample(key)))
         joint = flat.choices[np.array(flat.rules.offsets)[table.layer] + table.joint_state]
         return Policy(
             jnp.asarray(table.actions)[table.first + joint // table.stride % table.choices], table.rules

@@ -42,10 +42,10 @@ class Learning:
         self.structure, self.agent, self.key, self.methods = structure, agent, key, Methods.of(agent)
         self.contextual = agent if isinstance(agent, ContextualAgent) and agent.contextual else None
         self._bayesian = agent if isinstance(agent, BayesianAgent) else None
-        self._double_from = double_from(structure, self._bayesian and self._bayesian.priors)
+        self._double_from = double_from(structure, self._bayesian.priors if self._bayesian else None)
         with self.precision(time):
             self.first = self._first_schedule()
-            belief = self._bayesian and self._bayesian.belief(self.first.agent)
+            belief = self._bayesian.belief(self.first.agent) if self._bayesian else None
             self.validator = ObservationValidator(structure, belief)
         self.progress = Progress(self.first, 0, 0)
         self.tickets: dict[Label, Any] = {}

@@ -8,7 +8,7 @@ import jax
 from bayes_damdp.agents.protocol import AnyPolicy
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import Time
-from bayes_damdp.model import Episode, Network, Steps
+from bayes_damdp.model import Array, Episode, Network, Steps
 from bayes_damdp.planning import plans_exactly
 from bayes_damdp.planning.compiled import CompiledPlan, compiled_plan, first_plan
 from bayes_damdp.planning.finite.search import SearchPolicy
@@ -55,7 +55,7 @@ class PSGRL:
         return BeliefAndPlan(belief, first_plan(belief.structure))
 
     @staticmethod
-    def model(belief: Belief, key: jax.Array) -> jax.Array:
+    def model(belief: Belief, key: jax.Array) -> Array:
         """Return the model vector to plan in."""
         return belief.sample(key)
 
@@ -120,5 +120,5 @@ class PosteriorMean(PSGRL):
     """
 
     @staticmethod
-    def model(belief: Belief, key: jax.Array) -> jax.Array:
+    def model(belief: Belief, key: jax.Array) -> Array:
         return belief.mean()

@@ -29,7 +29,7 @@ class EachEpisode(NamedTuple):
         state = methods.replan(self.agent, key := agent_key(key, time), time + 1)
         return EachEpisode(state), methods.policy(state, key)
 
-    def record(self, methods: Methods, observed: Episode, count: Time) -> "EachEpisode":
+    def record(self, methods: Methods, observed: Episode | Steps, count: Time) -> "EachEpisode":
         return EachEpisode(methods.update(self.agent, jax.tree.map(lambda rows: rows[0], observed)))
 
     def caught_up(self, methods: Methods) -> Self:
@@ -76,7 +76,7 @@ class ReplanState(NamedTuple):
         schedule = jax.lax.cond(schedule.left == 0, begin, lambda one: one, schedule)
         return schedule, schedule.policy
 
-    def record(self, methods: Methods, observed: Steps, count: Time) -> Self:
+    def record(self, methods: Methods, observed: Episode | Steps, count: Time) -> Self:
         def put(batch: jax.Array, rows: jax.Array) -> jax.Array:
             at = jnp.arange(BATCH)[:, None] - self.waiting
             return jnp.where((at >= 0) & (at < count), jnp.asarray(rows, batch.dtype)[at[:, 0]], batch)

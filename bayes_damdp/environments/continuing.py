@@ -43,8 +43,8 @@ class TrueFactoredMDP:
         if gaps is None:
             vector, shift = centred_near(model, gain)
             shortfalls = (gain - shift) / len(structure.rewards) - vector[: structure.layout.rewards]
-        truth = cls(structure, model.vector, structure.start, RewardNoise.of(model), gaps, shortfalls)
-        return jax.device_put(truth), float(gain)
+        arrays = jax.device_put((model.vector, structure.start, RewardNoise.of(model), gaps, shortfalls))
+        return cls(structure, *arrays), float(gain)
 
     @property
     def regret_kind(self) -> str:

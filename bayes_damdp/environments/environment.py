@@ -25,7 +25,11 @@ class Environment(ABC):
         What it was made from, which is all that a cluster's workers are sent.
     model
         The true tables, or None where they are unknown.
+    changes
+        After how many episodes or steps the truth changes.
     """
+
+    changes: tuple[int, ...] = ()
 
     def __init__(self, problem: object, structure: Network, model: Tables | None) -> None:
         self.problem, self.structure, self.model = problem, structure, model
@@ -50,6 +54,10 @@ class Environment(ABC):
     @abstractmethod
     def fingerprint(self) -> str:
         """A hash that tells a run's folder which problem this is."""
+
+    def at(self, time: int) -> "Environment":
+        """Return the one that is in force after so many episodes or steps."""
+        return self
 
     def truth_on(self, structure: Network) -> tuple[np.ndarray, Reachable]:
         """Return the true model vector, or NaN, and what is reachable, on an agent's structure."""

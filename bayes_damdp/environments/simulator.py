@@ -4,14 +4,16 @@ from collections.abc import Mapping
 from typing import Any, Protocol, cast, runtime_checkable
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.compilation import shared_jit
 from bayes_damdp.environments.precision import double_from
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import FactoredMDP, FactoredStructure, Network, arrays
+from bayes_damdp.model import Array, FactoredMDP, FactoredStructure, Network, arrays
 from bayes_damdp.model.labels import Label, text
 from bayes_damdp.planning import Problem
+from bayes_damdp.planning.finite.simulation import Simulator as CompiledSimulator
 from bayes_damdp.planning.finite.simulation import simulator_of
 from bayes_damdp.planning.problem import model_of
 from bayes_damdp.planning.rewards import RewardNoise
@@ -97,7 +99,7 @@ class StepSimulator:
     def __init__(self, model: FactoredMDP) -> None:
         self.structure, self._double = model.structure, double_from(model.structure) == 0
         with jax.enable_x64(self._double):
-            self._compiled = jax.device_put((RewardNoise.of(model), model.vector))
+            self._noise, self._model = jax.device_put((RewardNoise.of(model), model.vector))
         self.reset(0)
 
     def reset(self, seed: int) -> dict[Label, Label]:
@@ -108,7 +110,7 @@ class StepSimulator:
         taken = self.structure.positions(actions, self.structure.actions)
         self.structure.check_actions(self._states, taken)
         with jax.enable_x64(self._double):
-            rewards, states = _step(*self._compiled, self._seed, self._time, self._states, taken)
+            rewards, states = _step(self._noise, self._model, self._seed, self._time, self._states, taken)
         self._states, self._time = np.asarray(states, np.int32), self._time + 1
         return dict(zip(self.structure.rewards, rewards.tolist(), strict=True)), self._shown()
 
@@ -144,19 +146,20 @@ def as_simulator(problem: Problem | FactoredMDP | Simulator) -> Simulator:
 
 @shared_jit
 def _step(
-    noise: RewardNoise, model: jax.Array, seed: int, time: int, states: np.ndarray, actions: np.ndarray
+    noise: RewardNoise, model: jax.Array, seed: int, time: int, states: Array, actions: Array
 ) -> tuple[jax.Array, jax.Array]:
     structure = cast(FactoredStructure, noise.structure)
     for_states, for_rewards = jax.random.split(
         jax.random.fold_in(jax.random.key(seed, impl="threefry2x32"), time)
     )
-    paid, rows = structure.locate(states, actions)
+    paid, rows = structure.locate(jnp.asarray(states), jnp.asarray(actions))
     return noise.draw(model, paid, for_rewards), move(
         structure, model, rows, jax.random.uniform(for_states, rows.shape)
     )
 
 
 @shared_jit
-def _outcomes(simulator: Any, seed: int, cells: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _outcomes(simulator: CompiledSimulator, seed: int, cells: Array) -> tuple[jax.Array, jax.Array]:
     for_states, for_rewards = simulator.noise(jax.random.key(seed, impl="threefry2x32"))
+    cells = jnp.asarray(cells)
     return simulator.states(for_states, cells), simulator.rewards(for_rewards, cells)

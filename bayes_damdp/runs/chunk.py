@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from time import perf_counter
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import numpy as np
@@ -13,6 +13,7 @@ from jax.typing import ArrayLike
 from bayes_damdp.agents.host import beliefs_in, pause_times
 from bayes_damdp.agents.learning import caught_up, resumed
 from bayes_damdp.environments.stepped import RunningSimulator
+from bayes_damdp.environments.true_model import TrueModel
 from bayes_damdp.keys import as_key
 from bayes_damdp.runs import compiled_loop
 from bayes_damdp.runs.compiled_loop import MAX_ROWS, LoopOptions
@@ -67,7 +68,7 @@ def play_chunk(
     """Play each seed until the end, the request's time is up, or ``stopped()``."""
     with jax.enable_x64(setups[0].double):
         batch, now, recorded = SeedBatch(setups, request), request.start, recorded_times(request.length)
-        stops = iter(sorted(time for time in {*recorded, *batch.pauses} if time > now))
+        stops = iter(sorted(time for time in {*recorded, *batch.pauses, *batch.changes} if time > now))
         if request.states is None:
             batch.resume(0)
         if request.states is None or now == request.length:
@@ -98,10 +99,12 @@ class SeedBatch:
         # A result holds `Statistics`. A prior that keeps its own gets them again from the episodes.
         keep = request.keep or any(belief.folds for belief in beliefs_in(setup.first.schedule.agent))
         self.options = LoopOptions(keep, self.many, len(set(setups)) > 1)
+        self.environments = [one.environment for one in setups]
+        self.changes = {time for one in set(self.environments) for time in one.changes}
         self.rows: dict[str, list[np.ndarray]] = {}
         self.recorded: list[int] = []
         self.state, self.key, self.seconds = setup.first, as_key(request.seeds[0]), 0.0
-        self.truth, self.simulator, self.pauses = setup.true_model, request.simulator, set[int]()
+        self.simulator, self.pauses = request.simulator, set[int]()
         if self.many or request.states:
             firsts = {one: to_host(one.first) for one in dict.fromkeys(setups) if not request.states}
             self.state = setup.restore(self._gather(request.states or [firsts[one] for one in setups]))
@@ -109,17 +112,12 @@ class SeedBatch:
             self.key = jax.vmap(partial(jax.random.key, impl=jax.random.key_impl(self.key)))(
                 np.array(request.seeds)
             )
-        if self.options.many_truths:
-            self.truth = jax.device_put(stack([one.true_model for one in setups]))
-        if setup.bayesian:
-            learned = setup.bayesian.belief(setup.first.schedule.agent).structure
-            truths = (one.environment.truth_on(learned) for one in setups)
-            self.compared = self._gather([(vector, reachable.cells) for vector, reachable in truths])
         if setup.host_loop:
             self.simulator = self.simulator or setup.host_loop.simulator_after(
                 request.start, self.key, request.memory
             )
         else:
+            self.truth = self._truth(request.start)
             self.pauses = pause_times(setup.agent, setup.first.schedule.agent, request.length)
             with _COMPILING:  # off the clock, and one agent at a time to lower peak memory
                 compiled_loop.play(setup.methods, self.options, self.state, self.truth, self.key, 0, 0)
@@ -131,6 +129,7 @@ class SeedBatch:
                 state, self.simulator, self.key, start, stop, self.options.keep
             )
         else:
+            self.truth = self._truth(start) if start in self.changes else self.truth
             self.state, trace = compiled_loop.play(
                 setup.methods, self.options, state, self.truth, self.key, start, stop
             )
@@ -151,9 +150,10 @@ class SeedBatch:
         self.recorded.append(time)
         if self.setup.bayesian:
             belief = self.setup.bayesian.belief(caught_up(self.setup.methods, self.state.schedule).agent)
-            for number, leaf in enumerate(
-                jax.tree.leaves((belief.statistics, concentration(belief, *self.compared)))
-            ):
+            truths = (one.at(max(time - 1, 0)).truth_on(belief.structure) for one in self.environments)
+            compared = self._gather([(vector, reachable.cells) for vector, reachable in truths])
+            measured = belief.statistics, concentration(belief, *compared)
+            for number, leaf in enumerate(jax.tree.leaves(measured)):
                 self.rows.setdefault(f"record{number}", []).append(self._by_seed(leaf)[:, None])
 
     def chunk(self, stop: int) -> Chunk:
@@ -162,6 +162,10 @@ class SeedBatch:
         joined = {name: np.concatenate(parts, 1) for name, parts in self.rows.items()}
         pieces = [common | {name: rows[at] for name, rows in joined.items()} for at in range(count)]
         return Chunk(stop, self._states(), pieces, self.simulator)
+
+    def _truth(self, time: int) -> TrueModel:
+        truths = [one.at(time).true_model for one in self.environments]
+        return jax.device_put(stack(truths)) if self.options.many_truths else cast(TrueModel, truths[0])
 
     def _gather[Tree](self, trees: list[Tree]) -> Tree:
         return stack(trees) if self.many else trees[0]

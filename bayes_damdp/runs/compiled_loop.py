@@ -72,7 +72,8 @@ def _play(
 
     first = jax.tree.map(lambda row: jnp.zeros_like(row, shape=(MAX_ROWS + BATCH, *row.shape)), truth.blank)
     trace = rows_of(first, keep) | {"regret": jnp.zeros(MAX_ROWS + BATCH)}
-    return jax.lax.while_loop(lambda carry: carry[0] < stop, turn, (start, state, trace))[1:]
+    carry: tuple[Time, LoopState, Trace] = start, state, trace
+    return jax.lax.while_loop(lambda carry: carry[0] < stop, turn, carry)[1:]
 
 
 def rows_of(observed: Episode | Steps, keep: bool) -> Trace:

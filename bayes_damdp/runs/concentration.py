@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.compilation import shared_jit
+from bayes_damdp.model import Array
 from bayes_damdp.posterior import Belief
 
 
@@ -30,8 +31,8 @@ class Concentration(NamedTuple):
 
 
 @shared_jit
-def _by_entry(belief: Belief, truth: np.ndarray) -> tuple[jax.Array, jax.Array]:
-    def of_one(belief: Belief, truth: jax.Array) -> tuple[jax.Array, jax.Array]:
+def _by_entry(belief: Belief, truth: np.ndarray) -> tuple[Array, Array]:
+    def of_one(belief: Belief, truth: Array) -> tuple[Array, Array]:
         return belief.variance(), jnp.square(belief.mean() - truth)
 
     return (jax.vmap(of_one) if truth.ndim > 1 else of_one)(belief, truth)

@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from bayes_damdp.agents import Agent
-from bayes_damdp.environments import Environment, Simulator, environment_of
+from bayes_damdp.environments import Changing, Environment, Simulator, environment_of
 from bayes_damdp.environments.identity import has_own_code
 from bayes_damdp.environments.precision import double_from, kept_apart
 from bayes_damdp.errors import InputError
@@ -27,7 +27,8 @@ from bayes_damdp.runs.scheduler import play_out
 from bayes_damdp.runs.trial import AgentOnProblem, GridPoint, Trial
 from bayes_damdp.runs.workers import Cluster, InTurn, Threads, Workers
 
-type Runnable = Problem | Tables | Simulator | Callable[[jax.Array], Problem | Tables | Simulator]
+type Playable = Problem | Tables | Changing | Simulator
+type Runnable = Playable | Callable[[jax.Array], Playable]
 
 MAX_SEEDS = 100_000
 DEFAULT_LENGTH = {"episode": 1000, "step": 10_000}

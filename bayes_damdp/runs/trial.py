@@ -63,7 +63,9 @@ class AgentOnProblem:
             )
         self.environment, self.agent, self.methods = environment, agent, Methods.of(agent)
         self.bayesian = agent if isinstance(agent, BayesianAgent) else None
-        self._double_from = double_from(environment.structure, self.bayesian and self.bayesian.priors)
+        self._double_from = double_from(
+            environment.structure, self.bayesian.priors if self.bayesian else None
+        )
         self._start(length >= self._double_from)
 
     def allow_for(self, length: int) -> None:
@@ -78,21 +80,20 @@ class AgentOnProblem:
                 state = agent.init(structure, self.environment.truth_on(structure)[1])
             else:
                 state = agent.init(structure)
-            schedule, self.true_model = (
-                first_schedule(structure, self.methods, state),
-                self.environment.true_model,
-            )
-            self.first = LoopState(schedule, self.true_model and self.true_model.start)
+            self.true_model = truth = self.environment.true_model
+            schedule = first_schedule(structure, self.methods, state)
+            self.first = LoopState(schedule, truth.start if truth else None)
             # By way of the host, a first state has exactly the types of one that is restored.
             self.first = self.restore(to_host(self.first))
 
     def restore(self, state: HostState) -> LoopState:
         """Undo `to_host` for a state, or for a batch of them."""
         firsts, tree = jax.tree.flatten(self.first)
-        return tree.unflatten(
+        leaves = (
             jax.random.wrap_key_data(leaf, impl=jax.random.key_impl(first)) if is_key(first) else leaf
             for leaf, first in zip(jax.device_put(state), firsts, strict=True)
         )
+        return jax.tree.unflatten(tree, leaves)
 
     @cached_property
     def host_loop(self) -> HostLoop | None:
@@ -156,8 +157,8 @@ class Trial:
         """Return the statistics and the concentration at recorded times, if the agent has a posterior."""
         # A trial that was extended also has a record from where it once ended.
         kept, prior = np.searchsorted(self.joined("recorded"), times), self.setup.prior
-        form = jax.tree.structure((prior and prior.statistics, Concentration(*np.zeros(3))))
-        return form.unflatten(self.joined(f"record{number}")[kept] for number in range(form.num_leaves))
+        leaves, form = jax.tree.flatten((prior and prior.statistics, Concentration(*np.zeros(3))))
+        return jax.tree.unflatten(form, (self.joined(f"record{at}")[kept] for at in range(len(leaves))))
 
     def finish_at(self, length: int) -> bool:
         """Finish if the trial has this length and saw nothing that its priors rule out; return whether."""

@@ -48,7 +48,7 @@ def test_the_unit_of_reward_changes_no_decision(factor, shift):
 
 def test_concentration_is_that_of_the_recovered_posterior(result):
     key, measured = (
-        "P(3|3x2)",
+        MDP.structure.find("P(3|3x2)").name,
         result["concentration"].to_dataset().sel(agent="psgrl", seed=1, recorded_episode=20),
     )
     posterior = bd.posterior_of(result, "psgrl", seed=1, episode=20)
@@ -122,9 +122,9 @@ def test_users_own_agents_and_priors_run():
     result = bd.run(MDP, {"stubborn": Stubborn(), "guess": bd.PSGRL(priors)}, episodes=5, seeds=1)
     loss = bd.plan(MDP).value - bd.evaluate(MDP, Stubborn().init(MDP.structure))
     np.testing.assert_allclose(result["regret"].sel(agent="stubborn"), loss, rtol=1e-5)
-    assert result["concentration"]["posterior_sd"].sel({"agent": "guess", "class": "R(3x2)"})[
-        0, 0
-    ] == pytest.approx(1, abs=0.1)
+    assert result["concentration"]["posterior_sd"].sel(
+        {"agent": "guess", "class": MDP.structure.find("R(3x2)").name}
+    )[0, 0] == pytest.approx(1, abs=0.1)
     with pytest.raises(bd.InputError, match="pass it again"):
         bd.posterior_of(result, "guess")
     assert bd.posterior_of(result, "guess", priors=priors).statistics.count.sum() == 30

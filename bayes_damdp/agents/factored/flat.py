@@ -6,7 +6,7 @@ from typing import cast
 import jax
 import jax.numpy as jnp
 
-from bayes_damdp.agents.factored.optimistic import DORL, Confident, FactoredSCAL
+from bayes_damdp.agents.factored.optimistic import DORL, ConfidenceSettings, Confident, FactoredSCAL
 from bayes_damdp.agents.factored.policy import ComputedPolicy
 from bayes_damdp.agents.protocol import Agent, Methods, State, check_kind
 from bayes_damdp.agents.psgrl import FactoredPSRL
@@ -88,7 +88,7 @@ class FlatPSRL(Flat):
         return FactoredPSRL.belief(state.inner)
 
 
-class FlatConfident(Flat, Confident):
+class FlatConfident(Flat, ConfidenceSettings):
     """The part that the flat optimists have in common."""
 
     @staticmethod

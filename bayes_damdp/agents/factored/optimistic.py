@@ -59,8 +59,8 @@ class Counting:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Confident(Counting):
-    """The part that agents have in common when they keep DORL's confidence set."""
+class ConfidenceSettings:
+    """The widths of DORL's confidence set."""
 
     transition_constant: float = 0.03
     reward_constant: float = 0.03
@@ -74,18 +74,22 @@ class Confident(Counting):
         """
         return cls(*arguments, transition_constant=18, reward_constant=12, **settings)
 
-    @staticmethod
-    def approximation(state: Optimism) -> str | None:
-        if fits(state.tally.structure, JOINT_CELLS, "joint"):
-            return None
-        return "the extended MDP is too large, so a more optimistic relaxation of it is planned"
-
     def widths(self) -> Widths:
         names = "transition_constant", "reward_constant", "failure_probability"
         widths = Widths(*(_positive(getattr(self, name), name) for name in names))
         if widths.failure_probability > 1:
             raise InputError(f"failure_probability must be at most 1, not {self.failure_probability}")
         return widths
+
+
+class Confident(ConfidenceSettings, Counting):
+    """The part that agents have in common when they plan in the extended MDP."""
+
+    @staticmethod
+    def approximation(state: Optimism) -> str | None:
+        if fits(state.tally.structure, JOINT_CELLS, "joint"):
+            return None
+        return "the extended MDP is too large, so a more optimistic relaxation of it is planned"
 
 
 class DORL(Confident):

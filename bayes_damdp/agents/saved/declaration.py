@@ -1,7 +1,7 @@
 """An agent as plain values, from which a built-in one is made again and any other is recognised."""
 
 import json
-from dataclasses import fields
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import jax
@@ -25,13 +25,13 @@ OTHER_PRIORS = (
 )
 
 
-def declaration_of(agent: Any, first: State) -> Declaration:
+def declaration_of(agent: Agent, first: State) -> Declaration:
     """Return what is stored of an agent, given its first state."""
     priors = settings = None
-    if isinstance(agent, BayesianAgent) and isinstance(agent, Agent):
+    if isinstance(agent, BayesianAgent):
         posterior = posterior_in(agent, first)
         priors = posterior.priors.to_json(posterior.layout.classes.values())
-    if BY_CLASS_NAME.get(type(agent).__name__) is type(agent):
+    if is_dataclass(agent) and BY_CLASS_NAME.get(type(agent).__name__) is type(agent):
         given = {field.name: vars(agent)[field.name] for field in fields(agent) if field.name != "priors"}
         settings = {
             k: v.to_json() if isinstance(v, Network) else np.asarray(v).tolist() for k, v in given.items()

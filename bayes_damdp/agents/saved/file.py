@@ -171,9 +171,8 @@ class StoredLearner:
         like = learning.first._replace(agent=None)
         if isinstance(like, ReplanState) and not _has(self.progress, ".schedule.policy"):  # the state held it
             policy = learning.methods.policy(jax.device_put(state), learning.key)
-            return filled(like._replace(policy=None), self.progress, ".schedule")._replace(
-                agent=state, policy=policy
-            )  # type: ignore[arg-type]
+            stored = self.progress | {f".schedule.policy{at}": leaf for at, leaf in leaves_of(policy).items()}
+            return filled(like, stored, ".schedule")._replace(agent=state)
         return filled(like, self.progress, ".schedule")._replace(agent=state)
 
     @staticmethod

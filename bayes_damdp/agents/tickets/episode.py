@@ -78,7 +78,7 @@ class EpisodeTicket(Ticket):
             if node not in given and len(node.declared) > 1:
                 raise InputError(f"the state of node {node.name!r} is missing")
             seen.states[at] = node.state_index(given[node]) if node in given else 0
-            if node.bins is not None:
+            if node.bins is not None and seen.readings is not None:
                 seen.readings[at] = known_number(
                     node.reading(given[node]), f"the reading of node {node.name!r}"
                 )
@@ -140,7 +140,7 @@ class EpisodeTicket(Ticket):
 
     def _draft(self) -> OpenEpisode:
         self._check_open()
-        return self.state._replace(seen=Episode(*(part.copy() for part in self.state.seen)))
+        return self.state._replace(seen=jax.tree.map(np.copy, self.state.seen))
 
     def _with_policy(self, state: OpenEpisode) -> tuple[Progress, OpenEpisode]:
         learning, progress = self._learning, self._learning.progress

@@ -113,7 +113,7 @@ class TrajectoryTicket(Ticket):
         schedule = cast(ReplanState, progress.schedule)
         learning.progress, self._when_asked = progress, None
         self.state = state._replace(
-            policy=state.policy or schedule.policy,
+            policy=state.policy or cast(FactoredPolicy, schedule.policy),
             left=int(schedule.left),
             steps=state.steps + 1,
             told=step,
