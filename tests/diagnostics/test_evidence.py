@@ -13,7 +13,7 @@ from scipy.stats import dirichlet_multinomial, multinomial
 import bayes_damdp as bd
 from bayes_damdp.diagnostics import edges, rank_structures, sharing
 from bayes_damdp.diagnostics.evidence.order import Thresholds
-from bayes_damdp.diagnostics.sections import structure as sections
+from bayes_damdp.diagnostics.sections import evidence as sections
 from bayes_damdp.model import Observations
 from tests.diagnostics.logs import chain_episodes, odd_node_trial
 from tests.reference import chain, random_log, random_tables, uniform_graph
@@ -78,7 +78,7 @@ def test_whatever_the_noise_an_odd_node_is_found_and_none_is_invented(noise):
     graph.nodes[2]["reward_class"] = "own"
     candidates = {"shared": chain(3, 2, 2), "apart": bd.Structure(graph, share="spaces", reward_range=(0, 1))}
     odd, *placebos = (three_shops(seed, 0.4 * (seed == 0), noise) for seed in range(4))
-    assert list(sharing(odd).query("odd").index) == [("R(2x2)", 2)]
+    assert list(sharing(odd).query("odd").index) == [("reward_all", 2)]
     assert rank_structures(candidates, odd)["probability"]["apart"] > 0.99
     assert not any(sharing(placebo)["odd"].any() for placebo in placebos)
     assert all(rank_structures(candidates, placebo)["probability"]["apart"] < 0.95 for placebo in placebos)
@@ -106,7 +106,7 @@ def test_pooled_rewards_have_one_likelihood_by_visit_and_in_total(noise, explore
     np.testing.assert_allclose(
         visits["log_likelihood"]["visits"].sum("visit"), total["log_likelihood"]["total"], 1e-6
     )
-    for name in "reward", "mean(R(2x2))":
+    for name in "reward", "mean_reward_all":
         replicated, observed = (
             visits[group][name].mean() for group in ("posterior_predictive", "observed_data")
         )
@@ -122,12 +122,24 @@ def test_a_factored_log_shows_an_odd_variable_and_wrong_parents():
     for u, flips in zip(rng.integers(2, size=500), rng.random((500, 3)) < 0.1, strict=True):
         rows.append((a, b, c, u, a))
         a, b, c = np.array([a ^ u, b ^ u, a ^ u]) ^ flips  # c follows a, and not itself
-    posterior = bd.fit(declared, pd.DataFrame(rows, columns=[*"abcur"]))
+    posterior = bd.fit(declared, log := pd.DataFrame(rows, columns=[*"abcur"]))
     assert [name for _, name in sharing(posterior).query("odd").index] == ["c"]
     assert ("add", "a", "c") in edges(posterior).query("supported").index
     assert set(edges(posterior).query("supported").index.get_level_values("child")) == {"c"}
     with pytest.raises(bd.InputError, match="must be new"):
         edges(posterior, [("u", "a")])
+    true = bd.FactoredStructure(  # with the variables in another order
+        dict.fromkeys("cba", 2),
+        {"u": 2},
+        scopes | {"c": ["a", "u"]},
+        {"r": ["a"]},
+        share="spaces",
+        reward_range=(0, 1),
+    )
+    candidates = {"declared": declared, "apart": declared.unshare(declared.classes), "true": true}
+    table = rank_structures(candidates, posterior)
+    assert table["probability"]["true"] > 0.99
+    assert table["log_evidence"]["true"] == pytest.approx(bd.fit(true, log).log_evidence().sum())
 
 
 def test_a_chance_run_of_equal_rewards_does_not_set_a_node_apart():
@@ -139,7 +151,7 @@ def test_a_chance_run_of_equal_rewards_does_not_set_a_node_apart():
     assert not sharing(posterior)["odd"].any()
     rewards[:200, 0] = np.arange(200) % 2
     table = sharing(bd.Posterior(bandits, narrow).observe(bd.Episode(zeros, zeros, rewards)))
-    assert list(table.index[table["odd"]]) == [("R(1x1)", 0)]
+    assert list(table.index[table["odd"]]) == [("reward_all", 0)]
 
 
 @pytest.fixture(scope="module")

@@ -5,11 +5,18 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from bayes_damdp.diagnostics.evidence.factors import bar_for, columns, episodes_of, observed_by, ranked
+from bayes_damdp.diagnostics.evidence.factors import (
+    bar_for,
+    columns,
+    episodes_of,
+    observed_by,
+    ranked,
+    under_one_prior,
+)
 from bayes_damdp.diagnostics.evidence.order import Thresholds
-from bayes_damdp.diagnostics.evidence.weighing import Evidence, under_one_prior
 from bayes_damdp.model import Observations
 from bayes_damdp.posterior import Posterior
+from bayes_damdp.posterior.parents.evidence import Evidence
 from bayes_damdp.priors import Statistics
 
 MAX_ROUNDS = 20
@@ -41,19 +48,29 @@ def sharing(posterior: Posterior, *, false_alarms: float = 0.05) -> pd.DataFrame
         By class and node, largest first: the natural ``log_bayes_factor`` for a table of its own, that
         ``by_order`` (NaN for transitions), the node's ``observations``, whether it is ``odd``, and whether
         its ``own_prior`` was used. ``attrs["bar"]`` is the least that is named.
+
+    Examples
+    --------
+    >>> zeros = np.zeros((40, 3), int)
+    >>> seen = bd.Episode(zeros, zeros, np.random.default_rng(0).random((40, 3)) / 2 + [0, 0, 0.5])
+    >>> posterior = bd.Posterior(bd.problems.river_swim(2, horizon=3).structure).observe(seen)
+    >>> bd.diagnostics.sharing(posterior).query("odd").index.get_level_values("node").tolist()
+    [2]
     """
     episodes, structure = episodes_of(posterior), posterior.declared
     seen = observed_by(structure, episodes)
     shared = [table for table in structure.classes.values() if len(table.members) > 1]
+    unsure = structure.candidates.parents.keys()  # which table such a node reads is not known
+    shared = [table for table in shared if table.kind == "reward" or unsure.isdisjoint(table.members)]
     bar, rows = bar_for(sum(len(table.members) for table in shared), false_alarms), []
     for table in shared:
-        own = seen[table.key]
+        own = seen[table.signature]
         (evidence,), own_prior = under_one_prior(posterior.priors.of(table), [table])
         factors = _factors(evidence, own, bar, table.kind == "reward")
         for name, (factor, order), count in zip(
             table.members, factors.T, (own.cell >= 0).sum(0), strict=True
         ):
-            rows.append((table.key, name, factor, order, count, np.fmin(factor, order) > bar, own_prior))
+            rows.append((table.name, name, factor, order, count, np.fmin(factor, order) > bar, own_prior))
     types = {
         "log_bayes_factor": float,
         "by_order": float,

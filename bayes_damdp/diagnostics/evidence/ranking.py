@@ -1,30 +1,28 @@
 """Candidate structures, ranked by the evidence of one log."""
 
-import os
 from collections.abc import Mapping
-from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
 
-from bayes_damdp.data import read_log
-from bayes_damdp.diagnostics.draws import graph_of
+from bayes_damdp.data import LogSource, parse_log
 from bayes_damdp.diagnostics.evidence.factors import columns, episodes_of, observed_by
 from bayes_damdp.diagnostics.evidence.order import log_factor_apart
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import Episode, Structure, observe
-from bayes_damdp.model.labels import Label
+from bayes_damdp.model import Episode, Network, Rows, Steps
+from bayes_damdp.model.labels import Label, text
 from bayes_damdp.posterior import Posterior
-from bayes_damdp.priors import Known, Priors
+from bayes_damdp.priors import Declaration, Known, Priors
 
 
 def rank_structures(
-    candidates: Mapping[str, Structure],
-    log: pd.DataFrame | str | os.PathLike[str] | Posterior,
+    candidates: Mapping[str, Network],
+    log: LogSource | Posterior,
     priors: Priors | Mapping[str, Priors] | None = None,
 ) -> pd.DataFrame:
-    """Rank structures over the same nodes and labels by the marginal likelihood of one log.
+    """Rank structures over the same nodes or variables by the marginal likelihood of one log.
 
     Parameters
     ----------
@@ -44,23 +42,21 @@ def rank_structures(
         likely; and the number of ``classes``. A candidate with more reward classes than another gains no more
         by them than the order of the rewards bears out (see `sharing`), unless priors are given by name.
         ``episodes`` counts those used: one with a gap that the candidates read differently is left out.
+
+    Examples
+    --------
+    >>> shared = bd.problems.river_swim(2, horizon=3).structure
+    >>> candidates = {"shared": shared, "apart": shared.unshare(shared.classes)}
+    >>> log = pd.DataFrame({"episode": 0, "node": [0, 1, 2], "state": 0, "action": 0, "reward": 0.0})
+    >>> bd.diagnostics.rank_structures(candidates, log)["classes"].to_dict()
+    {'shared': 3, 'apart': 6}
     """
     check_candidates(candidates)
     if isinstance(priors, Mapping) and (missing := candidates.keys() - priors.keys()):
         raise InputError(f"priors has no entry for the candidate {min(missing)!r}")
-    if isinstance(log, Posterior):
-        graph_of(log)
     source = log.declared if isinstance(log, Posterior) else next(iter(candidates.values()))
-    episodes = episodes_of(log) if isinstance(log, Posterior) else read_log(source, log)
-    orders = {name: _node_order(source, structure, name) for name, structure in candidates.items()}
-    # A gap in the log drops different transitions under different edges, and so would favour dense graphs.
-    used = [
-        observe(candidates[name], _columns(episodes, order)).cell[:, len(order) + np.argsort(order)] >= 0
-        for name, order in orders.items()
-    ]
-    complete = np.all([(mask == used[0]).all(1) for mask in used], 0)
-    if not complete.any():
-        raise InputError("every episode has a gap that the candidates read differently, so none can be used")
+    episodes = episodes_of(log) if isinstance(log, Posterior) else _read(source, log)
+    seen = {name: _recorded_on(one, name, source, episodes) for name, one in candidates.items()}
     empty = {}
     for name, structure in candidates.items():
         given = priors[name] if isinstance(priors, Mapping) else priors
@@ -68,8 +64,13 @@ def rank_structures(
             given = _carried_over(log, structure, name)
         empty[name] = Posterior(structure, given)
     _check_comparable(empty, source, episodes)
-    seen = {name: _columns(episodes, order, complete) for name, order in orders.items()}
-    fitted = {name: empty[name].observe(seen[name]) for name in candidates}
+    # A gap in the log drops different transitions under different edges, and so would favour dense graphs.
+    used = [_transitions_known(empty[name].structure, seen[name]) for name in candidates]
+    if not (complete := np.all([(mask == used[0]).all(1) for mask in used], 0)).any():
+        raise InputError("every episode has a gap that the candidates read differently, so none can be used")
+    fitted = {
+        name: empty[name].observe(jax.tree.map(lambda rows: rows[complete], seen[name])) for name in empty
+    }
     evidence = np.array([one.log_evidence().sum() for one in fitted.values()])
     by_rewards = 0 if isinstance(priors, Mapping) else _unconfirmed(fitted)
     found = {
@@ -84,45 +85,49 @@ def rank_structures(
     return table.sort_values("difference", ascending=False, kind="stable")
 
 
-def check_candidates(candidates: Mapping[str, Structure]) -> None:
+def check_candidates(candidates: Mapping[str, Network]) -> None:
     structures = candidates.values() if isinstance(candidates, Mapping) else []
-    if not structures or not all(isinstance(structure, Structure) for structure in structures):
+    if not structures or not all(isinstance(structure, Network) for structure in structures):
         raise InputError('candidates must map names to structures, as in {"shared": structure}')
 
 
-def _carried_over(posterior: Posterior, candidate: Structure, name: str) -> Priors:
+def _carried_over(posterior: Posterior, candidate: Network, name: str) -> Priors:
     """Return the priors that give each of a candidate's nodes the prior that it has in a posterior."""
     source, priors = posterior.declared, posterior.priors
     origins = {
-        key: list(dict.fromkeys(getattr(source, f"{table.kind}_class")[node] for node in table.members))
-        for key, table in candidate.classes.items()
+        key: {source.conditional(member, table.kind).signature for member in table.members}
+        for key, table in candidate.layout.classes.items()
     }
 
-    def rekeyed(value: Any) -> Any:
-        """Return a prior or a parameter, with what it holds by class under the candidate's keys."""
-        if isinstance(value, Mapping) and value.keys() & source.classes.keys():
-            return {key: value[old[0]] for key, old in origins.items() if len(old) == 1 and old[0] in value}
-        return value._make(map(rekeyed, value)) if hasattr(value, "_make") else value
+    def by_candidate(value: object) -> object:
+        """Return a prior's parameter with what it holds by class under the candidate's signatures."""
+        if not isinstance(value, Mapping):
+            return value
+        held = {table.signature: one for key, one in value.items() for table in source.layout.matches(key)}
+        return {
+            key: held[min(old)] for key, old in origins.items() if len(old) == 1 and min(old) in held
+        } or value
 
-    by_class, moved = {}, dict[int, Any]()
+    by_class, moved = dict[Label, Declaration](), dict[int, Declaration]()
     for key, olds in origins.items():
-        prior, *others = (priors.of(source.classes[old]) for old in olds)
+        prior, *others = (priors.of(source.layout[old]) for old in olds)
         if any(other is not prior for other in others):
             raise InputError(
-                f"class {key!r} of the candidate {name!r} joins nodes that have different priors: give priors"
+                f"class {candidate.layout[key].name!r} of the candidate {name!r} joins nodes that have "
+                "different priors: give priors"
             )
         if id(prior) not in moved:
-            moved[id(prior)] = rekeyed(prior)
+            moved[id(prior)] = jax.tree.map(by_candidate, prior, is_leaf=lambda one: isinstance(one, Mapping))
         by_class[key] = moved[id(prior)]
     return Priors(by_class=by_class)
 
 
-def _check_comparable(posteriors: Mapping[str, Posterior], source: Structure, episodes: Episode) -> None:
+def _check_comparable(
+    posteriors: Mapping[str, Posterior], source: Network, episodes: Episode | Steps
+) -> None:
     """Refuse candidates whose evidences would not be densities of the same rewards in the same sense."""
-    for node, rewards in zip(source.nodes, episodes.rewards.T, strict=True):
-        tables = [
-            (one.priors, one.declared.classes[one.declared.reward_class[node]]) for one in posteriors.values()
-        ]
+    for node, rewards in zip(source.reward_class, episodes.rewards.T, strict=True):
+        tables = [(one.priors, one.declared.find(node, "reward")) for one in posteriors.values()]
         paid = rewards[~np.isnan(rewards)]
         if len(paid) and len({isinstance(priors.of(table), Known) for priors, table in tables}) > 1:
             raise InputError(
@@ -167,16 +172,32 @@ def _unconfirmed(fitted: Mapping[str, Posterior]) -> np.ndarray:
     return np.array([evidence[name] - confirmed[name] for name in fitted])
 
 
-def _node_order(source: Structure, candidate: Structure, name: str) -> np.ndarray:
-    """Return where each of the candidate's nodes is among the source's."""
+def _recorded_on(
+    candidate: Network, name: str, source: Network, episodes: Episode | Steps
+) -> Episode | Steps:
+    """Return the source's episodes or steps with the candidate's order of columns."""
 
-    def spaces(structure: Structure) -> dict[Label, tuple[str, str]]:
-        return {key: node.spelling for key, node in structure.nodes.items()}
+    def places(structure: Network) -> list[dict[tuple[str, str], int]]:
+        rewards = [one.child for one in structure.conditionals if one.kind == "reward"]
+        groups = structure.state_variables, structure.action_variables, rewards
+        return [{(text(one.name), text(one.labels)): one.column for one in group} for group in groups]
 
-    if spaces(source) != spaces(candidate):
+    new, old = places(candidate), places(source)
+    if new == old and candidate.unit == source.unit:
+        return episodes
+    if list(map(set, new)) != list(map(set, old)) or candidate.unit != source.unit or candidate.real:
         raise InputError(f"the candidate {name!r} has other nodes, states or actions than the rest")
-    return np.array([source.wiring.index[node] for node in candidate.nodes])
+    states, actions, rewards = ([before[key] for key in now] for now, before in zip(new, old, strict=True))
+    orders = zip(episodes, (states, actions, rewards, states, states), strict=False)
+    return episodes._make(None if part is None else part[:, order] for part, order in orders)
 
 
-def _columns(episodes: Episode, order: np.ndarray, rows: np.ndarray | slice = slice(None)) -> Episode:
-    return Episode(*(None if part is None else part[rows][:, order] for part in episodes))
+def _read(structure: Network, log: LogSource) -> Episode | Steps:
+    rows = parse_log(structure, log).rows
+    return rows.dense() if isinstance(rows, Rows) else rows
+
+
+def _transitions_known(structure: Network, episodes: Episode | Steps) -> np.ndarray:
+    """Return which transitions each episode or step shows, by the children's names."""
+    order = np.argsort([text(variable.name) for variable in structure.state_variables])
+    return structure.observe(episodes).cell[:, len(structure.reward_class) + order] >= 0

@@ -9,12 +9,12 @@ import pandas as pd
 from bayes_damdp.advice.words import percent
 from bayes_damdp.diagnostics import evidence, plot
 from bayes_damdp.diagnostics.evidence.factors import episodes_of
-from bayes_damdp.diagnostics.evidence.parents import MAX_ADDED, MAX_CELLS, Edge, cells_with
+from bayes_damdp.diagnostics.evidence.parents import MAX_ADDED, MAX_CELLS, cells_with
 from bayes_damdp.diagnostics.page import Content, number
 from bayes_damdp.diagnostics.words import class_name, plural, some
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import Network, Structure
-from bayes_damdp.model.classes import own_key
+from bayes_damdp.model import Network, own_key
+from bayes_damdp.model.candidates import Edge
 from bayes_damdp.model.labels import text
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors import Priors
@@ -34,11 +34,8 @@ def sections(
     found: list[tuple[str, str, Callable[[], Content]]] = [
         ("sharing", "Do the nodes share their tables?", partial(sharing, posterior, weigh)),
         ("edges", "Are the edges right?", partial(edges, posterior)),
+        ("ranking", "Would another structure fit better?", partial(ranking, posterior, candidates, weigh)),
     ]
-    if isinstance(posterior.structure, Structure):
-        found.append(
-            ("ranking", "Would another structure fit better?", partial(ranking, posterior, candidates, weigh))
-        )
     # Without episodes, one section is enough to say how to keep them.
     return found if posterior.episodes is not None else found[:1]
 
@@ -96,7 +93,7 @@ def edges(posterior: Posterior) -> Content:
         finding += f" The log shows no effect of {some(changes['drop'])}: none, or too weak to see yet."
     if table.empty:
         return Content(finding.strip())
-    source = "any earlier layer, the nearest first" if isinstance(structure, Structure) else "any variable"
+    source = "any earlier layer, the nearest first" if structure.unit == "episode" else "any variable"
     method = (
         "Each log Bayes factor weighs one change against the graph as declared, with a table of the "
         f"child's own on both sides. Edges into a state are tried from {source}; what rewards depend on is "
@@ -109,8 +106,8 @@ def _affordable(posterior: Posterior, missing: list[Edge]) -> list[Edge]:
     """Return as many of the missing edges as a report can try, beside dropping each present one."""
     structure, call = posterior.declared, CALL_WORK + len(episodes_of(posterior).states)
     present = sum(
-        len(parents) * (call + CELL_WORK * structure.classes[structure.transition_class[child]].size)
-        for child, parents in evidence.scopes(structure).items()
+        len(structure.scope(child)) * (call + CELL_WORK * structure.classes[name].size)
+        for child, name in structure.transition_class.items()
     )
     if present > MOST_WORK:
         raise InputError("weighing every edge is too much work for a report; call bd.diagnostics.edges")
@@ -157,18 +154,14 @@ def ranking(
     return Content(finding, method, plot.rank_structures(table), table)
 
 
-def _alternatives(structure: Structure, table: pd.DataFrame) -> dict[str, Structure]:
+def _alternatives(structure: Network, table: pd.DataFrame) -> dict[str, Network]:
     if table.empty:
         return {}
     alternatives = {"nothing shared": structure.unshare(table.index.unique("class"))}
-    graph, ranges = structure.to_graph(), dict(structure.reward_range)
-    for key, node in table.index[table["odd"]]:
-        own = graph.nodes[node][f"{structure.classes[key].kind}_class"] = own_key(key, node)
-        ranges |= {own: ranges[key]} if key in ranges else {}
-    # Where every member of a class is odd, the class is gone.
-    for key, odd in table["odd"].groupby("class"):
-        if odd.all():
-            ranges.pop(str(key), None)
     if 0 < table["odd"].sum() < len(table):
-        alternatives["odd nodes apart"] = Structure(graph, share=structure.share, reward_range=ranges)
+        odd = ((structure.classes[key], member) for key, member in table.index[table["odd"]])
+        own = {(one.kind, member): own_key(one.signature, member) for one, member in odd}
+        paid = (one for one in structure.conditionals if one.kind == "reward")
+        ranges = {own.get((c.kind, c.member), c.signature): structure.reward_range[c.signature] for c in paid}
+        alternatives["odd nodes apart"] = structure._regrouped(own, ranges)
     return alternatives

@@ -1,0 +1,1 @@
+"""The posterior over each child's parents."""
