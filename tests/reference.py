@@ -37,7 +37,7 @@ def random_graph(seed, most_nodes=6):
 
 def random_tables(structure, seed, zeros=0.3, reward_noise=0.1):
     rng, transitions, rewards = np.random.default_rng(seed), {}, {}
-    for key, table in sorted(structure.classes.items()):
+    for key, table in sorted(structure.layout.classes.items()):
         if table.kind == "reward":
             rewards[key] = rng.random(table.shape)
         else:

@@ -145,7 +145,7 @@ def test_a_network_takes_settings_and_an_agent_may_share_nothing(write, tmp_path
     monkeypatch.setattr(experiment.Job, "run", lambda job, **options: job)
     (tmp_path / "pipe.csv").write_text("from,to,capacity,failure\na,b,3,0.5\nb,c,3,0\n")
     text = "problem: {name: pipe.csv, supply: 3}\nagents: {psgrl: {share: none}}\nseeds: 1"
-    match = bd.runs.run_experiment(write(text)).cells[0].trials["psgrl"][0].match
-    assert match.arena.optimum == pytest.approx(1.5 + 1.5)
-    match = bd.runs.run_experiment(write(text.replace("pipe.csv", "chain"))).cells[0].trials["psgrl"][0].match
-    assert len(match.arena.structure.classes) < len(match.prior.structure.classes) == 6
+    setup = bd.runs.run_experiment(write(text)).cells[0].trials["psgrl"][0].setup
+    assert setup.environment.optimum == pytest.approx(1.5 + 1.5)
+    setup = bd.runs.run_experiment(write(text.replace("pipe.csv", "chain"))).cells[0].trials["psgrl"][0].setup
+    assert len(setup.environment.structure.classes) < len(setup.prior.structure.classes) == 6

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import bayes_damdp as bd
-from bayes_damdp.runs import checkpoints, workers
+from bayes_damdp.runs import checkpoints, scheduler, workers
 from tests.reference import chain, random_tables
 
 MDP = random_tables(chain(), 1)
@@ -59,6 +59,7 @@ def test_a_full_disk_stops_the_run_and_the_same_call_continues(
         with pytest.raises(OSError, match="No space"):
             run(tmp_path)
     played.clear()
+    monkeypatch.setattr(scheduler, "CHUNK_SECONDS", 2)
     assert_same(run(tmp_path), whole)
     assert sum(stop - start for start, stop in played) < 6000
 
@@ -143,7 +144,7 @@ def test_a_result_from_elsewhere_is_never_overwritten(whole, tmp_path):
     ("pattern", "damage"),
     [
         ("*.state", lambda content: content[:-40]),
-        ("*.state", lambda content: content.replace(b"arr_0", b"arr_1")),
+        ("*.state", lambda content: content.replace(b"memory", b"memoir")),
         ("*.0", lambda content: content.replace(b"regret", b"regres")),
         ("*.0", lambda content: content.replace(b"PK\1\2-\3-\0\0", b"PK\1\2-\3-\0\1")),  # "encrypted"
     ],

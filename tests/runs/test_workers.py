@@ -79,7 +79,7 @@ def test_a_worker_with_another_version_plays_nothing(client, monkeypatch):
         bd.run(MDP, {"a": bd.Random()}, episodes=5, seeds=1, client=client)
 
 
-def test_a_stretch_that_dask_gives_up_on_is_sent_again(client, tmp_path, monkeypatch, short_chunks):
+def test_a_chunk_that_dask_gives_up_on_is_sent_again(client, tmp_path, monkeypatch, short_chunks):
     fuse, here = tmp_path / "fuse", os.getpid()
 
     class Counting:
