@@ -29,8 +29,8 @@ def edges(
     Each factor compares two of a child's parent sets, as `Posterior.edge_probabilities` compares them all.
     Both give the child a table of its own, so that the factor is about dependence and not about sharing. Both
     have the posterior's prior for the child, or the default where that has no evidence for one of the tables,
-    as when it is `Known` or has numbers for each value of a dropped parent. An edge whose parent hardly varied
-    has a factor near 0: the log cannot tell. A weak edge can lose to none until there are enough episodes.
+    as when it is `Known` or has numbers for each value of a dropped parent. An edge whose parent hardly
+    varied has a factor near 0: the log cannot tell. A weak edge can lose to none in a short log.
 
     Parameters
     ----------

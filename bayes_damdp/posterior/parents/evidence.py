@@ -77,5 +77,5 @@ class Evidence:
 
 @lru_cache(maxsize=32)
 def _log_rising(start: float, length: int) -> np.ndarray:
-    """Return log Γ(start + n) - log Γ(start) for each n below ``length``. Looking it up is ten times faster."""
+    """Return log Γ(start + n) - log Γ(start) for each n below ``length``. A look-up is far faster."""
     return gammaln(start + np.arange(length)) - gammaln(start)
