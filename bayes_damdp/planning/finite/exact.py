@@ -11,6 +11,7 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.model import Structure
 from bayes_damdp.model.stages import Scope, factor
 from bayes_damdp.planning.backup import backup, policy_backup, stochastic_backup
+from bayes_damdp.planning.finite.carried import carried
 from bayes_damdp.planning.finite.policy import Rules, StochasticRules
 from bayes_damdp.planning.finite.search import Search
 from bayes_damdp.planning.recorded.algebra import Algebra, Table, TooLarge
@@ -75,10 +76,10 @@ def evaluator(structure: Structure, rules: Rules, count: int = 1) -> Program:
 
     With a ``count`` of policies, the input has a column for each and is flattened, and so is the value.
     """
-    wiring = structure.wiring
-    if wiring.fingerprint != rules.structure.wiring.fingerprint:
+    wiring, rewired = structure.wiring, not structure.same_wiring(rules.structure)
+    if rewired and not structure.same_variables(rules.structure):
         raise InputError(
-            "the policy was made for other nodes, edges, spaces or legal actions than the problem's"
+            "the policy was made for other nodes, layers, spaces or legal actions than the problem's"
         )
     if isinstance(rules, Search):
         raise TooWide("a bounded policy looks at whole layers, so its value can only be simulated")
@@ -93,6 +94,9 @@ def evaluator(structure: Structure, rules: Rules, count: int = 1) -> Program:
             at = wiring.owners[decision.action]
             scope = (*((wiring.state[at], decision.action) if stochastic else rules.scopes[at]), which)
             entries = rules.offsets[at] * count + np.arange(rules.sizes[at] * count, dtype=np.int32)
+            if rewired and not stochastic:
+                read, rows = carried(rules, at, wiring)
+                scope, entries = (*read, which), entries.reshape(-1, count)[rows]
             shape = [algebra.sizes[variable] for variable in scope]
             tables[decision.action] = algebra.read(rules.input, factor(scope, entries.reshape(shape)))
         with _naming(layer, MAX_CELLS, schedule):

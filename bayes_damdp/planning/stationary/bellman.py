@@ -16,6 +16,7 @@ from bayes_damdp.model.stages import Factor, Scope, factor
 from bayes_damdp.planning.backup import expect, summing_order
 from bayes_damdp.planning.recorded.algebra import Algebra, Table, TooLarge
 from bayes_damdp.planning.recorded.program import Program
+from bayes_damdp.planning.stationary.dense import DenseBackup
 from bayes_damdp.planning.stationary.dynamics import split
 
 MAX_CELLS = 50_000_000
@@ -102,6 +103,9 @@ class Bellman:
         self.work = self._program.work + math.prod(self.shape)
         self._result = [sizes[variable] if number[variable] in table.scope else 1 for variable in met[::-1]]
         self._axes = np.argsort(met[::-1])
+        dense = DenseBackup(structure)
+        self._dense = dense if targets == "none" and 2 * dense.work < self.work else None
+        self.work = dense.work if self._dense else self.work
 
     def rewards(self, model: jax.Array) -> jax.Array:
         """Return the mean reward of each joint state and action."""
@@ -123,6 +127,8 @@ class Bellman:
 
     def moves(self, model: jax.Array) -> dict[str, jax.Array]:
         """Return what `expect` reads of a model, gathered once for all the backups of a plan."""
+        if self._dense:
+            return self._dense.moves(model)
         tables = {f"move{at}": jnp.take(model, cells, mode="clip") for at, cells in self._moves.items()}
         for at in self._moves if self.targets != "none" else ():
             tables[f"spare{at}"] = 1 - tables[f"move{at}"].reshape(self.structure.sizes[at], -1).sum(0)
@@ -130,6 +136,8 @@ class Bellman:
 
     def expect(self, moves: Mapping[str, jax.Array], value: jax.Array) -> jax.Array:
         """Return the expected next value, by joint state and action."""
+        if self._dense:
+            return self._dense.expect(moves, value).reshape(self.shape)
         return self._listed(
             self._program(**moves, value=value)[1].reshape(self._result).transpose(self._axes)
         )
