@@ -19,6 +19,13 @@ def plan(
             help="Steps to plan a factored MDP for.", show_default="an RDDL instance's, or for ever"
         ),
     ] = None,
+    discount: Annotated[
+        float | None,
+        typer.Option(
+            help="What a factored MDP's reward is multiplied by for each step that it lies ahead.",
+            show_default="an RDDL instance's, or 1",
+        ),
+    ] = None,
     method: Annotated[Literal["auto", "exact", "bounded"], typer.Option(help="How to plan.")] = "auto",
     max_cells: Annotated[int | None, typer.Option(help="The largest table to build.")] = None,
     out: Annotated[Path | None, typer.Option(help="A folder to write policy.csv to.")] = None,
@@ -37,8 +44,11 @@ def plan(
         out, "plan", ["policy.csv"], output.source_of(context, "target", "instance")
     )
     horizon = file.horizon if horizon is None else horizon
+    discount = file.discount if discount is None else discount
     with located(target):
-        solution = bd.plan(file.problem, horizon=horizon, method=method, max_cells=max_cells)
+        solution = bd.plan(
+            file.problem, horizon=horizon, discount=discount, method=method, max_cells=max_cells
+        )
     facts: dict[str, object] = {"problem": file.title}
     facts |= {name: getattr(solution, name) for name in ("value", "upper_bound", "exact", "standard_error")}
     facts["policy"] = table = policy_table(solution.policy, file.problem)

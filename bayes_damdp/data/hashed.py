@@ -29,9 +29,20 @@ class Values(NamedTuple):
     def of(cls, structure: Network, rows: Records) -> "Values":
         """Hash names and labels rather than positions, which another structure may change."""
         paid = [one.child for one in structure.conditionals if one.kind == "reward"]
-        states, actions, rewards, *_ = overlap.compared(rows)
-        groups = (structure.state_variables, states), (structure.action_variables, actions), (paid, rewards)
-        return cls.joined(*(_hashed(rows, variables, values) for variables, values in groups))
+        states, actions, rewards, numbers = overlap.compared(rows)
+        parts, width = [_hashed(rows, paid, rewards)], 1 if isinstance(rows, Rows) else states.shape[1]
+        for variables, positions, first in (
+            (structure.state_variables, states, 0),
+            (structure.action_variables, actions, width),
+        ):
+            if structure.points:  # a real variable's position depends on the grid, so hash its number
+                real = np.array([one.interval is not None for one in variables])
+                real = real[rows.node] if isinstance(rows, Rows) else real
+                own = numbers[:, first : first + positions[0].size].reshape(positions.shape)
+                parts.append(_hashed(rows, variables, np.where(real, own, np.nan)))
+                positions = np.where(real, -1, positions)
+            parts.append(_hashed(rows, variables, positions))
+        return cls.joined(*parts)
 
     @classmethod
     def of_whole(cls, contents: np.ndarray) -> "Values":

@@ -10,12 +10,13 @@ import pandas as pd
 from bayes_damdp.data.columns import Columns, LogSource, read_columns
 from bayes_damdp.data.ids import number_hashes, read_ids
 from bayes_damdp.data.log import Log
-from bayes_damdp.data.values import check_twins, names_in_log, read_rewards, read_values
+from bayes_damdp.data.records import by_episode
+from bayes_damdp.data.values import check_twins, names_in_log, read_context, read_rewards, read_values
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.files.tables import Sheet
 from bayes_damdp.files.tables.cells import cell_text
 from bayes_damdp.model import Episode, Rows, Structure
-from bayes_damdp.model.labels import Label
+from bayes_damdp.model.labels import Label, text
 
 COLUMNS = ("episode", "node", "state", "action", "reward")
 ENOUGH_ROWS = 20
@@ -29,27 +30,24 @@ def read_long(
     missing: Sequence[str],
     known: Collection[Label],
 ) -> Log:
-    """Read a table with the `COLUMNS` and, optionally, ``reading``.
+    """Read a table with the `COLUMNS`, one for each context variable and, optionally, ``reading``.
 
     It needs no rewards if they are all ``known``. Of a single node, each row may stand for an episode.
     """
-    spare = ["episode", "node"] * (len(structure.nodes) == 1) + ["reward"] * (
-        len(known) == len(structure.nodes)
-    )
-    required = [name for name in COLUMNS if name not in spare]
-    sheet = read_columns(source, required, [*spare, "reading"], columns, ["reward", "reading"], missing)
+    sheet = _sheet(structure, source, columns, missing, known)
     with ThreadPoolExecutor(2) as pool:  # Arrow and NumPy release the interpreter's lock
         numbered, rewards = pool.submit(_episodes, sheet), pool.submit(read_rewards, sheet, "reward")
         owner, present = _nodes(sheet, structure)
-        actions = pool.submit(
-            read_values, sheet, "action", [structure.action_variables[at] for at in present], owner
+        acting, variables = (
+            [group[at] for at in present] for group in (structure.action_variables, structure.state_variables)
         )
-        variables = [structure.state_variables[at] for at in present]
+        acted = pool.submit(read_values, sheet, "action", acting, owner)
         states, readings = read_values(sheet, "state", variables, owner, "reading")
-        (episode, ids), seen = (
-            numbered.result(),
-            Episode(states, actions.result()[0], rewards.result(), readings),
-        )
+        (episode, ids), (actions, amounts) = numbered.result(), acted.result()
+    if structure.real:
+        numbers = (np.full(len(sheet), np.nan) if one is None else one for one in (readings, amounts))
+        readings = np.column_stack([*numbers, _context(sheet, structure, episode)])
+    seen = Episode(states, actions, rewards.result(), readings)
     rows = Rows(structure, episode, np.array(present, np.int32).take(owner), seen)
     _fill_forced(rows)
     _check_legal(sheet, rows)
@@ -57,6 +55,33 @@ def read_long(
     rows.check_endings(distinct.where)
     _check_joined(distinct, rows, ((structure.observe(rows).cell >= 0) | rows.fixed())[len(distinct) :])
     return Log(structure, rows, distinct, ids, ["reward" in sheet], len(sheet) - len(distinct))
+
+
+def _sheet(
+    structure: Structure,
+    source: LogSource,
+    columns: Columns | None,
+    missing: Sequence[str],
+    known: Collection[Label],
+) -> Sheet:
+    alone = len(structure.nodes) == 1
+    spare = {"episode": alone, "node": alone, "reward": len(known) == len(structure.nodes), "reading": True}
+    context = {text(one.name): [one] for one in structure.context_variables}
+    held = {"state": structure.state_variables, "action": structure.action_variables, **context}
+    numeric = ["reward", "reading", *(name for name in held if all(one.interval for one in held[name]))]
+    required = [name for name in (*COLUMNS, *context) if not spare.get(name)]
+    return read_columns(source, required, [name for name in spare if spare[name]], columns, numeric, missing)
+
+
+def _context(sheet: Sheet, structure: Structure, episode: np.ndarray) -> np.ndarray:
+    """Return each row's context, which one row of its episode is enough to give."""
+    context = read_context(sheet, structure.context_variables)
+    for variable, values in zip(structure.context_variables, context.T, strict=True):
+        giver, given = np.full(len(sheet), -1), np.flatnonzero(~np.isnan(values))
+        giver[episode[given]] = given
+        twin = np.where(np.isnan(values), np.arange(len(sheet)), giver[episode])
+        check_twins(sheet, twin, {text(variable.name): values}, lambda _: "one episode has two rows")
+    return by_episode(episode, context)[episode]
 
 
 def _episodes(sheet: Sheet) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -116,7 +141,7 @@ def _distinct(sheet: Sheet, rows: Rows) -> tuple[Rows, Sheet]:
         node, episode = rows.structure.state_variables[rows.node[row]], sheet.frame["episode"].iloc[row]
         return f"{node} has two rows in episode {cell_text(episode)!r}"
 
-    check_twins(sheet, twin, dict(zip((*COLUMNS[2:], "reading"), rows.seen, strict=True)), whose)
+    check_twins(sheet, twin, dict(zip((*COLUMNS[2:], "numbers"), rows.seen, strict=True)), whose)
     seen = rows.seen._make(None if values is None else values[kept] for values in rows.seen)
     return Rows(rows.structure, rows.episode[kept], rows.node[kept], seen), sheet.take(kept)
 

@@ -76,11 +76,19 @@ def differing(earlier: Records, later: Records, partners: np.ndarray) -> np.ndar
     ours, theirs = _paired(earlier, later, partners)
     differ, episode = np.zeros(len(partners), bool), records.places(earlier)[0][ours]
     for old, new in zip(compared(earlier), compared(later), strict=True):
-        old, new = old[ours], new[theirs]
-        # Formats keep different numbers of digits, and a run's rewards are float32.
-        unequal = ~np.isclose(old, new, rtol=2e-7, atol=0) if old.dtype.kind == "f" else old != new
-        differ[episode[np.nonzero(unequal & is_known(old) & is_known(new))[0]]] = True
+        differ[episode[np.nonzero(_unequal(old[ours], new[theirs]))[0]]] = True
+    if isinstance(earlier, Rows) and isinstance(later, Rows) and later.structure.context_variables:
+        old, new = (
+            records.by_episode(one.episode, records.fields(one)[-1][:, 2:]) for one in (earlier, later)
+        )
+        differ |= (partners >= 0) & _unequal(old, new[partners]).any(1)
     return differ
+
+
+def _unequal(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    # Formats keep different numbers of digits, and a run's rewards are float32.
+    unequal = ~np.isclose(old, new, rtol=2e-7, atol=0) if old.dtype.kind == "f" else old != new
+    return unequal & is_known(old) & is_known(new)
 
 
 def merged(earlier: Records, later: Records, partners: np.ndarray) -> tuple[Records, np.ndarray]:
@@ -117,7 +125,7 @@ def compared(rows: Records) -> list[np.ndarray]:
     """Return what a row itself says: not the next step's states, nor an action once the episode is over."""
     states, actions, rewards, *_, readings = records.fields(rows)
     if not isinstance(rows, Rows):
-        return [states, actions, rewards]
+        return [states, actions, rewards, readings[:, states.shape[1] :]]
     if rows.structure.endings:
         actions = np.where(rows.structure.endings.stopped(states, rows.node), -1, actions)
     return [states, actions, rewards, readings]

@@ -21,13 +21,19 @@ class Stamps(NamedTuple):
 
 def listed(structure: Network, seen: Record) -> Records:
     """Return episodes as the rows that a log of them would have."""
-    if not isinstance(seen, Episode):
+    if isinstance(seen, Rows):
+        return seen
+    if structure.real and seen.readings is None:
+        seen = seen._replace(readings=np.full((len(seen.states), structure.columns.width), np.nan))
+    if isinstance(seen, Steps):
         return seen
     assert isinstance(structure, Structure)
     recorded = (seen.states >= 0) | (seen.actions >= 0) | is_known(seen.rewards)
     if structure.endings:
         recorded &= seen.states != structure.endings.ended_state
     recorded[:, 0] |= ~recorded.any(1)  # an episode exists only through its rows
+    if seen.readings is not None:
+        seen = seen._replace(readings=Rows.readings_of(structure, seen.readings))
     parts = (None if values is None else values[recorded] for values in seen)
     episode, node = np.nonzero(recorded)
     return Rows(structure, episode, node, Episode(*parts))
@@ -53,12 +59,24 @@ def fields(rows: Records) -> list[np.ndarray]:
 
 def rebuilt(like: Records, episode: np.ndarray, node: np.ndarray, values: list[np.ndarray]) -> Records:
     """Undo `places` and `fields`."""
-    parts = [*values[:-1], values[-1] if is_known(values[-1]).any() else None]
-    return (
-        Rows(like.structure, episode, node, Episode._make(parts))
-        if isinstance(like, Rows)
-        else Steps._make(parts)
+    *parts, readings = values
+    if isinstance(like, Steps):
+        return Steps._make([*parts, None if like.readings is None and np.isnan(readings).all() else readings])
+    if like.structure.real:  # a context that came late holds for the whole episode
+        readings[:, 2:] = by_episode(episode, readings[:, 2:])[episode]
+    elif np.isnan(readings).all():
+        return Rows(like.structure, episode, node, Episode(*parts))
+    return Rows(like.structure, episode, node, Episode._make([*parts, readings]))
+
+
+def by_episode(episode: np.ndarray, context: np.ndarray) -> np.ndarray:
+    """Return each episode's context, from whichever of its rows have it."""
+    whole, (row, column) = (
+        np.full((episode.max(initial=-1) + 1, context.shape[1]), np.nan),
+        is_known(context).nonzero(),
     )
+    whole[episode[row], column] = context[row, column]
+    return whole
 
 
 def is_known(values: np.ndarray) -> np.ndarray:
@@ -81,11 +99,14 @@ def joined[Kind: (Episode, Steps)](*batches: Kind) -> Kind:
     """Return episodes or steps with any leading axes as NumPy arrays with one row each."""
     parts = []
     for field, arrays in zip(batches[0]._fields, zip(*batches, strict=True), strict=True):
+        if (given := next((array for array in arrays if array is not None), None)) is None:
+            parts.append(None)
+            continue
+        width = np.shape(given)[-1]
         filled = [
-            np.full(np.shape(batch.states), np.nan) if array is None else np.asarray(array)
+            np.full((*np.shape(batch.states)[:-1], width), np.nan) if array is None else np.asarray(array)
             for batch, array in zip(batches, arrays, strict=True)
         ]
-        rows = np.concatenate([array.reshape(-1, array.shape[-1]) for array in filled])
-        rows = rows.astype(float) if field == "rewards" and rows.dtype.kind != "f" else rows
-        parts.append(None if all(array is None for array in arrays) else rows)
+        rows = np.concatenate([array.reshape(-1, width) for array in filled])
+        parts.append(rows.astype(float) if field == "rewards" and rows.dtype.kind != "f" else rows)
     return batches[0]._make(parts)

@@ -1,4 +1,4 @@
-"""The states, actions and rewards in a log's cells, read and checked alike for both layouts.
+"""The states, actions, rewards and contexts in a log's cells, read and checked alike for both layouts.
 
 A column of the long layout holds the values of many variables, and ``owner`` says whose each row's is.
 A column of the wide layout has one owner.
@@ -22,26 +22,30 @@ MAX_MAGNITUDE = 1e15
 def read_values(
     sheet: Sheet, column: str, variables: Sequence[Variable], owner: np.ndarray, reading: str = ""
 ) -> tuple[np.ndarray, np.ndarray | None]:
-    """Return each row's position of its label, or -1, and its reading if any of the variables has bins.
+    """Return each row's position of its label, or -1, and its number if a variable has bins or an interval.
 
-    Readings are in the column ``reading`` if the sheet has it, and otherwise among the labels.
+    A number is in the column ``reading`` if the sheet has that, or else in place of the label.
     """
     if all(one.bins is None for one in variables):
         return _positions(sheet, *sheet.labels(column), variables, owner), None
     binned = np.array([one.bins is not None for one in variables]).take(owner)
+    real = np.array([one.interval is not None for one in variables]).take(owner)
+    readings, codes, labels = sheet.mixed(column, real if reading in sheet else binned)
     if reading in sheet:
-        readings, (codes, labels) = np.where(binned, sheet.numbers(reading), np.nan), sheet.labels(column)
-    else:
-        readings, codes, labels = sheet.mixed(column, binned)
+        apart = sheet.numbers(reading)
+        readings = np.where(binned & np.isnan(readings), apart, readings)
     rows = np.flatnonzero(~np.isnan(readings))
     codes[rows] = len(labels)
     found = _positions(sheet, codes, labels.append(pd.Index([""])), variables, owner)
     # A float32 reading of 0.7 is just below the edge 0.7, unless that is rounded alike.
     precision = "f4" if sheet.frame[reading if reading in sheet else column].dtype == "f4" else float
     groups = [(variables[at], rows[own]) for at, own in pd.Series(rows).groupby(owner[rows]).indices.items()]
+    found[real] = -1  # a code for a missing value may be a point of the grid
     for variable, own in groups:
+        _check_interval(sheet, variable, own, readings)
         found[own] = np.searchsorted(np.asarray(variable.bins, precision), readings[own], side="right")
-    if reading not in sheet and (doubt := _could_be_labels(groups, readings, found)):
+    labelled = [(variable, own) for variable, own in groups if not variable.interval]
+    if reading not in sheet and (doubt := _could_be_labels(labelled, readings, found)):
         variable, row = doubt
         raise InputError(
             f"{sheet.where(row)}: {variable} has bins, so {readings[row]:g} could be its state "
@@ -49,6 +53,15 @@ def read_values(
             f"add a column {reading!r}, and put readings there and labels in {column!r}"
         )
     return found, _bounded(sheet, "reading", readings)
+
+
+def read_context(sheet: Sheet, variables: Sequence[Variable]) -> np.ndarray:
+    """Return for each row each context variable's number or the position of its label; NaN if missing."""
+    context = np.empty((len(sheet), len(variables)))
+    for one in variables:
+        found, numbers = read_values(sheet, text(one.name), [one], np.zeros(len(sheet), np.int8))
+        context[:, one.column] = np.where(found < 0, np.nan, found) if numbers is None else numbers
+    return context
 
 
 def read_rewards(sheet: Sheet, column: str) -> np.ndarray:
@@ -76,7 +89,7 @@ def check_twins(
     for column, values in columns.items():
         if values is None:
             continue
-        for row in np.flatnonzero((values != values[twin]) & ~(np.isnan(values) & np.isnan(values[twin]))):
+        for row in np.nonzero((values != values[twin]) & ~(np.isnan(values) & np.isnan(values[twin])))[0]:
             first, second = sorted((row, twin[row]))
             raise InputError(
                 f"{sheet.where(second)}: {whose(int(row))} that differ in their {column}; "
@@ -108,6 +121,15 @@ def _numbered(keys: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
     occurs = np.zeros(size, bool)  # three times as fast as hashing
     occurs[keys] = True
     return (np.cumsum(occurs, dtype=np.int32) - 1).take(keys), np.flatnonzero(occurs)
+
+
+def _check_interval(sheet: Sheet, variable: Variable, rows: np.ndarray, numbers: np.ndarray) -> None:
+    for row in rows[variable.interval.excludes(numbers[rows])] if variable.interval else ():
+        raise InputError(
+            f"{sheet.where(row)}: {numbers[row]:g} is far outside the interval {variable.interval} of "
+            f"{variable}: if it is a mistake or a code, list it in missing=[...] (--missing); otherwise "
+            "widen the interval"
+        )
 
 
 def _could_be_labels(

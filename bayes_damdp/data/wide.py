@@ -13,7 +13,7 @@ from bayes_damdp.data.columns import Columns, LogSource, how, read_columns
 from bayes_damdp.data.ids import number_hashes, read_ids, row_hashes
 from bayes_damdp.data.log import Log
 from bayes_damdp.data.records import Stamps
-from bayes_damdp.data.values import check_twins, read_rewards, read_values
+from bayes_damdp.data.values import check_twins, read_context, read_rewards, read_values
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.tables import Sheet
 from bayes_damdp.files.tables.cells import as_text, cell_text
@@ -39,7 +39,7 @@ def read_wide(
     missing: Sequence[str],
     known: Collection[Label],
 ) -> Log:
-    """Read a table with a column for each state variable, action variable and reward term not ``known``.
+    """Read a table with a column for each variable, the context's too, and each reward term not ``known``.
 
     A row's states are those that its actions were taken in. With one of the `CLOCKS`, the rows may be in
     any order. No transition is counted across a step that is missing, or from one unit to the next.
@@ -88,7 +88,9 @@ class _Reader:
         missing: Sequence[str],
         known: Collection[Label],
     ) -> None:
-        names = [*map(text, structure.variables), *map(text, structure.rewards)]
+        names = [*map(text, (*structure.variables, *structure.rewards, *structure.context))]
+        variables = *structure.state_variables, *structure.action_variables, *structure.context_variables
+        real = [text(one.name) for one in variables if one.interval]
         readings = [
             one for one in map(reading_column, structure.bins) if folded(one) not in map(folded, names)
         ]
@@ -96,7 +98,7 @@ class _Reader:
         roles = [name for name in (*CLOCKS, "date", *UNITS) if name not in map(folded, names)]
         self._source = _with_index(source, roles) if isinstance(source, pd.DataFrame) else source
         self._required = [name for name in names if name not in spare]
-        self._numeric = [*map(text, structure.rewards), *readings, *{"step"} & set(roles)]
+        self._numeric = [*map(text, structure.rewards), *readings, *real, *{"step"} & set(roles)]
         self.sheet = sheet = read_columns(
             self._source, self._required, spare + roles, columns, self._numeric, missing
         )
@@ -157,6 +159,7 @@ def _cells(structure: FactoredStructure, sheet: Sheet) -> dict[str, np.ndarray]:
         seen[name], readings = read_values(sheet, name, [variable], owner, reading)
         seen[name] *= len(variable.labels) > 1  # an only value may be left out
         seen |= {} if readings is None else {f"reading of {name}": readings}
+    seen |= zip(map(text, structure.context), read_context(sheet, structure.context_variables).T, strict=True)
     return seen | {name: read_rewards(sheet, name) for name in map(text, structure.rewards)}
 
 
@@ -170,11 +173,19 @@ def _steps(structure: FactoredStructure, seen: Mapping[str, np.ndarray], line: T
         np.stack([seen[text(name)] for name in names], 1)[line.order]
         for names in (structure.states, structure.actions, structure.rewards)
     )
-    if not structure.bins:
+    if not (structure.bins or structure.real):
         return Steps(states, actions, rewards, following(states, -1))
+    names = [*(f"reading of {text(name)}" for name in structure.variables), *map(text, structure.context)]
     absent = np.full(len(line.twin), np.nan)
-    readings = np.stack([seen.get(f"reading of {text(name)}", absent) for name in structure.states], 1)
-    return Steps(states, actions, rewards, following(states, -1), following(readings[line.order], np.nan))
+    own = np.stack([seen.get(name, absent) for name in names], 1)[line.order]
+    readings = following(own[:, : states.shape[1]], np.nan)
+    return Steps(
+        states,
+        actions,
+        rewards,
+        following(states, -1),
+        np.hstack([readings, own]) if structure.real else readings,
+    )
 
 
 def _fill_forced(structure: FactoredStructure, steps: Steps) -> None:

@@ -71,19 +71,11 @@ def with_history(dataset: "xr.Dataset", history: History) -> "xr.Dataset":
     seen, (hashed, values) = history.seen, history.hashed
     variables: dict[str, Any] = {}
     if isinstance(seen, Rows):
-        parts = {"row_episode": seen.episode, "row_node": seen.node, **seen.seen._asdict()}
-        variables = {name: ("logged_row", array) for name, array in parts.items() if array is not None}
-    elif isinstance(seen, Steps):
-        variables = {
-            name: (("logged_step", f"{name}_column"), array)
-            for name, array in seen._asdict().items()
-            if array is not None
-        }
-    elif seen is not None:
-        parts = seen._asdict()
-        variables = {
-            name: (("logged_episode", "node"), one) for name, one in parts.items() if one is not None
-        }
+        variables = {"row_episode": ("logged", seen.episode), "row_node": ("logged", seen.node)}
+        seen = seen.seen
+    for name, array in () if seen is None else seen._asdict().items():
+        if array is not None:
+            variables[name] = ("logged", f"{name}_column")[: array.ndim], array
     if history.ids is not None:
         variables |= {
             name: ("id", one) for name, one in zip(IDS, history.ids, strict=True) if one is not None

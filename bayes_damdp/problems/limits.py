@@ -1,6 +1,6 @@
 """Refusing a short problem file that stands for too much, before any of it is built."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from bayes_damdp.errors import InputError
@@ -26,6 +26,7 @@ def check_graph(document: Document, stated: GraphDocument) -> None:
     )
     values += sum(len(edge.sources) * len(edge.targets) * _values(edge.signal) for edge in stated.edges)
     check_edges(document, stated.edges)
+    _check_labels(document, "context", (stated.context or {}).values())
     for what, amount, limit in (
         ("nodes", sum(repeats for repeats, _ in nodes), MAX_NODES),
         ("pairs of state and action", cells, MAX_TABLE_CELLS),
@@ -36,13 +37,17 @@ def check_graph(document: Document, stated: GraphDocument) -> None:
 
 
 def check_factored(document: Document, stated: FactoredDocument) -> None:
-    spaces = [*stated.states.values(), *stated.actions.values()]
-    labels = sum(space if is_count(space) else _values(space) for space in spaces)
-    _check(document, "states", "labels", labels, MAX_STATED_VALUES)
+    _check_labels(document, "states", [*stated.states.values(), *stated.actions.values()])
+    _check_labels(document, "context", (stated.context or {}).values())
 
 
 def check_edges(document: Document, edges: Sequence[Ends]) -> None:
     _check(document, "edges", "edges", sum(len(e.sources) * len(e.targets) for e in edges), MAX_EDGES)
+
+
+def _check_labels(document: Document, key: str, spaces: Iterable[Any]) -> None:
+    labels = sum(max(space, 0) if is_count(space) else _values(space) for space in spaces)
+    _check(document, key, "labels", labels, MAX_STATED_VALUES)
 
 
 def _check(document: Document, key: str, what: str, amount: int, limit: int) -> None:

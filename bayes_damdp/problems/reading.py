@@ -36,6 +36,7 @@ from bayes_damdp.problems.schema import (
     FlowBlock,
     FlowDocument,
     GraphDocument,
+    NetworkDocument,
     TablesBlock,
 )
 
@@ -47,6 +48,7 @@ NETWORKS = {
     **dict.fromkeys([".graphml", ".xml"], networks.read_graphml),
     **dict.fromkeys([".csv", ".tsv", ".txt", ".xlsx", ".parquet"], networks.read_edge_table),
 }
+_KEYS = r"\b(?:at_most|bins|legal|context|points|candidates|max_parents)\b"
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,7 @@ class ProblemFile:
     problem: DAMDP | FactoredMDP | LeakyFlow | None = field(repr=False)
     title: str
     horizon: int | None = field(default=None, repr=False)
-    discount: float = field(default=1.0, repr=False)
+    discount: float | None = field(default=None, repr=False)
 
 
 def is_file(target: str) -> bool:
@@ -184,13 +186,12 @@ def _structure(document: Document, stated: GraphDocument) -> Structure:
                 graph.add_edge(source, target, **attributes)
                 places[source, "->", target] = "edges", number
     with _pointing(document, places):
-        return Structure(graph, share=loosely(stated.share), reward_range=stated.reward_range)  # type: ignore[arg-type]
+        return Structure(graph, **_arguments(stated, "nodes", "edges"))
 
 
 def _factored(document: Document, stated: FactoredDocument) -> FactoredStructure:
     limits.check_factored(document, stated)
-    declared: dict[str, Any] = _given(stated, "title", "tables", "priors") | {
-        "share": loosely(stated.share),
+    declared = _arguments(stated) | {
         "signals": {name: (signal.of, signal.values) for name, signal in stated.signals.items()},
         "legal": {name: (entry.states, entry.mask) for name, entry in stated.legal.items()},
         "at_most": [(budget.limit, budget.of) for budget in stated.at_most],
@@ -281,6 +282,14 @@ def _saved_by_version_1(document: Document, stated: FlowBlock) -> bool:
     return stated.contexts is not None and stated.network is None and document.is_generated()
 
 
+def _arguments(stated: NetworkDocument, *apart: str) -> dict[str, Any]:
+    """Return the keys that are a structure's arguments, with their keywords in any case."""
+    given = _given(stated, "title", "tables", "priors", *apart)
+    return given | {
+        key: loosely(given[key]) for key in ("share", "candidates") if isinstance(given.get(key), str)
+    }
+
+
 def _given(entry: Schema, *apart: str) -> dict[str, Any]:
     return {key: value for key, value in entry if value is not None and key not in apart}
 
@@ -297,6 +306,6 @@ def _pointing(document: Document, places: Mapping[Label, Place], *otherwise: str
             rf"(?:nodes?|edge|class|for|scope of|signal|variable) {name}(?: -> {name})?", message
         )
         named = (f"{first} '->' {second}" if second else first for first, second in found)
-        keys = [(key,) for key in document.keys() & set(re.findall(r"\b(?:at_most|bins|legal)\b", message))]
+        keys = [(key,) for key in re.findall(_KEYS, message) if key in document.keys()]  # noqa: SIM118
         path = next(chain(keys, (paths[key] for key in named if key in paths)), otherwise)
         raise InputError(f"{document.where(*path) if path else document.source}: {error}") from error

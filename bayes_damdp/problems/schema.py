@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import pydantic
 
 from bayes_damdp.files.schema import Schema
+from bayes_damdp.files.text import folded
 from bayes_damdp.files.yaml_text import Numeral
 from bayes_damdp.problems.prior_blocks import PriorsBlock
 
@@ -22,6 +23,16 @@ def _listed(value: Any) -> list[Any]:
     return _as_written(value if isinstance(value, list) else [value])
 
 
+def _space(value: Any) -> Any:
+    """Return a count, a list of labels, or an interval as ``{interval: [low, high]}``."""
+    if not isinstance(value, dict):
+        return _as_written(value)
+    if list(map(folded, value)) != ["interval"]:
+        raise ValueError("this must be a count, a list of labels, or {interval: [low, high]}")
+    return {"interval": next(iter(value.values()))}
+
+
+type Values = Annotated[Any, pydantic.AfterValidator(_space)]
 type Labels = Annotated[Any, pydantic.AfterValidator(_as_written)]
 type OneOrMore = Annotated[Any, pydantic.AfterValidator(_listed)]
 
@@ -31,8 +42,8 @@ class NodeEntry(Schema):
 
     name: Labels = None
     names: OneOrMore = None
-    states: Labels
-    actions: Labels
+    states: Values
+    actions: Values
     legal: Any = None
     bins: Any = None
     layer: Any = None
@@ -91,14 +102,23 @@ class FlowBlock(Schema):
     contexts: str | None = None
 
 
-class GraphDocument(Schema):
+class NetworkDocument(Schema):
+    """What a graph's file and a factored MDP's have in common."""
+
     title: str | None = None
     share: str
     reward_range: Any
-    nodes: list[NodeEntry]
-    edges: list[EdgeEntry] = pydantic.Field(default_factory=list)
+    context: dict[str, Values] | None = None
+    points: Any = None
+    candidates: Labels = None
+    max_parents: Any = None
     tables: TablesBlock | None = None
     priors: PriorsBlock | None = None
+
+
+class GraphDocument(NetworkDocument):
+    nodes: list[NodeEntry]
+    edges: list[EdgeEntry] = pydantic.Field(default_factory=list)
 
 
 class SignalEntry(Schema):
@@ -120,14 +140,11 @@ class BudgetEntry(Schema):
     of: dict[str, OneOrMore]
 
 
-class FactoredDocument(Schema):
+class FactoredDocument(NetworkDocument):
     """The arguments of `FactoredStructure`."""
 
-    title: str | None = None
-    share: str
-    reward_range: Any
-    states: dict[str, Labels]
-    actions: dict[str, Labels]
+    states: dict[str, Values]
+    actions: dict[str, Values]
     signals: dict[str, SignalEntry] = pydantic.Field(default_factory=dict)
     transitions: dict[str, OneOrMore]
     rewards: dict[str, OneOrMore]
@@ -136,8 +153,6 @@ class FactoredDocument(Schema):
     bins: dict[str, Any] = pydantic.Field(default_factory=dict)
     legal: dict[str, LegalEntry] = pydantic.Field(default_factory=dict)
     at_most: list[BudgetEntry] = pydantic.Field(default_factory=list)
-    tables: TablesBlock | None = None
-    priors: PriorsBlock | None = None
 
 
 class FlowDocument(Schema):

@@ -20,6 +20,7 @@ from bayes_damdp.problems.networks import sources
 from bayes_damdp.problems.prior_blocks import state_distribution, state_priors
 from bayes_damdp.problems.reading import DOCUMENTS
 
+_BY_NAME = "states", "actions", "transitions", "rewards", "signals", "classes", "initial", "bins", "legal"
 LINE = 90
 """The most characters of an array that are kept on one line."""
 
@@ -72,11 +73,18 @@ def save(
         }
         alike = len(set(ranges.values())) == 1
         stated |= {"share": structure.share, "reward_range": next(iter(ranges.values())) if alike else ranges}
+        stated |= _options(structure)
         stated |= _graph(structure) if isinstance(structure, Structure) else _factored(structure)
         stated |= {} if isinstance(problem, Network) else {"tables": _tables(problem.model)}
     if priors is not None:
         stated["priors"] = state_priors(priors, structure)
     write_document(stated, path)
+
+
+def _options(structure: Network) -> dict[str, Any]:
+    context = {name: to_json(values) for name, values in structure.context.items()}
+    options = {"context": context, "points": structure.points, **structure.candidates.to_json()}
+    return {key: value for key, value in options.items() if value}
 
 
 def _graph(structure: Structure) -> dict[str, Any]:
@@ -107,15 +115,13 @@ def _factored(structure: FactoredStructure) -> dict[str, Any]:
         return {text(from_json(name)): value for name, value in pairs}
 
     stored = structure.to_json()
-    stated: dict[str, Any] = {
-        key: named(part) for key, part in stored.items() if key != "at_most" and isinstance(part, list)
-    }
+    stated: dict[str, Any] = {key: named(stored.get(key, ())) for key in _BY_NAME}
     stated["signals"] = {
         name: {"of": of, "values": values} for name, (of, values) in stated["signals"].items()
     }
     stated["legal"] = {
         name: {"states": states, "mask": _array(np.array(mask, int))}
-        for name, (states, mask) in stated.get("legal", {}).items()
+        for name, (states, mask) in stated["legal"].items()
     }
     stated["at_most"] = [{"limit": limit, "of": named(labels)} for limit, labels in stored.get("at_most", ())]
     return {key: part for key, part in stated.items() if part}

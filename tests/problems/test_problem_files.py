@@ -278,3 +278,33 @@ def test_any_damage_to_graphml_gives_a_problem_or_an_input_error(tmp_path, at, c
 def test_a_key_with_nothing_under_it_is_empty(tmp_path):
     stated = "share: none\nreward_range: [0, 1]\nnodes: [{name: a, states: 1, actions: [+1, .5]}]\nedges:\n"
     assert loaded(tmp_path, stated, "p.yaml").structure.nodes["a"].actions == ("+1", ".5")
+
+
+UNSURE = """share: none
+reward_range: [0, 1]
+nodes:
+  - {names: [a, b], states: 2, actions: 2}
+  - {name: c, states: 2, actions: 2, layer: 1}
+candidates: Previous
+max_parents: 1
+"""
+
+
+def test_a_file_states_candidate_edges(tmp_path):
+    graph = loaded(tmp_path, UNSURE).structure
+    assert (graph.candidates.edges, graph.candidates.max_parents) == ([("a", "c"), ("b", "c")], 1)
+    assert loaded(tmp_path, UNSURE.replace("Previous", "[[b, c]]")).structure.candidates.edges == [("b", "c")]
+    scopes = {"x": ["x"], "y": ["u"]}, {"r": ["x"]}
+    factored = bd.FactoredStructure(
+        {"x": 2, "y": 2}, {"u": 2}, *scopes, share="none", reward_range=(0, 1), candidates="all"
+    )
+    for structure in graph, factored:
+        save(structure, tmp_path / "again.yaml")
+        assert load(tmp_path / "again.yaml").structure == structure
+    for old, new, line in (
+        ("Previous", "[[b, d]]", 6),
+        ("parents: 1", "parents: 0", 7),
+        ("2, layer", "{a: 1}, layer", 5),
+    ):
+        with pytest.raises(bd.InputError, match=f"line {line}: "):
+            loaded(tmp_path, UNSURE.replace(old, new))
