@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import bayes_damdp as bd
-from bayes_damdp.advice.logged import Logged
+from bayes_damdp.advice.logged import logged
 
 PUMP = bd.FactoredStructure(
     {"pump": 3}, {"service": 2}, {"pump": ["pump"]}, {"output": ["pump"]}, share="none", reward_range=(0, 1)
@@ -125,7 +125,7 @@ def test_what_was_done_and_earned():
     assert bd.logged_policy(PUMP, log).table()["service"].tolist() == [0, 1, 1]
 
     def earned(log):
-        return Logged(PUMP, bd.fit(PUMP, log).rows).earned(np.full(3, np.nan))
+        return logged(PUMP, bd.fit(PUMP, log).rows).earned(np.full(3, np.nan))
 
     assert earned(log) == pytest.approx(0.5)
     batches = LOG["output"].to_numpy().reshape(12, 10).mean(1)
