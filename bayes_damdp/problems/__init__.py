@@ -1,5 +1,6 @@
 """Ready-made problems. `plan`, `evaluate` and `run` accept them all."""
 
+from bayes_damdp.environments.changing import Changing
 from bayes_damdp.environments.gym import from_gymnasium, to_gymnasium
 from bayes_damdp.environments.simulator import Simulator, as_simulator
 from bayes_damdp.problems.catalogue import named, paper_graph
@@ -13,6 +14,7 @@ from bayes_damdp.problems.tabular import finite_mdp, river_swim
 from bayes_damdp.problems.writing import save
 
 __all__ = [
+    "Changing",
     "LeakyFlow",
     "ProblemFile",
     "Simulator",
