@@ -10,7 +10,7 @@ import numpy as np
 from bayes_damdp.data import LogCounts
 from bayes_damdp.data.hashed import Hashed, Values
 from bayes_damdp.data.overlap import Ids
-from bayes_damdp.model import Episode, Layout, Steps, Structure, TableClass
+from bayes_damdp.model import Episode, Layout, Network, Steps, Structure, TableClass
 from bayes_damdp.model.episodes import Rows
 from bayes_damdp.model.kinds import structure_from_text
 from bayes_damdp.posterior.history import History
@@ -34,6 +34,8 @@ class Stored(NamedTuple):
     values: np.ndarray
     statistics: Statistics
     history: History
+    union: Network | None
+    """The structure that the statistics are on, if there are candidate edges."""
 
 
 def to_dataset(
@@ -62,7 +64,12 @@ def to_dataset(
             ),
             "priors": json.dumps(priors.to_json(prior_layout.layout.classes.values())),
             "other_classes": json.dumps([table.to_json() for table in elsewhere]),
-        },
+        }
+        | (
+            {"union": json.dumps(prior_layout.structure.to_json())}
+            if prior_layout.declared.candidates
+            else {}
+        ),
     )
 
 
@@ -96,13 +103,16 @@ def read(dataset: "xr.Dataset") -> Stored:
     structure = structure_from_text(dataset.attrs["structure"])
     elsewhere = [TableClass.from_json(table) for table in json.loads(dataset.attrs["other_classes"])]
     per_node = json.loads(dataset.attrs["per_node"])
+    union = structure_from_text(dataset.attrs["union"]) if "union" in dataset.attrs else None
+    counted = union or (structure.unshare(per_node) if per_node else structure)
     return Stored(
         structure,
         elsewhere,
-        Layout([*(structure.unshare(per_node) if per_node else structure).classes.values(), *elsewhere]),
+        Layout([*counted.classes.values(), *elsewhere]),
         dataset["reward_value"].to_numpy(),
         Statistics(*(dataset[name].to_numpy() for name in Statistics._fields)),
         _history(dataset, structure),
+        union,
     )
 
 
