@@ -34,7 +34,8 @@ class PSGRL:
     priors
         Priors, or a posterior to continue from. None means the default priors.
     structure
-        The problem's structure with the sharing of tables that the agent assumes. None means its own.
+        The problem's structure with the edges and the sharing of tables that the agent assumes. None means its
+        own. If it has ``candidates``, each episode draws a graph too.
 
     Examples
     --------
@@ -47,9 +48,9 @@ class PSGRL:
     structure: Network | None = None
 
     def init(self, structure: Network) -> BeliefAndPlan:
-        if self.structure is not None and not self.structure.same_wiring(structure):
+        if self.structure is not None and not self.structure.same_variables(structure):
             raise InputError(
-                "the agent's structure may differ from the problem's only in which tables are shared"
+                "the agent's structure may differ from the problem's only in its edges and in which tables are shared"
             )
         belief = starting_from(self.structure or structure, self.priors).belief()
         return BeliefAndPlan(belief, first_plan(belief.structure))

@@ -23,7 +23,7 @@ class ObservationValidator:
 
     def __init__(self, structure: Network, belief: Belief | None) -> None:
         belief = jax.device_get(belief)
-        flat = belief is not None and not belief.structure.same_wiring(structure)
+        flat = belief is not None and not belief.structure.same_variables(structure)
         # A flat agent's likelihood is of sums of rewards, which says nothing of a single one.
         self.refuses_far_rewards = not (belief is not None and flat and checks.own_likelihood(belief).any())
         self._belief = belief = None if flat else belief

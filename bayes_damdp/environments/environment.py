@@ -63,11 +63,10 @@ class Environment(ABC):
         """Return the true model vector, or NaN, and what is reachable, on an agent's structure."""
         if structure not in self._restated:
             model = self.model
-            if isinstance(model, FactoredMDP) and not structure.same_wiring(self.structure):
+            if isinstance(model, FactoredMDP) and not structure.same_variables(self.structure):
                 model = model.flat()
-            vector = None if model is None else structure.restate(model)
-            truth = np.full(structure.layout.size, np.nan) if vector is None else vector
-            self._restated[structure] = truth, structure.reachable(vector)
+            truth = np.full(structure.layout.size, np.nan) if model is None else structure.restate(model)
+            self._restated[structure] = truth, structure.reachable(None if np.isnan(truth).any() else truth)
         return self._restated[structure]
 
 

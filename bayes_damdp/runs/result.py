@@ -139,7 +139,7 @@ def posterior_of(
         raise InputError(f"the posterior was not kept after {unit} {episode}, only after {recorded}")
     dataset, kept = dataset.sel({f"recorded_{unit}": episode}), _episodes(result, agent, seed, episode)
     # A flat agent's structure is not the one that the episodes were played on.
-    if kept is not None and from_text(dataset.attrs["structure"]).same_wiring(structure_of(result)):
+    if kept is not None and from_text(dataset.attrs["structure"]).same_variables(structure_of(result)):
         return from_dataset(storage.with_history(dataset, History(kept)), priors).keeping(kept)
     return from_dataset(dataset, priors)
 
