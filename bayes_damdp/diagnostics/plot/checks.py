@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from bayes_damdp.diagnostics.plot.labels import fitted
-from bayes_damdp.diagnostics.plot.style import Canvas, Target, colour, describe, faded, legend_below, room
+from bayes_damdp.diagnostics.plot.style import Canvas, Target, colour, describe, faded, room
 from bayes_damdp.diagnostics.predictive import surprises
 from bayes_damdp.errors import InputError
 
@@ -40,7 +40,7 @@ def predictive_checks(checks: xr.Dataset, *, ax: Target = None) -> Figure:
     rows = [np.flatnonzero(listed["source"] == source)[:PANELS] for source in checks["source"].values]
     if not (count := (shown := listed.isel(check=np.concatenate(rows))).sizes["check"]):
         raise InputError("nothing was observed, so there is nothing to check")
-    canvas = Canvas(ax, count, height=13, narrowest=15)
+    canvas = Canvas(ax, count, height=13, narrowest=15, abreast=PANELS)
     names = fitted(shown["class"].values, int(0.9 * room(canvas.axes[0])))
     for at, axes in enumerate(canvas.axes):
         check = shown.isel(check=at)
@@ -53,7 +53,7 @@ def predictive_checks(checks: xr.Dataset, *, ax: Target = None) -> Figure:
         line = axes.axvline(observed, color=colour(1))
         axes.set_yticks([])
         axes.locator_params("x", nbins=3)
-        describe(axes, x=f"{check['statistic'].item()} (p = {check['p_value'].item():.2g})")
+        axes.set_xlabel(f"{check['statistic'].item()} (p = {check['p_value'].item():.2g})")
         axes.set_title(f"{names[at]}\nunder the {check['source'].item()}", fontsize="small")
     canvas.legend({"replicated logs": Patch(color=faded()), "the real log": line})
     return canvas.figure
@@ -89,5 +89,5 @@ def calibration(ranks: xr.Dataset, *, ax: Target = None) -> Figure:
         (curves[f"{name}: {quantities[quantity]}"],) = axes.plot([0, *own, 1], [0, *excess, 0])
     axes.set_xlim(0, 1)
     describe(axes, x="rank of the truth among the posterior's draws", y="excess over uniform ranks")
-    legend_below(axes, {**curves, "where correct priors stay": band})
+    canvas.legend({**curves, "where correct priors stay": band}, axes)
     return canvas.figure

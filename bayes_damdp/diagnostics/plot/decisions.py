@@ -45,7 +45,7 @@ def decision(safety: Decision, *, ax: Target = None) -> Figure:
     >>> figure = bd.plot.decision(bd.diagnostics.decision(posterior, draws=10))
     """
     doubtful, player = doubtful_choices(safety).head(DOUBTFUL), player_of(safety.structure)
-    canvas = Canvas(ax, 2 + bool(len(doubtful)), rows_height(DOUBTFUL))
+    canvas = Canvas(ax, 2 + bool(len(doubtful)), rows_height(DOUBTFUL), abreast=2)
     labels = {"loss": "loss against the best policy", "value": "value of the policy"}
     for axes, (name, label) in zip(canvas.axes, labels.items(), strict=False):
         _histogram(axes, safety.draws[name], label)
@@ -94,10 +94,10 @@ def regret_by_class(table: pd.DataFrame, *, ax: Target = None) -> Figure:
     ranked.errorbar(
         top["regret"], range(len(top)), xerr=2 * top["standard_error"], fmt="none", color=faded(1)
     )
-    describe(ranked, "The classes owed most (± 2 standard errors)", regret)
+    describe(ranked, "Owed most, ± 2 standard errors", regret)
     for axes in canvas.axes[1:]:
         axes.scatter(table["posterior_sd"], table["regret"], 18, table["kind"].map(inks))
-        describe(axes, "All classes", "posterior sd where the policy goes", regret)
+        describe(axes, "All classes", "posterior sd where it is used", regret)
     for axes in canvas.axes:
         axes.locator_params("x", nbins=4)
     canvas.legend({f"{kind}s": dot(ink) for kind, ink in inks.items()})

@@ -77,7 +77,7 @@ class Diagram:
 
     def canvas(self, ax: Target, panels: int) -> Canvas:
         """Return panels that suit its shape."""
-        height = self.tallest * (5 if self.roomy else 1.5) + 9
+        height = self.tallest * (5 if self.roomy else 1.5) + 7
         return Canvas(ax, panels, min(height, 48), np.clip(10 * self.layers, 30, 60))
 
     def draw(

@@ -2,13 +2,13 @@
 
 import re
 import textwrap
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
-from os.path import commonprefix
 
 from bayes_damdp.model.labels import Label, text
 
 SHORTEST = 5
+_WORD, _GAP = re.compile(r"([^\W_]+)"), re.compile(r"[ _]*…(?:[\W_]*…)*[ _]*")
 
 
 def literal(label: Label, longest: int = 48) -> str:
@@ -29,27 +29,21 @@ def wrapped(sentence: str, width: int) -> str:
 
 
 def _shortened(names: list[str], longest: int) -> dict[str, str]:
-    """Cut out the middle of each long name; if that makes twins, cut out the words that they share."""
-    twins = defaultdict[str, list[str]](list)
-    for name in names:
-        twins[_cut(name, longest)].append(name)
-    short = {}
-    for cut, alike in twins.items():
-        shared = re.sub(rf"[^\W_]{{1,{longest // 3}}}$", "", commonprefix(alike))  # noqa: RUF071
-        for name in alike:
-            keeps = len(alike) == 1 or len(name) <= longest
-            short[name] = cut if keeps else f"{name[: longest // 4]}…{_head(name[len(shared) :], longest)}"
-    seen = Counter[str]()
-    for name, cut in short.items():
-        seen[cut] += 1
+    """Shorten the long names. Any that then look alike are numbered."""
+    uses = Counter(word for name in names for word in set(_WORD.findall(name)))
+    short, seen = {}, Counter[str]()
+    for name in sorted(names, key=len):
+        seen[cut := _cut(name, uses, longest)] += 1
         short[name] = cut if seen[cut] == 1 else f"{cut} #{seen[cut]}"
     return short
 
 
-def _cut(name: str, longest: int) -> str:
+def _cut(name: str, uses: Counter[str], longest: int) -> str:
+    """Leave out the words that most labels have, which tell least, from the right; and then letters."""
+    parts = _WORD.split(name)  # words are at the odd places
+    for at in sorted(range(1, len(parts), 2), key=lambda at: (-uses[parts[at]], -at))[:-1]:
+        if len(name) <= longest:
+            break
+        parts[at] = "…"
+        name = _GAP.sub("…", "".join(parts))
     return name if len(name) <= longest else f"{name[: longest // 2]}…{name[longest // 2 + 1 - longest :]}"
-
-
-def _head(rest: str, longest: int) -> str:
-    room = longest - longest // 4 - 1
-    return rest if len(rest) <= room else f"{rest[: room - 1]}…"

@@ -9,7 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
+from matplotlib.ticker import PercentFormatter
 
 from bayes_damdp.diagnostics.plot.labels import fitted
 from bayes_damdp.diagnostics.plot.style import (
@@ -19,7 +19,6 @@ from bayes_damdp.diagnostics.plot.style import (
     Target,
     describe,
     faded,
-    legend_below,
     line_styles,
     lines,
     logarithmic,
@@ -32,7 +31,7 @@ from bayes_damdp.runs import cell_of, cells_of
 
 MARKERS = "os^D"
 """One for each class that is named."""
-WIDTH = "posterior width, as a share of the prior's"
+WIDTH = "posterior width (the prior's is 100%)"
 
 type Styles = Mapping[Label, LineStyle]
 
@@ -100,9 +99,9 @@ def _means(axes: Axes, curves: xr.DataArray, styles: Styles, band: float) -> Non
 def concentration(result: xr.DataTree, agents: Sequence[str] | None = None, *, ax: Target = None) -> Figure:
     """Plot how regret falls as the posterior narrows.
 
-    The first panel has regret against the posterior's width, with a path for each agent. The second has the
-    width of each class, for the first agent. The last two show regret and width over time, with one standard
-    error over the seeds. A width is the posterior standard deviation as a share of the prior's, with the
+    The first panel has regret against the posterior's width, with a path for each agent. The next two show
+    regret and width over time, with one standard error over the seeds. The last has the width of each class,
+    for the first agent. A width is the posterior standard deviation as a share of the prior's, with the
     classes weighted by their visits. The dotted error is the posterior mean's distance from the truth, in
     the same unit: where it stays above the width, the posterior is overconfident.
 
@@ -132,55 +131,53 @@ def concentration(result: xr.DataTree, agents: Sequence[str] | None = None, *, a
     if not (names := [name for name in agents or styles if name in shares.indexes["agent"]]):
         raise InputError("no agent here keeps an uncertain posterior, so there is no concentration to plot")
     shares, rates = shares.sel(agent=names).isel(time=slice(1, None)), recent(result).sel(agent=names)
-    canvas, rate, error = Canvas(ax, 4, 22), f"{rates.name} per {unit}", rates.sizes["seed"] ** -0.5
+    canvas, rate = Canvas(ax, 4, 18, lead=True), f"{rates.name} per {unit}"
     _against(canvas.axes[0], shares["width"].mean("seed"), rates.mean("seed"), styles, unit)
     describe(canvas.axes[0], f"{str(rates.name).capitalize()} against concentration", WIDTH, rate)
+    canvas.legend(lines({name: styles[name] for name in names}), canvas.axes[0])
     for axes in canvas.axes[1:2]:
-        describe(axes, f"Each class of {names[0]}", unit, WIDTH)
-        _classes(axes, shares.isel(agent=0).mean("seed"), styles[names[0]]["color"])
-    for axes in canvas.axes[2:3]:
-        _means(axes, rates, styles, error)
+        _means(axes, rates, styles, rates.sizes["seed"] ** -0.5)
         logarithmic(axes, "x")
         describe(axes, f"{str(rates.name).capitalize()} over time", unit, rate)
-    entries = lines({name: styles[name] for name in names})
-    for axes in canvas.axes[3:]:
-        _means(axes, shares["width"], styles, error)
+    for axes in canvas.axes[2:3]:
+        _means(axes, shares["width"], styles, rates.sizes["seed"] ** -0.5)
         for name, own in zip(names, shares["error"].mean("seed"), strict=True):
             axes.plot(own["time"], own, ":", color=styles[name]["color"])
         logarithmic(axes, "x")
         logarithmic(axes, "y", percent=True)
-        describe(axes, "Concentration over time", unit, WIDTH)
-        entries["dotted: actual error"] = Line2D([], [], linestyle=":", color=faded(1))
-    canvas.legend(entries)
+        describe(axes, "Width, and actual error (dotted)", unit, "posterior width")
+    for axes in canvas.axes[3:]:
+        describe(axes, f"Each class, for {names[0]}", unit, "posterior width")
+        canvas.legend(_classes(axes, shares.isel(agent=0).mean("seed"), styles[names[0]]["color"]), axes)
     return canvas.figure
 
 
 def _against(axes: Axes, widths: xr.DataArray, rates: xr.DataArray, styles: Styles, unit: str) -> None:
-    """Draw each agent's path, and mark the times along the first."""
+    """Draw each agent's path, with a large dot at its end. Mark the powers of ten along the first."""
     for agent, width, rate in zip(widths["agent"].values, widths.values, rates.values, strict=True):
         axes.plot(width, rate, marker="o", markersize=3, **styles[agent])
-        axes.plot(width[-1], rate[-1], "o", markersize=7, color=styles[agent]["color"])
-    logarithmic(axes, "x", percent=True)
+        axes.plot(width[-1], rate[-1], "o", markersize=8, color=styles[agent]["color"])
+    axes.xaxis.set_major_formatter(PercentFormatter(1))
     if rates.name == "regret" and rates.min() > 0:
         logarithmic(axes, "y")
-    axes.margins(0.1)
+    axes.margins(0.08, 0.14)
     axes.invert_xaxis()
     times, ink = widths["time"].values, styles[widths["agent"].values[0]]["color"]
-    for at in {0, len(times) - 1}:
+    for at in np.flatnonzero((np.log10(times) % 1 == 0) & (2 * times <= times[-1]) | (times == times[-1])):
         axes.annotate(
-            f"{unit} {times[at]:,}",
+            f"{unit} {times[at]:,}" if at in (0, len(times) - 1) else f"{times[at]:,}",
             (widths.values[0, at], rates.values[0, at]),
-            (-8, 0) if at else (0, 6),
+            (-4, -4) if at else (0, -5),
             textcoords="offset points",
-            ha="right" if at else "left",
-            va="center" if at else "bottom",
+            ha="right" if at else "center",
+            va="top",
             color=ink,
             fontsize="small",
         )
 
 
-def _classes(axes: Axes, shares: xr.Dataset, ink: str) -> None:
-    """Draw the classes' widths. Those visited most are named."""
+def _classes(axes: Axes, shares: xr.Dataset, ink: str) -> dict[Label, Artist]:
+    """Draw the classes' widths; return a legend's entries, which name those visited most."""
     widths = shares["class_width"].dropna("class").to_pandas()
     widths = widths[
         shares["visits"].to_series()[widths.columns].sort_values(ascending=False, kind="stable").index
@@ -199,7 +196,7 @@ def _classes(axes: Axes, shares: xr.Dataset, ink: str) -> None:
         entries[f"{len(rest):,} more"] = axes.add_collection(others)
     logarithmic(axes, "x")
     logarithmic(axes, "y", percent=True)
-    legend_below(axes, entries)
+    return entries
 
 
 def sweep(result: xr.DataTree, *, ax: Target = None) -> Figure:

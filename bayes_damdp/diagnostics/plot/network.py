@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 from matplotlib.artist import Artist
-from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import Normalize, to_hex
 from matplotlib.figure import Figure
@@ -14,8 +13,8 @@ from matplotlib.lines import Line2D
 from bayes_damdp.advice.play import player_of
 from bayes_damdp.advice.words import percent
 from bayes_damdp.diagnostics.plot.diagram import Diagram
-from bayes_damdp.diagnostics.plot.labels import fitted
-from bayes_damdp.diagnostics.plot.style import Target, colours, describe, dot, faded, legend_below, room
+from bayes_damdp.diagnostics.plot.labels import literal
+from bayes_damdp.diagnostics.plot.style import Canvas, Target, colours, describe, dot, faded, room
 from bayes_damdp.diagnostics.safety import Decision
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Network, Tables
@@ -56,7 +55,7 @@ def graph(structure: Network | Problem, *, ax: Target = None) -> Figure:
         inks, entries = _palette(names.values(), "more classes")
         describe(axes, f"Who shares a {kind} table")
         diagram.draw(axes, {at: inks[name] for at, name in names.items()})
-        legend_below(axes, entries)
+        canvas.legend(entries, axes)
     return canvas.figure
 
 
@@ -89,8 +88,8 @@ def actions(safety: Decision, *, ax: Target = None) -> Figure:
     canvas = diagram.canvas(ax, 1)
     places = {one.name: diagram.of_variable[one] for one in safety.structure.action_variables}
     usual = {places[name]: pair for name, *pair in nodes[["action", "optimal"]].itertuples()}
-    describe(canvas.axes[0], "The usual action, and the probability that the policy's choice is the best")
-    _draw_actions(canvas.axes[0], diagram, usual, "sure")
+    describe(canvas.axes[0], "Each usual action, and how sure it is to be the best")
+    _draw_actions(canvas, diagram, usual, "sure")
     return canvas.figure
 
 
@@ -130,7 +129,7 @@ def policy(problem: Problem | Tables, policy: AnyPolicy, seed: int = 0, *, ax: T
         if len(one.labels) > 1 and len(counts := np.bincount(taken)):
             usual[diagram.of_variable[one]] = one.labels[counts.argmax()], counts.max() / len(taken)
     describe(canvas.axes[0], "The usual action, and how often it is taken")
-    _draw_actions(canvas.axes[0], diagram, usual, "of the time")
+    _draw_actions(canvas, diagram, usual, "of the time")
     for axes in canvas.axes[1:]:
         means = vector[played.paid].mean((0, 1))
         scale, earners = ScalarMappable(Normalize(means.min(), means.max())), structure.conditionals
@@ -142,14 +141,14 @@ def policy(problem: Problem | Tables, policy: AnyPolicy, seed: int = 0, *, ax: T
 
 
 def _draw_actions(
-    axes: Axes, diagram: Diagram, usual: Mapping[int, tuple[Label, float]], measure: str
+    canvas: Canvas, diagram: Diagram, usual: Mapping[int, tuple[Label, float]], measure: str
 ) -> None:
     """Ring each dot with its action's colour, and fill it as strongly as its share says."""
     names = {at: text(action) for at, (action, _) in usual.items()}
     inks, entries = _palette(names.values(), "other actions")
-    width = int(1.15 * room(axes) / diagram.layers) // (1 if diagram.roomy else 2) - 6
-    short = dict(zip(names, fitted(names.values(), width), strict=True))
-    notes = {at: f"{short[at]} {_share(share)}" for at, (_, share) in usual.items()}
+    axes, longest = canvas.axes[0], max(map(len, inks), default=0)
+    fits = longest + 6 <= room(axes) / diagram.layers / (1 if diagram.roomy else 2)
+    notes = {at: f"{literal(names[at], longest)} " * fits + _share(share) for at, (_, share) in usual.items()}
     dots = diagram.draw(axes, {at: inks[name] for at, name in names.items()}, notes)
     fills = {at: faded(share**2, inks[names[at]]) for at, (_, share) in usual.items()}
     dots.set_facecolor([fills.get(at, faded()) for at in range(len(diagram.dots))])
@@ -158,7 +157,7 @@ def _draw_actions(
             [], [], linestyle="", marker="o", color=faded(0.7), markerfacecolor=faded(0.7 * share**2)
         )
         entries[f"{share:.0%} {measure}"] = ring
-    legend_below(axes, entries)
+    canvas.legend(entries, axes)
 
 
 def _share(share: float) -> str:

@@ -38,24 +38,35 @@ GREY = "#B8B8B8"
 class Canvas:
     """The axes of a plot's panels: the user's, or new ones, as many abreast as the figure's width allows.
 
-    ``height`` and ``narrowest`` are a panel's, in multiples of the font's size. Given fewer axes than
-    ``panels``, a plot draws only its first ones.
+    ``height`` and ``narrowest`` are a panel's, in multiples of the font's size. With ``lead``, the first
+    panel has a row to itself. Given fewer axes than ``panels``, a plot draws only its first ones.
     """
 
-    def __init__(self, ax: Target, panels: int = 1, height: float = 20, narrowest: float = 22) -> None:
-        self._host = ax if isinstance(ax, Figure | SubFigure) else None
+    def __init__(
+        self,
+        ax: Target,
+        panels: int = 1,
+        height: float = 20,
+        narrowest: float = 22,
+        lead: bool = False,
+        abreast: int = 4,
+    ) -> None:
+        self._host, self._new = ax if isinstance(ax, Figure | SubFigure) else None, ax is None
         if ax is not None and self._host is None:
             given = list(np.ravel(np.array(ax, object)))
             if not given or not all(isinstance(one, Axes) for one in given):
                 raise InputError(f"ax must be matplotlib axes or a figure, not {type(ax).__name__}")
             self.axes: list[Axes] = given[:panels]
             return
-        em = rcParams["font.size"] / 72
+        em, rest = rcParams["font.size"] / 72, panels - lead
         width = self._host.bbox.width / self._host.dpi if self._host else rcParams["figure.figsize"][0]
-        rows = math.ceil(panels / max(width // (narrowest * em), 1))
-        self._host = self._host or plt.figure(figsize=(width, (rows * height + 2) * em))
-        grid = self._host.add_gridspec(rows, math.ceil(panels / rows))
-        self.axes = [self._host.add_subplot(grid[at]) for at in range(panels)]
+        rows = math.ceil(rest / np.clip(width // (narrowest * em), 1, abreast))
+        columns, heights = math.ceil(rest / rows), [1.4] * lead + [1] * rows
+        self._host = self._host or plt.figure(figsize=(width, sum(heights) * height * em))
+        grid = self._host.add_gridspec(len(heights), columns, height_ratios=heights)
+        starts = [0] * lead + [lead * columns + at for at in range(rest)]
+        ends = [*starts[1:], len(heights) * columns]  # the last panel takes what is left of its row
+        self.axes = [self._host.add_subplot(grid[start:end]) for start, end in zip(starts, ends, strict=True)]
         if self.figure.get_layout_engine() is None:
             self.figure.set_layout_engine("constrained")
 
@@ -63,60 +74,42 @@ class Canvas:
     def figure(self) -> Figure:
         return cast("Figure", self.axes[0].get_figure(root=True))
 
-    def legend(self, entries: Mapping[Label, Artist]) -> None:
-        """Add one legend for all the panels, where it covers none of them."""
-        if self._host is None or len(self.axes) == 1:
-            return legend_below(self.axes[0], entries)
-        labels, columns = _arranged(entries, _characters(self._host.bbox.width / self._host.dpi))
-        self._host.legend(
-            entries.values(),
-            labels,
-            loc="outside lower center",
-            ncols=columns,
-            frameon=False,
-            fontsize="small",
-        )
-        return None
+    def legend(self, entries: Mapping[Label, Artist], axes: Axes | None = None) -> None:
+        """Add a legend where it covers nothing: under one panel, or else under them all."""
+        axes = axes or (self.axes[0] if self._host is None or len(self.axes) == 1 else None)
+        width = room(axes) if axes else sum(map(room, self.axes[: self.axes[0].get_gridspec().ncols]))
+        labels = fitted(entries, int(1.15 * width) - 6)
+        columns = max(int(1.15 * width) // (max(map(len, labels), default=0) + 6), 1)
+        style = {"ncols": columns, "frameon": False, "fontsize": "small", "columnspacing": 1}
+        if axes:
+            drop = (2.8 + 1.2 * axes.get_xlabel().count("\n")) * rcParams["font.size"]
+            under = offset_copy(axes.transAxes, self.figure, y=-drop, units="points")
+            axes.legend(
+                entries.values(),
+                labels,
+                loc="upper center",
+                bbox_to_anchor=(0.5, 0),
+                bbox_transform=under,
+                **style,
+            )
+        elif self._host:
+            self._host.legend(entries.values(), labels, loc="outside lower center", **style)
+        if self._new:
+            added = (1.3 * math.ceil(len(labels) / columns) + 1) * rcParams["font.size"] / 72
+            self.figure.set_figheight(self.figure.get_figheight() + added)
 
 
 def room(axes: Axes) -> int:
     """Return about how many characters of small text fit across a panel."""
-    return _characters(axes.bbox.width / axes.figure.dpi)
-
-
-def _characters(inches: float) -> int:
-    return int(72 * inches / CHARACTER / FontProperties(size="small").get_size_in_points())
-
-
-def legend_below(axes: Axes, entries: Mapping[Label, Artist]) -> None:
-    """Add a legend under a panel's axis label."""
-    labels, columns = _arranged(entries, room(axes))
-    drop = (2.8 + 1.2 * axes.get_xlabel().count("\n")) * rcParams["font.size"]
-    under = offset_copy(axes.transAxes, axes.get_figure(root=True), y=-drop, units="points")
-    axes.legend(
-        entries.values(),
-        labels,
-        loc="upper center",
-        bbox_to_anchor=(0.5, 0),
-        bbox_transform=under,
-        ncols=columns,
-        frameon=False,
-        fontsize="small",
-        columnspacing=1,
-    )
-
-
-def _arranged(labels: Iterable[Label], width: int) -> tuple[list[str], int]:
-    """Return a legend's labels, and how many columns of them fit."""
-    shown = fitted(labels, width - 6)
-    return shown, max(width // (max(map(len, shown), default=0) + 6), 1)
+    points = 72 * axes.bbox.width / axes.figure.dpi
+    return int(points / CHARACTER / FontProperties(size="small").get_size_in_points())
 
 
 def describe(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
     """Give a panel its title and axis labels, in lines that fit it."""
-    width = int(0.9 * room(axes))
+    width = room(axes)
     axes.set_title("\n".join(wrapped(line, width) for line in title.splitlines()), fontsize="medium")
-    axes.set(xlabel=wrapped(x, width), ylabel=wrapped(y, 30))
+    axes.set(xlabel=wrapped(x, width), ylabel=wrapped(y, 32))
 
 
 def colours() -> list[str]:
@@ -159,14 +152,14 @@ def dot(ink: str) -> Line2D:
 
 
 def logarithmic(axes: Axes, which: str, percent: bool = False) -> None:
-    """Give the ``"x"`` axis, the ``"y"`` axis or both a logarithmic scale with plain numbers, once drawn."""
+    """Give the ``"x"`` axis, the ``"y"`` axis or both a logarithmic scale, if their lines span enough."""
     for name, axis, set_scale in ("x", axes.xaxis, axes.set_xscale), ("y", axes.yaxis, axes.set_yscale):
-        if name in which and (top := axis.get_data_interval()[1]) > 0:
-            set_scale("log", nonpositive="mask")
-            if (span := top / axis.get_minpos()) < 50:
-                axis.set_major_locator(LogLocator(subs=(1, 2, 5) if span > 5 else range(1, 10)))
+        if name in which:
+            if (span := axis.get_data_interval()[1] / axis.get_minpos()) > 5:
+                set_scale("log", nonpositive="mask")
+                axis.set_major_locator(LogLocator(subs=(1, 2, 5) if span < 50 else (1,)))
+                axis.set_minor_locator(NullLocator())
             axis.set_major_formatter(FuncFormatter(lambda at, _: f"{100 * at:g}%" if percent else f"{at:,g}"))
-            axis.set_minor_locator(NullLocator())
 
 
 def label_rows(axes: Axes, labels: Iterable[Label]) -> None:
@@ -187,7 +180,7 @@ def label_rows(axes: Axes, labels: Iterable[Label]) -> None:
 
 def rows_height(count: int) -> float:
     """Return the height of a panel with so many labelled rows."""
-    return 5 + 2.1 * max(count, 3)
+    return 6 + 2.2 * max(count, 3)
 
 
 def bars(axes: Axes, labels: Iterable[Label], lengths: ArrayLike, inks: str | Sequence[str] = "C0") -> None:

@@ -16,7 +16,6 @@ from bayes_damdp.diagnostics.plot.style import (
     describe,
     faded,
     label_rows,
-    legend_below,
     room,
     rows_height,
 )
@@ -92,9 +91,9 @@ def transitions(
     _columns(axes, found[child].tolist(), heights, starts, columns < width)
     cut = f"\n{positions.size:,} of {len(entries.positions):,} entries: most seen rows, likeliest states"
     title = f"Transitions of {text(node)}" + cut * (positions.size < len(entries.positions))
-    rule = f", given {', '.join(parents)}" * bool(parents)
+    rule = f", given {', '.join(fitted(parents, 40))}".replace(r"\$", "$") * bool(parents)
     describe(axes, title, f"probability of the next state (mean and 90% interval){rule}")
-    legend_below(axes, marks)
+    canvas.legend(marks, axes)
     return canvas.figure
 
 
