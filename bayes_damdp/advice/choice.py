@@ -17,7 +17,7 @@ from bayes_damdp.model.labels import digest
 from bayes_damdp.planning import Solution, evaluate_many, plans_exactly
 from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.posterior import Posterior
-from bayes_damdp.priors import Declaration, Known
+from bayes_damdp.priors import Declaration, Drifting, Known
 from bayes_damdp.priors.protocol import traits_of
 
 MOST_DRAWS, FEWEST_DRAWS, DRAWN_ENTRIES = 500, 40, 200_000_000
@@ -80,13 +80,15 @@ def recommend(posterior: Posterior, *, draws: int | None = None, seed: int = 0) 
     if log is None:
         best = _boldest_supported(values)
         return Recommendation(policies[best], values[best], exact=exact)
-    earned, usual = log.earned(_known_rewards(posterior, caution)), values[-1] if behaviour else None
+    # Where the tables drift, the averages of a log say what was, and so cannot check what is.
+    steady = not any(isinstance(posterior.priors.of(one), Drifting) for one in structure.classes.values())
+    earned = log.earned(_known_rewards(posterior, caution)) if steady else None
+    usual = values[-1] if behaviour else None
     baseline = _baseline(usual, earned, draws, seed)
     gains = values if baseline is None else [value - baseline for value in values]
     boldest = _boldest_supported(values[: len(plans)])
-    held_out = hold_out(
-        posterior, log, list(plans)[boldest], max(round(CHECK_SHARE * draws), FEWEST_CHECKS), seed
-    )
+    checks = max(round(CHECK_SHARE * draws), FEWEST_CHECKS)
+    held_out = hold_out(posterior, log, list(plans)[boldest], checks, seed) if steady else None
     contradiction = _contradiction(values, usual, earned, held_out)
     supported = np.quantile(gains[boldest], LOW) > np.quantile(gains[-1], LOW) + _tie(values)
     best = boldest if supported and not contradiction else len(policies) - 1

@@ -43,7 +43,7 @@ def hold_out(posterior: Posterior, log: Logged, price: float, draws: int, seed: 
     if (count := log.batch.max() + 1) < FEWEST_BATCHES:
         return None
     chosen, structure = (generator(seed).permutation(count) % 2 == 0)[log.batch], posterior.structure
-    first = _after(posterior.prior(), log.observations(chosen))
+    first = posterior.among(chosen)
     policy = Caution(first, log.visits(chosen)).plan(price).policy
     own = {key: posterior.priors.of(table) for key, table in structure.layout.classes.items()}
     neutral = Priors(by_class={key: prior for key, prior in own.items() if isinstance(prior, Known)})

@@ -34,9 +34,11 @@ class Recommendation:
         The same draws for the policy that takes each action as often as the log did. None without a log, or
         if that policy is too large to list.
     logged
-        What the log itself earned on average, with a ``standard_error``. None if it has too few rewards.
+        What the log itself earned on average, with a ``standard_error``. None if it has too few rewards,
+        or if a prior is `Drifting`.
     held_out
-        The check on half of the log. None with fewer than eight episodes, units or batches of steps.
+        The check on half of the log. None with fewer than eight episodes, units or batches of steps, and
+        under drift.
     contradiction
         ``"logged"`` or ``"held out"`` if that contradicts the posterior, and otherwise None.
     exact

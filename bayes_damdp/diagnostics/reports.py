@@ -27,7 +27,6 @@ from bayes_damdp.model import Network, Tables
 from bayes_damdp.planning import AnyPolicy, Problem
 from bayes_damdp.planning.policy import BasePolicy
 from bayes_damdp.posterior import Posterior
-from bayes_damdp.priors.protocol import traits_of
 from bayes_damdp.problems.policy_table import policy_table
 from bayes_damdp.runs import cell_of, posterior_of, structure_of, truth_of
 
@@ -159,8 +158,8 @@ def _scope(posterior: Posterior) -> str:
     scope = f"The posterior covers {plural(classes, 'class')}, from {plural(seen, 'observation')}."
     if posterior.log_counts:
         scope += f" In the log, {posterior.log_counts}."
-    if remarks := {traits_of(prior).approximation for prior in posterior.prior().whole.priors} - {""}:
-        scope += f" The inference is approximate: {'; '.join(sorted(remarks))}."
+    if remark := posterior.whole.fit_approximation:
+        scope += f" The inference is approximate: {remark}."
     return scope
 
 

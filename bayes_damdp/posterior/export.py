@@ -17,7 +17,7 @@ from bayes_damdp.posterior.draws import draw_blocks
 from bayes_damdp.posterior.predictive import MAX_VALUES, Models, Visits
 from bayes_damdp.priors import Labelled
 from bayes_damdp.priors.block import family
-from bayes_damdp.priors.protocol import HasDensity, traits_of
+from bayes_damdp.priors.protocol import HasDensity
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -110,7 +110,7 @@ class Names:
     """
 
     def __init__(self, layout: Layout) -> None:
-        self._layout, self._variants = layout, dict[str, dict[Hashable, str]]()
+        self._variants: dict[str, dict[Hashable, str]] = {}
         self.coordinates: dict[str, Sequence[Label] | np.ndarray] = {}
         self.classes = {
             table: self.of(map(Axis, table.dimensions, (axis.labels for axis in table.axes)))
@@ -122,14 +122,8 @@ class Names:
         """Return the dimensions of these axes."""
         found: list[str] = []
         for name, labels in axes:
-            if name in ("transition_class", "reward_class"):
-                labels = tuple(self.of_class(str(signature)) for signature in labels)
             found.append(self._dimension(name.replace("/", "_"), declared(labels), found))
         return tuple(found)
-
-    def of_class(self, signature: str) -> str:
-        """Return a class's name, even if it was learned on another structure."""
-        return self._layout.classes[signature].name if signature in self._layout.classes else signature
 
     def _dimension(self, name: str, labels: Space, used: Collection[str]) -> str:
         known, written = self._variants.setdefault(name, {}), tuple(map(text, labels))
@@ -189,8 +183,8 @@ class Sample:
             for name, (dims, array) in variables.items()
         }
         dataset = self.names.dataset(shaped, chain=np.arange(self.chains), draw=np.arange(self.draws))
-        remarks = sorted({traits_of(prior).approximation for prior in self.belief.priors} - {""})
-        return dataset.assign_attrs({"approximation": "; ".join(remarks)} if remarks else {})
+        remark = self.belief.fit_approximation
+        return dataset.assign_attrs({"approximation": remark} if remark else {})
 
     def variables(self) -> Variables:
         """Return the priors' own parameters, then the tables and the rewards' standard deviations."""

@@ -164,7 +164,10 @@ def test_what_is_not_a_posterior_is_refused():
 
 
 def test_a_few_lucky_clicks_in_the_held_out_half_get_their_own_standard_error():
-    folder, columns = cases.MODELS / "open_bandit", {"state": "position", "action": "item_id", "reward": "click"}
+    folder, columns = (
+        cases.MODELS / "open_bandit",
+        {"state": "position", "action": "item_id", "reward": "click"},
+    )
     structure = bd.problems.load(folder / "problem.yaml").structure
     advice = bd.recommend(bd.fit(structure, folder / "random.csv", columns=columns))
     estimate, error, _ = advice.held_out
@@ -181,14 +184,17 @@ def test_it_says_what_to_change_in_the_users_names():
     log = pd.DataFrame(rows, columns=["state", "action", "reward"])
     advice = bd.recommend(bd.fit(bd.Structure(graph, share="none", reward_range=(0, 1)), log))
     assert advice.sentences()[1] == (
-        "It would change 40% of the logged decisions, most often at <pump> in state worn: mend instead of run."
+        "It would change 40% of the logged decisions, "
+        "most often at <pump> in state worn: mend instead of run."
     )
     assert "&lt;pump&gt;" in advice._repr_html_()
 
 
 def test_in_states_never_logged_the_behaviour_keeps_to_legal_actions():
     scopes, legal = ({"pump": ["pump", "fix"]}, {"output": ["pump"]}), {"fix": (["pump"], [[0, 1], [1, 0]])}
-    structure = bd.FactoredStructure({"pump": 2}, {"fix": 2}, *scopes, share="none", reward_range=(0, 1), legal=legal)
+    structure = bd.FactoredStructure(
+        {"pump": 2}, {"fix": 2}, *scopes, share="none", reward_range=(0, 1), legal=legal
+    )
     log = pd.DataFrame({"pump": 0, "fix": 1, "output": np.linspace(0, 1, 20)})
     for policy in bd.logged_policy(structure, log), bd.recommend(bd.fit(structure, log), draws=20).policy:
         assert policy.table()["fix"].tolist() == [1, 0]

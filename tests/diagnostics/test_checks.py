@@ -131,7 +131,7 @@ def test_noise_that_the_prior_overstates_is_called_so_and_is_not_drift():
     assert finding.startswith("None of")
     chosen = posterior.with_priors(bd.Priors(reward=bd.priors.NormalInverseGamma(scale=0.3)))
     finding = sections.predictive_checks(chosen).finding
-    assert f"overstates the noise of the rewards of 0, 1 and 2" in finding
+    assert "overstates the noise of the rewards of 0, 1 and 2" in finding
     assert "understates" not in finding
 
 

@@ -1,5 +1,7 @@
 import re
+from itertools import pairwise
 
+import matplotlib.pyplot as plt
 import networkx as nx
 import numpy as np
 import pytest
@@ -9,7 +11,7 @@ from matplotlib.text import Text
 from scipy.stats import ttest_rel
 
 import bayes_damdp as bd
-from bayes_damdp.diagnostics.sections.run import approximations
+from bayes_damdp.diagnostics.sections.run import approximations, opening
 from bayes_damdp.runs import structure_of
 from tests.diagnostics.browser import CHROMIUM, visit
 from tests.diagnostics.logs import chain_episodes
@@ -34,18 +36,30 @@ def result():
 
 
 def test_the_regret_plot_draws_the_mean_cumulative_regret(result):
-    axes = bd.plot.regret(result).axes[0]
+    axes = bd.plot.regret(result, ax=plt.gca()).axes[0]
     for line, expected in zip(axes.lines, result["regret"].cumsum("episode").mean("seed"), strict=True):
         np.testing.assert_allclose(line.get_ydata(), expected, rtol=1e-5)
     assert [label.get_text() for label in axes.get_legend().texts] == [r"_<b>\$x\$", "random"]
 
 
-def test_the_concentration_plot_draws_the_recorded_spread(result):
-    figure = bd.plot.concentration(result)
-    name = figure.axes[1].get_legend().texts[0].get_text().replace(r"\$", "$")
-    expected = result["concentration"]["posterior_sd"].sel({"class": name})[0].mean("seed")[1:]
-    assert len(figure.axes) == 3
-    np.testing.assert_allclose(figure.axes[1].lines[0].get_ydata(), expected)
+def test_the_concentration_plot_draws_regret_against_the_recorded_spread(result):
+    main, *_, by_class = bd.plot.concentration(result).axes
+    recorded = result["concentration"].to_dataset().sel(agent=AGENT)
+    sd, visits, times = (recorded[name].values for name in ("posterior_sd", "visits", "recorded_episode"))
+    shares, weights = sd[:, 1:] / sd[:, :1], visits[:, -1:]
+    width = np.sqrt((shares**2 * weights).sum(-1) / weights.sum(-1)).mean(0)
+    rates = [result["regret"][0, :, start:end].mean() for start, end in pairwise(times)]
+    np.testing.assert_allclose(main.lines[0].get_data(), [width, rates], rtol=1e-5)
+    named = list(recorded["class"]).index(by_class.get_legend().texts[0].get_text())
+    np.testing.assert_allclose(by_class.lines[0].get_ydata(), shares.mean(0)[:, named], rtol=1e-5)
+
+
+def test_a_runs_opening_gives_the_totals_and_says_what_could_be_luck(result):
+    totals, close = result["regret"].sum("episode").mean("seed").values, result.copy(deep=True)
+    assert opening(result)[0].endswith(f"would have, against {totals[1]:.3g} for random.")
+    assert opening(result)[0].startswith(f"{AGENT} did best. In 40 episodes it earned {totals[0]:.3g} less")
+    close["regret"].values[1] = close["regret"].values[0] + [[-0.01], [0.01], [0.02]]
+    assert opening(close)[1] == "With 3 seeds, its lead over random could be luck."
 
 
 def test_the_graph_plot_names_nodes_as_typed(result):
@@ -129,17 +143,17 @@ def reports(result, tmp_path_factory):
 
 
 def test_every_section_has_a_finding_and_a_figure(reports):
-    common = {"decision", "owed", "intervals", "predictive", "calibration", "graph"}
+    common = {"decision", "owed", "learned", "transitions", "intervals", "predictive", "calibration", "graph"}
     own = {
         "run": {"regret", "concentration", "growth"},
-        "posterior": {"learned", "sharing", "edges", "ranking"},
+        "posterior": {"recommendation", "sharing", "edges", "ranking"},
     }
     for name, page in reports[0].items():
         assert {path.stem for path in page.parent.glob("*.png")} == common | own[name]
         assert not any(re.search(r"\bnan\b", finding) for finding in sections(page).values())
-    assert "keep_episodes" in sections(reports[0]["run"])["sharing"]
+    assert "keep_episodes" in reports[0]["run"].read_text().partition('id="omitted"')[2]
     found = sections(reports[0]["posterior"])
-    assert r"sets $\x$ (in R(3x2)) apart" in found["sharing"]
+    assert r"sets $\x$ (in the rewards of" in found["sharing"]
     assert "“odd nodes apart” has the most" in found["ranking"]
 
 
@@ -173,7 +187,7 @@ def test_a_report_on_200_classes_stays_one_readable_page(tmp_path):
     seen = chain_episodes(rng.dirichlet(np.ones(2), (99, 2, 2)), rng.random((100, 2, 2)), 50, rng)
     page = visit(bd.report(bd.Posterior(chain(100, 2, 2, share="none")).observe(seen), tmp_path)).page
     assert "200 classes" in page["text"]
-    assert "Not computed" not in page["text"]
+    assert "Left out" not in page["text"]
     assert page["overflow"] == 0
     assert page["height"] < 12_000
 
@@ -181,12 +195,11 @@ def test_a_report_on_200_classes_stays_one_readable_page(tmp_path):
 def test_sections_that_are_out_of_reach_say_so(tmp_path):
     lattice = uniform_graph(nx.grid_2d_graph(12, 12).to_directed())
     lattice.remove_edges_from([(u, v) for u, v in lattice.edges if u > v])
-    found = sections(
-        bd.report(bd.Posterior(bd.Structure(lattice, share="spaces", reward_range=(0, 1))), tmp_path)
-    )
-    assert "too large" in found["decision"]
-    assert "keep_episodes" in found["sharing"]
-    assert "Nothing was observed" in found["predictive"]
+    page = bd.report(bd.Posterior(bd.Structure(lattice, share="spaces", reward_range=(0, 1))), tmp_path)
+    omitted = page.read_text().partition('id="omitted"')[2]
+    assert re.search(r"Is the decision safe\?</th><td>[^<]*too large", omitted)
+    assert "keep_episodes" in omitted
+    assert "Nothing was observed" in sections(page)["predictive"]
 
 
 @pytest.mark.parametrize(
@@ -209,7 +222,7 @@ def test_a_posteriors_report_opens_with_the_verdict_and_lists_a_stochastic_polic
     posterior = bd.Posterior(chain(1, 1, 2)).observe(placebo)
     advice, page = bd.recommend(posterior), bd.report(posterior, tmp_path)
     assert advice.keeps
-    assert f"</h1>\n<p>{advice.sentences()[0]}" in page.read_text()
+    assert re.findall("<p>(.*?)</p>", page.read_text()) == advice.sentences()
     assert "<th>probability</th>" in page.read_text()
     assert "expected to lose" in sections(page)["decision"]
 

@@ -6,6 +6,7 @@ import pandas as pd
 from scipy import stats
 
 import bayes_damdp as bd
+from bayes_damdp.diagnostics.plot.tables import PITCH
 from tests.reference import chain
 
 PRIORS = bd.Priors(bd.priors.Dirichlet(1.0), bd.priors.Normal(1))
@@ -20,18 +21,16 @@ def test_it_draws_the_beta_intervals_of_prior_and_posterior_on_the_axes_given():
     figure, axes = plt.subplots()
     posterior = fitted(2, [(0, 1)] * 7 + [(0, 0)])
     assert bd.plot.transitions(posterior, 1, ax=axes, draws=4000) is figure
-    exact = stats.beta([1] * 4, [1] * 4), stats.beta([2, 8, 1, 1], [8, 2, 1, 1])
+    exact, starts = (stats.beta([1] * 4, [1] * 4), stats.beta([2, 8, 1, 1], [8, 2, 1, 1])), [0, PITCH] * 2
     for dots, bars, beta in zip(axes.lines, axes.collections, exact, strict=True):
-        np.testing.assert_allclose(dots.get_xdata(), beta.mean())
-        np.testing.assert_allclose(np.array(bars.get_segments())[..., 0].T, beta.interval(0.9), atol=0.025)
-    assert [words.get_text() for words in axes.texts] == [
-        "0 | 0 | 8 observations",
-        "1 | 0 | 0 observations",
-    ]
+        ends = np.array(bars.get_segments())[..., 0].T - starts
+        np.testing.assert_allclose(dots.get_xdata() - starts, beta.mean())
+        np.testing.assert_allclose(ends, beta.interval(0.9), atol=0.025)
+    assert [words.get_text() for words in axes.get_yticklabels()] == ["0, 0 (seen 8)", "1, 0 (seen 0)"]
 
 
 def test_of_a_large_table_it_keeps_what_was_seen_and_says_so():
     axes = bd.plot.transitions(fitted(30, [(29, 17)] * 3), 1, draws=20).axes[0]
-    assert "36 of 900 entries" in axes.get_title()
-    assert axes.texts[-1].get_text() == "29 | 0 | 3 observations"
-    assert axes.get_yticklabels()[-1].get_text() == "17"
+    assert "72 of 900 entries" in axes.get_title()
+    assert axes.get_yticklabels()[-1].get_text() == "29, 0 (seen 3)"
+    assert axes.texts[-1].get_text() == "17"

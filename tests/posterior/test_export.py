@@ -4,6 +4,8 @@ from pathlib import Path
 
 import arviz as az
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from scipy import stats
@@ -162,7 +164,11 @@ def test_variables_and_dimensions_have_the_users_names(tmp_path):
     assert tree["posterior"]["transition_pump"].dims[2:] == ("pump", "draw_2", "next_pump")
     assert tree["posterior"]["sd_reward_m3_h"].dims[2:] == ("pump",)
     assert tree["posterior"]["transition_class"].values.tolist() == ["transition_pump"]
-    assert set(tree["observed_data"].data_vars) == {"count_transition_pump", "count_reward_m3_h", "mean_reward_m3_h"}
+    assert set(tree["observed_data"].data_vars) == {
+        "count_transition_pump",
+        "count_reward_m3_h",
+        "mean_reward_m3_h",
+    }
     tree.to_netcdf(tmp_path / "draws.nc")
 
 
@@ -172,3 +178,13 @@ def test_many_classes_stay_within_the_panels_that_arviz_draws():
     shown = posterior.to_arviz(2, groups=["posterior_predictive"])["posterior_predictive"].data_vars
     assert len(shown) == az.rcParams["plot.max_subplots"]
     assert {"reward", "state_index"} <= set(shown)
+
+
+def test_a_users_plates_name_their_dimensions():
+    def by_shop(at):
+        with numpyro.plate("shop", 3):
+            level = numpyro.sample("level", dist.Normal())
+        return dist.Normal(level[at["state"]], 0.1)
+
+    priors = bd.Priors(Dirichlet(), bd.priors.Model(by_shop, draws=4))
+    assert bd.Posterior(TRUTH.structure, priors).to_arviz(4)["prior"]["level"].dims[2:] == ("shop",)

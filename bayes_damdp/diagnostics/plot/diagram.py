@@ -43,8 +43,8 @@ class Diagram:
         else:
             self._of_step(structure)
         layers = np.array([dot.layer for dot in self.dots])
-        self.layers, self.tallest = layers.max() + 1, np.bincount(layers).max()
-        self.roomy = bool(self.tallest <= ROOMY_ROWS)
+        self.layers, self.tallest = int(layers.max()) + 1, int(np.bincount(layers).max())
+        self.roomy = self.tallest <= ROOMY_ROWS
         self.points = np.column_stack([layers, np.zeros(len(layers))])
         for layer in np.unique(layers):
             own = np.flatnonzero(layers == layer)

@@ -1,6 +1,7 @@
 """Users' labels, made to fit a figure and still be told apart."""
 
 import re
+import sys
 import textwrap
 from collections import Counter
 from collections.abc import Iterable
@@ -17,25 +18,27 @@ def literal(label: Label, longest: int = 48) -> str:
 
 
 def fitted(labels: Iterable[Label], width: int, lines: int = 1) -> list[str]:
-    """Return labels in about so many lines of ``width`` characters. Different labels stay different."""
-    names, width = [" ".join(text(label).split()) for label in labels], max(width, SHORTEST)
-    short = _shortened(list(dict.fromkeys(names)), width if lines == 1 else int(0.85 * lines * width))
-    return [wrapped(short[name], width if lines > 1 else 10**6) for name in names]
+    """Return labels for matplotlib, in about so many lines of ``width`` characters."""
+    if lines == 1:
+        return [wrapped(name, sys.maxsize) for name in shortened(labels, width)]
+    return [wrapped(name, width) for name in shortened(labels, int(0.85 * lines * width))]
 
 
 def wrapped(sentence: str, width: int) -> str:
-    """Return all of a text, in lines of ``width`` characters."""
+    """Return all of a text for matplotlib, in lines of ``width`` characters."""
     return textwrap.fill(sentence, max(width, SHORTEST)).replace("$", r"\$")
 
 
-def _shortened(names: list[str], longest: int) -> dict[str, str]:
-    """Shorten the long names. Any that then look alike are numbered."""
-    uses = Counter(word for name in names for word in set(_WORD.findall(name)))
+def shortened(labels: Iterable[Label], longest: int) -> list[str]:
+    """Return labels of about ``longest`` characters at most. Different labels stay different."""
+    names = [" ".join(text(label).split()) for label in labels]
+    distinct = sorted(dict.fromkeys(names), key=len)
+    uses = Counter(word for name in distinct for word in set(_WORD.findall(name)))
     short, seen = {}, Counter[str]()
-    for name in sorted(names, key=len):
-        seen[cut := _cut(name, uses, longest)] += 1
+    for name in distinct:
+        seen[cut := _cut(name, uses, max(longest, SHORTEST))] += 1
         short[name] = cut if seen[cut] == 1 else f"{cut} #{seen[cut]}"
-    return short
+    return [short[name] for name in names]
 
 
 def _cut(name: str, uses: Counter[str], longest: int) -> str:

@@ -157,7 +157,7 @@ def _against(axes: Axes, widths: xr.DataArray, rates: xr.DataArray, styles: Styl
     for agent, width, rate in zip(widths["agent"].values, widths.values, rates.values, strict=True):
         axes.plot(width, rate, marker="o", markersize=3, **styles[agent])
         axes.plot(width[-1], rate[-1], "o", markersize=8, color=styles[agent]["color"])
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(PercentFormatter(1, 0))
     if rates.name == "regret" and rates.min() > 0:
         logarithmic(axes, "y")
     axes.margins(0.08, 0.14)

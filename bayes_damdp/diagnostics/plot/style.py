@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import cycle, product
+from itertools import cycle, product, zip_longest
 from typing import TypedDict, cast
 
 import matplotlib.pyplot as plt
@@ -82,7 +82,7 @@ class Canvas:
         columns = max(int(1.15 * width) // (max(map(len, labels), default=0) + 6), 1)
         style = {"ncols": columns, "frameon": False, "fontsize": "small", "columnspacing": 1}
         if axes:
-            drop = (2.8 + 1.2 * axes.get_xlabel().count("\n")) * rcParams["font.size"]
+            drop = (3.2 + 1.2 * axes.get_xlabel().count("\n")) * rcParams["font.size"]
             under = offset_copy(axes.transAxes, self.figure, y=-drop, units="points")
             axes.legend(
                 entries.values(),
@@ -162,9 +162,11 @@ def logarithmic(axes: Axes, which: str, percent: bool = False) -> None:
             axis.set_major_formatter(FuncFormatter(lambda at, _: f"{100 * at:g}%" if percent else f"{at:,g}"))
 
 
-def label_rows(axes: Axes, labels: Iterable[Label]) -> None:
+def label_rows(axes: Axes, labels: Iterable[Label], seen: Iterable[int] = ()) -> None:
     """Label the heights 0, 1, 2... from the top down. Long labels go inside, each above its row."""
-    shown = fitted(labels, int(1.1 * room(axes)))
+    notes = [f" (seen {count:,})" for count in seen]
+    shown = fitted(labels, int(1.15 * room(axes)) - max(map(len, notes), default=0))
+    shown = [(label + note).strip() for label, note in zip_longest(shown, notes, fillvalue="")]
     if max(map(len, shown), default=0) <= SHORT_LABEL:
         axes.set_yticks(range(len(shown)), shown, fontsize="small")
     else:

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 
 from bayes_damdp.diagnostics.classes import own_statistics
 from bayes_damdp.diagnostics.draws import checked, draw_models
-from bayes_damdp.diagnostics.plot.labels import fitted
+from bayes_damdp.diagnostics.plot.labels import fitted, shortened
 from bayes_damdp.diagnostics.plot.style import (
     Canvas,
     Target,
@@ -83,15 +83,15 @@ def transitions(
         axes.hlines(heights + shift, starts + found["5%"], starts + found["95%"], color=ink)
         axes.plot(starts + found["mean"], heights + shift, "o", color=ink, markersize=3.5)
         marks[name] = Line2D([], [], marker="o", markersize=3.5, color=ink)
-    given = [fitted(found[parent][::columns], (room(axes) - 10) // len(parents) - 2) for parent in parents]
-    captions = [
-        ", ".join(row[at] for row in given) + f" (seen {visits[one]:,})" for at, one in enumerate(rows)
-    ]
-    label_rows(axes, [caption.replace(r"\$", "$").strip() for caption in captions])
+    # Each parent's labels are shortened among themselves, if the row would not fit.
+    captions = found[parents][::columns].map(text)
+    if captions.map(len).sum(axis=1).max() + 2 * len(parents) + 10 > 1.15 * room(axes):
+        captions = captions.apply(shortened, args=[room(axes) // max(len(parents), 1) - 3])
+    label_rows(axes, map(", ".join, captions.to_numpy()), visits[rows])
     _columns(axes, found[child].tolist(), heights, starts, columns < width)
     cut = f"\n{positions.size:,} of {len(entries.positions):,} entries: most seen rows, likeliest states"
     title = f"Transitions of {text(node)}" + cut * (positions.size < len(entries.positions))
-    rule = f", given {', '.join(fitted(parents, 40))}".replace(r"\$", "$") * bool(parents)
+    rule = f", given {', '.join(shortened(parents, 40))}" * bool(parents)
     describe(axes, title, f"probability of the next state (mean and 90% interval){rule}")
     canvas.legend(marks, axes)
     return canvas.figure
@@ -143,15 +143,13 @@ def mean_rewards(posterior: Posterior, *, ax: Target = None, draws: int = 400, s
     low, lower, middle, upper, high = np.quantile(rewards, [0.05, 0.25, 0.5, 0.75, 0.95], axis=0)
     shown = np.sort(np.lexsort([low - high, seen == 0])[: min(ROWS, np.count_nonzero(seen)) or ROWS])
     canvas, heights, names = Canvas(ax, height=rows_height(len(shown))), range(len(shown)), []
-    for entry, (table, at) in zip(shown, map(layout.locate, shown), strict=True):
+    for table, at in map(layout.locate, shown):
         places = zip(table.axes, np.unravel_index(at, table.shape), strict=True)
-        names.append(
-            f"{table.name}: {', '.join(text(axis.labels[i]) for axis, i in places)} (seen {seen[entry]:,})"
-        )
+        names.append(f"{table.name}: {', '.join(text(axis.labels[i]) for axis, i in places)}")
     (axes,) = canvas.axes
     axes.hlines(heights, low[shown], high[shown], color=colour(0), linewidth=1)
     axes.hlines(heights, lower[shown], upper[shown], color=colour(0), linewidth=3)
     axes.plot(middle[shown], heights, "o", color=colour(0), markerfacecolor=faded(0), markersize=4)
-    label_rows(axes, names)
+    label_rows(axes, names, seen[shown])
     describe(axes, x="mean reward (median, 50% and 90% intervals)")
     return canvas.figure

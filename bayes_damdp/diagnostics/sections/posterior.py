@@ -34,9 +34,10 @@ def learned(posterior: Posterior) -> Content:
     left = (table["posterior_sd"] / table["prior_sd"]).dropna().sort_values()
     finding = "The prior is certain of every table."
     if len(left):
+        least = class_name(posterior.structure.find(left.index[-1]))
         finding = (
-            f"A typical table has {percent(left.median())} of its prior uncertainty left. Least was learned of "
-            f"{class_name(posterior.structure.find(left.index[-1]))}, with {percent(left.iloc[-1])} left."
+            f"A typical table has {percent(left.median())} of its prior uncertainty left. "
+            f"Least was learned of {least}, with {percent(left.iloc[-1])} left."
         )
     method = (
         "The figure shows 50% and 90% intervals for the least certain of the observed mean rewards. The "
@@ -72,10 +73,11 @@ def graph(structure: Network) -> Content:
         table.name: {"kind": table.kind, "shape": shape(table), "of": some(list(map(text, table.members)))}
         for table in structure.layout.classes.values()
     }
-    finding = (
-        f"{plural(len(structure.transition_class), 'state')} and {plural(len(structure.reward_class), 'reward')} "
-        f"in each {structure.unit} are described by {plural(len(rows), 'table')}."
+    states, rewards = (
+        plural(len(structure.transition_class), "state"),
+        plural(len(structure.reward_class), "reward"),
     )
+    finding = f"Each {structure.unit} has {states} and {rewards}, described by {plural(len(rows), 'table')}."
     method = "Dots of one colour share a table, so what is seen at one of them counts for all."
     table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("class")
     return Content(finding, method, plot.graph(structure), table)
@@ -125,8 +127,8 @@ def calibration(posterior: Posterior) -> Content:
             f"The update is wrong for {some(failed)}: truths drawn from the prior do not rank uniformly."
         )
     method = (
-        f"Each truth was played at random for {ranks.attrs['episodes']} {posterior.structure.unit}s and ranked among its "
-        "posterior's draws. This checks the priors' code, not their fit to the log. The curves are the "
-        "least uniform ranks; correct priors leave the band at most 1% of the time."
+        f"Each truth was played at random for {plural(ranks.attrs['episodes'], posterior.structure.unit)}, "
+        "and ranked among its posterior's draws. This checks the priors' code, not their fit to the log. The "
+        "curves are the least uniform ranks; correct priors leave the band at most 1% of the time."
     )
     return Content(finding, method, plot.calibration(ranks), table)
