@@ -187,4 +187,6 @@ def test_a_users_plates_name_their_dimensions():
         return dist.Normal(level[at["state"]], 0.1)
 
     priors = bd.Priors(Dirichlet(), bd.priors.Model(by_shop, draws=4))
-    assert bd.Posterior(TRUTH.structure, priors).to_arviz(4)["prior"]["level"].dims[2:] == ("shop",)
+    assert bd.Posterior(TRUTH.structure, priors).to_arviz(4, check=False)["prior"]["level"].dims[2:] == (
+        "shop",
+    )

@@ -16,6 +16,8 @@ from bayes_damdp.model.labels import Label, text
 
 NAMED_ROWS, ROOMY_ROWS = 24, 8
 """The most dots in a layer that are named, and the most with room for a name underneath."""
+LEGIBLE = 14
+"""The fewest characters that a long name is cut to."""
 
 
 class Dot(NamedTuple):
@@ -91,10 +93,9 @@ class Diagram:
         shown = [inks.get(at, faded()) for at in range(len(self.dots))]
         dots = axes.scatter(*self.points.T, sizes, shown, linewidths=size / 10, edgecolors=shown, zorder=2)
         below = self.roomy
-        left = 0.5 if below else 0.1
+        left = 0.5 if below or self.layers > ROOMY_ROWS else 0.1
         axes.set(xlim=(-left, self.layers - left), ylim=(self.tallest + 0.2 * below, 0), yticks=[])
-        if self.tallest <= NAMED_ROWS and (width := int(1.15 * room(axes) / self.layers)) >= 3:
-            self._name(axes, width, size, notes or {})
+        self._name(axes, size, notes or {})
         if self._steps:
             axes.set_xticks([0, 1], ["this step", "what follows"])
         else:
@@ -118,12 +119,20 @@ class Diagram:
         curves = list(self.edges().values())
         axes.add_collection(LineCollection(curves, colors=faded(0.35), linewidths=thickness, zorder=1))
 
-    def _name(self, axes: Axes, width: int, size: float, notes: Mapping[int, str]) -> None:
-        below, paper = self.roomy, {"fc": background(), "ec": "none", "pad": 0.5, "alpha": 0.8}
-        labels = [dot.label for dot in self.dots]
-        names = fitted(labels, width, 2) if below else fitted(labels, width // 2 if notes else width - 4)
+    def _name(self, axes: Axes, size: float, notes: Mapping[int, str]) -> None:
+        """Write the names if they would be legible, and the notes if they fit too."""
+        below, labels = self.roomy, [text(dot.label) for dot in self.dots]
+        width = int(1.15 * room(axes) / self.layers) - (1 if below else 4)
+        needed = min(max(map(len, labels)), LEGIBLE // (2 if below else 1))
+        if self.tallest > NAMED_ROWS or width < needed:
+            return
+        noted = max(map(len, notes.values()), default=-2) + 2
+        if noted + (-2 if below else needed) > width:
+            notes, noted = {}, 0
+        names = fitted(labels, width, 2) if below else fitted(labels, width - noted)
+        paper = {"fc": background(), "ec": "none", "pad": 0.5, "alpha": 0.8}
         for at, (name, point) in enumerate(zip(names, self.points, strict=True)):
-            note = notes.get(at, "") * (width >= 7)
+            note = notes.get(at, "")
             axes.annotate(
                 name + ("\n" if below else ": ") * bool(note) + note,
                 point,

@@ -31,6 +31,8 @@ from bayes_damdp.runs import cell_of, cells_of
 
 MARKERS = "os^D"
 """One for each class that is named."""
+NARROWEST = 0.002
+"""Classes that become all but certain would flatten the others."""
 WIDTH = "posterior width (the prior's is 100%)"
 
 type Styles = Mapping[Label, LineStyle]
@@ -196,6 +198,7 @@ def _classes(axes: Axes, shares: xr.Dataset, ink: str) -> dict[Label, Artist]:
         entries[f"{len(rest):,} more"] = axes.add_collection(others)
     logarithmic(axes, "x")
     logarithmic(axes, "y", percent=True)
+    axes.set_ylim(bottom=max(axes.get_ylim()[0], NARROWEST))
     return entries
 
 

@@ -52,7 +52,7 @@ def graph(structure: Network | Problem, *, ax: Target = None) -> Figure:
     for axes, kind in zip(canvas.axes, ("transition", "reward"), strict=False):
         own = [one for one in known.conditionals if one.kind == kind]
         names = {diagram.of_child[one.child]: known.layout[one.signature].name for one in own}
-        inks, entries = _palette(names.values(), "more classes")
+        inks, entries = _palette(names.values(), "classes")
         describe(axes, f"Who shares a {kind} table")
         diagram.draw(axes, {at: inks[name] for at, name in names.items()})
         canvas.legend(entries, axes)
@@ -145,7 +145,7 @@ def _draw_actions(
 ) -> None:
     """Ring each dot with its action's colour, and fill it as strongly as its share says."""
     names = {at: text(action) for at, (action, _) in usual.items()}
-    inks, entries = _palette(names.values(), "other actions")
+    inks, entries = _palette(names.values(), "actions")
     axes, longest = canvas.axes[0], max(map(len, inks), default=0)
     fits = longest + 6 <= room(axes) / diagram.layers / (1 if diagram.roomy else 2)
     notes = {at: f"{literal(names[at], longest)} " * fits + _share(share) for at, (_, share) in usual.items()}
@@ -167,9 +167,10 @@ def _share(share: float) -> str:
 def _palette(names: Iterable[str], rest: str) -> tuple[dict[str, str], dict[Label, Artist]]:
     """Return a colour for each name, which is grey for all but the commonest; and the legend's entries."""
     counts, own = Counter(names), colours()[:NAMED]
-    common = sorted((name for name, _ in counts.most_common(len(own))), key=natural_order)
+    least = 1 if len(counts) <= len(own) else 2  # among many, colouring a few of the rare ones would mislead
+    common = sorted((name for name, uses in counts.most_common(len(own)) if uses >= least), key=natural_order)
     inks = dict(zip(common, own, strict=False))
     entries: dict[Label, Artist] = {name: dot(ink) for name, ink in inks.items()}
     if len(counts) > len(inks):
-        entries[f"{len(counts) - len(inks):,} {rest}"] = dot(faded())
+        entries[f"{len(counts) - len(inks):,} {'other ' * bool(inks)}{rest}"] = dot(faded())
     return dict.fromkeys(counts, faded()) | inks, entries
