@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions import Distribution
 
@@ -84,6 +85,18 @@ def reward_distributions(block: Block, draw: Draw) -> dict[str, Distribution]:
         )
 
     return {table.signature: of_class(number, table) for number, table in enumerate(block.classes)}
+
+
+def in_plates(site: Mapping[str, Any]) -> Array | Labelled:
+    """Return the value at a site of a NumPyro trace, with its axes named after the plates that it is in."""
+    value = jnp.asarray(site["value"])
+    batch = value.ndim - (len(site["fn"].event_shape) if "fn" in site else 0)
+    plates = {batch + plate.dim: plate for plate in site.get("cond_indep_stack", ())}
+    # A deterministic site need not have the shape of its plates.
+    names = {at: one.name for at, one in plates.items() if at >= 0 and value.shape[at] == one.size}
+    sizes = enumerate(value.shape)
+    axes = (Axis(names.get(at, f"{site['name']}_dim_{at}"), tuple(range(size))) for at, size in sizes)
+    return Labelled(value, tuple(axes)) if names else value
 
 
 def by_class(block: Block, **parameters: Array) -> dict[str, Labelled]:

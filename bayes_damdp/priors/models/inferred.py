@@ -160,7 +160,7 @@ class Inferred:
         return self.variances if self.time is None else _moments(self.program, self.chains, self.time)[1]
 
     def log_prior(self, draw: Draw) -> np.ndarray:
-        sites = {name: draw.parameters[name] for name in self.program.latents}
+        sites = {name: jax.tree.leaves(draw.parameters[name])[0] for name in self.program.latents}
         return np.asarray(jax.lax.map(self.program.log_prior, sites))
 
 

@@ -29,7 +29,7 @@ from bayes_damdp.priors.distributions import (
     map_parameters,
     unexpanded,
 )
-from bayes_damdp.priors.draw import Draw
+from bayes_damdp.priors.draw import Draw, in_plates
 from bayes_damdp.priors.models.functions import ROW, Child, Function, Inputs
 from bayes_damdp.priors.models.likelihood import is_summarised, reward_log_likelihood
 from bayes_damdp.priors.models.vetting import Vetting
@@ -208,8 +208,8 @@ class Program:
                     lambda part, table=table: part.reshape(*table.shape, *part.shape[1:]),
                     self._by_row(sites, table, child, grids[table]),
                 )
-        named = {name: site["value"] for name, site in trace.items() if site["type"] == "deterministic"}
-        return Draw(jnp.concatenate(cells), rewards, {name: sites[name] for name in self.latents} | named)
+        named = [*self.latents, *(name for name, site in trace.items() if site["type"] == "deterministic")]
+        return Draw(jnp.concatenate(cells), rewards, {name: in_plates(trace[name]) for name in named})
 
     def _by_row(
         self, sites: Sites, table: TableClass, child: dist.Distribution, at: Inputs
