@@ -38,6 +38,8 @@ from bayes_damdp.posterior.generative import joint_model
 from bayes_damdp.posterior.growth import Ancestry, ancestry, relabelled
 from bayes_damdp.posterior.history import History
 from bayes_damdp.posterior.origin import Origin
+from bayes_damdp.posterior.parents import union as graphs
+from bayes_damdp.posterior.parents.inference import ParentPosterior
 from bayes_damdp.posterior.prior_layout import PriorLayout
 from bayes_damdp.posterior.tables import entries_of, summarise
 from bayes_damdp.posterior.transfer import Experience, NotSufficient
@@ -60,7 +62,7 @@ class Posterior(Described):
     ----------
     structure
         The structure that it draws models for. Under a per-node prior such as `Hierarchical`, it has a
-        table for each node.
+        table for each node. Where there are candidate edges, it has the union of the plausible ones.
     declared
         The structure as it was given.
     priors
@@ -77,14 +79,16 @@ class Posterior(Described):
         structure: Network,
         priors: Priors | None = None,
         elsewhere: Iterable[TableClass] = (),
+        union: Network | None = None,
     ) -> None:
         _check_kinds(structure, priors)
         self.declared = structure
         self.priors, self.elsewhere = (priors or Priors()).keyed(structure), tuple(elsewhere)
-        self.structure = self.priors.refine(structure)
+        self.structure = self.priors.refine(union or graphs.union_of(structure))
         classes = [*self.structure.layout.classes.values(), *self.elsewhere]
         self.layout = Layout(classes) if self.elsewhere else self.structure.layout
-        self._counted = Belief.unobserved(self.structure, self.declared, self.layout, self.priors)
+        self._on_tables = graphs.over_parents(self.priors, structure, self.structure)
+        self._counted = Belief.unobserved(self.structure, self.declared, self.layout, self._on_tables)
 
     @property
     def statistics(self) -> Statistics:
@@ -157,12 +161,14 @@ class Posterior(Described):
 
     def belief(self) -> Belief:
         """Return the form that an agent carries, which draws only contexts that can occur or have."""
+        if self.declared.candidates:
+            graphs.check_covers(self.declared, self.structure, lambda: self._parents)
         drawn = []
         for key, table in self.layout.classes.items():
             seen = self.statistics.count[self.layout.span(key)].reshape(-1, table.outcomes).any(1)
             drawn.append(np.repeat(table.possible.ravel() | seen, table.outcomes))
         belief = Belief.unobserved(
-            self.structure, self.declared, self.layout, self.priors.exploring(), np.concatenate(drawn)
+            self.structure, self.declared, self.layout, self._on_tables.exploring(), np.concatenate(drawn)
         )
         origin = Origin.of(self, *self._identity(), *map(np.asarray, jax.tree.leaves(belief.priors)))
         belief = replace(belief.counting_as(self._counted), origin=origin, mark=origin.mark)
@@ -208,7 +214,12 @@ class Posterior(Described):
     def _with(self, **attributes: object) -> "Posterior":
         posterior = copy(self)
         vars(posterior).update(attributes)
-        for cached in "episodes", "_kept", "_held", *("whole", "_refitted") * ("_counted" in attributes):
+        for cached in (
+            "episodes",
+            "_kept",
+            "_held",
+            *("whole", "_refitted", "_parents") * ("_counted" in attributes),
+        ):
             vars(posterior).pop(cached, None)
         return posterior
 
@@ -266,7 +277,7 @@ class Posterior(Described):
         """Return the posterior after more episodes, given as arrays of positions that are not checked."""
         episodes = joined(episodes)
         posterior = self._believing(self._counted.observe(episodes))
-        return posterior._with(_history=self._history.with_episodes(self.structure, episodes))
+        return posterior._with(_history=self._history.with_episodes(self.structure, episodes))._pruned()
 
     def update(
         self, log: LogSource, *, columns: Columns | None = None, missing: Iterable[float | str] | None = None
@@ -285,7 +296,56 @@ class Posterior(Described):
         with checks.blaming(parsed.sheet.source, where, placed):
             posterior = self._believing(self._counted.count(placed, self._stamps(history, placed)))
             checks.check_reward_ranges(posterior)
-        return posterior._with(_history=history)
+        return posterior._with(_history=history)._pruned()
+
+    @cached_property
+    def _parents(self) -> ParentPosterior:
+        if self.episodes is None and self.statistics.count.any():
+            return graphs.from_counts(self._counted.posteriors())
+        return graphs.from_record(self.declared, self.priors, self.episodes)
+
+    def _pruned(self) -> "Posterior":
+        """Return the posterior on the union of the edges that are now plausible, if it can count again."""
+        if not self.declared.candidates or self.episodes is None:
+            return self
+        union = graphs.union_of(self.declared, self._parents)
+        fresh = Posterior(self.declared, self.priors, union=union)._recounted(self._history)
+        return fresh._with(_parents=self._parents)
+
+    def _recounted(self, history: History) -> "Posterior":
+        """Return this unobserved posterior with a history that has kept everything."""
+        placed = self.structure.observe(cast(Record, history.seen))
+        return self._believing(self._counted.count(placed, self._stamps(history, placed)))._with(
+            _history=history
+        )
+
+    def edge_probabilities(self) -> pd.Series:
+        """Return the probability of each of the structure's candidate edges.
+
+        It is exact where no tables are shared. Otherwise it comes from Gibbs chains, and `NotConverged` is
+        raised if they disagree. A child's parent sets are compared on the observations that show all its
+        candidates.
+
+        Returns
+        -------
+        pandas.Series
+            By ``parent`` and ``child``. ``attrs["standard_error"]`` is the largest Monte Carlo error.
+
+        Examples
+        --------
+        >>> graph = nx.DiGraph()
+        >>> graph.add_nodes_from([("a", {"layer": 0}), ("b", {"layer": 1})], states=2, actions=1)
+        >>> unsure = bd.Structure(graph, share="none", reward_range=(0, 1), candidates="previous")
+        >>> states = np.array([[0, 0], [1, 1]] * 2)
+        >>> posterior = bd.Posterior(unsure).observe(bd.Episode(states, 0 * states, 0.0 * states))
+        >>> posterior.edge_probabilities().round(2).to_dict()
+        {('a', 'b'): 0.75}
+        """
+        if not self.declared.candidates:
+            raise InputError("the structure has no candidates: give it some, as with candidates='previous'")
+        found = self._parents.converged().edges.copy()
+        found.attrs["standard_error"] = self._parents.standard_error
+        return found
 
     def with_priors(self, priors: Priors) -> "Posterior":
         """Return the posterior that other priors give for the same observations, without reading a log.
@@ -293,8 +353,9 @@ class Posterior(Described):
         A prior that needs more than the statistics hold, such as counts per node or per reward value, is
         served from the kept `episodes`. Without those it is an error.
         """
-        fresh = Posterior(self.declared, priors, self.elsewhere)._with(_history=self._history)
-        return fresh._filled(self._experience, {})
+        union = self.structure if self.declared.candidates else None
+        fresh = Posterior(self.declared, priors, self.elsewhere, union)._with(_history=self._history)
+        return fresh._filled(self._experience, {})._pruned()
 
     def exploring(self) -> "Posterior":
         """Return the posterior under the priors as an agent holds them; see `Priors.exploring`."""
@@ -341,6 +402,13 @@ class Posterior(Described):
         True
         """
         _check_kinds(structure, priors)
+        if structure != self.declared and (self.declared.candidates or structure.candidates):
+            if self.episodes is None or not structure.same_variables(self.declared):
+                raise InputError(
+                    "with candidate edges, a posterior carries over only by its kept episodes, to other edges "
+                    "between the same nodes: fit the log on the new structure"
+                )
+            return Posterior(structure, priors or self.priors)._recounted(self._history)._pruned()
         if structure in (self.declared, self.structure):
             return self
         offered, grown = priors and priors.keyed(structure), ancestry(self.declared, structure, self.layout)
@@ -404,7 +472,10 @@ class Posterior(Described):
         return summarise(self.whole, entries, draws, seed)
 
     def sample(self, key: jax.Array | int) -> DAMDP | FactoredMDP:
-        """Draw a model, with its rewards' noise, using a JAX key or a whole number as the seed."""
+        """Draw a model, with its rewards' noise, using a JAX key or a whole number as the seed.
+
+        Where there are candidate edges, its ``structure`` is a drawn graph.
+        """
         parts = draw_once(self.whole, as_key(key))
         distributions = {
             signature: rewards
@@ -415,6 +486,8 @@ class Posterior(Described):
         model = self.structure.model(
             self.prior_layout.assemble([draw.cells for draw in parts]), distributions
         )
+        if self.declared.candidates:
+            model = graphs.on_drawn_graph(model, self._parents, self.priors, generator(key))
         model.drawn = True
         return cast(DAMDP | FactoredMDP, model)
 
@@ -457,7 +530,7 @@ class Posterior(Described):
         Classes that share parameters have one entry, named by their keys joined with " + ". `Known`
         rewards have no likelihood, so add 0. It is an error if a prior has no closed form for it.
         """
-        return log_evidence(self._counted, self.priors)
+        return log_evidence(self._counted, self._on_tables)
 
     def to_arviz(
         self, draws: int = 1000, *, seed: int = 0, groups: Collection[str] = (), check: bool = True
@@ -530,7 +603,9 @@ def load_posterior(path: str | os.PathLike[str], priors: Priors | None = None) -
 def from_dataset(dataset: "xr.Dataset", priors: Priors | None = None) -> Posterior:
     """Return the posterior in a dataset of `storage.to_dataset`."""
     stored = storage.read(dataset)
-    fresh = Posterior(stored.structure, priors or storage.read_priors(dataset), stored.elsewhere)
+    fresh = Posterior(
+        stored.structure, priors or storage.read_priors(dataset), stored.elsewhere, stored.union
+    )
     experience = Experience(
         stored.layout, stored.values, stored.statistics, *transfer.own_statistics(dataset)
     )
