@@ -12,7 +12,7 @@ from bayes_damdp.model.network import Network
 from bayes_damdp.model.reachable import Reachable
 from bayes_damdp.model.records import Episode, Observations, Steps
 from bayes_damdp.model.structure import DAMDP, Structure
-from bayes_damdp.model.tables import Tables, checked_table
+from bayes_damdp.model.tables import ChildModel, Tables, checked_table
 from bayes_damdp.model.variables import Conditional, Kind, Parent, Variable
 
 __all__ = [
@@ -22,6 +22,7 @@ __all__ = [
     "Array",
     "Axis",
     "ByClass",
+    "ChildModel",
     "Conditional",
     "Episode",
     "FactoredMDP",

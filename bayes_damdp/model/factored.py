@@ -263,7 +263,7 @@ class FactoredStructure(Network):
         derived = form if share == "spaces" else own_key(form[0], child.name)
         return Conditional(child, parents, form, self._named.get(child.name) or derived)
 
-    def _configurations(self, members: Sequence[Conditional]) -> Configurations:
+    def configurations(self, members: Sequence[Conditional]) -> Configurations:
         possible = np.zeros([len(parent.labels) for parent in members[0].parents], bool)
         for member in members:
             variables, rows = self._grid(member)
@@ -470,6 +470,9 @@ class FactoredMDP(Tables[FactoredStructure]):
 
     Each state variable moves independently given its scope, and a step's reward is the sum of the terms.
 
+    In place of a table, a class may have a function. It gets ``at``, as that of a `priors.Model` does, and
+    returns the child's NumPyro distribution, or else the real state or the mean reward itself.
+
     Parameters
     ----------
     structure
@@ -482,6 +485,9 @@ class FactoredMDP(Tables[FactoredStructure]):
         distribution with that batch shape.
     reward_noise
         The standard deviation of Normal noise on the rewards given as arrays.
+    context
+        What `run` draws some context variables from, by name: a NumPyro distribution for an `Interval`, or a
+        probability for each label. By default they are uniform.
 
     Attributes
     ----------
@@ -507,10 +513,11 @@ class FactoredMDP(Tables[FactoredStructure]):
         transitions: Given | None = None,
         rewards: Given | None = None,
         reward_noise: float = 0.0,
+        context: Mapping[Any, object] | None = None,
     ) -> None:
         if not isinstance(structure, FactoredStructure):
             raise InputError(f"a FactoredMDP needs a FactoredStructure first, not {type(structure).__name__}")
-        super().__init__(structure, transitions, rewards, reward_noise)
+        super().__init__(structure, transitions, rewards, reward_noise, context)
 
     def flat(self) -> "FactoredMDP":
         """Return the ordinary MDP with the same mean rewards: see `flat_structure`."""

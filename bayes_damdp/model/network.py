@@ -72,7 +72,7 @@ class Network(Described, ABC):
             raise unknown("value", share, ["spaces", "none"], "share")
         self.share, self.conditionals = share, tuple(conditionals)
         context = tuple(Axis(text(one.name), one.labels) for one in self.context_variables)
-        self.layout = find_classes(conditionals, self._configurations, reward_range, context)
+        self.layout = find_classes(conditionals, self.configurations, reward_range, context)
         self.typical_context = np.array([axis.typical for axis in context])
 
     def __eq__(self, other: object) -> bool:
@@ -106,6 +106,16 @@ class Network(Described, ABC):
         pairs = zip(self.context_variables, values.values(), strict=True)
         return np.array(
             [one.number(value) if one.interval else one.index(value) for one, value in pairs], float
+        )
+
+    def numbers(self, given: Mapping[Label, Label], variables: Sequence[Variable]) -> np.ndarray:
+        """Return the number that was given for each real one of some variables, and NaN for the rest."""
+        written = {text(name): value for name, value in given.items()}
+        return np.array(
+            [
+                one.number(written[text(one.name)]) if text(one.name) in written else np.nan
+                for one in variables
+            ]
         )
 
     @cached_property
@@ -231,7 +241,7 @@ class Network(Described, ABC):
     def table_of(self, conditional: Conditional) -> TableClass:
         """Return the table that a transition from `given` would have to itself."""
         context = self.find(conditional.member, "transition").context
-        return find_classes([conditional], self._configurations, (0, 1), context)[conditional.signature]
+        return find_classes([conditional], self.configurations, (0, 1), context)[conditional.signature]
 
     def with_edges(self, edges: Iterable[Edge], apart: Iterable[Label] = ()) -> Self:
         """Return the structure that has these edges too, and no candidates.
@@ -369,7 +379,7 @@ class Network(Described, ABC):
         """Return the declaration as plain values."""
 
     @abstractmethod
-    def _configurations(self, members: Sequence[Conditional]) -> Configurations:
+    def configurations(self, members: Sequence[Conditional]) -> Configurations:
         """Return which rows of the members' table can occur."""
 
     @abstractmethod

@@ -9,7 +9,6 @@ from urllib.parse import quote
 
 import networkx as nx
 import numpy as np
-from numpy.typing import ArrayLike
 
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.model import arrays
@@ -29,7 +28,7 @@ from bayes_damdp.model.readings import read_context
 from bayes_damdp.model.records import Episode, Steps, or_unknown
 from bayes_damdp.model.stages import Stage
 from bayes_damdp.model.staging import build_stages
-from bayes_damdp.model.tables import Given, Tables, by_signature, checked_table, padded
+from bayes_damdp.model.tables import Given, Tables, by_signature, checked_table, is_function, padded
 from bayes_damdp.model.variables import Conditional, Kind, Parent, Variable, on_grid
 from bayes_damdp.model.wiring import Addresses, Wiring
 
@@ -90,6 +89,7 @@ class Structure(Network):
     """
 
     unit = "episode"
+    nodes: dict[Label, Node]
 
     def __init__(
         self,
@@ -302,7 +302,7 @@ class Structure(Network):
         rows = self.row_addresses.find_known(cells.__array_namespace__().asarray(self.wiring.codes), cells)
         return or_unknown(cells >= 0, cells + self.reward_offsets), rows, self.reached(record.states)
 
-    def _configurations(self, members: Sequence[Conditional]) -> Configurations:
+    def configurations(self, members: Sequence[Conditional]) -> Configurations:
         nodes = [self.nodes[member.child.name] for member in members]
         if members[0].kind == "transition":  # one from `given` has other parents than its node
             sources = (dict.fromkeys(parent.source for parent in member.parents) for member in members)
@@ -400,6 +400,9 @@ class Structure(Network):
 class DAMDP(Tables[Structure]):
     """A directed acyclic Markov decision process (Robert, Faisal and Pike-Burke, section 3).
 
+    In place of a table, a class may have a function. It gets ``at``, as that of a `priors.Model` does, and
+    returns the child's NumPyro distribution, or else the real state or the mean reward itself.
+
     Parameters
     ----------
     structure
@@ -416,6 +419,9 @@ class DAMDP(Tables[Structure]):
         The standard deviation of Normal noise on the rewards given as arrays.
 
     What the tables say of a terminal state's reward and next state is ignored.
+    context
+        What `run` draws some context variables from, by name: a NumPyro distribution for an `Interval`, or a
+        probability for each label. By default they are uniform.
 
     Attributes
     ----------
@@ -442,8 +448,9 @@ class DAMDP(Tables[Structure]):
         structure: Structure,
         transitions: Given | None = None,
         rewards: Given | None = None,
-        initial: Mapping[Any, ArrayLike] | None = None,
+        initial: Mapping[Any, Any] | None = None,
         reward_noise: float = 0.0,
+        context: Mapping[Any, object] | None = None,
     ) -> None:
         if not isinstance(structure, Structure):
             raise InputError(f"a DAMDP needs a Structure first, not {type(structure).__name__}")
@@ -452,13 +459,16 @@ class DAMDP(Tables[Structure]):
             if node.links:
                 raise InputError(f"{node.state} has parents, so it takes no initial distribution")
             table = structure.layout[structure.conditional(node.name).signature]
+            if is_function(table, given):
+                tables[table.signature] = given
+                continue
             where = f"the initial distribution of {node.state}"
             row = arrays.probabilities(padded(arrays.numbers(given, where), table, where), where, table.shape)
             if not np.allclose(checked_table(table, tables.setdefault(table.signature, row)), row):
                 raise InputError(
                     f"{node.state}: class {table.name!r} was given two different initial distributions"
                 )
-        super().__init__(structure, tables, rewards, reward_noise)
+        super().__init__(structure, tables, rewards, reward_noise, context)
 
     @property
     def initial(self) -> dict[Label, np.ndarray]:

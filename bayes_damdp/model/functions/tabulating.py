@@ -1,0 +1,125 @@
+"""From a child's distribution to its table."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.scipy.stats import norm
+from numpyro.distributions import Distribution, Normal
+
+from bayes_damdp.errors import InputError
+from bayes_damdp.model.arrays import Array
+from bayes_damdp.model.functions.distributions import ends, is_categorical, moments, unexpanded
+from bayes_damdp.model.intervals import Grid
+from bayes_damdp.model.layout import TableClass
+from bayes_damdp.model.tables import ChildModel
+
+SAMPLES = 128
+"""How many draws stand in for a real state's distribution, if NumPyro has no cdf for it."""
+_WITHIN_A_STEP = (0.25, 0.75)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Averaged:
+    """The mixture of some `ChildModel` draws, which lie along a leading axis of every array."""
+
+    draws: ChildModel
+
+
+@partial(jax.jit, static_argnums=1)
+def table_at(child: ChildModel | Averaged, table: TableClass, context: Array | None) -> jax.Array:
+    """Return a class's whole table in a context, flat."""
+    if not isinstance(child, Averaged):
+        return tabulate(table, child.distribution(table, table.grid(context)), table.possible.size).ravel()
+    count = len(jax.tree.leaves(child)[0])
+
+    def add(total: jax.Array, one: ChildModel) -> tuple[jax.Array, None]:
+        return total + table_at(one, table, context), None
+
+    return jax.lax.scan(add, jnp.zeros(table.size), child.draws)[0] / count
+
+
+def tabulate(table: TableClass, distribution: Distribution, rows: int) -> jax.Array:
+    """Return some rows of a class's table, given the child's distribution in each.
+
+    A reward gives its mean. The distribution of a real state is of its number. That of any other is over the
+    positions of its labels or, if continuous, of the reading that it is binned from. Mass beyond the ends is
+    kept at the ends.
+    """
+    if table.kind == "reward":
+        return jnp.broadcast_to(moments(distribution)[0], (rows,)).astype(float)
+    states = table.declared_shape[-1]
+    if isinstance(grid := table.axes[-1].labels, Grid) and not is_categorical(distribution):
+        return jnp.broadcast_to(_of_grid(grid, distribution, rows), (rows, states))
+    read = not distribution.support.is_discrete
+    chances = _of_bins(table, distribution, rows) if read else _of_positions(table, distribution)
+    return jnp.pad(jnp.broadcast_to(chances, (rows, states)), ((0, 0), (0, table.outcomes - states)))
+
+
+def _of_positions(table: TableClass, distribution: Distribution) -> jax.Array:
+    states = table.declared_shape[-1]
+    if is_categorical(distribution):
+        if (chances := unexpanded(distribution).probs).shape[-1] != states:
+            raise InputError(
+                f"class {table.name!r} has {states} next states, but its distribution has {chances.shape[-1]}"
+            )
+        return chances
+    # Positions outside the support are evaluated inside it, so that their gradients are finite.
+    (low, high), positions = ends(distribution.support), jnp.arange(states - 1.0)[:, None]
+    inside = jnp.clip(positions, low, high)
+    below = jnp.where(inside == positions, jnp.exp(distribution.log_prob(inside)), 0).T
+    return jnp.concatenate([below, jnp.maximum(1 - below.sum(-1, keepdims=True), 0)], -1)
+
+
+def _of_bins(table: TableClass, distribution: Distribution, rows: int) -> jax.Array:
+    if table.bins is None:
+        raise InputError(
+            f"{type(distribution).__name__} is a distribution of readings, but the nodes of class "
+            f"{table.name!r} do not all have the same 'bins': give them bins, or use a discrete distribution"
+        )
+    try:
+        return _differences(below(distribution, np.broadcast_to(table.bins, (rows, len(table.bins))).T).T)
+    except NotImplementedError:
+        raise InputError(
+            f"NumPyro's {type(distribution).__name__} has no cdf for the bins of class {table.name!r}"
+        ) from None
+
+
+def _of_grid(grid: Grid, distribution: Distribution, rows: int) -> jax.Array:
+    """Share each number between the two points around it, so that values are interpolated linearly.
+
+    The chance of a point or a lower one is then the average of the cdf over the step above it.
+    """
+    points, step = jnp.array(grid)[:, None], grid.step
+    if type(normal := unexpanded(distribution)) is Normal:
+        # Sharing adds a variance of a sixth of the step squared, which a Normal can give up beforehand.
+        scale = jnp.sqrt(jnp.maximum(normal.scale**2 - step**2 / 6, (1e-4 * step) ** 2))
+        z = jnp.abs(points - normal.loc) / scale
+        rounded = jnp.diff(scale * (norm.pdf(z) - z * norm.sf(z)), axis=0)
+        return _differences((jnp.clip((points[1:] - normal.loc) / step, 0, 1) + rounded / step).T)
+    starts = jnp.broadcast_to(points[:-1], (len(grid) - 1, rows))
+    try:
+        chances = sum(below(distribution, starts + part * step) for part in _WITHIN_A_STEP)
+        return _differences(chances.T / len(_WITHIN_A_STEP))
+    except NotImplementedError:
+
+        def add(total: jax.Array, key: jax.Array) -> tuple[jax.Array, None]:
+            return total + jnp.clip((starts - distribution.sample(key)) / step + 1, 0, 1), None
+
+        keys = jax.random.split(jax.random.key(0), SAMPLES)
+        return _differences(jax.lax.scan(add, jnp.zeros(starts.shape), keys)[0].T / SAMPLES)
+
+
+def below(distribution: Distribution, values: Array) -> jax.Array:
+    """Return the cdf, also outside the support."""
+    low, high = ends(distribution.support)
+    inside = (low < values) & (values < high)
+    allowed = jax.lax.stop_gradient(distribution.support.feasible_like(jnp.zeros(values.shape)))
+    return jnp.where(inside, unexpanded(distribution).cdf(jnp.where(inside, values, allowed)), values >= high)
+
+
+def _differences(cumulative: jax.Array) -> jax.Array:
+    return jnp.maximum(jnp.diff(cumulative, prepend=0.0, append=1.0), 0)

@@ -1,0 +1,1 @@
+"""Planning and acting where states, actions or contexts are real numbers."""

@@ -1,0 +1,1 @@
+"""Conjugate priors for children of real inputs: linear models on a basis."""

@@ -1,0 +1,59 @@
+"""Linear regressions kept as triangular square roots, which float32 can hold where sums of squares fail.
+
+A *root* is the R of the QR decomposition of ``[features | targets]``. Arrays of them have the axes (class,
+group, row, column): groups have weights of their own, and a class has one noise. All work in NumPy or JAX.
+"""
+
+import jax
+import numpy as np
+
+from bayes_damdp.priors.numerics import Array
+
+HOST_ROWS = 2**14
+
+
+def extended(roots: Array, group: Array, rows: Array) -> Array:
+    """Return the roots with more rows, given each one's flat position over classes and groups, or -1."""
+    flat = roots.reshape(-1, *roots.shape[2:])
+    if isinstance(rows, np.ndarray):
+        flat = np.array(flat, float)
+        for one in np.unique(group[group >= 0]):
+            flat[one] = np.linalg.qr(np.vstack([flat[one], rows[group == one]]), mode="r")
+        return flat.reshape(roots.shape)
+    xp = jax.numpy
+    touched = xp.arange(len(flat)) if len(flat) <= len(group) else group.clip(0)
+    own = xp.where((group == touched[:, None])[..., None], rows, 0)
+    longer = xp.linalg.qr(xp.concat([xp.asarray(flat)[touched], own], axis=1), mode="r")
+    return xp.asarray(flat).at[touched].set(longer).reshape(roots.shape)
+
+
+def regularised(roots: Array, scales: Array) -> Array:
+    """Return the posterior's roots, if the weights' prior sds are ``scales`` times the noise, by class."""
+    xp, (size, width) = roots.__array_namespace__(), (scales.shape[-1], roots.shape[-1])
+    prior = xp.broadcast_to(xp.eye(size, width) / scales[:, None, :, None], (*roots.shape[:2], size, width))
+    return xp.linalg.qr(xp.concat([roots, prior], axis=-2), mode="r")
+
+
+def weights(roots: Array, size: int, shift: Array | float = 0.0) -> Array:
+    """Return the posterior mean of ``size`` weights for each target, or a draw if ``shift`` is noise."""
+    square, targets = roots[..., :size, :size], roots[..., :size, size:] + shift
+    if isinstance(targets, np.ndarray):
+        return np.linalg.solve(square, targets)
+    return jax.scipy.linalg.solve_triangular(square, targets)
+
+
+def residual(roots: Array, size: int) -> Array:
+    """Return each class's sum of squares that ``size`` features leave."""
+    return (roots[..., size:, size:] ** 2).sum((1, 2, 3))
+
+
+def log_evidence(roots: Array, count: Array, sds: Array, noises: np.ndarray) -> Array:
+    """Return the log marginal likelihood, up to a constant, by class and noise, given the weights' sds."""
+    xp, size = roots.__array_namespace__(), len(sds)
+    targets = roots.shape[-1] - size
+    axes, singular, _ = xp.linalg.svd(roots[..., :size, :size] * sds)
+    along = ((axes.mT @ roots[..., :size, size:]) ** 2).sum(-1)[..., None] / noises**2
+    signal = (singular[..., None] / noises) ** 2
+    explained = (targets * xp.log1p(signal) + along / (1 + signal)).sum((1, 2))
+    left = residual(roots, size)[:, None] / noises**2
+    return -(explained + left) / 2 - targets * count[:, None] * np.log(noises)
