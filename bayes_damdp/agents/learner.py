@@ -170,15 +170,15 @@ class Learner:
         Parameters
         ----------
         states
-            The state of each of `nodes`, or of each state variable; a reading where there are bins. A node
-            with one state may be left out.
+            The state of each of `nodes`, or of each state variable; a number where there are bins or an
+            `Interval`. A node with one state may be left out.
         context
-            With the first layer, for a contextual agent: numbers known of the episode, such as the wind.
+            With a graph's first layer, or with each step: a number or a label for each context variable.
 
         Returns
         -------
         dict
-            A label by node or action variable. A node in a terminal state gets none.
+            A label or a number by node or action variable. A node in a terminal state gets none.
         """
         return self._own.ask(states, context=context)
 

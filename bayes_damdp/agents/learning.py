@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_damdp.agents.host import after_pause, pause_times
 from bayes_damdp.agents.protocol import Agent, AnyPolicy, BayesianAgent, ContextualAgent, Methods, check_agent
-from bayes_damdp.agents.schedule import EachEpisode, Schedule, first_schedule
+from bayes_damdp.agents.schedule import EachEpisode, Schedule, first_schedule, ready_in
 from bayes_damdp.agents.validation import ObservationValidator
 from bayes_damdp.compilation import shared_jit
 from bayes_damdp.environments.precision import double_from, widened
@@ -63,7 +63,7 @@ class Learning:
         if self.contextual and context is not None:
             return progress, self.contextual.policy(progress.schedule.agent, agent_key(key, time), context)
         with self.precision(progress.time):
-            schedule, policy = _ready(self.methods, progress.schedule, key, time)
+            schedule, policy = _ready(self.methods, progress.schedule, key, time, context)
         return progress._replace(schedule=schedule), policy
 
     def policy_form(self, context: np.ndarray | None) -> AnyPolicy:
@@ -120,8 +120,10 @@ def resumed(agent: Agent, schedule: Schedule, time: int, key: jax.Array) -> Sche
 
 
 @shared_jit
-def _ready(methods: Methods, schedule: Schedule, key: jax.Array, time: int) -> tuple[Schedule, AnyPolicy]:
-    return schedule.ready(methods, key, time)
+def _ready(
+    methods: Methods, schedule: Schedule, key: jax.Array, time: int, context: jax.Array | None
+) -> tuple[Schedule, AnyPolicy]:
+    return ready_in(context, schedule, methods, key, time)
 
 
 @shared_jit

@@ -7,8 +7,9 @@ import numpy as np
 
 from bayes_damdp.environments.continuing import TrueFactoredMDP
 from bayes_damdp.environments.episodic import TrueDAMDP
-from bayes_damdp.environments.identity import code_of
+from bayes_damdp.environments.identity import code_of, settings_of
 from bayes_damdp.environments.precision import double_from
+from bayes_damdp.environments.real import TrueFunctions
 from bayes_damdp.environments.true_model import TrueModel
 from bayes_damdp.model import FactoredMDP, Network, Reachable, Tables
 from bayes_damdp.model.labels import digest
@@ -96,14 +97,19 @@ class TableEnvironment(Environment):
 
     @property
     def fingerprint(self) -> str:
-        return digest(self.model.vector, *code_of(self.problem))
+        return digest(
+            self.model.vector, *code_of(self.problem), *settings_of(list(self.model.functions.values()))
+        )
 
     def _planned(self, double: bool) -> tuple[TrueModel, float]:
         if double not in self._by_precision:
             problem = self.problem
             with jax.enable_x64(double):
-                made = (
-                    TrueFactoredMDP.of(problem) if isinstance(problem, FactoredMDP) else TrueDAMDP.of(problem)
-                )
+                if self.structure.real:
+                    made: tuple[TrueModel, float] = TrueFunctions.of(self.model)
+                elif isinstance(problem, FactoredMDP):
+                    made = TrueFactoredMDP.of(problem)
+                else:
+                    made = TrueDAMDP.of(problem)
             self._by_precision[double] = made
         return self._by_precision[double]

@@ -13,5 +13,6 @@ def unknown_steps(structure: FactoredStructure, *rows: int) -> Steps:
     states, actions = (
         np.full((*rows, len(part)), -1, np.int32) for part in (structure.states, structure.actions)
     )
-    readings = np.full(states.shape, np.nan) if structure.bins else None
+    width = structure.columns.width if structure.real else len(structure.states)
+    readings = np.full((*rows, width), np.nan) if structure.bins or structure.real else None
     return Steps(states, actions, np.full((*rows, len(structure.rewards)), np.nan), states, readings)

@@ -168,10 +168,11 @@ def _cell_groups(frame: _Frame, rows: TrialsByAgent) -> dict[str, xr.Dataset]:
         if kept := [field for field in (*Episode._fields, "following") if field in row[0].pieces[0]]:
             if len({trial.environment.structure for trial in row}) > 1:
                 raise InputError("keep_episodes needs every seed's problem to have the same structure")
+            wider = ["readings"] * row[0].environment.structure.real
             groups[f"episodes/{agent_group(name)}"] = xr.Dataset(
                 {
                     f: (
-                        ("seed", frame.unit, _COLUMNS[frame.unit].format(f)),
+                        ("seed", frame.unit, _COLUMNS["step" if f in wider else frame.unit].format(f)),
                         np.stack([t.joined(f) for t in row]),
                     )
                     for f in kept

@@ -8,8 +8,9 @@ import jax
 import jax.numpy as jnp
 
 from bayes_damdp.agents.protocol import Methods
-from bayes_damdp.agents.schedule import Schedule
+from bayes_damdp.agents.schedule import Schedule, ready_in
 from bayes_damdp.compilation import shared_jit
+from bayes_damdp.environments.real import TrueFunctions
 from bayes_damdp.environments.records import BATCH
 from bayes_damdp.environments.true_model import TrueModel
 from bayes_damdp.keys import Time
@@ -60,7 +61,8 @@ def _play(
 ) -> tuple[LoopState, Trace]:
     def turn(carry: tuple[Time, LoopState, Trace]) -> tuple[Time, LoopState, Trace]:
         time, (schedule, states), trace = carry
-        schedule, policy = schedule.ready(methods, key, time)
+        context = truth.context(key, time) if isinstance(truth, TrueFunctions) else None
+        schedule, policy = ready_in(context, schedule, methods, key, time)
         count = jnp.minimum(schedule.room, stop - time) if states is not None else 1
         observed, regret, states = truth.play(policy, states, key, time, count)
         rows = rows_of(observed, keep) | {"regret": regret}

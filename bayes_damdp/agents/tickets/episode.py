@@ -5,7 +5,6 @@ from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
-from numpy.typing import ArrayLike
 
 from bayes_damdp.agents.learning import Learning, Progress
 from bayes_damdp.agents.tickets.ticket import Ticket
@@ -17,6 +16,7 @@ from bayes_damdp.model.episodes import completed
 from bayes_damdp.model.labels import Label
 from bayes_damdp.model.nodes import Node
 from bayes_damdp.planning import Policy, StochasticPolicy
+from bayes_damdp.planning.real.acting import labelled
 
 
 class OpenEpisode(NamedTuple):
@@ -38,6 +38,7 @@ class EpisodeTicket(Ticket):
     def __init__(self, learning: Learning, name: Label) -> None:
         super().__init__(learning, name)
         self._structure = cast(Structure, learning.structure)
+        self._needs_context = bool(learning.contextual or self._structure.context_variables)
         self.state = self._unplayed(-1, None)
 
     @property
@@ -56,24 +57,23 @@ class EpisodeTicket(Ticket):
 
     @property
     def policy(self) -> Policy | None:
-        if self.state.context is not None or not self._learning.contextual:
+        if self.state.context is not None or not self._needs_context:
             self._learning.progress, self.state = self._with_policy(self.state)
         return self.state.policy
 
-    def ask(
-        self, states: Mapping[Label, Any] | None = None, *, context: ArrayLike | None = None
-    ) -> dict[Label, Label]:
+    def ask(self, states: Mapping[Label, Any] | None = None, *, context: Any = None) -> dict[Label, Label]:
         state, wiring = self._draft(), self._structure.wiring
         if context is not None:
             if self.layer != self._unplayed(-1, None).layer:
                 raise InputError("the context can be given only when the first layer is asked")
             state = state._replace(policy=None, context=self._checked(context))
-        elif self._learning.contextual and state.context is None:
-            raise InputError(
-                f"{type(self._learning.agent).__name__} needs the episode's context: ask(context=...)"
-            )
+        elif self._needs_context and state.context is None:
+            raise InputError("the episode's context is missing: give it with ask(states, context=...)")
         seen, acting, given = state.seen, self._acting(), self._by_node(states, "state")
         seen.actions[list(acting)] = -1
+        if self._structure.real:
+            seen.readings[self._structure.columns.actions][list(acting)] = np.nan
+            self._note(seen, state.context)
         for at, node in acting.items():
             if node not in given and len(node.declared) > 1:
                 raise InputError(f"the state of node {node.name!r} is missing")
@@ -84,21 +84,30 @@ class EpisodeTicket(Ticket):
                 )
         self._learning.validator.check(seen)
         progress, state = self._with_policy(state)
-        cells = seen.states.clip(0) * wiring.action_counts + seen.actions.clip(0)
+        policy, layer, numbers = (
+            cast(Policy, state.policy),
+            wiring.layers[self.layer],
+            np.full(len(seen.states), np.nan),
+        )
         with self._learning.precision(progress.time):
-            chosen = cast(Policy, state.policy).choose(self.layer, cells, self._generator(state))
-        seen.actions[wiring.layers[self.layer]] = chosen
+            if self._structure.points:
+                numbers = seen.readings[self._structure.columns.actions]
+                seen.actions[layer], numbers[layer] = policy.interpolate(
+                    self.layer, seen, self._generator(state)
+                )
+            else:
+                cells = seen.states.clip(0) * wiring.action_counts + seen.actions.clip(0)
+                seen.actions[layer] = policy.choose(self.layer, cells, self._generator(state))
         self._learning.progress, self.state = progress, state._replace(asked=True)
-        return {
-            n.name: n.actions[seen.actions[at]] for at, n in acting.items() if not n.stops[seen.states[at]]
-        }
+        live = [at for at, node in acting.items() if not node.stops[seen.states[at]]]
+        return labelled([acting[at].action for at in live], seen.actions[live], numbers[live])
 
     def tell(
         self,
         rewards: Mapping[Label, float | None],
         actions: Mapping[Label, Label] | None = None,
         *,
-        context: ArrayLike | None = None,
+        context: Any = None,
     ) -> None:
         state, structure, learning = self._draft(), self._structure, self._learning
         if not self.asked:
@@ -108,6 +117,8 @@ class EpisodeTicket(Ticket):
             reward = known_number(paid.get(node), f"the reward of node {node.name!r}")
             if node in taken:
                 seen.actions[at] = node.action_index(seen.states[at], taken[node])
+                if node.action.interval:
+                    seen.readings[structure.columns.actions][at] = node.action.number(taken[node])
             if node.stops[seen.states[at]]:
                 node.check_payoff(seen.states[at], reward)
             elif node in paid:
@@ -125,17 +136,19 @@ class EpisodeTicket(Ticket):
             self.state = state._replace(seen=seen, layer=layer, asked=False)
             return
         told = state.context if context is None else self._checked(context)
+        self._note(seen, told)
         progress = learning.recorded(learning.progress, seen := completed(structure, seen), told)
         learning.check_averages(progress)
         learning.progress, learning.last = learning.resumed(progress), seen
         self.close()
 
     def discard(self) -> None:
-        self.state = self._unplayed(self.state.draw, None if self._learning.contextual else self.state.policy)
+        self.state = self._unplayed(self.state.draw, None if self._needs_context else self.state.policy)
 
     def _unplayed(self, draw: int, policy: Policy | None) -> OpenEpisode:
         count = len(self._structure.nodes)
-        seen = Episode(*np.full((2, count), -1, np.int32), *np.full((2, count), np.nan))
+        readings = np.full(self._structure.columns.width if self._structure.real else count, np.nan)
+        seen = Episode(*np.full((2, count), -1, np.int32), np.full(count, np.nan), readings)
         return OpenEpisode(draw, policy, seen, self._structure.playing(0, seen.states)[0], False, None)
 
     def _draft(self) -> OpenEpisode:
@@ -157,10 +170,14 @@ class EpisodeTicket(Ticket):
             return None
         return np.random.default_rng([*to_numpy(self._learning.key).tolist(), state.draw, self.layer])
 
-    def _checked(self, context: ArrayLike) -> np.ndarray:
-        if not self._learning.contextual:
-            raise InputError(f"{type(self._learning.agent).__name__} takes no context")
-        return arrays.numbers(context, "the context").ravel()
+    def _checked(self, context: Any) -> np.ndarray:
+        if self._learning.contextual:
+            return arrays.numbers(context, "the context").ravel()
+        return self._structure.context_vector(context)
+
+    def _note(self, seen: Episode, context: np.ndarray | None) -> None:
+        if self._structure.context_variables:
+            seen.readings[self._structure.columns.context] = context
 
     def _acting(self) -> dict[int, Node]:
         """Return the nodes to be asked or told, by position."""

@@ -1,6 +1,7 @@
 """One system's path through a factored MDP, asked and told a step at a time."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple, Self, cast
 
 import jax
@@ -16,6 +17,7 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.keys import action_key, trajectory_key
 from bayes_damdp.model import FactoredStructure, Steps
 from bayes_damdp.model.labels import Label, by_name
+from bayes_damdp.planning.real.acting import labelled, step_actions
 from bayes_damdp.planning.stationary.policy import FactoredPolicy, action_labels
 
 
@@ -68,8 +70,11 @@ class TrajectoryTicket(Ticket):
         return self.state.policy
 
     def ask(self, states: Mapping[Label, Any] | None = None, *, context: Any = None) -> dict[Label, Label]:
-        self._check_call(context)
-        learning, state = self._learning, self._seeing(states)
+        self._check_open()
+        structure, learning, state = self._structure, self._learning, self._seeing(states)
+        seen, given = state.current, structure.context_vector(context)
+        if structure.real:
+            seen.readings[structure.columns.context] = given
         if state.draw < 0:
             state = state._replace(draw=learning.progress.drawn)
         before = learning.progress
@@ -77,12 +82,17 @@ class TrajectoryTicket(Ticket):
         progress, policy = self._ready(before, state)
         with learning.precision(progress.time):
             key = trajectory_key(learning.key, int(state.draw))
-            actions = np.asarray(_choose(policy, state.current.states, key, int(state.steps)))
-        self.state = state._replace(
-            policy=policy, current=state.current._replace(actions=actions), asked=True
-        )
+            choose = partial(_choose, policy, key, int(state.steps))
+            if structure.points:
+                actions, numbers = step_actions(
+                    structure, choose, seen.states, seen.readings[structure.columns.states]
+                )
+                seen.readings[structure.columns.actions] = numbers
+            else:
+                actions, numbers = np.asarray(choose(seen.states)), np.zeros(len(structure.actions))
+        self.state = state._replace(policy=policy, current=seen._replace(actions=actions), asked=True)
         learning.progress, self._when_asked = before, (before, progress)
-        return action_labels(self._structure, actions)
+        return labelled(structure.action_variables, actions, numbers)
 
     def tell(
         self,
@@ -91,7 +101,7 @@ class TrajectoryTicket(Ticket):
         *,
         context: Any = None,
     ) -> None:
-        self._check_call(context)
+        self._check_open()
         structure, learning, state = self._structure, self._learning, self.state
         if not self.asked:
             raise InputError("call ask with the states before tell")
@@ -105,6 +115,12 @@ class TrajectoryTicket(Ticket):
         given = by_name(rewards, structure.rewards, "reward term", "the rewards")
         paid = np.array([known_number(value, f"the reward {name!r}") for name, value in given.items()])
         step = unknown_steps(structure)._replace(states=state.current.states, actions=taken, rewards=paid)
+        if structure.real:
+            own, told = state.current.readings, structure.numbers(others, structure.action_variables)
+            step.readings[len(structure.states) :] = own[len(structure.states) :]
+            np.copyto(step.readings[structure.columns.actions], told, where=~np.isnan(told))
+        if context is not None:
+            step.readings[structure.columns.context] = structure.context_vector(context)
         learning.validator.check(step)
         before, progress = self._when_asked or (None, learning.progress)
         if before is not learning.progress:  # another ticket has moved the learner on
@@ -142,32 +158,30 @@ class TrajectoryTicket(Ticket):
             return progress
         return learning.caught_up(learning.recorded(learning.caught_up(progress), self.state.told))
 
-    def _check_call(self, context: object) -> None:
-        self._check_open()
-        if context is not None:
-            raise InputError("this structure has no context")
-
     def _seeing(self, states: Mapping[Label, Any] | None) -> PendingStep:
         """Return the ticket's state with these as its current ones, unless the priors rule them out."""
         variables = self._structure.state_variables
         given = by_name(states or {}, self._structure.states, "state variable", "the states")
         positions = np.array([one.position(given[one.name]) for one in variables], np.int32)
-        readings = None
-        if self._structure.bins:
-            readings = np.array(
-                [
-                    known_number(one.reading(given[one.name]), f"the reading of {one.name!r}")
-                    for one in variables
-                ]
-            )
+        readings = unknown_steps(self._structure).readings
+        if readings is not None:
+            numbers = [
+                known_number(v.reading(given[v.name]), f"the reading of {v.name!r}") for v in variables
+            ]
+            readings[: len(variables)] = numbers
+            if self._structure.real:
+                readings[self._structure.columns.states] = numbers
         state = self.state._replace(current=self.state.current._replace(states=positions, readings=readings))
         self._learning.validator.check(self._completed(state))
         return state
 
     @staticmethod
     def _completed(state: PendingStep) -> Steps:
-        seen = state.current
-        return state.told if state.gap else state.told._replace(following=seen.states, readings=seen.readings)
+        seen, told, count = state.current, state.told, len(state.current.states)
+        readings = (
+            None if seen.readings is None else np.concat([seen.readings[:count], told.readings[count:]])
+        )
+        return told if state.gap else told._replace(following=seen.states, readings=readings)
 
     def _counted(self, progress: Progress, state: PendingStep) -> Progress:
         """Return the progress with the pending step, on this trajectory's policy."""
@@ -181,10 +195,14 @@ class TrajectoryTicket(Ticket):
 
     def _ready(self, progress: Progress, state: PendingStep) -> tuple[Progress, FactoredPolicy]:
         key = trajectory_key(self._learning.key, int(state.draw))
-        progress, policy = self._learning.ready(self._counted(progress, state), key, int(state.steps))
+        structure = self._structure
+        context = state.current.readings[structure.columns.context] if structure.context_variables else None
+        progress, policy = self._learning.ready(
+            self._counted(progress, state), key, int(state.steps), context
+        )
         return progress, cast(FactoredPolicy, policy)
 
 
 @shared_jit
-def _choose(policy: FactoredPolicy, states: jax.Array, key: jax.Array, time: int) -> jax.Array:
+def _choose(policy: FactoredPolicy, key: jax.Array, time: int, states: jax.Array) -> jax.Array:
     return policy.choose(0, states, action_key(key, time)).astype(states.dtype)
