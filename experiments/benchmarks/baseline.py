@@ -6,7 +6,6 @@ from collections.abc import Callable
 from statistics import median
 
 import numpy as np
-from quantecon.markov import DiscreteDP, backward_induction
 
 HORIZON = 20
 
@@ -30,6 +29,8 @@ def seconds(job: Callable[[], object], repeats: int = 3) -> float:
 
 def numpy_psrl(transitions: np.ndarray, rewards: np.ndarray, episodes: int) -> None:
     """Learn an MDP with Dirichlet(1/S) rows and Normal rewards. It computes no regret."""
+    from quantecon.markov import DiscreteDP, backward_induction
+
     rng, thresholds, last = np.random.default_rng(0), transitions.cumsum(-1), len(rewards) - 1
     concentration = np.full(transitions.shape, 1 / len(rewards))
     visits, earned = np.ones(rewards.shape), np.zeros(rewards.shape)

@@ -1,7 +1,7 @@
 """What a long experiment costs, and whether it survives.
 
 Run from the repository's root: ``python -m experiments.benchmarks.long_runs PART``, where PART is
-``cores``, ``checkpoints``, ``memory``, ``report``, ``figure2``, ``kills`` or ``gpu``.
+``cores``, ``checkpoints``, ``memory``, ``report``, ``figure2`` or ``kills``.
 """
 
 import os
@@ -13,7 +13,6 @@ import time
 from pathlib import Path
 from statistics import median
 
-from experiments.benchmarks.baseline import seconds
 from experiments.benchmarks.learning import cold_command
 
 
@@ -109,27 +108,8 @@ def kills() -> None:
     print(f"killed {unfinished} times before the end (target 10): identical to the uninterrupted run")
 
 
-def gpu() -> None:
-    import jax
-    from scipy.stats import ttest_ind
-
-    if jax.default_backend() == "cpu":
-        sys.exit("JAX has no GPU here")
-    episodes, seeds = 2000, 4096
-    taken = seconds(lambda: diamond16(episodes, seeds), repeats=1)
-    result = diamond16(episodes, seeds)
-    loop = float(result["seconds"].sum())
-    print(f"{jax.devices()[0].device_kind}: {episodes * seeds / loop:,.0f} episodes a second in the loop")
-    print(f"{episodes * seeds / taken:,.0f} for the whole call (target 2,000,000)")
-    with jax.default_device(jax.devices("cpu")[0]):
-        on_cpu = diamond16(episodes, range(seeds, seeds + 200), batch=1)
-    totals = [one["regret"].sum("episode").values.ravel() for one in (result, on_cpu)]
-    agreement = ttest_ind(*totals, equal_var=False).pvalue
-    print(f"regret {totals[0].mean():.2f}, and {totals[1].mean():.2f} on the CPU: p = {agreement:.2f}")
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (cores, checkpoints, memory, report, figure2, kills, gpu)}
+    parts = {part.__name__: part for part in (cores, checkpoints, memory, report, figure2, kills)}
     if len(sys.argv) != 2 or sys.argv[1] not in parts:
         sys.exit(__doc__)
     parts[sys.argv[1]]()
