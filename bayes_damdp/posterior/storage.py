@@ -10,9 +10,7 @@ import numpy as np
 from bayes_damdp.data import LogCounts
 from bayes_damdp.data.hashed import Hashed, Values
 from bayes_damdp.data.overlap import Ids
-from bayes_damdp.model import Episode, Layout, Network, Steps, Structure, TableClass
-from bayes_damdp.model.episodes import Rows
-from bayes_damdp.model.kinds import structure_from_text
+from bayes_damdp.model import Episode, Layout, Network, Rows, Steps, Structure, TableClass, from_text
 from bayes_damdp.posterior.history import History
 from bayes_damdp.posterior.prior_layout import PriorLayout
 from bayes_damdp.priors import Priors, Statistics
@@ -28,7 +26,7 @@ HASHED_IDS, HASHED_VALUES = ("hashed_id", "hashed_series"), ("hashed_episode", "
 class Stored(NamedTuple):
     """What a dataset holds besides its priors. ``layout`` and ``values`` are those of its statistics."""
 
-    structure: Structure
+    structure: Network
     elsewhere: list[TableClass]
     layout: Layout
     values: np.ndarray
@@ -45,31 +43,20 @@ def to_dataset(
     import xarray as xr
 
     variables = zip(Statistics._fields, DIMENSIONS, statistics, strict=True)
-    elsewhere = [
-        table
-        for key, table in prior_layout.layout.classes.items()
-        if key not in prior_layout.structure.layout.classes
-    ]
+    declared, here = prior_layout.declared, prior_layout.structure.layout.classes
+    classes = prior_layout.layout.classes
+    declarations: dict[str, object] = {
+        "structure": declared.to_json(),
+        "per_node": [signature for signature in declared.layout.classes if signature not in here],
+        "priors": priors.to_json(classes.values()),
+        "other_classes": [table.to_json() for signature, table in classes.items() if signature not in here],
+    }
+    if declared.candidates:
+        declarations["union"] = prior_layout.structure.to_json()
     return xr.Dataset(
         {name: ((*leading, *dimensions), np.asarray(values)) for name, dimensions, values in variables},
         coords={"reward_value": prior_layout.values},
-        attrs={
-            "structure": json.dumps(prior_layout.declared.to_json()),
-            "per_node": json.dumps(
-                [
-                    key
-                    for key in prior_layout.declared.layout.classes
-                    if key not in prior_layout.structure.layout.classes
-                ]
-            ),
-            "priors": json.dumps(priors.to_json(prior_layout.layout.classes.values())),
-            "other_classes": json.dumps([table.to_json() for table in elsewhere]),
-        }
-        | (
-            {"union": json.dumps(prior_layout.structure.to_json())}
-            if prior_layout.declared.candidates
-            else {}
-        ),
+        attrs={name: json.dumps(value) for name, value in declarations.items()},
     )
 
 
@@ -100,10 +87,10 @@ def read_priors(dataset: "xr.Dataset") -> Priors:
 
 def read(dataset: "xr.Dataset") -> Stored:
     """Undo `to_dataset` and `with_history`."""
-    structure = structure_from_text(dataset.attrs["structure"])
+    structure = from_text(dataset.attrs["structure"])
     elsewhere = [TableClass.from_json(table) for table in json.loads(dataset.attrs["other_classes"])]
     per_node = json.loads(dataset.attrs["per_node"])
-    union = structure_from_text(dataset.attrs["union"]) if "union" in dataset.attrs else None
+    union = from_text(dataset.attrs["union"]) if "union" in dataset.attrs else None
     counted = union or (structure.unshare(per_node) if per_node else structure)
     return Stored(
         structure,
@@ -116,13 +103,13 @@ def read(dataset: "xr.Dataset") -> Stored:
     )
 
 
-def _history(dataset: "xr.Dataset", structure: Any) -> History:
+def _history(dataset: "xr.Dataset", structure: Network) -> History:
     def read(*names: str) -> list[np.ndarray]:
         return [dataset[name].to_numpy() for name in names if name in dataset]
 
     kind = Episode if isinstance(structure, Structure) else Steps
     seen: Any = kind(*logged) if (logged := read(*kind._fields)) else None
-    if places := read("row_episode", "row_node"):
+    if isinstance(structure, Structure) and (places := read("row_episode", "row_node")):
         seen = Rows(structure, places[0], places[1], seen)
     ids = Ids(*named) if (named := read(*IDS)) else None
     hashed = Hashed(Ids(*read(*HASHED_IDS)), Values(*read(*HASHED_VALUES)))

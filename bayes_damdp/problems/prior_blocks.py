@@ -15,7 +15,7 @@ from bayes_damdp.files.text import folded
 from bayes_damdp.model import Network, arrays
 from bayes_damdp.model.labels import Names
 from bayes_damdp.priors import Declaration, Priors
-from bayes_damdp.priors.assignment import BUILT_IN
+from bayes_damdp.priors.documents import BUILT_IN
 from bayes_damdp.priors.tables.categorical import Discrete
 
 FAMILIES: dict[str, type[Distribution]] = {
@@ -55,7 +55,8 @@ def state_priors(priors: Priors, structure: Network) -> dict[str, Any]:
     """Undo `PriorsBlock.build`, with any functions of labels worked out on the structure's classes."""
     stored = priors.to_json_for(structure)
     stated = [_stated(prior) for prior in stored["priors"]]
-    by_class = {key: stated[number] for key, number in stored["by_class"].items()}
+    names = {signature: table.name for signature, table in structure.layout.classes.items()}
+    by_class = {names.get(key, key): stated[number] for key, number in stored["by_class"].items()}
     block = {kind: stated[stored[kind]] for kind in ("transition", "reward")}
     return block | ({"by_class": by_class} if by_class else {})
 

@@ -64,7 +64,7 @@ def test_a_posterior_is_stored_continued_and_exported(log, tmp_path):
     np.testing.assert_allclose(posterior.mean().transitions["P@pump"][1, 0], [2.5 / 3, 0.5 / 3])
     assert posterior.sample(0).structure.initial == {"pump": "good"}
     tree = posterior.to_arviz(200, groups=["log_likelihood", "posterior_predictive"])
-    worn = tree["posterior"]["P@pump"][0, :, 1, 0, 0]
+    worn = tree["posterior"]["transition_pump"][0, :, 1, 0, 0]
     first = tree["log_likelihood"]["visits"][0, :, 1]
     assert tree["constant_data"]["node"].values[:2].tolist() == ["output", "pump"]
     np.testing.assert_allclose(first, np.log(worn), atol=1e-5)

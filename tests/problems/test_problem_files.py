@@ -96,7 +96,7 @@ def test_the_objects_come_back(make, name, tmp_path):
     save(problem, tmp_path / name, priors)
     file = load(tmp_path / name)
     assert (file.structure, type(file.problem)) == (problem.structure, type(problem))
-    assert vars(file.priors) == vars(priors)
+    assert vars(file.priors) == vars(priors.keyed(problem.structure))
     np.testing.assert_allclose(file.problem.model.vector, problem.model.vector, rtol=1e-6)
     assert file.problem.model.distributions.keys() == problem.model.distributions.keys()
 
