@@ -308,3 +308,12 @@ def test_a_file_states_candidate_edges(tmp_path):
     ):
         with pytest.raises(bd.InputError, match=f"line {line}: "):
             loaded(tmp_path, UNSURE.replace(old, new))
+
+
+def test_a_file_states_priors_that_forget(tmp_path):
+    block = "priors:\n  transition: Drifting\n  reward: {type: drifting, base: {type: Normal, noise: 2}, rates: 0.1}"
+    file = loaded(tmp_path, UNSURE.partition("candidates")[0] + block)
+    drifting = bd.priors.Drifting
+    assert (file.priors.transition, file.priors.reward) == (drifting(), drifting(bd.priors.Normal(2), 0.1))
+    save(file.structure, tmp_path / "again.yaml", file.priors)
+    assert vars(load(tmp_path / "again.yaml").priors) == vars(file.priors)
