@@ -1,6 +1,7 @@
 """``bayes-damdp inspect``."""
 
 import json
+from collections.abc import Callable
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -30,7 +31,7 @@ def inspect(
     """Say what a file holds."""
     from bayes_damdp.files.folders import RECORD
 
-    readers = {
+    readers: dict[str, Callable[[Path], Facts]] = {
         **dict.fromkeys(
             [".yaml", ".yml", ".json", ".graphml", ".rddl"], partial(_problem, instance=instance)
         ),

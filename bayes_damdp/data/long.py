@@ -142,7 +142,8 @@ def _distinct(sheet: Sheet, rows: Rows) -> tuple[Rows, Sheet]:
         return f"{node} has two rows in episode {cell_text(episode)!r}"
 
     check_twins(sheet, twin, dict(zip((*COLUMNS[2:], "numbers"), rows.seen, strict=True)), whose)
-    seen = rows.seen._make(None if values is None else values[kept] for values in rows.seen)
+    states, actions, rewards, readings = rows.seen
+    seen = Episode(states[kept], actions[kept], rewards[kept], None if readings is None else readings[kept])
     return Rows(rows.structure, rows.episode[kept], rows.node[kept], seen), sheet.take(kept)
 
 

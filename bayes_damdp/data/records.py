@@ -3,7 +3,7 @@
 A step counts as an episode of one row.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -97,16 +97,14 @@ def row_of(rows: Records, observation: int) -> int:
 
 def joined[Kind: (Episode, Steps)](*batches: Kind) -> Kind:
     """Return episodes or steps with any leading axes as NumPy arrays with one row each."""
-    parts = []
+    parts: dict[str, Any] = {}
+    leading = [np.shape(batch.states)[:-1] for batch in batches]
     for field, arrays in zip(batches[0]._fields, zip(*batches, strict=True), strict=True):
-        if (given := next((array for array in arrays if array is not None), None)) is None:
-            parts.append(None)
-            continue
-        width = np.shape(given)[-1]
-        filled = [
-            np.full((*np.shape(batch.states)[:-1], width), np.nan) if array is None else np.asarray(array)
-            for batch, array in zip(batches, arrays, strict=True)
-        ]
-        rows = np.concatenate([array.reshape(-1, width) for array in filled])
-        parts.append(rows.astype(float) if field == "rewards" and rows.dtype.kind != "f" else rows)
-    return batches[0]._make(parts)
+        for width in {np.shape(array)[-1] for array in arrays if array is not None}:
+            filled = (
+                np.full((*shape, width), np.nan) if array is None else np.asarray(array)
+                for shape, array in zip(leading, arrays, strict=True)
+            )
+            rows = np.concatenate([array.reshape(-1, width) for array in filled])
+            parts[field] = rows.astype(float) if field == "rewards" and rows.dtype.kind != "f" else rows
+    return type(batches[0])(**parts)

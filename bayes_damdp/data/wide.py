@@ -46,7 +46,7 @@ def read_wide(
     """
     reader = _Reader(structure, source, columns or {}, missing, known)
     sheet, seen = reader.sheet, _cells(structure, reader.sheet)
-    unit, ids = np.zeros(len(sheet), int), []
+    unit, ids = np.zeros(len(sheet), int), list[np.ndarray]()
     for column in reader.units:
         codes, (hashes, *_) = read_ids(sheet, column)
         unit, ids = unit * len(hashes) + codes, [*ids, hashes[codes]]

@@ -69,21 +69,21 @@ class _Loader(yaml.CSafeLoader):
     """The safe loader with plainer scalars, text for keys, and limits."""
 
     depth = 0
-    yaml_constructors: ClassVar = {  # type: ignore[misc]
+    yaml_constructors: ClassVar = {
         _TAG + "str": yaml.CSafeLoader.construct_scalar,
         _TAG + "seq": yaml.CSafeLoader.construct_sequence,
         _TAG + "map": lambda loader, node: loader.construct_mapping(node),
         None: lambda _, node: _refuse(node, f"the tag {node.tag} is not allowed"),
     }
 
-    def resolve(self, kind: type, value: str | None, implicit: tuple[bool, bool]) -> str:
+    def resolve(self, kind: type, value: str | None, implicit: tuple[bool, bool]) -> str:  # type: ignore[override]
         if kind is yaml.ScalarNode:
             return "plain" if implicit[0] else _TAG + "str"
         return _TAG + ("seq" if kind is yaml.SequenceNode else "map")
 
-    def descend_resolver(self, parent: yaml.Node, index: object) -> None:
+    def descend_resolver(self, parent: yaml.Node | None, index: object) -> None:
         """Count levels as they open, since the composer recurses in C."""
-        if self.depth > MAX_DEPTH:
+        if parent and self.depth > MAX_DEPTH:
             _refuse(parent, TOO_DEEP)
         self.depth += 1
 
@@ -104,7 +104,7 @@ class _Loader(yaml.CSafeLoader):
         """Make the keys text before ``<<`` is merged. Merged keys may repeat, so do it once."""
         if node.flow_style == "flat":
             return
-        node.flow_style, seen = "flat", set()  # type: ignore[assignment]
+        node.flow_style, seen = "flat", set()
         for key, _ in node.value:
             if not isinstance(key, yaml.ScalarNode):
                 _refuse(key, "a key must be text")

@@ -74,7 +74,7 @@ class History(NamedTuple):
             alone = np.full(records.length(self.seen), -1)
             episodes = overlap.merged(self.seen, records.listed(structure, episodes), alone)[0]
         elif self.seen is not None:
-            episodes = records.joined(self.seen, episodes)
+            episodes = records.joined(self.seen, episodes)  # type: ignore[type-var]
         return self._replace(seen=episodes, ids=ids)
 
     def without_values(self, structure: Network) -> "History":

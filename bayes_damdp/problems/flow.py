@@ -43,7 +43,7 @@ class FlowSimulator:
         working = jax.random.uniform(fast(key), self.failure.shape) >= self.failure
         return (self.supply, working, self.parent, self.base), working
 
-    def states(self, noise: tuple[Array, ...], cells: jax.Array) -> jax.Array:
+    def states(self, noise: tuple[Array, ...], cells: jax.Array) -> Array:
         supply, working, parent, base = noise
         return supply + (working * self.amounts[base + cells[parent]]).sum(-1)
 

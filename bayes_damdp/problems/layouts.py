@@ -45,7 +45,7 @@ def tables(transitions: Matrices, rewards: Matrices, horizon: int) -> tuple[np.n
 
 
 def from_pairs(
-    transitions: Matrices, rewards: Matrices, pairs: ArrayLike
+    transitions: Matrices, rewards: Matrices, pairs: tuple[ArrayLike, ArrayLike]
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the transitions, the rewards and the legal mask that a row per listed pair stands for."""
     rows = _dense(transitions, "transitions")
@@ -64,23 +64,26 @@ def from_pairs(
     return moves, pay, legal
 
 
-def _by_action(given: Matrices) -> bool:
-    listed = isinstance(given, list | tuple) or (isinstance(given, np.ndarray) and given.dtype == object)
-    return listed and any(map(issparse, given if isinstance(given, list | tuple) else given.flat))
+def _by_action(given: Matrices) -> list[sparray | spmatrix]:
+    """Return the matrices, if there is one for each action and any is sparse."""
+    if isinstance(given, np.ndarray) and given.dtype == object:
+        given = list(given.flat)
+    return list(given) if isinstance(given, list | tuple) and any(map(issparse, given)) else []
 
 
 def _dense(given: Matrices, name: str) -> np.ndarray:
-    if issparse(given):
-        _check_size(given.shape, name)
-        given = given.toarray()
-    elif _by_action(given):
-        shapes = {matrix.shape if issparse(matrix) else np.shape(matrix) for matrix in given}
+    if matrices := _by_action(given):
+        shapes = {np.shape(matrix) for matrix in matrices}
         if len(shapes) > 1 or len(shape := shapes.pop()) != 2 or shape[0] != shape[1]:
             raise InputError(
                 f"sparse {name} must be a list with a (state, next state) matrix for each action"
             )
-        _check_size((len(given), *shape), name)
-        return np.stack([_dense(matrix, name) for matrix in given], 1)
+        _check_size((len(matrices), *shape), name)
+        return np.stack([_dense(matrix, name) for matrix in matrices], 1)
+    if issparse(given):
+        sparse: sparray = given
+        _check_size(sparse.shape, name)
+        given = sparse.toarray()
     return arrays.numbers(given, name)
 
 

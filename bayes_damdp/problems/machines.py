@@ -183,7 +183,7 @@ def _network(
         raise InputError(f"machine {machine!r} is its own parent")
     machines = sorted(graph, key=natural_order)
     rebooted = np.eye(len(machines), len(machines) + 1, dtype=int)
-    seen: dict[Label, tuple[Label, np.ndarray]] = {
+    seen: dict[Label, tuple[Label, Sequence[int]]] = {
         f"reboot {text(machine)}": ("reboot", row) for machine, row in zip(machines, rebooted, strict=True)
     }
     scopes = {
@@ -194,7 +194,7 @@ def _network(
     classes = {term: "running" if share == "spaces" else own_key("R", term) for term in terms}
     tables, seen = dict.fromkeys(classes.values(), (0.0, 1.0)), seen if signals else {}
     if cost:
-        seen["any reboot"], terms["cost"] = ("reboot", rebooted.sum(0)), ["any reboot"]
+        seen["any reboot"], terms["cost"] = ("reboot", rebooted.sum(0).tolist()), ["any reboot"]
         classes["cost"], tables["cost"] = "cost", (0, -cost)
     structure = FactoredStructure(
         dict.fromkeys(machines, 2),

@@ -191,7 +191,8 @@ def _structure(document: Document, stated: GraphDocument) -> Structure:
 
 def _factored(document: Document, stated: FactoredDocument) -> FactoredStructure:
     limits.check_factored(document, stated)
-    declared = _arguments(stated) | {
+    declared: dict[str, Any] = _arguments(stated)
+    declared |= {
         "signals": {name: (signal.of, signal.values) for name, signal in stated.signals.items()},
         "legal": {name: (entry.states, entry.mask) for name, entry in stated.legal.items()},
         "at_most": [(budget.limit, budget.of) for budget in stated.at_most],

@@ -64,7 +64,7 @@ def awkward():
     structure = bd.Structure(graph, share="none", reward_range=(0, 1))
     model = bd.problems.from_prior(structure, bd.Priors(reward=Categorical([0, 1])), 0)
     coin = dist.Bernoulli(np.full((2, 3), 0.25))
-    return bd.DAMDP.from_vector(structure, model.vector, model.distributions | {"R@no": coin})
+    return bd.DAMDP.from_vector(structure, model.vector, model.distributions | {"reward_no": coin})
 
 
 def ending():
@@ -311,7 +311,8 @@ def test_a_file_states_candidate_edges(tmp_path):
 
 
 def test_a_file_states_priors_that_forget(tmp_path):
-    block = "priors:\n  transition: Drifting\n  reward: {type: drifting, base: {type: Normal, noise: 2}, rates: 0.1}"
+    forgetting = "{type: drifting, base: {type: Normal, noise: 2}, rates: 0.1}"
+    block = f"priors:\n  transition: Drifting\n  reward: {forgetting}"
     file = loaded(tmp_path, UNSURE.partition("candidates")[0] + block)
     drifting = bd.priors.Drifting
     assert (file.priors.transition, file.priors.reward) == (drifting(), drifting(bd.priors.Normal(2), 0.1))

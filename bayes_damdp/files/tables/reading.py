@@ -50,7 +50,8 @@ def _from_frame(frame: pd.DataFrame, wanted: Wanted) -> Sheet:
         frame = frame.reset_index(allow_duplicates=True)
     columns = wanted.positions(list(frame.columns), "the DataFrame")
     chosen = frame.iloc[:, list(columns.values())].set_axis(list(columns), axis=1)
-    return Sheet("the DataFrame", chosen, lambda label: f"row {text(label)}", list(frame.columns))
+    labels, chosen = frame.index, chosen.reset_index(drop=True)
+    return Sheet("the DataFrame", chosen, lambda row: f"row {text(labels[row])}", list(frame.columns))
 
 
 def _from_parquet(path: PathLike, wanted: Wanted) -> Sheet:

@@ -1,7 +1,7 @@
 """Columns that were read, as labels or as numbers, with the place of each row."""
 
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -35,7 +35,7 @@ class Sheet:
     frame
         The cells as they were stored, under the names asked for. Read them with `labels` and `numbers`.
     place
-        From a value of the frame's index to the words that help a reader find that row.
+        From a row's number, which the frame's index holds, to the words that help a reader find it.
     header
         The header's cells, with those of the columns that were not read.
     delimiter
@@ -46,7 +46,7 @@ class Sheet:
 
     source: str
     frame: pd.DataFrame
-    place: Callable[[Hashable], str]
+    place: Callable[[int], str]
     header: Sequence[object]
     delimiter: str = ""
     missing: Sequence[str] = ()

@@ -61,8 +61,8 @@ def _rows(
     with closing(openpyxl.load_workbook(file, read_only=True)) as book:
         (formulas := book[sheet.title]).reset_dimensions()
         for results, written in zip(sheet.iter_rows(**area), formulas.iter_rows(**area), strict=True):
-            cells = pick(results, columns)
-            for cell, formula in zip(cells, pick(written, columns), strict=True):
+            cells = [results[at] for at in columns.values()]
+            for cell, formula in zip(cells, (written[at] for at in columns.values()), strict=True):
                 # A result of "" has the type of text.
                 if formula.data_type == "f" and cell.data_type == "n" and cell.value in unset:
                     raise InputError(

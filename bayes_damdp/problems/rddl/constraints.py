@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 
 from bayes_damdp.errors import InputError
+from bayes_damdp.model.constraints import Legal
+from bayes_damdp.model.labels import Label
 from bayes_damdp.problems.rddl import expressions as ex
 from bayes_damdp.problems.rddl import tables
 from bayes_damdp.problems.rddl.expressions import Expression
@@ -34,11 +36,9 @@ def bounds(name: str, conditions: Iterable[Expression]) -> range:
     return range(max(lows), min(highs) + 1)
 
 
-def legal_masks(
-    conditions: Sequence[Expression], actions: Collection[str], ranges: tables.Ranges
-) -> dict[str, tuple[list[str], np.ndarray]]:
+def legal_masks(conditions: Sequence[Expression], actions: Collection[str], ranges: tables.Ranges) -> Legal:
     """Return the states that the conditions on each single action read, and the mask over those and it."""
-    by_action, masks = dict[str, list[Expression]](), {}
+    by_action, masks = dict[str, list[Expression]](), dict[Label, tuple[list[str], np.ndarray]]()
     for condition in conditions:
         if len(own := [name for name in condition.scope if name in actions]) == 1:
             by_action.setdefault(own[0], []).append(condition)
