@@ -81,12 +81,14 @@ def run(
         outcome |= {"failures": failures, "result": str(folder / "result.nc"), "report": str(page)}
         show(outcome, as_json)
     else:
-        from bayes_damdp.diagnostics.page import number
+        from bayes_damdp.diagnostics.page import in_words, number
+        from bayes_damdp.diagnostics.sections.run import opening
         from bayes_damdp.diagnostics.words import plural
 
         size = f"{plural(result.sizes[unit], unit)}, {plural(result.sizes['seed'], 'seed')}"
+        typer.echo("\n".join(opening(result)) + "\n")
         typer.echo(f"{title}: total regret ({kind}) over {size}")
-        typer.echo(table.to_string(index=False, float_format=number, na_rep="-"))
+        typer.echo(in_words(table).to_string(index=False, float_format=number, na_rep="-"))
         for agent, remark in approximations.items():
             typer.echo(f"{agent} is approximate: {remark}")
         typer.echo(f"Report: {page}")
