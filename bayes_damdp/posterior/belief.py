@@ -20,6 +20,7 @@ from bayes_damdp.priors.numerics import Array
 from bayes_damdp.priors.protocol import (
     Adaptive,
     Folding,
+    Functional,
     HasVariance,
     HostSampler,
     Refitted,
@@ -52,6 +53,8 @@ class Belief:
         In a loop with an `Adaptive` prior, the number of observations.
     origin, mark
         What it was made from.
+    context
+        The context that its tables are in, if the structure has one: see `at`.
 
     Examples
     --------
@@ -71,6 +74,7 @@ class Belief:
     observed: Array | None = None
     origin: Origin | None = field(default=None, metadata={"static": True})
     mark: Array | None = None
+    context: Array | None = None
 
     @classmethod
     def unobserved(
@@ -85,7 +89,11 @@ class Belief:
         blocks, bound = [], []
         for declaration, classes in priors.groups(layout.classes.values()):
             # A prior's own statistics pass between the host and a loop as they are.
-            whole = isinstance(declaration, Folding) or traits_of(declaration).folds
+            whole = (
+                isinstance(declaration, Folding)
+                or traits_of(declaration).folds
+                or any(one.real for one in classes)
+            )
             cells = layout.cells(table.signature for table in classes)
             block = Block(classes, None if whole or drawn is None else np.flatnonzero(drawn[cells]))
             if not block.size:
@@ -100,7 +108,12 @@ class Belief:
             bound.append(prior if drawn is None or in_loop is None else in_loop())
         prior_layout = PriorLayout(structure, declared, layout, blocks, bound)
         statistics = Statistics.empty(layout, len(prior_layout.values))
-        return cls(prior_layout, tuple(bound), statistics, no_rounding(statistics)).emptied()
+        context = structure.typical_context if structure.context_variables else None
+        return cls(prior_layout, tuple(bound), statistics, no_rounding(statistics), context=context).emptied()
+
+    def at(self, context: Array) -> "Belief":
+        """Return the belief whose draws and mean are tables in a context, a `Network.context_vector`."""
+        return replace(self, context=context)
 
     def emptied(self) -> "Belief":
         """Return the belief, on the host, with the same priors and nothing observed."""
@@ -160,18 +173,22 @@ class Belief:
         stamps = None
         if self.clock is not None and isinstance(episode, Rows):
             stamps = (self.clock + np.tile(episode.episode, 2),) * 2
-        return self.count(self.prior_layout.place(self.structure.observe(episode)), stamps)
+        inputs = self.structure.inputs(episode) if self.structure.real else None
+        return self.count(self.prior_layout.place(self.structure.observe(episode)), stamps, inputs)
 
-    def count(self, placed: Observations, stamps: tuple[Array, Array] | None = None) -> "Belief":
+    def count(
+        self, placed: Observations, stamps: tuple[Array, Array] | None = None, inputs: Array | None = None
+    ) -> "Belief":
         """Return the belief after observations whose cells are those of ``prior_layout.layout``.
 
         ``stamps`` are their units and their times. By default the leading axes run on from the ``clock``.
+        ``inputs`` are as `Network.inputs` gives them.
         """
         values = self.prior_layout.values
         statistics, rounding = accumulate_running(self.statistics, self.rounding, placed, values)
         counted = replace(self, statistics=statistics, rounding=rounding)
         if self.clock is not None:
-            counted = counted._folding(self.rows(placed, stamps))
+            counted = counted._folding(self.rows(placed, stamps, inputs))
         if (before := self.observed) is None:
             return counted
         after = before + (placed.cell >= 0).sum(dtype=before.dtype)
@@ -183,7 +200,9 @@ class Belief:
         )
         return replace(counted, priors=priors, observed=after)
 
-    def rows(self, placed: Observations, stamps: tuple[Array, Array] | None = None) -> ObservedRows:
+    def rows(
+        self, placed: Observations, stamps: tuple[Array, Array] | None = None, inputs: Array | None = None
+    ) -> ObservedRows:
         """Return what `count` is given as flat rows. An episode or step with nothing in it takes no time."""
         xp, shape = placed.cell.__array_namespace__(), placed.cell.shape
         if stamps is None:
@@ -191,7 +210,10 @@ class Belief:
             time = later + (0.0 if self.clock is None else self.clock)
             stamps = time * (self.structure.unit == "episode"), time
         unit, time = (xp.broadcast_to(part, shape).ravel() for part in stamps)
-        return ObservedRows(placed.cell.ravel(), placed.value.ravel(), 1.0 * time, unit.astype(np.int32))
+        inputs = None if inputs is None else inputs.reshape(len(time), inputs.shape[-1])
+        return ObservedRows(
+            placed.cell.ravel(), placed.value.ravel(), 1.0 * time, unit.astype(np.int32), inputs
+        )
 
     def _folding(self, rows: ObservedRows) -> "Belief":
         folded = list(self.folded)
@@ -203,13 +225,14 @@ class Belief:
         return replace(self, folded=tuple(folded), clock=xp.asarray(clock))
 
     def informed(self) -> list[Prior]:
-        """Return the priors, with their own statistics in those that keep any."""
-        return [
-            prior.given(own, self.clock)
-            if self.clock is not None and own and isinstance(prior, Folding)
-            else prior
-            for prior, own in zip(self.priors, self.folded, strict=True)
-        ]
+        """Return the priors, with their own statistics and the context in those that take any."""
+        priors = []
+        for prior, own in zip(self.priors, self.folded, strict=True):
+            if self.clock is not None and own and isinstance(prior, Folding):
+                prior = prior.given(own, self.clock)
+            placed = self.context is not None and isinstance(prior, Functional)
+            priors.append(prior.at(self.context) if placed else prior)
+        return priors
 
     def _adapted(self) -> tuple[Prior, ...]:
         pairs = zip(self.priors, self.prior_layout.divide(self.statistics), strict=True)
@@ -263,7 +286,7 @@ class Belief:
             if name == ".rounding" and name not in leaves:  # format version 1 carried none
                 return fresh
             if (
-                name.startswith(".folded") and name in leaves and fresh.ndim == 1
+                name.startswith(".folded") and name in leaves and fresh.ndim == 1 + name.endswith("'inputs']")
             ):  # a log may be longer by now
                 return leaves[name].astype(fresh.dtype)
             if name not in leaves or leaves[name].size != fresh.size:

@@ -1,7 +1,7 @@
 """What is known about a structure's tables."""
 
 import os
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -17,6 +17,8 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.keys import as_key, generator
 from bayes_damdp.model import (
     DAMDP,
+    ByClass,
+    ChildModel,
     Episode,
     FactoredMDP,
     Layout,
@@ -26,8 +28,10 @@ from bayes_damdp.model import (
     Rows,
     Steps,
     TableClass,
+    Tables,
 )
 from bayes_damdp.model.display import Described, Part, by_class
+from bayes_damdp.model.functions.tabulating import Averaged
 from bayes_damdp.model.labels import Label
 from bayes_damdp.posterior import checks, storage, transfer
 from bayes_damdp.posterior.belief import Belief
@@ -46,7 +50,7 @@ from bayes_damdp.posterior.transfer import Experience, NotSufficient
 from bayes_damdp.priors import Known, Priors, Statistics
 from bayes_damdp.priors.draw import reward_distributions
 from bayes_damdp.priors.numerics import to_device
-from bayes_damdp.priors.protocol import Refitted
+from bayes_damdp.priors.protocol import Functional, Refitted
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -69,10 +73,13 @@ class Posterior(Described):
         The priors, as declared but with each node's name in ``by_class`` replaced by its class's key.
     layout
         The structure's classes, and those learned on other structures before `on`.
+    context
+        The context that `at` fixed, with labels as their positions.
     """
 
     _history = History()
     _sufficient = True
+    context: np.ndarray | None = None
 
     def __init__(
         self,
@@ -238,7 +245,7 @@ class Posterior(Described):
         placed, prior = self.prior_layout.place(self.structure.observe(rows)), self.prior()
         wanted = np.tile(chosen, 2) if isinstance(rows, Rows) else chosen[:, None]
         placed = placed._replace(cell=np.where(wanted, placed.cell, -1))
-        counted = prior._counted.count(placed, prior._stamps(self._history._replace(seen=rows), placed))
+        counted = prior._counting(self._history._replace(seen=rows), placed)
         return prior._believing(replace(counted, clock=self._counted.clock))
 
     def _believing(self, counted: Belief) -> "Posterior":
@@ -247,6 +254,18 @@ class Posterior(Described):
         checks.check_support(counted)
         checks.check_statistics(counted)
         return self._with(_counted=counted)
+
+    def _counting(self, history: History, latest: Observations) -> Belief:
+        """Return the belief after the observations that end a history."""
+        return self._counted.count(latest, self._stamps(history, latest), self._inputs(history, latest))
+
+    def _inputs(self, history: History, latest: Observations) -> np.ndarray | None:
+        if not self.structure.real or history.seen is None:
+            return None
+        inputs, count = np.asarray(self.structure.inputs(history.seen)), len(latest.cell)
+        if isinstance(history.seen, Rows):
+            return np.concatenate([half[len(half) - count // 2 :] for half in np.split(inputs, 2)])
+        return inputs[len(inputs) - count :]
 
     def _stamps(self, history: History, latest: Observations) -> tuple[np.ndarray, np.ndarray] | None:
         """Return the units and the times of the observations that end a history, if a prior needs them."""
@@ -294,7 +313,7 @@ class Posterior(Described):
         check = checks.RewardCheck(self.layout, self._counted, "list it in missing=[...] (--missing)")
         check.refuse(placed, where, parsed.vouched)
         with checks.blaming(parsed.sheet.source, where, placed):
-            posterior = self._believing(self._counted.count(placed, self._stamps(history, placed)))
+            posterior = self._believing(self._counting(history, placed))
             checks.check_reward_ranges(posterior)
         return posterior._with(_history=history)._pruned()
 
@@ -372,7 +391,7 @@ class Posterior(Described):
             placed = None if seen is None else self.prior_layout.place(self.structure.observe(seen))
             if placed is None or np.count_nonzero(placed.cell >= 0) != experience.statistics.count.sum():
                 raise InputError(f"{error}, and not all the episodes were kept: fit the log again") from None
-        return self._believing(self._counted.count(placed, self.prior()._stamps(self._history, placed)))
+        return self._believing(self.prior()._counting(self._history, placed))
 
     def on(self, structure: Network, priors: Priors | None = None) -> "Posterior":
         """Return what is known, applied to another structure.
@@ -430,7 +449,50 @@ class Posterior(Described):
 
     def mean(self) -> DAMDP | FactoredMDP:
         """Return the model made of each table's expectation."""
-        return cast(DAMDP | FactoredMDP, self.structure.model(self.whole.mean()))
+        parts = self.whole.posteriors() if self.structure.real else []
+        functions = [part.expected() if isinstance(part, Functional) else None for part in parts]
+        return self._with_functions(self.structure.model(self.whole.mean()), functions)
+
+    def _with_functions(
+        self, model: Tables, functions: Sequence[ChildModel | Averaged | None]
+    ) -> DAMDP | FactoredMDP:
+        """Return a model that also has each block's function, for other grids and contexts."""
+        pairs = zip(self.prior_layout.blocks, functions, strict=False)
+        found = {
+            c.signature: one for block, one in pairs for c in block.classes if one and c.real and c.members
+        }
+        model.functions, model.context = ByClass(self.structure.layout, found), self.context
+        return cast(DAMDP | FactoredMDP, model)
+
+    def at(self, context: Mapping[Label, Label] | None) -> "Posterior":
+        """Return the posterior whose tables, draws and models are those in one context.
+
+        Until then, its tables are in the typical one: the middle of each interval, and each first label.
+
+        Parameters
+        ----------
+        context
+            A number or a label for each context variable.
+
+        Returns
+        -------
+        Posterior
+
+        Examples
+        --------
+        >>> graph = nx.DiGraph()
+        >>> graph.add_node("stall", states=1, actions=2)
+        >>> s = bd.Structure(graph, share="none", reward_range=(0, 1), context={"day": ["work", "rest"]})
+        >>> bd.Posterior(s).at({"day": "rest"}).context
+        array([1.])
+        """
+        if context is None and self.context is not None:
+            return self
+        vector = self.structure.context_vector(context)
+        posterior = self._with(_counted=self._counted.at(vector), context=vector)
+        if "_refitted" in vars(self) or any(isinstance(one, Refitted) for one in self._counted.priors):
+            vars(posterior)["_refitted"] = self._refitted.at(vector)  # one fit serves every context
+        return posterior
 
     def table(
         self,
@@ -489,7 +551,7 @@ class Posterior(Described):
         if self.declared.candidates:
             model = graphs.on_drawn_graph(model, self._parents, self.priors, generator(key))
         model.drawn = True
-        return cast(DAMDP | FactoredMDP, model)
+        return self._with_functions(model, [draw.conditional for draw in parts])
 
     def draw_vectors(self, draws: int, seed: int) -> np.ndarray:
         """Draw model vectors, one per row."""
@@ -522,7 +584,10 @@ class Posterior(Described):
             raise InputError(
                 "numpyro_model needs the single observations, and not all the episodes were kept"
             )
-        return joint_model(self._counted, self._counted.rows(placed, self._history.stamps(placed)))
+        return joint_model(
+            self._counted,
+            self._counted.rows(placed, self._history.stamps(placed), self._inputs(self._history, placed)),
+        )
 
     def log_evidence(self) -> pd.Series:
         """Return the log marginal likelihood of what each class observed, in float64; its sum is the total.

@@ -42,7 +42,7 @@ def entries_of(structure: Network, node: Label, kind: Kind | None) -> Entries:
     headings = [_heading(parent) for parent in conditional.parents]
     if table.kind == "transition":
         headings.append(f"{'state of' if child.noun == 'node' else 'next'} {text(child.name)}")
-    _, met, fixed, _ = structure._configurations([conditional])
+    _, met, fixed, _ = structure.configurations([conditional])
     if table.kind == "reward" and fixed is not None:
         met = met | (fixed & (np.arange(len(fixed)) < table.declared_shape[0])[:, None])
     return Entries(table, _distinct(headings), np.flatnonzero(np.logical_and.outer(met, table.support)))

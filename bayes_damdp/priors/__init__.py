@@ -9,6 +9,7 @@ from bayes_damdp.priors.pooled import Jackpot, PooledRewards, PooledRows
 from bayes_damdp.priors.protocol import Declaration, Prior, Traits
 from bayes_damdp.priors.regressions.coefficients import Coefficients
 from bayes_damdp.priors.regressions.regression import Regression
+from bayes_damdp.priors.smooth.smooth import Smooth
 from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.priors.tables.categorical import Categorical, Discrete
 from bayes_damdp.priors.tables.centred import Centred
@@ -43,6 +44,7 @@ __all__ = [
     "Prior",
     "Priors",
     "Regression",
+    "Smooth",
     "Statistics",
     "Traits",
 ]

@@ -11,8 +11,11 @@ from bayes_damdp.priors.block import family
 from bayes_damdp.priors.documents import BUILT_IN, prior_from_json, prior_to_json
 from bayes_damdp.priors.pooled import PooledRewards, PooledRows
 from bayes_damdp.priors.protocol import Declaration, traits_of
+from bayes_damdp.priors.smooth.smooth import Smooth
 
 __all__ = ["BUILT_IN", "Priors"]
+
+_SMOOTH = Smooth()
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +28,7 @@ class Priors:
         For transitions and, unless it needs parents, the roots' initial states. The default is `PooledRows`.
     reward
         For rewards. The default is `PooledRewards`.
+        Both give way to `Smooth` in a class with an `Interval` or a context.
     by_class
         Exceptions, by the name of a class or of any node in the class. Where the prior would suit both
         a node's transitions and its rewards, write ``"P@node"`` or ``"R@node"``.
@@ -85,12 +89,13 @@ class Priors:
         """Return the priors with the default one for the roots, if ``transition`` needs parents."""
         suits, tables = traits_of(self.transition).suits, structure.layout.classes.values()
         roots = [one for one in tables if one.kind == "transition" and len(one.axes) == 1]
-        left = [
-            one.signature for one in roots if suits and one.signature not in self.by_class and not suits(one)
-        ]
-        return (
-            replace(self, by_class={**self.by_class, **dict.fromkeys(left, PooledRows())}) if left else self
-        )
+        pooled = PooledRows()
+        left = {
+            one.signature: _smooth_if_real(pooled, one)
+            for one in roots
+            if suits and one.signature not in self.by_class and not suits(one)
+        }
+        return replace(self, by_class={**self.by_class, **left}) if left else self
 
     def only_for(self, classes: Collection[TableClass]) -> "Priors":
         """Return the priors without the exceptions for other classes than these."""
@@ -103,7 +108,8 @@ class Priors:
             return self.by_class[table.signature]
         if (inherited := self.by_class.get(family(table))) is not None and _per_node(inherited):
             return inherited
-        return self.reward if table.kind == "reward" else self.transition
+        prior = self.reward if table.kind == "reward" else self.transition
+        return _smooth_if_real(prior, table) if isinstance(prior, PooledRows | PooledRewards) else prior
 
     def refine(self, structure: Network) -> Network:
         """Return the structure with a table per node wherever a prior asks for one."""
@@ -154,7 +160,7 @@ class Priors:
         numbers = {identity: number for number, identity in enumerate(distinct)}
         covered: dict[int, list[TableClass]] = {identity: [] for identity in distinct}
         for table in classes:
-            covered[id(self.of(table))].append(table)
+            covered.get(id(self.of(table)), []).append(table)
         return {
             "priors": [prior_to_json(prior, covered[identity]) for identity, prior in distinct.items()],
             "transition": numbers[id(self.transition)],
@@ -173,6 +179,10 @@ class Priors:
         priors = [prior_from_json(prior) for prior in stored["priors"]]
         by_class = {key: priors[number] for key, number in stored["by_class"].items()}
         return cls(priors[stored["transition"]], priors[stored["reward"]], by_class)
+
+
+def _smooth_if_real(pooled: Declaration, table: TableClass) -> Declaration:
+    return _SMOOTH if table.real and (table.kind == "reward" or table.outcomes > 1) else pooled
 
 
 def _per_node(prior: Declaration) -> bool:

@@ -11,6 +11,7 @@ from bayes_damdp.model import ByClass, TableClass
 from bayes_damdp.priors.pooled import PooledRewards, PooledRows
 from bayes_damdp.priors.protocol import Declaration
 from bayes_damdp.priors.regressions.regression import Regression
+from bayes_damdp.priors.smooth.smooth import Smooth
 from bayes_damdp.priors.tables.categorical import Categorical
 from bayes_damdp.priors.tables.centred import Centred
 from bayes_damdp.priors.tables.dirichlet import Dirichlet
@@ -33,6 +34,7 @@ BUILT_IN: dict[str, Callable[..., Declaration]] = {
         PooledRewards,
         PooledRows,
         Regression,
+        Smooth,
     )
 }
 
@@ -45,7 +47,9 @@ def prior_to_json(prior: Declaration, classes: Sequence[TableClass] = ()) -> dic
             return {key: plain(entry) for key, entry in ByClass.portable(value).items()}
         return np.asarray(value).tolist()
 
-    if BUILT_IN.get(name := type(prior).__name__) is not type(prior):
+    if BUILT_IN.get(name := type(prior).__name__) is not type(prior) or (
+        isinstance(prior, Regression) and prior.on_real_inputs(classes)
+    ):
         return {"custom": name}
     stated: Any = (
         prior.plain(classes) if isinstance(prior, Centred | Drifting | Hierarchical | Regression) else prior

@@ -2,24 +2,17 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from numpyro.distributions import Distribution
 
-from bayes_damdp.model import Axis, TableClass
+from bayes_damdp.model import Axis, ChildModel, TableClass
+from bayes_damdp.model.functions.distributions import broadcast, map_parameters
 from bayes_damdp.priors.block import Block
-from bayes_damdp.priors.distributions import broadcast, map_parameters
 from bayes_damdp.priors.numerics import Array
-
-
-class DrawnConditional(Protocol):
-    """A drawn model of a child given its inputs, which need not be those of a row of its table."""
-
-    def distribution(self, table: TableClass, at: Mapping[str, Array]) -> Distribution:
-        """Return the child's distribution at each of the inputs, which are as `TableClass.at` gives them."""
 
 
 class Draw(NamedTuple):
@@ -48,7 +41,7 @@ class Draw(NamedTuple):
     cells: Array
     rewards: Any = None
     parameters: Any = None
-    conditional: DrawnConditional | None = None
+    conditional: ChildModel | None = None
 
 
 @jax.tree_util.register_dataclass

@@ -14,6 +14,8 @@ type Array = np.ndarray | jax.Array
 
 SMALLEST_PROBABILITY = 1e-37
 """About the least that float32 holds."""
+LEAST_CHANCE = 1e-20
+"""The least probability in the table of a function, which rules nothing out."""
 
 
 def namespaces(*trees: object) -> tuple[ModuleType, ModuleType]:

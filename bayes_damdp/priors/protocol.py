@@ -7,7 +7,8 @@ import jax
 import numpy as np
 from numpyro.distributions import Distribution
 
-from bayes_damdp.model import Observations, TableClass
+from bayes_damdp.model import ChildModel, Observations, TableClass
+from bayes_damdp.model.functions.tabulating import Averaged
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.draw import Draw
 from bayes_damdp.priors.numerics import Array
@@ -129,6 +130,17 @@ class Folding(Protocol):
 
     def given(self, own: Folded, time: Array) -> Prior:
         """Return the prior that holds these statistics, and whose tables are those at ``time``."""
+
+
+@runtime_checkable
+class Functional(Protocol):
+    """A prior over functions of real inputs and the context. Each `Draw` of it has its ``conditional``."""
+
+    def at(self, context: Array) -> Self:
+        """Return the prior whose tables are those in a context."""
+
+    def expected(self) -> ChildModel | Averaged | None:
+        """Return the child's distribution on average over the posterior; None if it has only tables."""
 
 
 @runtime_checkable

@@ -8,8 +8,8 @@ from numpyro.distributions import constraints
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import as_key
+from bayes_damdp.model.functions.distributions import ends
 from bayes_damdp.priors.block import Block
-from bayes_damdp.priors.distributions import ends
 from bayes_damdp.priors.draw import as_draw, reward_distributions
 from bayes_damdp.priors.protocol import Prior
 from bayes_damdp.priors.statistics import Statistics
@@ -55,7 +55,11 @@ class Support(NamedTuple):
         tables = [table for table in block.classes if table.kind == "reward"]
         parts = [cls.unbounded(0)]
         for table in tables:
-            support = drawn[table.signature].support if table.signature in drawn else constraints.real
+            support = (
+                drawn[table.signature].support
+                if table.signature in drawn and not table.real
+                else constraints.real
+            )
             facts = *(np.asarray(end, float) for end in ends(support)), support.is_discrete
             parts.append(cls(*(np.broadcast_to(fact, table.shape).ravel() for fact in facts)))
         kept = block.kept[block.kept < sum(table.size for table in tables)]

@@ -9,8 +9,9 @@ from numpyro.distributions import Distribution
 
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.model import TableClass, arrays
+from bayes_damdp.model.functions.inputs import At, MissingInput
 from bayes_damdp.priors.block import Block
-from bayes_damdp.priors.models.functions import At, Child, Function, MissingInput, OfInputs, OfTables
+from bayes_damdp.priors.models.functions import Child, Function, OfInputs, OfTables
 from bayes_damdp.priors.models.inferred import METHODS, Inferred
 from bayes_damdp.priors.models.program import Program, alone
 from bayes_damdp.priors.protocol import Traits
@@ -27,10 +28,12 @@ class Model(NamedTuple):
     ----------
     function
         Takes ``at``, samples what it likes, and returns the child's distribution. ``at`` has an array for
-        each axis of the table, named as for `Regression`; ``"time"``, in episodes or steps; and the name of
-        the ``"class"``. Labels that are not numbers come as their positions, and can be compared with a
-        label. It is called for each class, and sites of one name are shared. A discrete distribution of a
-        state is over the positions of its labels; a continuous one is of the reading that it is binned from.
+        each axis of the table, named as for `Regression`; one for each context variable; ``"time"``, in
+        episodes or steps; and the name of the ``"class"``. An `Interval`'s numbers come as they were seen.
+        Labels that are not numbers come as their positions, and can be compared with a label. It is called
+        for each class, and sites of one name are shared. The distribution of a real state is of its number.
+        For another state, a discrete one is over the positions of its labels, and a continuous one is of the
+        reading that it is binned from.
     method
         ``"nuts"``, or ``"svi"`` for a Normal approximation in the unconstrained space.
     draws, warmup

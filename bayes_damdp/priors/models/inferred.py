@@ -14,13 +14,15 @@ import numpyro.distributions as dist
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import as_key
 from bayes_damdp.model import Observations, TableClass, checked_table
+from bayes_damdp.model.functions.distributions import MOMENT_DRAWS, Stacked, parameters_of
+from bayes_damdp.model.functions.inputs import ROW
+from bayes_damdp.model.functions.tabulating import Averaged
 from bayes_damdp.priors import rows as row_log
 from bayes_damdp.priors.chains import CHAINS, Chains, retry_until_converged
-from bayes_damdp.priors.distributions import MOMENT_DRAWS, Stacked, parameters_of
 from bayes_damdp.priors.draw import Draw
 from bayes_damdp.priors.limits import check_size
 from bayes_damdp.priors.models import fitting
-from bayes_damdp.priors.models.functions import ROW, OfInputs, Sharing
+from bayes_damdp.priors.models.functions import OfInputs, Sharing
 from bayes_damdp.priors.models.observed import Observed
 from bayes_damdp.priors.models.program import Program, Sites
 from bayes_damdp.priors.numerics import Array
@@ -30,12 +32,14 @@ from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.priors.support import Support
 
 METHODS = {"nuts": fitting.by_mcmc, "svi": fitting.by_svi}
+THINNED, FEW = 256, 8
+"""How many draws a function of real inputs is averaged over; and how many on a fine grid of next states."""
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class DrawnModel:
-    """A `Model` with values for its latent variables: a `DrawnConditional`, by default at ``time``."""
+    """A `Model` with values for its latent variables: a `ChildModel`, by default at ``time``."""
 
     program: Program = field(metadata={"static": True})
     sites: Sites
@@ -56,8 +60,8 @@ class Inferred:
     ----------
     chains, means, variances
         The draws of the last fit, or of the prior, and their tables' moments at time 0.
-    time
-        When the tables are wanted, if that matters.
+    time, context
+        When and where the tables are wanted, if that matters.
     log
         The single observations, on the way to `refit`, if statistics will not do.
     """
@@ -70,6 +74,7 @@ class Inferred:
     variances: Array
     time: Array | None = None
     log: Folded | None = None
+    context: Array | None = None
 
     @staticmethod
     @lru_cache(maxsize=16)
@@ -106,16 +111,30 @@ class Inferred:
         sites = {name: declared.values[name] for name in program.latents}
         observed = Observed.of(program, sites, observations)
         numpyro.sample("observed", observed, obs=observed.seen)
-        return program.at(sites, now).cells
+        return program.at(sites, now, self.context).cells
 
     def empty(self) -> Folded:
-        return {} if self.program.summarised else row_log.empty_log()
+        return {} if self.program.summarised else self.program.empty_log()
 
     def fold(self, own: Folded, rows: ObservedRows) -> Folded:
         return row_log.appended(own, rows)
 
     def given(self, own: Folded, time: Array) -> Self:
         return replace(self, log=own, time=1.0 * time if self.program.timed else None)
+
+    def at(self, context: Array) -> Self:
+        return replace(self, context=context) if self.program.real else self
+
+    def expected(self) -> Averaged | None:
+        if not self.program.real:
+            return None
+        tables = self.program.block.classes
+        count = FEW if any(one.kind == "transition" and one.axes[-1].real for one in tables) else THINNED
+        flat = {name: part.reshape(-1, *part.shape[2:]) for name, part in self.chains.draws.items()}
+        sites = {name: part[np.linspace(0, len(part) - 1, count).astype(int)] for name, part in flat.items()}
+        return Averaged(
+            DrawnModel(self.program, sites, None if self.time is None else np.full(count, self.time))
+        )
 
     def refit(self, statistics: Statistics, key: jax.Array) -> Self:
         program, name = self.program, self.program.block.classes[0].name
@@ -129,7 +148,7 @@ class Inferred:
         seen = jax.tree.map(lambda part: np.asarray(part, float), statistics)
         if self.log is not None:
             rows = row_log.logged(self.log)
-            program, seen = replace(program, unread=bool(np.isnan(rows.value).any())), program.chunks(rows)
+            program, seen = program.reading(rows), program.chunks(rows)
 
         def run(effort: int) -> Chains:
             chains = jax.device_get(METHODS[self.method](program, key, seen, effort))
@@ -140,7 +159,9 @@ class Inferred:
                 )
             return chains
 
-        fitted = replace(self, chains=(chains := retry_until_converged(run)), log=None, time=None)
+        fitted = replace(
+            self, chains=(chains := retry_until_converged(run)), log=None, time=None, context=None
+        )
         if not all(np.isfinite(draws).all() for draws in chains.draws.values()):
             return fitted
         means, variances = _checked_moments(self.program, chains)
@@ -151,13 +172,18 @@ class Inferred:
         return replace(self, log=None)
 
     def sample(self, key: jax.Array) -> Draw:
-        return _sample(self.program, self.chains, self.time, key)
+        return _sample(self.program, self.chains, self.time, self.context, key)
 
     def mean(self) -> Array:
-        return self.means if self.time is None else _moments(self.program, self.chains, self.time)[0]
+        return self._moments()[0]
 
     def variance(self) -> Array:
-        return self.variances if self.time is None else _moments(self.program, self.chains, self.time)[1]
+        return self._moments()[1]
+
+    def _moments(self) -> tuple[Array, Array]:
+        if self.time is None and self.context is None:
+            return self.means, self.variances
+        return _moments(self.program, self.chains, 0.0 if self.time is None else self.time, self.context)[:2]
 
     def log_prior(self, draw: Draw) -> np.ndarray:
         sites = {name: jax.tree.leaves(draw.parameters[name])[0] for name in self.program.latents}
@@ -166,33 +192,38 @@ class Inferred:
 
 def _nothing(program: Program) -> object:
     if not program.summarised:
-        return program.chunks(row_log.logged(row_log.empty_log()))
+        return program.chunks(row_log.logged(program.empty_log()))
     size, measured = program.block.size, sum(table.size for table in program.block.classes if table.measured)
     rewards = sum(table.size for table in program.block.classes if table.kind == "reward")
     return Statistics(np.zeros(size), *np.zeros((2, measured)), np.zeros((rewards, len(program.values))))
 
 
 @partial(jax.jit, static_argnums=0)
-def _sample(program: Program, chains: Chains, time: Array | None, key: jax.Array) -> Draw:
-    draw = program.at(sites := chains.pick(key), 0.0 if time is None else time)
+def _sample(
+    program: Program, chains: Chains, time: Array | None, context: Array | None, key: jax.Array
+) -> Draw:
+    draw = program.at(sites := chains.pick(key), 0.0 if time is None else time, context)
     of_inputs = isinstance(program.function, OfInputs)
     return draw._replace(conditional=DrawnModel(program, sites, time) if of_inputs else None)
 
 
 @partial(jax.jit, static_argnums=0)
 def _moments(
-    program: Program, chains: Chains, time: Array
+    program: Program, chains: Chains, time: Array | float, context: Array | None = None
 ) -> tuple[Array, Array, dict[tuple[str, str], Array]]:
     """Return the tables' means and variances; and by class and parameter, how many draws are invalid."""
 
     def add(
         sums: tuple[Array, Array], position: Array
     ) -> tuple[tuple[Array, Array], dict[tuple[str, str], Array]]:
-        draw = program.at({name: values[0, 0] for name, values in chains.at(position).draws.items()}, time)
+        draw = program.at(
+            {name: values[0, 0] for name, values in chains.at(position * stride).draws.items()}, time, context
+        )
         mean = sums[0] + (draw.cells - sums[0]) / (position + 1)  # Welford's update
         return (mean, sums[1] + (draw.cells - sums[0]) * (draw.cells - mean)), _invalid(program, draw)
 
-    count = CHAINS * program.draws
+    stride = max(CHAINS * program.draws // THINNED, 1) | 1 if program.real else 1  # odd, to meet every chain
+    count = CHAINS * program.draws // stride
     (mean, squares), invalid = jax.lax.scan(add, (jnp.zeros(program.block.size),) * 2, jnp.arange(count))
     return mean, squares / count, jax.tree.map(jnp.mean, invalid)
 

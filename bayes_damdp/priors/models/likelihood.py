@@ -8,7 +8,7 @@ import numpyro.distributions as dist
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import TableClass
-from bayes_damdp.priors.distributions import log_density
+from bayes_damdp.model.functions.distributions import log_density
 from bayes_damdp.priors.numerics import Array
 from bayes_damdp.priors.statistics import Statistics
 

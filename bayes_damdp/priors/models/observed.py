@@ -43,7 +43,11 @@ class Observed(dist.Distribution):
         for table, start in zip(program.block.classes, program.block.edges, strict=False):
             if len(own := np.flatnonzero((cell >= start) & (cell < start + table.size))):
                 places[table], entries[table] = own, cell[own] - start
-        asked = {table: program.inputs(table, entries[table], time[own]) for table, own in places.items()}
+        numbers = rows.inputs if isinstance(rows, ObservedRows) else None
+        asked = {
+            table: program.inputs(table, entries[table], time[own], None if numbers is None else numbers[own])
+            for table, own in places.items()
+        }
         parts = []
         for table, child in program.children(sites, asked).items():
             if isinstance(child, dist.Distribution):
@@ -59,8 +63,9 @@ class Observed(dist.Distribution):
                 jnp.where(read, 0, value[places]).astype(int),
                 jnp.where(read, value[places], jnp.nan),
             )
+            censored = bool(grid.at_an_end(table, self.seen[places]).any())
             terms = terms.at[places].set(
-                grid.log_likelihood(table, child, entry, number, unread=not read.all())
+                grid.log_likelihood(table, child, entry, number, unread=not read.all(), censored=censored)
             )
         return terms
 
@@ -71,6 +76,7 @@ class Observed(dist.Distribution):
             if table.kind == "transition":
                 binned = grid.has_density(table, child) and table.bins is not None
                 state = jnp.searchsorted(table.bins, own, side="right") if binned else own
+                own = jnp.clip(own, *table.axes[-1].values[[0, -1]]) if table.axes[-1].real else own
                 own = jnp.where(read, own, jnp.clip(state, 0, table.declared_shape[-1] - 1))
             drawn = drawn.at[..., places].set(own)
         return drawn

@@ -18,10 +18,7 @@ from numpyro.primitives import Message
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import as_key
 from bayes_damdp.model import TableClass
-from bayes_damdp.model.labels import digest
-from bayes_damdp.priors import grid
-from bayes_damdp.priors.block import Block
-from bayes_damdp.priors.distributions import (
+from bayes_damdp.model.functions.distributions import (
     Stacked,
     broadcast,
     exact_mean,
@@ -29,12 +26,17 @@ from bayes_damdp.priors.distributions import (
     map_parameters,
     unexpanded,
 )
+from bayes_damdp.model.functions.inputs import ROW, Inputs
+from bayes_damdp.model.functions.tabulating import tabulate
+from bayes_damdp.model.labels import digest
+from bayes_damdp.priors import grid
+from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.draw import Draw, in_plates
-from bayes_damdp.priors.models.functions import ROW, Child, Function, Inputs
+from bayes_damdp.priors.models.functions import Child, Function, OfInputs
 from bayes_damdp.priors.models.likelihood import is_summarised, reward_log_likelihood
 from bayes_damdp.priors.models.vetting import Vetting
-from bayes_damdp.priors.numerics import Array
-from bayes_damdp.priors.rows import ObservedRows
+from bayes_damdp.priors.numerics import LEAST_CHANCE, Array
+from bayes_damdp.priors.rows import Folded, ObservedRows, empty_log
 from bayes_damdp.priors.statistics import Statistics
 
 type Sites = Mapping[str, Array]
@@ -81,8 +83,8 @@ class Program:
         Whether it reads the time; and whether `Statistics` hold all that its likelihood needs.
     learns, exact_means
         Whether any class has a likelihood; and whether NumPyro has a formula for every mean reward.
-    unread
-        Whether some states came without their readings.
+    unread, censored
+        Whether some states came without their readings; and whether some real ones are at an end.
     """
 
     function: Function
@@ -99,6 +101,20 @@ class Program:
     learns: bool = True
     exact_means: bool = True
     unread: bool = False
+    censored: bool = False
+
+    @property
+    def real(self) -> bool:
+        """Whether the function reads real numbers or a context, and not only positions in tables."""
+        return isinstance(self.function, OfInputs) and any(table.real for table in self.block.classes)
+
+    def empty_log(self) -> Folded:
+        """Return the log of rows that keeps the inputs that it reads."""
+        widths = [
+            len(table.context) + len(table.parent_axes) * any(axis.real for axis in table.parent_axes)
+            for table in self.block.classes
+        ]
+        return empty_log(max(widths) * self.real)
 
     @alone
     def vetted(self) -> "Program":
@@ -144,7 +160,7 @@ class Program:
             discrete=any(site["fn"].support.is_discrete for site in latents.values()),
             weighted=len(latents) < len(sites),
             timed="time" in read,
-            summarised=found["summarised"] and "time" not in read,
+            summarised=found["summarised"] and "time" not in read and not self.real,
             learns=found["learns"],
             exact_means=found["exact_means"],
         )
@@ -159,7 +175,12 @@ class Program:
         rows = max(table.possible.size for table in self.block.classes) + 1
 
         def densities(entry: jax.Array) -> dict[str, jax.Array]:
-            asked = {table: self.inputs(table, entry, 1.0 * entry) for table in self.block.classes}
+            asked = {
+                table: self.inputs(
+                    table, entry, 1.0 * entry, jnp.outer(0 * entry, np.ones(len(table.context)))
+                )
+                for table in self.block.classes
+            }
             trace = handlers.trace(handlers.seed(self.function, 0)).get_trace(asked, set())
             own = {name: site for name, site in trace.items() if name in shapes}
             if any(jnp.shape(site["value"]) != shapes[name] for name, site in own.items()):
@@ -176,12 +197,17 @@ class Program:
             raise (refusal if "out_axes" in str(error) else error) from None
 
     @staticmethod
-    def inputs(table: TableClass, entry: Array, time: Array | float) -> Inputs:
-        """Return a function's inputs at some entries of a class's table."""
-        return table.at(entry) | {"time": jnp.broadcast_to(time, entry.shape), ROW: entry // table.outcomes}
+    def inputs(table: TableClass, entry: Array, time: Array | float, numbers: Array | None) -> Inputs:
+        """Return a function's inputs at some entries of a class's table, and `TableClass.at`'s numbers."""
+        return table.at(entry, numbers) | {
+            "time": jnp.broadcast_to(time, entry.shape),
+            ROW: entry // table.outcomes,
+        }
 
-    def _grids(self, time: Array | float) -> dict[TableClass, Inputs]:
-        return {c: self.inputs(c, np.arange(0, c.size, c.outcomes), time) for c in self.block.classes}
+    def _grids(self, time: Array | float, context: Array | None = None) -> dict[TableClass, Inputs]:
+        return {
+            c: self.inputs(c, np.arange(0, c.size, c.outcomes), time, context) for c in self.block.classes
+        }
 
     def declare(self) -> dict[TableClass, Child]:
         """Declare the latent variables; return the children in every row of the tables, at time 0."""
@@ -194,15 +220,17 @@ class Program:
             return self.function(asked, set())
 
     @alone
-    def at(self, sites: Sites, time: Array | float) -> Draw:
+    def at(self, sites: Sites, time: Array | float, context: Array | None = None) -> Draw:
         """Return the draw with these values of the latent variables."""
         with handlers.block(), handlers.trace() as trace, handlers.substitute(data=sites):
-            children = self.function(grids := self._grids(time), set())
+            children = self.function(grids := self._grids(time, context), set())
         cells, rewards = [], {}
         for table, child in children.items():
             rows = table.possible.size
             random = isinstance(child, dist.Distribution)
-            cells.append((grid.tabulate(table, child, rows) if random else child).ravel())
+            cells.append((tabulate(table, child, rows) if random else child).ravel())
+            if self.real and table.kind == "transition":  # what is impossible at a point may not be near it
+                cells[-1] = jnp.maximum(cells[-1], LEAST_CHANCE)
             if random and table.kind == "reward":
                 rewards[table.signature] = map_parameters(
                     lambda part, table=table: part.reshape(*table.shape, *part.shape[1:]),
@@ -243,7 +271,7 @@ class Program:
         for (table, child), start in zip(children.items(), self.block.edges, strict=False):
             span = slice(start, start + table.size)
             if table.kind == "transition":
-                chances = grid.tabulate(table, child, table.possible.size).ravel()
+                chances = tabulate(table, child, table.possible.size).ravel()
                 total += (seen.count[span] * jnp.log(jnp.where(seen.count[span] > 0, chances, 1))).sum()
             elif isinstance(child, dist.Distribution):
                 rewards = broadcast(child, (table.size,)) if is_plain(child) else child
@@ -253,9 +281,11 @@ class Program:
 
     def log_likelihoods(self, sites: Sites, rows: Mapping[TableClass, ObservedRows]) -> list[jax.Array]:
         """Return the log likelihood of each class's observations, whose cells count within its table."""
-        asked = {c: self.inputs(c, jnp.maximum(own.cell, 0), own.time) for c, own in rows.items()}
+        asked = {c: self.inputs(c, jnp.maximum(own.cell, 0), own.time, own.inputs) for c, own in rows.items()}
         return [
-            grid.log_likelihood(table, child, rows[table].cell, rows[table].value, unread=self.unread)
+            grid.log_likelihood(
+                table, child, rows[table].cell, rows[table].value, unread=self.unread, censored=self.censored
+            )
             if isinstance(child, dist.Distribution)
             else jnp.zeros(len(rows[table].cell))
             for table, child in self.children(sites, asked).items()
@@ -281,6 +311,14 @@ class Program:
         nothing = jnp.zeros(()), jax.tree.map(jnp.zeros_like, fixed)
         total, gradient = jax.lax.fori_loop(0, chunks.used, add, nothing)
         return total + sum((gradient[name] * (real[name] - fixed[name])).sum() for name in real)
+
+    def reading(self, rows: ObservedRows) -> "Program":
+        """Return the program whose likelihood has the cases that some observations need."""
+        owner = np.searchsorted(self.block.edges, rows.cell, side="right") - 1
+        ends = (
+            grid.at_an_end(one, rows.value[owner == at]).any() for at, one in enumerate(self.block.classes)
+        )
+        return replace(self, unread=bool(np.isnan(rows.value).any()), censored=any(ends))
 
     def chunks(self, rows: ObservedRows) -> Chunks:
         """Return a block's observations as `conditioned` reads them. Equal ones are read once."""

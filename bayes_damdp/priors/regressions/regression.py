@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Axis, TableClass, arrays
+from bayes_damdp.model.functions.inputs import MissingInput
 from bayes_damdp.priors.bins import Bins
 from bayes_damdp.priors.block import Block, fits
 from bayes_damdp.priors.limits import check_size
@@ -15,6 +16,8 @@ from bayes_damdp.priors.protocol import Prior, Traits
 from bayes_damdp.priors.regressions.coefficients import NODES, Coefficients
 from bayes_damdp.priors.regressions.linear import Linear
 from bayes_damdp.priors.regressions.regressed import LinearRewards, LinearStates
+from bayes_damdp.priors.smooth.conjugate import BasisRegression
+from bayes_damdp.priors.smooth.features import UsersFeatures, feature_names
 
 
 class Regression(NamedTuple):
@@ -30,7 +33,8 @@ class Regression(NamedTuple):
     features
         A function from a context to a list of numbers, or to a dict of them by name. The context is a dict
         of labels by axis name, with the class's key at ``"class"``. Or an array with the features along
-        one more axis than the contexts have, or such an array by class key.
+        one more axis than the contexts have, or such an array by class key. In a class with an `Interval` or
+        context variables, the function gets arrays as a `Model`'s does, and must be written in ``jax.numpy``.
     offset
         What is expected without the features, such as a simulator's prediction: a number, an array over
         the contexts, either by class key, or a function of the context.
@@ -71,10 +75,16 @@ class Regression(NamedTuple):
 
     def _suits(self, root: TableClass) -> bool:
         try:
+            if self.on_real_inputs([root]):
+                return root.measured and bool(feature_names(self.features, Block([root])))
             features = self.plain([root]).features
-        except KeyError:  # a function asked for a parent
+        except (KeyError, MissingInput):  # a function asked for a parent
             return False
         return root.measured and fits(features, root)
+
+    def on_real_inputs(self, classes: Sequence[TableClass]) -> bool:
+        """Return whether its features are of real numbers or a context, so that no array can hold them."""
+        return callable(self.features) and any(table.real for table in classes)
 
     def plain(self, classes: Sequence[TableClass]) -> "Regression":
         """Return the same prior on these classes, with arrays in place of functions."""
@@ -105,7 +115,7 @@ class Regression(NamedTuple):
         return self._replace(**tabulated, names=names)
 
     def bind(self, block: Block) -> Prior:
-        first, contexts, given = block.classes[0], block.contexts(), self.plain(block.classes)
+        first = block.classes[0]
         for table in block.classes:
             if table.kind != first.kind:
                 raise InputError("rewards and transitions each need a Regression of their own")
@@ -114,6 +124,9 @@ class Regression(NamedTuple):
                     f"a Regression needs numeric next states, but the nodes of class {table.name!r} do not "
                     "all have the same 'bins'. Give them bins, or give the class another prior in by_class"
                 )
+        if self.on_real_inputs(block.classes):
+            return BasisRegression.of(self._design(block))
+        contexts, given = block.contexts(), self.plain(block.classes)
         where = f"the features of class {first.name!r}"
         size = arrays.numbers(block.entry(given.features, first, "features"), where).shape[-1:]
         if size in ((), (0,)):
@@ -126,14 +139,7 @@ class Regression(NamedTuple):
             {table.signature: _usual_noise(table) for table in block.classes} if given.noise is None else None
         )
         noise = contexts.spread(usual or given.noise, "noise", positive=True)
-        loc = _per_feature(self.loc, "loc", size)
-        scale = _per_feature(3 * noise.max() if self.scale is None else self.scale, "scale", size)
-        shape = None if self.shape is None else float(arrays.numbers(self.shape, "a Regression's shape", ()))
-        if (scale <= 0).any() or (shape is not None and shape <= 0):
-            raise InputError("the scale and the shape of a Regression must be positive")
-        names = tuple(range(*size) if given.names is None else given.names)
-        if (len(names),) != size:
-            raise InputError(f"the Regression has {len(names)} names for {size[0]} features")
+        names, loc, scale, shape = given._coefficients(range(*size), noise.max())
         slack = (
             None if self.strength is None else 1 / contexts.spread(self.strength, "strength", positive=True)
         )
@@ -141,6 +147,40 @@ class Regression(NamedTuple):
         origin = contexts.spread(given.offset, "offset") + features @ loc
         parts = linear, origin, noise, loc, scale, Axis("feature", names)
         return LinearRewards(*parts) if first.kind == "reward" else LinearStates(*parts, Bins.of(block))
+
+    def _coefficients(
+        self, found: Sequence[object], noise: float
+    ) -> tuple[tuple[object, ...], np.ndarray, np.ndarray, float | None]:
+        """Return the checked names, loc, scale and shape, given the features and the largest noise."""
+        size, names = (len(found),), tuple(found if self.names is None else self.names)
+        scale = _per_feature(3 * noise if self.scale is None else self.scale, "scale", size)
+        shape = None if self.shape is None else float(arrays.numbers(self.shape, "a Regression's shape", ()))
+        if (scale <= 0).any() or (shape is not None and shape <= 0):
+            raise InputError("the scale and the shape of a Regression must be positive")
+        if (len(names),) != size:
+            raise InputError(f"the Regression has {len(names)} names for {size[0]} features")
+        return names, _per_feature(self.loc, "loc", size), scale, shape
+
+    def _design(self, block: Block) -> UsersFeatures:
+        def by_class(given: Any, name: str) -> Any:
+            entries = (block.entry(given, table, name) for table in block.classes)
+            where = f"on real inputs, a Regression's {name}, unless it is a function,"
+            return (
+                given if callable(given) else tuple(float(arrays.numbers(one, where, ())) for one in entries)
+            )
+
+        if self.strength is not None:
+            raise InputError("a Regression on real inputs takes no strength: no two observations share a row")
+        usual = tuple(map(_usual_noise, block.classes)) if self.noise is None or callable(self.noise) else ()
+        noise = usual if self.noise is None else by_class(self.noise, "noise")
+        if min(usual or noise) <= 0:
+            raise InputError("the noise of a Regression must be positive")
+        names, loc, scale, shape = self._coefficients(
+            feature_names(self.features, block), max(usual or noise)
+        )
+        check_size(len(names) ** 2, "the Regression", "give it fewer features")
+        offset = by_class(self.offset, "offset")
+        return UsersFeatures(block, self.features, offset, noise, names, tuple(loc), tuple(scale), shape)
 
 
 def _per_feature(value: Any, name: str, size: tuple[int, ...]) -> np.ndarray:
