@@ -1,5 +1,6 @@
 """``bayes-damdp wind``."""
 
+import json
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,26 +9,32 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from bayes_damdp.cli.output import source_of
+from bayes_damdp.cli.output import ColumnOption, headings, source_of
 from bayes_damdp.errors import InputError
 
 if TYPE_CHECKING:
+    import numpy as np
+
     from bayes_damdp.files.folders import OutputFolder
+    from bayes_damdp.wind import Farm, Fitted, Learned
 
 MAX_VALUES = 10_000
-FILES = "farm", "site", "data", "turbine_type"
+FILES = "farm", "site", "turbine_type"
 OUTPUTS = "yaw_table.csv", "posterior.nc", "report.html"
 RANGES = "One number, several with commas, or FIRST:LAST:STEP."
 
 app = typer.Typer(no_args_is_help=True, help="Learn a yaw table for a wind farm, on FLORIS.")
 
 FarmFile = Annotated[
-    Path, typer.Argument(help="The model: a FLORIS input file, or a table with x_m and y_m.")
+    Path, typer.Argument(help="The model: a FLORIS input file, or a table of the turbines' places.")
 ]
 Out = Annotated[Path, typer.Option(help="The folder to write to.")]
 TurbineType = Annotated[
     str | None,
     typer.Option(help="For a table: a name in FLORIS's library, or a turbine file.", show_default="nrel_5MW"),
+]
+FarmColumn = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=HEADING", help="FARM's own heading, as in turbine=Name.")
 ]
 YawMin = Annotated[float, typer.Option(help="The lowest yaw, in degrees.")]
 YawMax = Annotated[float, typer.Option(help="The highest yaw, in degrees.")]
@@ -58,6 +65,7 @@ def learn(
         float, typer.Option(help="Skip settings with over one chance in four of losing this share.")
     ] = 0.05,
     turbine_type: TurbineType = None,
+    farm_column: FarmColumn = None,
     yaw_min: YawMin = -25.0,
     yaw_max: YawMax = 25.0,
     yaw_step: YawStep = 5.0,
@@ -94,7 +102,14 @@ def learn(
 def fit(
     context: typer.Context,
     farm: FarmFile,
-    data: Annotated[Path, typer.Argument(help="Operating data: time, pow_000, ws_000, wd_000, yaw_000, ...")],
+    data: Annotated[
+        list[Path],
+        typer.Argument(help="Operating data: turbine, time, pow, ws, heading, ...; or time, pow_000, ..."),
+    ],
+    column: ColumnOption = None,
+    rotor_diameter: Annotated[
+        float | None, typer.Option(help="Metres, in place of a type: the power curves then come from DATA.")
+    ] = None,
     direction: Annotated[str | None, typer.Option(help=RANGES, show_default="those in DATA, by 5")] = None,
     speed: Annotated[str | None, typer.Option(help=RANGES, show_default="those in DATA, by 2")] = None,
     turbulence: Annotated[
@@ -104,6 +119,7 @@ def fit(
     direction_sd: Annotated[float, typer.Option(help="The measured direction's error, in degrees.")] = 2.0,
     drift_sd: Annotated[float, typer.Option(help="The drift of the wind that the table allows for.")] = 3.0,
     turbine_type: TurbineType = None,
+    farm_column: FarmColumn = None,
     yaw_min: YawMin = -25.0,
     yaw_max: YawMax = 25.0,
     yaw_step: YawStep = 5.0,
@@ -112,7 +128,7 @@ def fit(
     seed: Seed = 0,
     out: Out = Path("out/wind"),
 ) -> None:
-    """Learn from data in FLASC's wide format, and write yaw_table.csv, posterior.nc and report.html."""
+    """Learn from operating data, and write yaw_table.csv, posterior.nc and report.html."""
     from bayes_damdp import wind
 
     given = [
@@ -120,7 +136,7 @@ def fit(
         for name, text in zip(wind.Wind._fields, (direction, speed, turbulence), strict=True)
     ]
 
-    def winds(default: Any) -> Any:
+    def winds(default: "np.ndarray") -> "np.ndarray":
         return wind.grid(*(own or sorted(set(seen)) for own, seen in zip(given, default.T, strict=True)))
 
     model, ambient = _load(farm, context.params), float(given[2][0]) if given[2] else 0.06
@@ -130,13 +146,14 @@ def fit(
             model,
             data,
             winds,
+            columns=_headings(column),
             turbulence=ambient,
             direction_sd=direction_sd,
             drift_sd=drift_sd,
             seed=seed,
             progress=progress,
         )
-    typer.echo("\n".join(filter(None, (result.usage, result.northing, result.warning))))
+    typer.echo(result)
     _finish(result, farm, folder)
 
 
@@ -157,30 +174,41 @@ def _values(text: str, option: str) -> list[float]:
     return values
 
 
-def _load(path: Path, options: dict[str, Any], like: Any = None) -> Any:
+def _headings(options: list[str] | None) -> dict[str, str | None]:
+    return {str(name): heading for name, heading in headings(options).items()}
+
+
+def _load(path: Path, options: dict[str, Any], like: "Farm | None" = None) -> "Farm":
     """Load the farm, or a site on which the same turbines are offline as in the farm that it is ``like``."""
     from bayes_damdp.wind.inputs import is_floris_file
     from bayes_damdp.wind.loading import LIMITS, load_farm
 
+    for_table = {"turbine_type": options["turbine_type"], "columns": _headings(options["farm_column"])}
     if like is not None:
         offline = [number for number, online in enumerate(like.online) if not online]
-        return load_farm(
-            path, turbine_type=None if is_floris_file(path) else options["turbine_type"], offline=offline
-        )
+        return load_farm(path, offline=offline, **({} if is_floris_file(path) else for_table))
     lists = {
         key: [name.strip() for name in options[key].split(",") if name.strip()]
         for key in ("offline", "fixed")
     }
-    return load_farm(path, **{key: options[key] for key in ("turbine_type", *LIMITS)}, **lists)
+    return load_farm(
+        path, **{key: options.get(key) for key in ("rotor_diameter", *LIMITS)}, **for_table, **lists
+    )
 
 
 def _folder(context: typer.Context, out: Path, *names: str) -> "OutputFolder":
     """Return the folder, in which only results with the same settings and no more episodes are replaced."""
-    from bayes_damdp.files.folders import OutputFolder
+    from bayes_damdp.files.folders import OutputFolder, checksum
 
-    source: Any = source_of(context, *FILES)
+    source: dict[str, Any] = source_of(context, *FILES)
+    if "data" in source:
+        source["data"] = [
+            checksum(path) if path.is_file() else str(path) for path in map(Path, source["data"])
+        ]
 
-    def supersedes(earlier: Any) -> bool:
+    source = json.loads(json.dumps(source, default=str))  # as the record will hold it
+
+    def supersedes(earlier: dict[str, Any]) -> bool:
         same = earlier | {"episodes": 0} == source | {"episodes": 0}
         return same and earlier.get("episodes", 0) <= source.get("episodes", 0)
 
@@ -198,7 +226,7 @@ def _progress_bar() -> Iterator[Callable[[float], None]]:
         yield lambda share: bar.update(task, completed=share)
 
 
-def _finish(result: Any, farm: Path, folder: "OutputFolder") -> None:
+def _finish(result: "Learned | Fitted", farm: Path, folder: "OutputFolder") -> None:
     from bayes_damdp.wind.page import headline, report
 
     with folder.writing() as draft:

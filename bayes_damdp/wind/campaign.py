@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import arrays
@@ -49,7 +49,7 @@ class Learned:
 
 def learn(
     farm: Farm,
-    winds: Any,
+    winds: ArrayLike,
     *,
     site: Farm | None = None,
     episodes: int = 300,
@@ -84,6 +84,17 @@ def learn(
         The same seed gives the same table.
     progress
         Called with the share of the work that is done.
+
+    Returns
+    -------
+    Learned
+        The yaw table with its posterior, the log, and what exploring cost.
+
+    Examples
+    --------
+    >>> farm = bd.wind.load_farm(pd.DataFrame({"x_m": [0, 630], "y_m": 0}))
+    >>> bd.wind.learn(farm, bd.wind.Wind(270, 8), episodes=2).log.shape
+    (2, 10)
     """
     posterior, max_loss = SitePosterior(farm, direction_sd), between(max_loss, "max_loss", 0, 1)
     site, winds, noise = site or farm, distinct(winds), between(noise, "noise", 0, 0.5)

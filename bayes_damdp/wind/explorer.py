@@ -12,9 +12,9 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.model import Episode, Structure
 from bayes_damdp.model.labels import digest
 from bayes_damdp.planning import Policy
-from bayes_damdp.priors import Coefficients
 from bayes_damdp.wind.features import Prediction
 from bayes_damdp.wind.posterior import SPEED_SD, SitePosterior
+from bayes_damdp.wind.serial import Bands
 from bayes_damdp.wind.steering import steering_for
 from bayes_damdp.wind.table import gain
 from bayes_damdp.wind.winds import Wind, as_winds, between
@@ -33,6 +33,14 @@ class Trials(NamedTuple):
     yaws: np.ndarray
     prediction: Prediction
     skipped: np.ndarray
+
+
+class Campaign(NamedTuple):
+    """An `Explorer`'s state: the statistics of the regression that it began with, and of its own episodes."""
+
+    triangle: np.ndarray
+    count: np.ndarray
+    bands: Bands
 
 
 def explore(
@@ -69,6 +77,15 @@ class Explorer:
         A setting with over one chance in four of losing this share on zero yaw is replaced by zero yaw.
     speed_sd
         The relative error of the wind speeds that it is told.
+
+    Examples
+    --------
+    >>> farm = bd.wind.load_farm(pd.DataFrame({"x_m": [0, 630], "y_m": 0}))
+    >>> explorer = bd.wind.Explorer(bd.wind.SitePosterior(farm))
+    >>> learner = bd.Learner(explorer.structure, agent=explorer)
+    >>> learner.ask(context=bd.wind.Wind(0, 8)).keys()
+    dict_keys(['0', '1'])
+    >>> learner.tell({"0": 1.75e6, "1": 1.72e6})
     """
 
     start: SitePosterior
@@ -101,26 +118,30 @@ class Explorer:
         numbers = {turbine.name: number for number, turbine in enumerate(self.start.farm.turbines)}
         return {name: numbers[str(name)] for name in self.structure.nodes}
 
-    def init(self, structure: Structure) -> Coefficients:
+    def init(self, structure: Structure) -> Campaign:
         if structure != self.structure:
             raise InputError("give the Learner this agent's own structure, explorer.structure")
-        return self.start.coefficients
+        start = self.start.coefficients
+        return Campaign(start.triangle, start.count, Bands.empty(len(self.start.farm), len(start.triangle)))
 
-    def posterior(self, state: Coefficients) -> SitePosterior:
-        return self.start.having(state)
+    def posterior(self, state: Campaign) -> SitePosterior:
+        start = self.start.coefficients
+        if state.count != start.count or not np.array_equal(state.triangle, start.triangle):  # from a file
+            start = start.given(start.shape, start.rate, state.triangle, state.count)
+        return SitePosterior(self.start.farm, self.start.direction_sd, start, state.bands)
 
-    def policy(self, state: Coefficients, key: jax.Array, context: np.ndarray) -> Policy:
+    def policy(self, state: Campaign, key: jax.Array, context: np.ndarray) -> Policy:
         random = np.random.default_rng(np.asarray(jax.random.key_data(key)))
         (yaws,) = explore(self.posterior(state), _one_wind(context), self.max_loss, random).yaws
         return Policy.local(self.structure, lambda name, _: yaws[self._numbers[name]])
 
-    def update(self, state: Coefficients, episode: Episode, context: np.ndarray) -> Coefficients:
+    def update(self, state: Campaign, episode: Episode, context: np.ndarray) -> Campaign:
         yaws, powers = np.zeros((2, len(self.start.farm)))
         numbers, nodes = list(self._numbers.values()), self.structure.nodes.values()
         yaws[numbers] = [node.actions[action] for node, action in zip(nodes, episode.actions, strict=True)]
         powers[numbers] = episode.rewards
         posterior = self.posterior(state).update(_one_wind(context), yaws, powers, speed_sd=self.speed_sd)
-        return posterior.coefficients
+        return state._replace(bands=posterior.bands or state.bands)
 
 
 def _one_wind(context: np.ndarray) -> np.ndarray:

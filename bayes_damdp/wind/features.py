@@ -81,13 +81,16 @@ class Prediction(NamedTuple):
     def rows(self, chosen: np.ndarray) -> "Prediction":
         return Prediction(self.log_speeds[chosen], self.weights, self.features[chosen])
 
-    def farm_power(self, farm: Farm, coefficients: np.ndarray) -> np.ndarray:
-        """Return the expected watts with axes (draw, row), for coefficients with axes (draw, coefficient)."""
+    def farm_power(
+        self, farm: Farm, coefficients: np.ndarray, counted: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Return the expected watts by (draw, row): of the online turbines, or of each row's ``counted``."""
         factors = np.exp(np.tensordot(self.features, coefficients, (-1, -1)))
         speeds, total = np.exp(self.log_speeds), np.zeros((len(factors), len(coefficients)))
         for at in np.flatnonzero(farm.online):  # draws lie close together, which makes interpolation quick
             curve = farm.curves[farm.turbines[at].type]
-            total += self.weights @ curve.power(speeds[:, :, at, None] * factors[:, None, at])
+            watts = self.weights @ curve.power(speeds[:, :, at, None] * factors[:, None, at])
+            total += watts if counted is None else watts * counted[:, at, None]
         return total.T
 
 

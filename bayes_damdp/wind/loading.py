@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from bayes_damdp.errors import InputError, located, unknown
-from bayes_damdp.files.tables import Table, read_table
+from bayes_damdp.files.tables import Sheet
 from bayes_damdp.model import arrays
+from bayes_damdp.wind.columns import Columns, read_columns, refuse_near_misses
 from bayes_damdp.wind.farm import Farm, Turbine
-from bayes_damdp.wind.headings import refuse_near_misses
+from bayes_damdp.wind.generic import generic_type
 from bayes_damdp.wind.inputs import (
     MAX_TURBINES,
     floris_errors,
@@ -28,6 +29,7 @@ MAX_YAWS = 21
 MAX_YAW = 45.0
 LIMITS = ("yaw_min", "yaw_max", "yaw_step")
 COLUMNS = ("turbine", "turbine_type", "rotor_diameter_m", "hub_height_m", "offline", *LIMITS)
+EQUATOR, ECCENTRICITY_SQUARED = 6_378_137.0, 0.00669438  # of WGS 84
 
 
 def load_farm(
@@ -35,11 +37,13 @@ def load_farm(
     *,
     model: Any = None,
     turbine_type: Any = None,
+    rotor_diameter: float | None = None,
     yaw_min: Any = -25.0,
     yaw_max: Any = 25.0,
     yaw_step: Any = 5.0,
     offline: Collection[int | str] = (),
     fixed: Collection[int | str] = (),
+    columns: Columns | None = None,
 ) -> Farm:
     """Return a farm. Loading runs no code from the files and writes none of FLORIS's logs.
 
@@ -47,37 +51,55 @@ def load_farm(
     ----------
     source
         A FLORIS 4 input (a YAML file, its dict or a ``FlorisModel``), or a table with a row per turbine
-        (a DataFrame or a file). The table has ``x_m`` and ``y_m``, east and north. It may have
-        ``turbine`` (a name), ``turbine_type``, ``hub_height_m``, ``rotor_diameter_m`` (only checked),
-        ``offline`` (0 or 1), ``yaw_min``, ``yaw_max`` and ``yaw_step``; its cells come before the
-        arguments below.
+        (a DataFrame or a file). The table has ``x_m`` and ``y_m``, east and north, or ``latitude`` and
+        ``longitude``. It may have ``turbine`` (a name), ``turbine_type``, ``hub_height_m``,
+        ``rotor_diameter_m``, ``offline`` (0 or 1), ``yaw_min``, ``yaw_max`` and ``yaw_step``; its cells come
+        before the arguments below.
     model
         For a table, the FLORIS input whose wake model and first type of turbine to use. The default is
         FLORIS's own: Gauss-curl hybrid, and the NREL 5 MW turbine.
     turbine_type
         For a table, a name in FLORIS's library, the path of a turbine file, or its dict.
+    rotor_diameter
+        Metres, in place of a ``turbine_type``. `fit` then takes the power curves from its data. Until then
+        they are those of the NREL 5 MW turbine, scaled to this rotor.
     yaw_min, yaw_max, yaw_step
         Degrees, as one number or one per turbine. A turbine may take the multiples of its step within
         its limits, which must include zero.
     offline, fixed
         The turbines, by name or by number from 0, that do not run and that may not yaw.
+    columns
+        A table's own headings, as in ``{"turbine": "Name"}``.
+
+    Returns
+    -------
+    Farm
+        The turbines in the order given, with their wake model.
+
+    Examples
+    --------
+    >>> bd.wind.load_farm(pd.DataFrame({"latitude": 55.5, "longitude": [7.80, 7.81]}), yaw_max=20)
+    Farm(2 turbines, 2 online, of nrel_5MW)
     """
     limits = dict(zip(LIMITS, (yaw_min, yaw_max, yaw_step), strict=True))
     if is_floris_file(source) or isinstance(source, Mapping) or hasattr(source, "core"):
-        if model is not None or turbine_type is not None:
+        if columns or any(option is not None for option in (model, turbine_type, rotor_diameter)):
             raise InputError(
-                "a FLORIS input has its own model and turbine types: give those only with a table"
+                "a FLORIS input has its own model, turbines and names: give those only with a table"
             )
         where, (settings, layout, types) = name_of(source), read_input(source)
         names = [str(number) for number in range(len(layout))]
     else:
-        table = read_table(source, ["x_m", "y_m"], COLUMNS)
-        refuse_near_misses(table, COLUMNS[1:])
+        if turbine_type is not None and rotor_diameter is not None:
+            raise InputError("give a turbine type or a rotor diameter, not both")
+        forms = (["x_m", "y_m"], COLUMNS), (["latitude", "longitude"], COLUMNS)
+        table = read_columns(source, forms, columns or {})
+        refuse_near_misses(table, [name for name in COLUMNS[1:] if name not in (columns or {})])
         settings, _, defaults = read_input(model)
         where, layout = table.source, _layout(table)
         default = defaults[0] if turbine_type is None else turbine_definition(turbine_type, Path())
         chosen = {} if model is None and turbine_type is None else {default["turbine_type"]: default}
-        types = _table_types(table, source, {"": default} | chosen)
+        types = _table_types(table, source, {"": default} | chosen, rotor_diameter)
         names = table.texts("turbine") if "turbine" in table else [""] * len(table)
         names = [name or str(number) for number, name in enumerate(names)]
         if names and names[-1].casefold().rstrip(":s") in ("total", "sum", "grand total"):
@@ -93,16 +115,28 @@ def load_farm(
         return _assemble(settings, names, layout, types, limits, offline, fixed)
 
 
-def _layout(table: Table) -> np.ndarray:
+def _layout(table: Sheet) -> np.ndarray:
     if len(table) > MAX_TURBINES:
         raise InputError(f"{table.source}: a farm may have {MAX_TURBINES} turbines at most")
-    layout = np.column_stack([table.numbers("x_m"), table.numbers("y_m")])
+    names = ("x_m", "y_m") if "x_m" in table else ("longitude", "latitude")
+    layout = np.column_stack([table.numbers(name) for name in names])
     for row in np.flatnonzero(np.isnan(layout).any(1)):
-        raise InputError(f"{table.where(row)}: x_m or y_m is missing")
-    return layout
+        raise InputError(f"{table.where(row)}: {' or '.join(names)} is missing")
+    if "x_m" in table or not len(layout):
+        return layout
+    turns = (layout - layout[0] + 180) % 360 - 180
+    for row in np.flatnonzero(((np.abs(layout) > [360, 89]) | (np.abs(turns) > [5, 1])).any(1)):
+        raise InputError(f"{table.where(row)}: latitude and longitude must be decimal degrees, of one farm")
+    # A plane that touches the Earth at the farm's centre keeps true north, which a map grid does not.
+    latitudes = np.radians(layout[:, 1])
+    squash = 1 - ECCENTRICITY_SQUARED * np.sin(latitudes.mean()) ** 2
+    east, north = EQUATOR / squash**0.5 * np.radians(turns - turns.mean(0)).T
+    return np.column_stack([east * np.cos(latitudes), north * (1 - ECCENTRICITY_SQUARED) / squash])
 
 
-def _table_types(table: Table, source: Any, known: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:
+def _table_types(
+    table: Sheet, source: Any, known: dict[str, dict[str, Any]], rotor_diameter: float | None
+) -> list[dict[str, Any]]:
     folder = Path() if isinstance(source, pd.DataFrame) else Path(source).parent
     names = table.texts("turbine_type") if "turbine_type" in table else [""] * len(table)
     diameters, heights = (
@@ -113,10 +147,12 @@ def _table_types(table: Table, source: Any, known: dict[str, dict[str, Any]]) ->
     for row, (name, diameter, height) in enumerate(zip(names, diameters, heights, strict=True)):
         with located(table.where(row)):
             kind = known[name] = known.get(name) or turbine_definition(name, folder)
+            if rotor_diameter is not None and not name:
+                kind = generic_type(rotor_diameter if np.isnan(diameter) else diameter)
             if abs(diameter / kind["rotor_diameter"] - 1) > 0.01:
                 raise InputError(
                     f"the rotor is {diameter:g} m, but that of {kind['turbine_type']} is "
-                    f"{kind['rotor_diameter']:g} m: give the turbine's type"
+                    f"{kind['rotor_diameter']:g} m: give the turbine's type, or --rotor-diameter"
                 )
             if abs(height - kind["hub_height"]) > 0.01:
                 name = f"{kind['turbine_type']} at {height:g} m"

@@ -7,11 +7,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from bayes_damdp.diagnostics.page import Section, write_page
 from bayes_damdp.diagnostics.plot.style import COLOURS, GREY, legend, literal, panels
 from bayes_damdp.files.folders import OutputFolder
 from bayes_damdp.files.tables import write_table
+from bayes_damdp.model import arrays
 from bayes_damdp.wind.campaign import EPISODE, Learned
 from bayes_damdp.wind.farm import Farm
 from bayes_damdp.wind.features import MORE_TURBULENT
@@ -30,7 +32,28 @@ HEADINGS = {"gain_percent": "gain (%)", "low": "5%", "high": "95%", "probability
 
 
 def report(result: Learned | Fitted, folder: str | os.PathLike[str], title: str = "Wake steering") -> Path:
-    """Write the yaw table, the posterior and the page, and for `learn` its log; return the page."""
+    """Write ``yaw_table.csv``, ``posterior.nc`` and ``report.html``, and for `learn` its ``log.csv``.
+
+    Parameters
+    ----------
+    result
+        From `learn` or `fit`.
+    folder
+        Where to write. Only files of an earlier report are replaced.
+    title
+        The page's heading.
+
+    Returns
+    -------
+    Path
+        The page.
+
+    Examples
+    --------
+    >>> farm = bd.wind.load_farm(pd.DataFrame({"x_m": [0, 630], "y_m": 0}))
+    >>> bd.wind.report(bd.wind.learn(farm, bd.wind.Wind(270, 8), episodes=1), "trial").name
+    'report.html'
+    """
     names = "report.html", "yaw_table.csv", "posterior.nc", *["log.csv"] * isinstance(result, Learned)
     output = OutputFolder(folder, "wind report", names, {"title": title})
     with output.writing() as draft:
@@ -50,9 +73,9 @@ def _write(result: Learned | Fitted, folder: Path, title: str) -> None:
         sections.append(_exploration(result))
         lead = f"Learned in {len(result.log):,} episodes. Every figure comes from simulation."
     else:
-        sections.append(_data(result))
+        sections += [_north(result), _data(result)] if len(result.north) else [_data(result)]
         lead = f"Fitted to operating data. The gains are predictions, not measurements. {result.warning}"
-        lead = f"{lead.strip()} {result.northing}"
+        lead = f"{lead.strip()} {result.directions}"
     write_page(folder, title, lead, sections)
 
 
@@ -78,8 +101,27 @@ def _by_wind(frame: pd.DataFrame, winds: np.ndarray) -> pd.DataFrame:
     return frame.set_axis(pd.Index([_name(wind) for wind in winds], name="wind")).rename(columns=HEADINGS)
 
 
-def plot_farm(farm: Farm, wind: Wind, yaws: np.ndarray) -> Figure:
-    """Draw the farm from above, with its wake graph and each rotor at its yaw."""
+def plot_farm(farm: Farm, wind: Wind, yaws: ArrayLike) -> Figure:
+    """Draw the farm from above, with its wake graph and each rotor at its yaw.
+
+    Parameters
+    ----------
+    farm, wind
+        The turbines, and one `Wind`.
+    yaws
+        Degrees for each turbine, such as a row of a table's ``yaws``.
+
+    Returns
+    -------
+    Figure
+        An arrow joins each turbine to the one whose wake is strongest there.
+
+    Examples
+    --------
+    >>> farm = bd.wind.load_farm(pd.DataFrame({"x_m": [0, 630], "y_m": 0}))
+    >>> figure = bd.wind.plot_farm(farm, bd.wind.Wind(270, 8), [20, 0])
+    """
+    yaws = arrays.numbers(yaws, "the yaws", (len(farm),))
     places = (farm.positions - farm.positions.min(0)) / 1000
     radius = max(farm.diameters.max() / 2000, np.ptp(places, axis=0).max() / 45)
     width, height = np.ptp(places, axis=0) + 8 * radius
@@ -246,13 +288,24 @@ def _exploration(result: Learned) -> Section:
     )
 
 
+def _north(result: Fitted) -> Section:
+    return Section(
+        "north",
+        "North",
+        result.directions,
+        "An offset is the logged direction less the true one in degrees, as the wakes show it. It holds from "
+        "its start until the vane's next. Where the wakes do not settle it, the rows are left out.",
+        table=result.north.astype({"start": str}).set_index("vane"),
+    )
+
+
 def _data(result: Fitted) -> Section:
     counts = pd.Series(result.counts, name="turbine readings").rename_axis("kind")
     posterior = result.table.posterior
     return Section(
         "data",
         "The data",
-        f"The posterior rests on {posterior.count:,} of {counts.sum():,} turbine readings. {result.warning}",
+        f"The posterior rests on {posterior.count:,} of {counts.sum():,} turbine readings. {result.accuracy}",
         "Each reading is counted under the first reason that applies. Of the usable ones, those that the "
         "model puts near cut-in or rated power are left out too. Wind speeds scatter by "
         f"{posterior.noise:.1%} about the fit from one row to the next, and errors that last longer are "

@@ -38,6 +38,16 @@ def paper_farm(rows: int = 2, speed_step: float = 1.0) -> DAMDP:
         2 for ``wind6``, 3 for ``wind9``.
     speed_step
         The m/s between states: 1 as in the authors' code, or 0.1 as in their text.
+
+    Returns
+    -------
+    DAMDP
+        For `bd.plan` and `bd.run`.
+
+    Examples
+    --------
+    >>> len(bd.wind.paper_farm(rows=1).structure.nodes)
+    3
     """
     rows = arrays.whole(rows, "rows", 1, 3)
     steps = (FASTEST - SLOWEST) / between(speed_step, "speed_step", 0.05, FASTEST - SLOWEST)

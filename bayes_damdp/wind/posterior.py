@@ -1,10 +1,11 @@
 """What is known of how a site differs from its model."""
 
-from collections.abc import Callable, Iterator
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import softmax
 
 from bayes_damdp.errors import InputError
@@ -33,9 +34,6 @@ CONTENT = "wind posterior"
 SPEED_SD = 0.03
 """The relative error of a measured free-stream speed."""
 
-FEWEST_CORRELATED = 30
-"""Fewer rows than this are too few to tell how long their errors last."""
-
 
 class SitePosterior:
     """A Bayesian regression on top of a farm's model. It never changes.
@@ -53,18 +51,37 @@ class SitePosterior:
     coefficients
         The regression, as `bd.priors.Coefficients`, if the site's wakes have the sharpest edges that the
         prior allows. `mean` and `sample` also weigh smoother ones. By default nothing has been observed.
+    bands
+        The statistics of periods that came after those, as `update` keeps them.
+
+    Examples
+    --------
+    >>> farm = bd.wind.load_farm(pd.DataFrame({"x_m": [0, 630], "y_m": 0}))
+    >>> bd.wind.SitePosterior(farm).update(bd.wind.Wind(270, 8), yaws=[20, 0], powers=[1.55e6, 0.8e6])
+    SitePosterior(Farm(2 turbines, 2 online, of nrel_5MW), 2 observations)
     """
 
     def __init__(
-        self, farm: Farm, direction_sd: float = 2.0, coefficients: Coefficients | None = None
+        self,
+        farm: Farm,
+        direction_sd: float = 2.0,
+        coefficients: Coefficients | None = None,
+        bands: Bands | None = None,
     ) -> None:
         if not isinstance(farm, Farm):
             raise InputError(f"expected a farm from bd.wind.load_farm, not {type(farm).__name__}")
         self.farm, self.direction_sd = farm, direction_spread(direction_sd, "direction_sd")
-        self.coefficients = coefficients or Coefficients.prior(coefficient_count(farm), 1.0, TYPICAL_NOISE**2)
+        self._start, self.bands = coefficients or _prior(coefficient_count(farm)), bands
 
     def __repr__(self) -> str:
         return f"SitePosterior({self.farm!r}, {self.count:,} observations)"
+
+    @cached_property
+    def coefficients(self) -> Coefficients:
+        """The regression on everything that was observed."""
+        if self.bands is None or not self.bands.numbers:
+            return self._start
+        return self._start.update(self.bands.whitened(self._start), self.bands.numbers)
 
     @property
     def count(self) -> int:
@@ -90,16 +107,16 @@ class SitePosterior:
 
     def update(
         self,
-        winds: Any,
-        yaws: Any,
-        powers: Any,
+        winds: ArrayLike,
+        yaws: ArrayLike,
+        powers: ArrayLike,
         *,
         speed_sd: float = SPEED_SD,
         progress: Callable[[float], None] | None = None,
     ) -> "SitePosterior":
         """Return the posterior after more observations, whose rows are in order of time.
 
-        Errors that last from row to row are allowed for, as `bayes_damdp.wind.serial` describes.
+        Errors that last from row to row are allowed for, also from one update to the next.
 
         Parameters
         ----------
@@ -112,6 +129,11 @@ class SitePosterior:
             The relative error of the stated wind speeds.
         progress
             Called with the share of the work that is done.
+
+        Returns
+        -------
+        SitePosterior
+            A new one.
         """
         yaws, powers = self._per_turbine(yaws, "yaws"), self._per_turbine(powers, "powers")
         winds, speed_sd = as_winds(winds), between(speed_sd, "speed_sd", 0, 0.5)
@@ -122,22 +144,14 @@ class SitePosterior:
         if not (np.abs(yaws) <= YAWS[-1]).all():
             raise InputError(f"yaws must be offsets from the wind of at most {YAWS[-1]:g} degrees")
         winds = np.broadcast_to(winds, (len(yaws), 3))
-        if len(yaws) < FEWEST_CORRELATED:
-            return self.observe(self.predict(winds, yaws), winds, powers, speed_sd)
-
-        used = np.zeros(yaws.shape, bool)
-
-        def batches_of_rows() -> Iterator[np.ndarray]:
-            for at in batches(np.arange(len(yaws)), len(self.farm)):
-                prediction = self.predict(winds[at], yaws[at])
-                rows, used[at] = regression_rows(self.farm, prediction, winds[at], powers[at], speed_sd)
-                yield rows
-                if progress:
-                    progress((at[-1] + 1) / len(yaws))
-
-        bands = Bands(batches_of_rows())
-        rows = bands.whitened(self.coefficients, int(used.sum()))
-        return self.having(self.coefficients.update(rows, used.sum()))
+        bands = self.bands or Bands.empty(len(self.farm), coefficient_count(self.farm) + 1)
+        for at in batches(np.arange(len(yaws)), len(self.farm)):
+            prediction = self.predict(winds[at], yaws[at])
+            rows, used = regression_rows(self.farm, prediction, winds[at], powers[at], speed_sd)
+            bands = bands.added(rows, int(used.sum()))
+            if progress:
+                progress((at[-1] + 1) / len(yaws))
+        return SitePosterior(self.farm, self.direction_sd, self._start, bands)
 
     def observe(
         self, prediction: Prediction, winds: np.ndarray, powers: np.ndarray, speed_sd: float
@@ -172,7 +186,7 @@ class SitePosterior:
         return weights, noise, np.take(SHARPNESSES, chosen)
 
     def farm_power(
-        self, winds: Any, yaws: np.ndarray, coefficients: np.ndarray, drift_sd: float = 0.0
+        self, winds: ArrayLike, yaws: np.ndarray, coefficients: np.ndarray, drift_sd: float = 0.0
     ) -> np.ndarray:
         """Return the farm's watts with axes (row of ``coefficients``, row of ``yaws``).
 
@@ -212,7 +226,7 @@ class SitePosterior:
         declared = {"farm": self.farm.to_json(), "direction_sd": str(self.direction_sd)}
         netcdf.save(xr.DataTree(xr.Dataset(variables, attrs=netcdf.header(CONTENT) | declared)), path)
 
-    def _per_turbine(self, values: Any, name: str) -> np.ndarray:
+    def _per_turbine(self, values: ArrayLike, name: str) -> np.ndarray:
         try:
             rows = np.atleast_2d(np.array(values, float))
         except (TypeError, ValueError) as error:
@@ -225,8 +239,31 @@ class SitePosterior:
         return rows
 
 
+@lru_cache(maxsize=4)
+def _prior(size: int) -> Coefficients:
+    return Coefficients.prior(size, 1.0, TYPICAL_NOISE**2)
+
+
 def load_posterior(path: PathLike) -> SitePosterior:
-    """Read a posterior that `SitePosterior.save` wrote."""
+    """Read a posterior that `SitePosterior.save` wrote.
+
+    Parameters
+    ----------
+    path
+        The file, such as a report's ``posterior.nc``.
+
+    Returns
+    -------
+    SitePosterior
+        With its farm.
+
+    Examples
+    --------
+    >>> farm = bd.wind.load_farm(pd.DataFrame({"x_m": [0, 630], "y_m": 0}))
+    >>> bd.wind.SitePosterior(farm).save("posterior.nc")
+    >>> bd.wind.load_posterior("posterior.nc").farm
+    Farm(2 turbines, 2 online, of nrel_5MW)
+    """
     from bayes_damdp.files import netcdf
 
     stored = netcdf.load(path, CONTENT).to_dataset()

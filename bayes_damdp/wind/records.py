@@ -1,27 +1,26 @@
-"""Operating data in FLASC's wide format."""
+"""Which operating data can be used, and in what wind."""
 
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
-from bayes_damdp.errors import InputError
-from bayes_damdp.files.tables import Table, read_table
-from bayes_damdp.wind import sensors
+from bayes_damdp.errors import InputError, located
+from bayes_damdp.wind import sensors, vanes
+from bayes_damdp.wind.columns import Columns, Source
 from bayes_damdp.wind.curves import PowerCurve
+from bayes_damdp.wind.exports import FLAG, Export, read_export
 from bayes_damdp.wind.farm import Farm
 from bayes_damdp.wind.features import batches
-from bayes_damdp.wind.headings import refuse_near_misses
+from bayes_damdp.wind.generic import with_measured_curves
 from bayes_damdp.wind.loading import MAX_YAW
-from bayes_damdp.wind.north import Stretch, find_offsets
 from bayes_damdp.wind.residuals import STOPPED
 from bayes_damdp.wind.wakes import find_wakes
-from bayes_damdp.wind.winds import Wind, as_winds
+from bayes_damdp.wind.winds import Wind, as_winds, signed
 
-SIGNALS = "pow", "ws", "wd", "ti", "yaw", "is_operation_normal"
 MAIN_REASONS = 3
-RESOLUTION = np.array([1, 0.25, 0.005])
-"""Winds are rounded to this, and yaws to a degree, so that FLORIS solves equal rows once."""
+RESOLUTION = np.array([1, 0.1, 0.005])
+"""Winds are rounded to this, and yaws to a degree, so that equal rows are solved once."""
 
 
 class Records(NamedTuple):
@@ -38,71 +37,67 @@ class Records(NamedTuple):
     yaw_variation: float
 
 
-class _Readings(NamedTuple):
-    """What is known of a table before the layout says which turbines are waked."""
+class Readings(NamedTuple):
+    """What is known before the direction says which turbines are waked, with axes (period, turbine).
 
-    table: Table
+    ``powers`` are watts, and NaN where one of the ``faults`` applies. ``vanes`` has a last column for the
+    farm's own direction. The ``farm`` has the power curves that were measured.
+    """
+
+    export: Export
+    farm: Farm
     powers: np.ndarray
     speeds: np.ndarray
     yaws: np.ndarray
+    vanes: np.ndarray
     faults: dict[str, np.ndarray]
-    directions: np.ndarray
     turbulence: float
 
+    def directions(self, offsets: np.ndarray | float = 0.0) -> np.ndarray:
+        """Return the farm's own direction or else the one that the turbines agree on, less their offsets."""
+        corrected = (self.vanes - offsets) % 360
+        return np.where(np.isnan(corrected[:, -1]), vanes.agreed(corrected[:, :-1]), corrected[:, -1])
 
-def read_records(farm: Farm, data: Any, turbulence: float = 0.06) -> Records:
-    """Read a table with a row per period, and columns numbered from 000 in the order of the farm's turbines.
 
-    ======================== ==========================================================================
-    ``pow_000``              Power in kW. Needed for each online turbine.
-    ``wd`` or ``wd_000``     The wind's direction, or each turbine's, which are averaged on the circle.
-    ``ws`` or ``ws_000``     The free-stream speed, or each turbine's, of which the unwaked are averaged.
-    ``ti`` or ``ti_000``     Likewise the turbulence intensity. Optional.
-    ``yaw_000``              The offset from the wind, with FLORIS's sign. Zero if there is no column.
-    ``is_operation_normal_`` With a turbine's number: FLASC's flag. Optional.
-    ``time``                 Optional. A row that repeats an earlier time is left out.
-    ======================== ==========================================================================
+def read_records(
+    farm: Farm, data: Source | Sequence[Source], turbulence: float = 0.06, *, columns: Columns | None = None
+) -> Records:
+    """Return the operating data that can be used. Directions are taken as logged; `fit` also checks them.
 
     A turbine that has a gap, has stopped, is flagged or makes less than its own ``ws`` implies casts a wake
     that is not known. Its power is left out, and so is that of every turbine that the wake can reach.
-    The directions are taken as logged; `fit` also checks them against the wakes.
+
+    Parameters
+    ----------
+    farm
+        The turbines that the data are from.
+    data
+        A DataFrame or a file, or a list of them. With a row per turbine and time, the columns are
+        ``turbine``, ``time``, ``pow`` (kW), ``ws`` (m/s), and ``wd`` or the nacelle's ``heading``. Optional
+        are ``yaw`` (the offset from the wind), ``ti`` or ``ws_sd``, and ``is_operation_normal`` or
+        ``downtime``. With a row per time, as in FLASC, they are ``pow_000``, ``ws_000``, ``wd_000``,
+        ``ti_000``, ``yaw_000`` and ``is_operation_normal_000``, numbered in the farm's order; ``wd``, ``ws``
+        and ``ti`` are then the free stream's, and ``time`` is optional.
+    turbulence
+        The turbulence intensity of rows that have none.
+    columns
+        The data's own headings, as in ``{"pow": "ActivePowerMean"}``.
+
+    Returns
+    -------
+    Records
+        ``winds``, ``yaws`` and ``powers`` in order of time, and ``counts`` of what was left out and why.
+
+    Examples
+    --------
+    >>> farm = bd.wind.load_farm(pd.DataFrame({"x_m": [0, 630], "y_m": 0}))
+    >>> data = pd.DataFrame({"wd": 270, "ws": 8, "pow_000": [1750, 1720], "pow_001": [450, 0]})
+    >>> records = bd.wind.read_records(farm, data)
+    >>> records.counts["usable"], records.counts["stopped"]
+    (3, 1)
     """
-    return _select(farm, _readings(farm, data, turbulence))
-
-
-def northed_records(
-    farm: Farm, data: Any, turbulence: float, direction_sd: float
-) -> tuple[Farm, Records, tuple[Stretch, ...]]:
-    """Return `read_records` in the directions as last logged, with the farm turned to match."""
-    readings = _readings(farm, data, turbulence)
-    records, table = _select(farm, readings), readings.table
-    if farm.online.sum() < 2:
-        return farm, records, ()
-    order = _in_order(table)
-    order = order[(np.isfinite(readings.directions) & ~_repeated(table))[order]]
-    winds = np.column_stack(
-        [readings.directions, np.full((len(table), 2), np.median(records.winds[:, 1:], 0))]
-    )
-    powers = np.where(np.any(list(readings.faults.values()), 0), np.nan, readings.powers)
-    try:
-        found = find_offsets(farm, winds[order], readings.yaws[order], powers[order], direction_sd)
-    except InputError as error:
-        raise InputError(f"{table.source}: {error}. {usage(records.counts)}") from error
-    starts = np.flatnonzero(np.diff(np.nan_to_num(found, nan=999), prepend=np.inf))
-    times = table.texts("time") if "time" in table else [""] * len(table)
-    north = tuple(
-        Stretch(times[row] or table.place(table.frame.index[row]), int(count), float(offset))
-        for row, count, offset in zip(
-            order[starts], np.diff(starts, append=len(found)), found[starts], strict=True
-        )
-    )
-    if found.any():
-        turns, farm = np.zeros(len(table)), farm.turned(found[-1])
-        turns[order] = found[-1] - found
-        faults = readings.faults | {"north not settled": np.isnan(turns)[:, None] & farm.online}
-        directions = (readings.directions + turns) % 360
-        records = _select(farm, readings._replace(directions=directions, faults=faults))
-    return farm, records, north
+    readings = read_readings(farm, data, turbulence, columns or {})
+    return select(readings, readings.directions())
 
 
 def usage(counts: dict[str, int]) -> str:
@@ -114,142 +109,109 @@ def usage(counts: dict[str, int]) -> str:
     return f"{counts['usable']:,} of {sum(counts.values()):,} turbine readings are usable.{left_out}"
 
 
-def _readings(farm: Farm, data: Any, turbulence: float) -> _Readings:
-    turbulence = as_winds(Wind(0, 8, turbulence))[0, 2]
-    table = _read(farm, data)
-    powers, speeds, yaws, faults = _turbines(farm, table)
-    faulty = np.any(list(faults.values()), 0) & farm.online
-    directions = _directions(table, np.where(faulty | ~farm.online, np.nan, _signal(table, "wd", len(farm))))
-    _check_offsets(table, _signal(table, "yaw", len(farm)), directions)
-    return _Readings(table, powers, speeds, yaws, faults, directions, turbulence)
+def read_readings(
+    farm: Farm, data: Source | Sequence[Source], turbulence: float, columns: Columns
+) -> Readings:
+    """Read the data, and find each turbine's own faults."""
+    export, turbulence = read_export(farm, data, columns), as_winds(Wind(0, 8, turbulence))[0, 2]
+    signals = export.signals
+    powers, yaws, speeds = 1000 * signals["pow"], signed(signals["yaw"]), _speeds(signals["ws"])
+    flagged = (signals[FLAG] == 0) | (signals["downtime"] > 0)
+    with located(export.source):
+        logged, averaged = _vanes(signals, running=(powers > 0) & ~flagged)
+        _check_offsets(signals["yaw"], logged)
+        aligned = (powers > 0) & ~flagged & (np.abs(yaws) <= 10)
+        farm = with_measured_curves(farm, speeds, np.where(aligned, signals["pow"], np.nan))
+        _check_powers(farm, powers, np.where(np.isnan(speeds), _speeds(signals["farm ws"]), speeds))
+    faults = {
+        "missing or out of range": ~(np.abs(yaws) <= MAX_YAW) | ~(np.abs(powers) < 1.5 * farm.rated),
+        "flagged": flagged,
+        "stopped": powers <= STOPPED * farm.rated,
+    }
+    sound = ~np.any(list(faults.values()), 0)
+    yaws = np.nan_to_num(sensors.without_scatter(farm, np.where(sound, yaws, np.nan))).round()
+    faults["curtailed"] = sensors.curtailed(farm, np.where(sound, powers, np.nan), speeds, yaws)
+    faults["direction averaged across north"] = (averaged.any(1) & np.isnan(logged).all(1))[:, None]
+    powers = np.where(sound & ~faults["curtailed"], powers, np.nan)
+    return Readings(export, farm, powers, speeds, yaws, logged, faults, turbulence)
 
 
-def _select(farm: Farm, readings: _Readings) -> Records:
-    table, powers, speeds, yaws, faults, directions, turbulence = readings
-    faulty = np.any(list(faults.values()), 0) & farm.online
-    free, shadowed, waking = np.zeros((3, *faulty.shape), bool)
-    for rows in batches(np.arange(len(table)), len(farm)):
+def select(readings: Readings, directions: np.ndarray) -> Records:
+    """Return the rows in which some power can be used, given each one's direction or NaN."""
+    export, farm, powers, speeds, yaws, _, faults, _ = readings
+    free, shadowed, waking = np.zeros((3, *powers.shape), bool)
+    for rows in batches(np.arange(len(powers)), len(farm)):
         wakes = find_wakes(farm, np.nan_to_num(directions[rows]).round())
-        free[rows], shadowed[rows] = (wakes.parent < 0) & farm.online, wakes.behind(faulty[rows])
+        free[rows], shadowed[rows] = (wakes.parent < 0) & farm.online, wakes.behind(np.isnan(powers[rows]))
         waking[rows] = wakes.reaches.any(1)
-    speed = _ambient(table, "ws", np.where(free, speeds, np.nan) / farm.free)
-    winds = np.column_stack([directions, speed, _turbulences(table, free, turbulence)])
-    reasons = {
-        "repeats an earlier time": _repeated(table)[:, None],
-        **faults,
-        "no wind direction or speed": ~(np.isfinite(directions) & (speed > 0) & (speed < 100))[:, None],
+    speed = _ambient(_speeds(export.signals["farm ws"]), np.where(free, speeds, np.nan) / farm.free)
+    winds = np.column_stack([directions, speed, _turbulences(readings, free)])
+    reasons = faults | {
+        "no wind direction or speed": np.isnan(winds).any(1, keepdims=True),
         "in a wake that is not known": shadowed,
         "near cut-in or rated power": farm.by_type(PowerCurve.informative, powers) == 0,
     }
-    usable, counts = np.tile(farm.online, (len(table), 1)), {}
+    usable, counts = np.tile(farm.online, (len(powers), 1)), dict(export.left_out)
     for reason, found in reasons.items():
         counts[reason], usable = int((usable & found).sum()), usable & ~found
-    if not usable.any():
-        left_out = ", ".join(f"{count:,} {reason}" for reason, count in counts.items() if count)
-        raise InputError(f"{table.source}: no power can be used ({left_out or 'it has no rows'})")
-    order, counts = _in_order(table), {"usable": int(usable.sum())} | counts
-    kept = order[usable.any(1)[order]]
+    counts, kept = {"usable": int(usable.sum())} | counts, usable.any(1)
+    if not kept.any():
+        raise InputError(f"{export.source}: no power can be used. {usage(counts)}")
     variation = float(np.ma.masked_where(~(usable & waking), yaws).std(0).filled(0).max())
     winds = np.maximum((winds[kept] / RESOLUTION).round(), [0, 1, 1]) * RESOLUTION
-    return Records(as_winds(winds), yaws[kept], np.where(faulty, np.nan, powers)[kept], counts, variation)
+    return Records(as_winds(winds), yaws[kept], powers[kept], counts, variation)
 
 
-def _turbines(farm: Farm, table: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray, dict[str, np.ndarray]]:
-    """Return each turbine's watts, speed and yaw, and where it has each kind of fault."""
-    kilowatts, speeds, yaws, normal = (
-        _signal(table, name, len(farm)) for name in ("pow", "ws", "yaw", "is_operation_normal")
-    )
-    powers, yaws = 1000 * kilowatts, (yaws + 180) % 360 - 180
-    speeds[~((speeds > 0) & (speeds < 100))] = np.nan  # loggers write gaps as 0, -999 or 9999
-    _check_units(table.source, (powers / farm.rated)[:, farm.online])
-    gap = ~(np.abs(yaws) <= MAX_YAW) | ~(np.abs(powers) < 1.5 * farm.rated)
-    faults = {
-        "missing or out of range": gap,
-        "flagged": normal == 0,
-        "stopped": powers <= STOPPED * farm.rated,
-    }
-    sound = ~np.any(list(faults.values()), 0) & farm.online
-    yaws = np.nan_to_num(sensors.without_scatter(farm, np.where(sound, yaws, np.nan))).round()
-    faults["curtailed"] = sensors.curtailed(farm, np.where(sound, powers, np.nan), speeds, yaws)
-    return powers, speeds, yaws, faults
+def _speeds(logged: np.ndarray) -> np.ndarray:
+    return np.where((logged > 0) & (logged < 100), logged, np.nan)  # loggers write gaps as 0, -999 or 9999
 
 
-def _turbulences(table: Table, free: np.ndarray, default: float) -> np.ndarray:
-    ambient = _ambient(table, "ti", np.where(free, _signal(table, "ti", free.shape[1]), np.nan))
+def _vanes(signals: dict[str, np.ndarray], running: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return the directions that can be believed, and which were averaged across north."""
+    has_vane = np.isfinite(signals["wd"]).any(0)
+    own = np.where(running, np.where(has_vane, signals["wd"], signals["heading"]), np.nan)
+    logged = np.column_stack([own, sensors.row_mean(signals["farm wd"])])
+    logged[np.abs(logged) > 720] = np.nan
+    averaged = vanes.across_north(logged)
+    logged[averaged | vanes.stuck(logged)] = np.nan
+    logged[:, :-1] += np.where(has_vane, 0, signals["yaw"])  # positive yaw turns the nacelle anticlockwise
+    return logged, averaged
+
+
+def _ambient(whole: np.ndarray, each: np.ndarray) -> np.ndarray:
+    """Return the farm's own signal, and the mean over the turbines where that has a gap."""
+    return sensors.row_mean(np.where(np.isnan(whole), each, whole))
+
+
+def _turbulences(readings: Readings, free: np.ndarray) -> np.ndarray:
+    signals = readings.export.signals
+    each = np.where(np.isnan(signals["ti"]), signals["ws_sd"] / readings.speeds, signals["ti"])
+    ambient = _ambient(signals["farm ti"], np.where(free, each, np.nan))
     if (ambient >= 1).sum() > (ambient < 1).sum():
         raise InputError(
-            f"{table.source}: turbulence intensities must be fractions such as 0.06, not percent"
+            f"{readings.export.source}: turbulence intensities must be fractions such as 0.06, not percent"
         )
-    return np.where((ambient > 0) & (ambient < 0.99), ambient, default)
+    return np.where((ambient > 0) & (ambient < 0.99), ambient, readings.turbulence)
 
 
-def _read(farm: Farm, data: Any) -> Table:
-    required = [f"pow_{number:03d}" for number in np.flatnonzero(farm.online)]
-    beyond = [f"{name}_{len(farm):03d}" for name in SIGNALS]
-    numbered = [f"{name}_{at:03d}" for name in SIGNALS for at in range(len(farm))]
-    shared = ["time", "wd", "ws", "ti"]
-    table = read_table(data, required, [*shared, *beyond, *sorted({*numbered} - {*required})])
-    for name in filter(table.__contains__, beyond):
-        raise InputError(f"{table.source} has {name}, but the farm has only {len(farm)} turbines, from 000")
-    signals = {column.partition("_")[0] for column in table.frame}
-    refuse_near_misses(table, [*numbered, *(name for name in shared if name not in signals)])
-    for name in ("wd", "ws"):
-        if name not in signals:
-            raise InputError(f"{table.source} needs a column {name}, or {name}_000 and so on")
-    return table
-
-
-def _signal(table: Table, name: str, turbines: int) -> np.ndarray:
-    """Return one signal with axes (row, turbine)."""
-    values = np.full((len(table), turbines), 0 if name == "yaw" else np.nan, float)
-    for number in range(turbines):
-        if (column := f"{name}_{number:03d}") not in table:
-            continue
-        values[:, number] = table.flags(column) if name == "is_operation_normal" else table.numbers(column)
-    return values
-
-
-def _check_units(source: str, loads: np.ndarray) -> None:
-    running = loads[loads > 0]
-    if len(running) and (np.median(running) > 1.5 or running.max() < STOPPED):
+def _check_powers(farm: Farm, powers: np.ndarray, speeds: np.ndarray) -> None:
+    """Refuse powers in another unit, or from other turbines than the farm's."""
+    expected = farm.by_type(PowerCurve.power, speeds)
+    ratios = np.ma.masked_where(~((powers > 0) & (expected > 0.1 * farm.rated)), powers) / expected
+    # Wakes and curtailment only lower the power, so each row's best turbine and the better rows tell.
+    if len(best := ratios.max(1).compressed()) and not 0.6 < (ratio := np.quantile(best, 0.75)) < 1.8:
         raise InputError(
-            f"{source}: the median power is {np.median(running):.2g} times the rated power. "
-            "Powers must be in kW, and from the farm's own types of turbine"
+            f"the powers are {ratio:.2g} times what {', '.join(farm.types)} makes at the logged speeds. "
+            "They must be in kW, and from the farm's own turbines: give their type, or --rotor-diameter"
         )
 
 
-def _check_offsets(table: Table, yaws: np.ndarray, directions: np.ndarray) -> None:
+def _check_offsets(yaws: np.ndarray, logged: np.ndarray) -> None:
+    directions = vanes.agreed(logged) if np.nan_to_num(yaws).any() else np.zeros(len(yaws))
     for number, column in enumerate(yaws.T):
-        sizes = np.abs((column + 180) % 360 - 180)
+        sizes = np.abs(signed(column))
         if (sizes > MAX_YAW).sum() > (sizes <= MAX_YAW).sum() or sensors.are_headings(column, directions):
             raise InputError(
-                f"{table.source}: yaw_{number:03d} must hold signed offsets from the wind, not nacelle "
+                f"the yaw of turbine {number:03d} must be a signed offset from the wind, not nacelle "
                 "headings: give the wind's direction less the heading, from -180 to 180"
             )
-
-
-def _ambient(table: Table, name: str, each: np.ndarray) -> np.ndarray:
-    """Return the farm's own column, and the mean over the turbines where that has a gap."""
-    own = table.numbers(name) if name in table else np.full(len(table), np.nan)
-    return np.where(np.isnan(own), sensors.row_mean(each), own)
-
-
-def _directions(table: Table, vanes: np.ndarray) -> np.ndarray:
-    agreed = sensors.agreed_direction(np.where(np.abs(vanes) <= 720, vanes, np.nan))
-    directions = _ambient(table, "wd", agreed[:, None])
-    return np.where(np.abs(directions) <= 720, directions % 360, np.nan)
-
-
-def _in_order(table: Table) -> np.ndarray:
-    """Return the rows by time where every time is an ISO date, which cannot be misread; else as they come."""
-    if "time" in table:
-        times = pd.to_datetime(table.texts("time"), format="ISO8601", utc=True, errors="coerce")
-        if times.notna().all():
-            return np.argsort(times, kind="stable")
-    return np.arange(len(table))
-
-
-def _repeated(table: Table) -> np.ndarray:
-    if "time" not in table:
-        return np.zeros(len(table), bool)
-    return np.asarray(table.frame["time"].duplicated() & table.frame["time"].notna())

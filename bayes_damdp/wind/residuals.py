@@ -15,6 +15,15 @@ STOPPED = 0.005
 """A turbine that makes at most this share of its rated power is taken to have stopped."""
 
 
+def usable(farm: Farm, prediction: Prediction, winds: np.ndarray, powers: np.ndarray) -> np.ndarray:
+    """Return which powers tell the wind speed, and stand in no wake that is not known."""
+    modelled = farm.by_type(PowerCurve.power, np.exp(prediction.weights @ prediction.log_speeds))
+    _check_watts(farm, powers, modelled)
+    # Choosing by the measured power alone would keep just the unlucky rows near rated power.
+    telling = farm.by_type(PowerCurve.informative, np.stack([powers, modelled])).all(0) & farm.online
+    return telling & ~find_wakes(farm, winds[:, 0]).behind(~(powers > STOPPED * farm.rated))
+
+
 def regression_rows(
     farm: Farm, prediction: Prediction, winds: np.ndarray, powers: np.ndarray, speed_sd: float
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -24,11 +33,7 @@ def regression_rows(
     """
     log_speeds, weights, features = prediction
     expected = weights @ log_speeds
-    modelled = farm.by_type(PowerCurve.power, np.exp(expected))
-    _check_watts(farm, powers, modelled)
-    # Choosing by the measured power alone would keep just the unlucky rows near rated power.
-    used = farm.by_type(PowerCurve.informative, np.stack([powers, modelled])).all(0) & farm.online
-    used &= ~find_wakes(farm, winds[:, 0]).behind(~(powers > STOPPED * farm.rated))
+    used = usable(farm, prediction, winds, powers)
     residuals = np.log(farm.by_type(PowerCurve.speed, np.nan_to_num(powers))) - expected
     rows = used[..., None] * np.concatenate([features, residuals[..., None]], -1)
 

@@ -4,9 +4,7 @@ import numpy as np
 
 from bayes_damdp.wind.curves import PowerCurve
 from bayes_damdp.wind.farm import Farm
-
-STRAY_VANE = 20.0
-"""A vane this many degrees from the others' median is not believed."""
+from bayes_damdp.wind.winds import signed
 
 STEERED_SHARE = 0.01
 """A turbine was steered if its yaw is beyond its vane's scatter in this share of the rows."""
@@ -19,15 +17,6 @@ ALIGNED = 3.0
 def row_mean(values: np.ndarray) -> np.ndarray:
     """Return each row's mean, or NaN."""
     return np.ma.masked_invalid(values).mean(1).filled(np.nan)
-
-
-def agreed_direction(vanes: np.ndarray) -> np.ndarray:
-    """Return the mean on the circle of the vanes that agree, or NaN where most do not."""
-    angles = np.radians(vanes)
-    mean = np.degrees(np.arctan2(row_mean(np.sin(angles)), row_mean(np.cos(angles))))
-    turns = np.ma.masked_invalid((vanes - mean[:, None] + 180) % 360 - 180)
-    agreeing = np.ma.masked_where(abs(turns - np.ma.median(turns, 1)[:, None]) > STRAY_VANE, turns)
-    return np.where(2 * agreeing.count(1) > turns.count(1), mean + agreeing.mean(1).filled(np.nan), np.nan)
 
 
 def without_scatter(farm: Farm, yaws: np.ndarray) -> np.ndarray:
@@ -66,7 +55,7 @@ def are_headings(yaws: np.ndarray, directions: np.ndarray) -> bool:
     """Return whether one turbine's yaws are compass bearings, which near north are as small as offsets."""
     if ((yaws > 315) & (yaws < 360)).sum() > 0.01 * np.isfinite(yaws).sum():
         return True
-    yaws, winds = ((angles + 180) % 360 - 180 for angles in (yaws, directions))
+    yaws, winds = signed(yaws), signed(directions)
     northerly = (np.abs(yaws) < 90) & (np.abs(winds) < 90)
     yaws, winds = yaws[northerly], winds[northerly]
     if len(yaws) < 3 or not np.ptp(yaws) or not np.ptp(winds):

@@ -3,13 +3,15 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from bayes_damdp.errors import InputError
 from bayes_damdp.files.tables import write_table
 from bayes_damdp.model import arrays
+from bayes_damdp.wind.farm import Farm
 from bayes_damdp.wind.features import batches
 from bayes_damdp.wind.posterior import SitePosterior
 from bayes_damdp.wind.search import LEAST_GAIN, climb
@@ -23,6 +25,9 @@ TO_LEAVE = 0.9
 """How likely a learned plan must be to beat that, and to beat zero yaw."""
 
 SOURCES = "zero", "model", "learned"
+SLACK = 2.0
+"""Degrees beyond the yaws that were tried that still count as tried."""
+
 TYPICAL_SPEED = 8.0
 DRAWS = 1000
 CREDIBLE = 0.9
@@ -98,9 +103,10 @@ def gain_summary(power: np.ndarray, baseline: np.ndarray) -> pd.DataFrame:
 
 def recommend(
     posterior: SitePosterior,
-    winds: Any,
+    winds: ArrayLike,
     *,
     drift_sd: float = 0.0,
+    tried: ArrayLike | None = None,
     seed: int = 0,
     progress: Callable[[float], None] | None = None,
 ) -> YawTable:
@@ -119,16 +125,29 @@ def recommend(
     drift_sd
         The standard deviation, in degrees, of how far the wind drifts from the direction that the yaws
         were set for. It comes on top of the posterior's own ``direction_sd``.
+    tried
+        Rows of yaws. If given, each turbine keeps to the range that it has had in them.
     seed
         For the draws behind the probabilities.
     progress
         Called with the share of the work that is done.
+
+    Returns
+    -------
+    YawTable
+        The yaws, with draws of the power that they give.
+
+    Examples
+    --------
+    >>> farm = bd.wind.load_farm(pd.DataFrame({"x_m": [0, 630], "y_m": 0}))
+    >>> bd.wind.recommend(bd.wind.SitePosterior(farm), bd.wind.grid([0, 272], 8)).sources
+    ('zero', 'model')
     """
     winds, drift_sd = distinct(winds), direction_spread(drift_sd, "drift_sd")
     draws = posterior.sample(np.random.default_rng(arrays.whole(seed, "seed")), DRAWS)
-    rows = []
+    rows, farm = [], posterior.farm if tried is None else _within(posterior.farm, tried)
     for part in batches(winds, 3 * len(posterior.farm) ** 2):
-        options = _options(posterior, part, drift_sd)
+        options = _options(posterior, farm, part, drift_sd)
         every = part.repeat(len(SOURCES), 0), options.reshape(-1, options.shape[-1])
         powers = posterior.farm_power(*every, draws, drift_sd).T.reshape(len(part), len(SOURCES), -1)
         for own_options, own_powers in zip(options, powers, strict=True):
@@ -161,15 +180,27 @@ def choose(power: dict[str, np.ndarray]) -> str:
     return "learned" if min(chance("learned", keep), chance("learned", "zero")) >= TO_LEAVE else keep
 
 
-def _options(posterior: SitePosterior, winds: np.ndarray, drift_sd: float) -> np.ndarray:
+def _within(farm: Farm, tried: ArrayLike) -> Farm:
+    """Return the farm with each turbine's limits drawn in to what it has tried, but for stray readings."""
+    turbines, rows = [], np.atleast_2d(arrays.numbers(tried, "the yaws that were tried"))
+    if rows.shape[1:] != (len(farm),):
+        raise InputError(f"the yaws that were tried need a column for each of {len(farm)} turbines")
+    for turbine, own in zip(farm.turbines, rows.T, strict=True):
+        low, high = np.quantile(own[own != 0], [0.01, 0.99]) if own.any() else (0, 0)
+        yaws = (yaw for yaw in turbine.yaws if min(low - SLACK, 0) <= yaw <= max(high + SLACK, 0))
+        turbines.append(turbine._replace(yaws=tuple(yaws)))
+    return farm.with_turbines(turbines)
+
+
+def _options(posterior: SitePosterior, farm: Farm, winds: np.ndarray, drift_sd: float) -> np.ndarray:
     """Return the yaws from each of `SOURCES`, with axes (wind, source, turbine)."""
-    farm, mean = posterior.farm, posterior.mean()
-    total_sd = float(np.hypot(posterior.direction_sd, drift_sd))
+    mean, total_sd = posterior.mean(), float(np.hypot(posterior.direction_sd, drift_sd))
     starts, calm = np.zeros((len(winds), len(SOURCES), len(farm))), winds[:, 1] < storm_speed(farm)
     for direction in np.unique(winds[calm, 0]):  # the speed changes a plan little, and the search mends that
         alike = calm & (winds[:, 0] == direction)
-        typical = winds[alike][np.abs(winds[alike, 1] - TYPICAL_SPEED).argmin()]
-        steering = steering_for(farm, Wind(*typical.tolist()), posterior.direction_sd, drift_sd)
+        _, speed, turbulence = winds[alike][0].tolist()
+        typical = Wind(direction, TYPICAL_SPEED if np.ptp(winds[alike, 1]) else speed, turbulence)
+        steering = steering_for(farm, typical, posterior.direction_sd, drift_sd)
         starts[alike, 1:] = steering.plan(), steering.plan(mean)
 
     def in_model(winds: np.ndarray, yaws: np.ndarray) -> np.ndarray:

@@ -81,7 +81,21 @@ def find_wakes(farm: Farm, directions: np.ndarray) -> Wakes:
 def wake_graph(farm: Farm, direction: float) -> nx.DiGraph:
     """Return the forest that joins each online turbine, by number, to its strongest upstream neighbour.
 
-    An edge's ``kind`` is its length and its crosswind offset, in rotor diameters.
+    Parameters
+    ----------
+    farm, direction
+        The turbines, and where the wind comes from in degrees.
+
+    Returns
+    -------
+    networkx.DiGraph
+        An edge's ``kind`` is its length and its crosswind offset, in rotor diameters.
+
+    Examples
+    --------
+    >>> farm = bd.wind.load_farm(pd.DataFrame({"x_m": [0, 630], "y_m": 0}))
+    >>> list(bd.wind.wake_graph(farm, 90).edges)
+    [(1, 0)]
     """
     wakes, graph = find_wakes(farm, np.array([direction])), nx.DiGraph()
     graph.add_nodes_from(np.flatnonzero(farm.online).tolist())

@@ -1,8 +1,9 @@
 """Wind conditions, and the few directions that stand for a spread of them."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import arrays
@@ -29,12 +30,22 @@ class Wind(NamedTuple):
     turbulence: float = 0.06
 
 
-def grid(directions: Any, speeds: Any, turbulences: Any = 0.06) -> np.ndarray:
-    """Return every combination of the given numbers, as rows of `Wind`.
+def grid(directions: ArrayLike, speeds: ArrayLike, turbulences: ArrayLike = 0.06) -> np.ndarray:
+    """Return every combination of the given numbers.
+
+    Parameters
+    ----------
+    directions, speeds, turbulences
+        One number or several of each, as in `Wind`.
+
+    Returns
+    -------
+    numpy.ndarray
+        Rows of `Wind`, without repeats.
 
     Examples
     --------
-    >>> grid([355, 360], 8).tolist()
+    >>> bd.wind.grid([355, 360], 8).tolist()
     [[355.0, 8.0, 0.06], [0.0, 8.0, 0.06]]
     """
     named = zip(Wind._fields, (directions, speeds, turbulences), strict=True)
@@ -44,7 +55,7 @@ def grid(directions: Any, speeds: Any, turbulences: Any = 0.06) -> np.ndarray:
     return distinct(np.stack(np.meshgrid(*axes, indexing="ij"), -1).reshape(-1, 3))
 
 
-def as_winds(winds: Any) -> np.ndarray:
+def as_winds(winds: ArrayLike) -> np.ndarray:
     """Return one `Wind` or many as checked rows, with directions from 0 up to 360."""
     rows = np.atleast_2d(arrays.numbers(winds, "the wind conditions"))
     if rows.ndim != 2 or rows.shape[1] != 3 or not len(rows):
@@ -57,7 +68,7 @@ def as_winds(winds: Any) -> np.ndarray:
     return rows
 
 
-def distinct(winds: Any) -> np.ndarray:
+def distinct(winds: ArrayLike) -> np.ndarray:
     """Return checked rows without repeats, in their order."""
     rows = as_winds(winds)
     first = np.unique(rows, axis=0, return_index=True)[1]
@@ -66,7 +77,12 @@ def distinct(winds: Any) -> np.ndarray:
     return rows[np.sort(first)]
 
 
-def between(value: Any, name: str, low: float, high: float) -> float:
+def signed(degrees: ArrayLike) -> np.ndarray:
+    """Return angles from -180 up to 180."""
+    return np.add(degrees, 180) % 360 - 180
+
+
+def between(value: float, name: str, low: float, high: float) -> float:
     """Return a setting that must be a number from ``low`` to ``high``."""
     number = float(arrays.numbers(value, name, ()))
     if not low <= number <= high:
@@ -74,7 +90,7 @@ def between(value: Any, name: str, low: float, high: float) -> float:
     return number
 
 
-def direction_spread(sd: Any, name: str) -> float:
+def direction_spread(sd: float, name: str) -> float:
     """Return a checked standard deviation of the direction."""
     return between(sd, name, 0, MAX_DIRECTION_SD)
 
@@ -97,7 +113,7 @@ def direction_rule(sd: float) -> tuple[np.ndarray, np.ndarray]:
     return spacing * np.array([0.0, -1, 1, -2, 2]), np.array([1 - 2 * (near + far), near, near, far, far])
 
 
-def spread(winds: Any, yaws: np.ndarray, sd: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def spread(winds: ArrayLike, yaws: np.ndarray, sd: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the rows of winds and yaws once for each turn that has some weight, and those weights."""
     turns, weights = direction_rule(sd)
     turned = np.broadcast_to(winds, (len(yaws), 3)) + np.outer(turns[weights > 0], [1, 0, 0])[:, None]

@@ -1,28 +1,33 @@
 """Wind farms: the gain that learning finds on simulated sites, and what it costs in time.
 
-``python -m experiments.benchmarks.wind [PART ...]``, with parts ``model``, ``sites``, ``other``,
-``scattered``, ``carry``, ``variability``, ``intervals``, ``large``, ``large-sites`` and ``speed``.
-Every table is scored by FLORIS on the site, at 8 m/s after 300 episodes.
+``python -m experiments.benchmarks.wind [PART ...]``, where a part is one of `PARTS`, or the folder of the
+real data that `scada` reads. Tables are scored by FLORIS itself on the site; those of `learn` at 8 m/s after
+300 episodes. Times are CPU seconds.
 """
 
 import json
+import subprocess
 import sys
 import time
+from collections import Counter
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import product
 from pathlib import Path
-from unittest import mock
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 from scipy.signal import lfilter
 
 from bayes_damdp import wind
+from bayes_damdp.errors import InputError
+from bayes_damdp.wind.operating import northed
 from bayes_damdp.wind.peers import serial_refine
-from bayes_damdp.wind.winds import direction_rule
-from experiments.benchmarks.baseline import seconds
+from bayes_damdp.wind.records import read_readings
+from bayes_damdp.wind.winds import signed
 
 CASES = Path(__file__).parents[2] / "tests/cases/wind"
 NOISES = 0.0, 0.02
@@ -54,10 +59,7 @@ def farm_of(layout: str) -> wind.Farm:
 def site_of(farm: wind.Farm, name: str) -> wind.Farm:
     """Return the farm as it is on a site that differs from the model."""
     if name.startswith("vane"):
-        angle, centre = np.radians(4 if name == "vane_cw" else -4), farm.positions.mean(0)
-        turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]])
-        places = zip(farm.turbines, (farm.positions - centre) @ turn + centre, strict=True)
-        return farm.with_turbines([turbine._replace(x=x, y=y) for turbine, (x, y) in places])
+        return farm.turned(4 if name == "vane_cw" else -4)
     settings, types = deepcopy(farm.settings), deepcopy(farm.types)
     wake = settings["wake"]
     if name in WAKE_MODELS:
@@ -175,61 +177,141 @@ def variability() -> None:
         judge(f"{layout} {name} {table.sources[0]}", *powers, 0)
 
 
-def intervals(rows: int = 1440, trials: int = 20) -> None:
-    """How often `fit` states an interval that holds the true gain, when errors last for hours."""
-    farm, held = farm_of("row3"), 0
-    site, (turns, weights) = site_of(farm, "recovery_and_loss"), direction_rule(np.hypot(2, 3))
-    for random in np.random.default_rng(0).spawn(trials):
-        slow = lfilter([(1 - 0.95**2) ** 0.5], [1, -0.95], random.standard_normal((7, rows)))
-        stated = np.column_stack([270 + 8 * slow[0], 8 + 0.8 * slow[1], np.full(rows, 0.06)])
-        true = stated * (1 + np.outer(0.03 * slow[2], [0, 1, 0])) + np.outer(2 * slow[3], [1, 0, 0])
-        yaws = random.choice([-20.0, 0, 20], (rows // 12, 3)).repeat(12, 0)
-        errors = 1 + 0.04 * slow[4:].T + random.normal(0, 0.02, yaws.shape)
-        signals = {"pow": site.flow(true, yaws).powers / 1000 * errors, "yaw": yaws}
-        data = {f"{name}_{at:03d}": each[:, at] for name, each in signals.items() for at in range(3)}
-        table = wind.fit(
-            farm, pd.DataFrame(data | {"wd": stated[:, 0], "ws": stated[:, 1]}), (270, 8, 0.06)
-        ).table
-        turned = table.winds + np.outer(turns, [1, 0, 0])
-        zero, steered = (
-            weights @ site.flow(turned, one).powers.sum(1) for one in (0 * table.yaws, table.yaws)
-        )
-        low, high = table.summary().loc[0, ["low", "high"]]
-        held += low <= 100 * (steered / zero - 1) <= high
+def operating_data(
+    site: wind.Farm, random: np.random.Generator, rows: int, rose: bool = False
+) -> pd.DataFrame:
+    """Return ten-minute data with yaws toggled every two hours, and errors that last for three.
+
+    The wind is a westerly of about 8 m/s or, with ``rose``, of any direction and speed.
+    """
+    turbines = len(site)
+    slow = lfilter([(1 - 0.95**2) ** 0.5], [1, -0.95], random.standard_normal((4 + turbines, rows)))
+    directions = 270 + (random.normal(0, 4, rows).cumsum() if rose else 8 * slow[0])
+    speeds = 9 * np.exp(0.35 * slow[1]).clip(0.2, 2.7) if rose else 8 + 0.8 * slow[1]
+    stated = np.column_stack([directions % 360, speeds, np.full(rows, 0.06)])
+    true = stated * (1 + np.outer(0.03 * slow[2], [0, 1, 0])) + np.outer(2 * slow[3], [1, 0, 0])
+    yaws = random.choice([-20.0, 0, 20], (rows // 12, turbines)).repeat(12, 0)
+    errors = 1 + 0.04 * slow[4:].T + random.normal(0, 0.02, yaws.shape)
+    signals = {"pow": site.flow(true, yaws).powers / 1000 * errors, "yaw": yaws}
+    data = {f"{name}_{at:03d}": each[:, at] for name, each in signals.items() for at in range(turbines)}
+    times = pd.date_range("2025-01-01", periods=rows, freq="10min")
+    return pd.DataFrame(data | {"time": times, "wd": stated[:, 0], "ws": stated[:, 1]})
+
+
+def true_gains(site: wind.Farm, table: wind.YawTable, offset: float) -> np.ndarray:
+    """Return each row's gain in percent on the site, over the direction's error and drift."""
+    turns, weights = np.polynomial.hermite_e.hermegauss(9)
+    winds = (table.winds + np.outer(np.hypot(2, 3) * turns - offset, [1, 0, 0])[:, None]).reshape(-1, 3)
+    yaws = np.tile(table.yaws, (9, 1))
+    zero, steered = (
+        weights @ site.flow(winds, one, shortcut=False).powers.sum(1).reshape(9, -1)
+        for one in (0 * yaws, yaws)
+    )
+    return 100 * (steered / zero - 1)
+
+
+def north(seed: int = 7, name: str = "recovery_and_loss") -> None:
+    """Ten days of a row of three, logged 0 to 180 degrees off, with and without a jump half way."""
+    farm, found = farm_of("row3"), []
+    site, cases = site_of(farm, name), list(product(range(0, 181, 20), (0, 0, 12, -40)))
+    for (offset, jump), random in zip(cases, np.random.default_rng(seed).spawn(len(cases)), strict=True):
+        data, last = operating_data(site, random, 1440), offset + jump
+        data["wd"] += offset + jump * (data.index >= 720)
+        try:
+            fitted = wind.fit(farm, data, wind.grid(last + np.array([270, 260, 265, 275, 280]), 8))
+        except InputError as error:
+            print(offset, jump, error)
+            continue
+        true, stated = true_gains(site, fitted.table, last), fitted.table.summary()
+        held = (stated["low"] <= true) & (true <= stated["high"])
+        error = signed(fitted.north["offset"].iloc[-1] - last)
+        found.append((error, true.min(), held[0], *held[true != 0].agg(["sum", "size"])))
         print(
-            f"true {steered / zero - 1:+.2%}, stated {low:+.2f}% to {high:+.2f}%, {table.sources[0]}",
-            flush=True,
+            offset, jump, error, true.round(2), (stated["gain_percent"] - true).round(2).tolist(), flush=True
         )
-    print(f"{held} of {trials} 90% intervals hold the true gain")
-
-
-def speed() -> None:
-    solve, spent = wind.Farm._solve, []
-
-    def timed(*arguments):
-        start = time.perf_counter()
-        flow = solve(*arguments)
-        spent.append(time.perf_counter() - start)
-        return flow
-
-    for layout in ("row5", "grid3x3", "hornsrev1"):
-        farm, start = farm_of(layout), time.perf_counter()
-        with mock.patch.object(wind.Farm, "_solve", timed):
-            posterior = wind.learn(farm, wind.Wind(270, 8), noise=0.02).table.posterior
-        own = time.perf_counter() - start - sum(spent)
-        print(
-            f"learn on {layout}: {own:.2f} s of our own, {sum(spent):.2f} s in FLORIS (target: less)",
-            flush=True,
-        )
-        spent.clear()
-    steering, random = wind.Steering(farm, wind.Wind(270, 8)), np.random.default_rng(0)
-    ours = seconds(lambda: steering.plan(posterior.sample(random, 1)[0]), repeats=21)
-    start = time.perf_counter()
-    refined(farm, 270)
-    theirs = time.perf_counter() - start
+    errors, worst, centre, held, steered = np.array(found, float).T
     print(
-        f"Horns Rev: draw and replan {1000 * ours:.1f} ms, Serial-Refine {theirs:.1f} s, "
-        f"{theirs / ours:,.0f} times as fast (target 1,000)"
+        f"{len(found)} of {len(cases)} fitted, with offsets within {np.abs(errors).max():g} degrees. "
+        f"The worst row gains {worst.min():+.2f}% (target -0.5%). The 90% interval holds the true gain in "
+        f"{centre.sum():g} along the row (target 85%), and in {held.sum():g} of {steered.sum():g} steered"
+    )
+
+
+def late_jumps(trials: int = 30) -> None:
+    """Five days of a row of three, whose vane jumps in the last rows."""
+    farm, outcomes = farm_of("row3"), Counter()
+    site = site_of(farm, "recovery_and_loss")
+    for random in np.random.default_rng(7).spawn(trials):
+        data = operating_data(site, random, 720)
+        for rows, jump in (0, 0), (8, 12), (16, -12), (25, 12), (8, 90):
+            jumped = data.assign(wd=data["wd"] + jump * (data.index >= 720 - rows))
+            try:
+                last = northed(read_readings(farm, jumped, 0.06, {}), 2).north["offset"].iloc[-1]
+                outcomes[rows, jump, "found" if abs(last - jump) <= 5 else "MISSED"] += 1
+            except InputError:
+                outcomes[rows, jump, "refused"] += 1
+    for (rows, jump, outcome), count in sorted(outcomes.items()):
+        print(f"{jump:+} degrees in the last {rows} rows: {count} of {trials} {outcome}")
+
+
+def scada(folder: str) -> None:
+    """Run the command on the test data of github.com/resgroup/wind-up, in a folder that has them."""
+    names = "turbine=TurbineName pow=ActivePowerMean ws=WindSpeedMean ws_sd=WindSpeedSD heading=YawAngleMean"
+    columns = [f"--column={pair}" for pair in [*names.split(), "downtime=ShutdownDuration"]]
+    with TemporaryDirectory() as out:
+        Path(out, "homer.csv").write_text(
+            "turbine,latitude,longitude\nHMR_T01,-58.603641,103.684141\nHMR_T02,-58.602615,103.688365\n"
+        )
+        marge = [f"{folder}/marge_{part}" for part in ("layout.csv", "2020.parquet", "2023.parquet")]
+        marge += ["--farm-column=turbine=Name", "--rotor-diameter=90", "--column=time=dtTimeStamp"]
+        homer = [f"{out}/homer.csv", f"{folder}/homer.parquet"]
+        homer += ["--rotor-diameter=62", "--column=time=TimeStamp_StartFormat"]
+        for name, own in ("marge", marge), ("homer", homer):
+            command = [
+                sys.executable,
+                "-c",
+                "from bayes_damdp.cli import main; main()",
+                "wind",
+                "fit",
+                *own,
+                *columns,
+            ]
+            subprocess.run([*command, f"--out={out}/{name}"], check=False)
+
+
+def cpu_seconds[Result](function: Callable[[], Result]) -> tuple[float, Result]:
+    start, result = time.process_time(), function()
+    return time.process_time() - start, result
+
+
+def table_speed() -> None:
+    farm, winds = farm_of("grid3x3"), wind.grid(range(250, 291, 5), range(6, 11))
+    data = operating_data(site_of(farm, "recovery_and_loss"), np.random.default_rng(0), 720)
+    posterior = wind.SitePosterior(farm).update(*wind.read_records(farm, data)[:3])
+    serial_refine(farm, winds[:1])
+    theirs, _ = cpu_seconds(lambda: serial_refine(farm, winds))
+    for drift in 0, 3:
+        ours, _ = cpu_seconds(partial(wind.recommend, posterior, winds, drift_sd=drift))
+        print(f"45 winds, 9 turbines, drift {drift}: {ours:.2f} s; target: Serial-Refine, {theirs:.2f} s")
+
+
+def year_speed() -> None:
+    random = np.random.default_rng(0)
+    x, y = 630 * np.indices((5, 4)).reshape(2, -1) + random.uniform(-150, 150, (2, 20))
+    farm = wind.load_farm(pd.DataFrame({"x_m": x, "y_m": y}))
+    data = operating_data(site_of(farm, "recovery_and_loss"), random, 52_560, rose=True)
+    took, fitted = cpu_seconds(lambda: wind.fit(farm, data.assign(wd=data["wd"] + 30)))
+    print(f"{fitted}\nA year, 20 turbines, {len(fitted.table.winds)} winds: {took:.0f} s (target 180)")
+
+
+def replan_speed() -> None:
+    farm, random = farm_of("hornsrev1"), np.random.default_rng(0)
+    took, result = cpu_seconds(lambda: wind.learn(farm, wind.Wind(270, 8), noise=0.02))
+    steering, draws = wind.Steering(farm, wind.Wind(270, 8)), result.table.posterior.sample
+    ours = np.median([cpu_seconds(lambda: steering.plan(draws(random, 1)[0]))[0] for _ in range(21)])
+    theirs, _ = cpu_seconds(lambda: refined(farm, 270))
+    print(
+        f"Horns Rev: learn {took:.1f} s, draw and replan {1000 * ours:.1f} ms, Serial-Refine {theirs:.1f} s"
     )
 
 
@@ -240,12 +322,15 @@ PARTS = {
     "scattered": scattered,
     "carry": carry,
     "variability": variability,
-    "intervals": intervals,
     "large": lambda: model(large=True),
     "large-sites": large_sites,
-    "speed": speed,
+    "north": north,
+    "late-jumps": late_jumps,
+    "table-speed": table_speed,
+    "year-speed": year_speed,
+    "replan-speed": replan_speed,
 }
 
 if __name__ == "__main__":
     for part in sys.argv[1:] or ["model", "sites"]:
-        PARTS[part]()
+        scada(part) if Path(part).is_dir() else PARTS[part]()

@@ -216,10 +216,41 @@ def test_errors_that_last_give_nearly_the_posterior_of_generalised_least_squares
     errors = np.linalg.cholesky(covariance) @ random.standard_normal((1000, 8))
     rows = np.dstack([np.repeat(design[:, None], 8, 1), design.sum(1)[:, None] + errors])
     prior = bd.priors.Coefficients.prior(3)
-    posterior = prior.update(Bands(np.array_split(rows, 7)).whitened(prior, 8000), 8000)
+    bands = Bands.empty(8, 4)
+    for part in np.array_split(rows, 7):
+        bands = bands.added(part, 8 * len(part))
+    np.testing.assert_allclose(bands.products, Bands.empty(8, 4).added(rows, 8000).products, atol=1e-6)
+    posterior = prior.update(bands.whitened(prior), 8000)
     exact = np.diag(np.linalg.inv(8 * design.T @ np.linalg.solve(covariance, design))) ** 0.5
     np.testing.assert_allclose(posterior.sample_many(random, 4000)[0].std(0), exact, rtol=0.35)
     assert (np.abs(posterior.mean() - 1) < 4 * exact).all()
+
+
+def test_errors_that_are_largest_where_a_weight_is_learned_widen_its_interval():
+    random, prior, scores = np.random.default_rng(0), bd.priors.Coefficients.prior(40), []
+    for _ in range(10):
+        telling = random.random((600, 1, 1)) < 0.2
+        design, weights = telling * random.normal(0, 5, (600, 2, 40)), random.normal(size=40)
+        numbers = design @ weights[:, None] + np.where(telling, 3, 0.3) * random.normal(size=(600, 2, 1))
+        rows = Bands.empty(2, 41).added(np.dstack([design, numbers]), 1200).whitened(prior)
+        draws, _ = prior.update(rows, 1200).sample_many(random, 200)
+        scores.append((draws.mean(0) - weights) / draws.std(0))
+    assert np.std(scores) == pytest.approx(1, abs=0.25)  # one noise for all rows would give 2.2
+
+
+def test_a_live_campaign_allows_for_errors_that_last(row3):
+    explorer, random = wind.Explorer(wind.SitePosterior(row3, 0)), np.random.default_rng(0)
+    watts = row3.flow(WEST, np.zeros(3)).powers * np.exp(random.normal(0, 0.01, (64, 3)).cumsum(0))
+    state, zero = explorer.init(explorer.structure), np.zeros(3, int)
+    for row in watts:
+        state = explorer.update(state, bd.Episode(zero, zero, row), np.array(WEST))
+    winds, start = np.array([WEST] * 64), explorer.start
+    independent = start.observe(start.predict(winds, 0 * watts), winds, watts, 0.03)
+    live, naive = (
+        one.farm_power(WEST, np.zeros((1, 3)), one.sample(random, 500)).std()
+        for one in (explorer.posterior(state), independent)
+    )
+    assert live > 2 * naive
 
 
 def test_the_table_has_floris_own_form(row3, vane):
@@ -394,7 +425,7 @@ def test_the_commands_keep_to_the_limits_and_say_what_the_data_lack(tmp_path, mo
     data.to_csv("data.csv", index=False)
     said = run("fit farm.csv data.csv --offline d --yaw-step 12 --out fitted")
     assert "176 of 180 turbine readings are usable. Left out: 4 stopped." in said
-    assert all(words in said for words in ("+40 degrees from line 2", "any gain is the model's own"))
+    assert all(words in said for words in ("$a +40; b +40", "any gain is the model's own"))
     assert "not measured" in (tmp_path / "fitted/report.html").read_text()
     assert pd.read_csv("fitted/yaw_table.csv")["wind_direction"].median() == pytest.approx(40, abs=5)
     assert "4 turbines" in CliRunner().invoke(app, ["inspect", "fitted/posterior.nc"]).output

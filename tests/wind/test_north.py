@@ -5,8 +5,9 @@ from scipy.signal import lfilter
 
 import bayes_damdp as bd
 from bayes_damdp import wind
-from bayes_damdp.wind.records import northed_records
-from experiments.benchmarks.wind import site_of
+from bayes_damdp.wind.operating import northed
+from bayes_damdp.wind.records import read_readings
+from experiments.benchmarks.wind import operating_data, site_of
 
 ROWS = 240
 LATER = np.arange(ROWS) >= ROWS // 2
@@ -38,22 +39,22 @@ def data(site):
 
 
 def north_of(farm, data):
-    return northed_records(farm, data, 0.06, 2.0)[2]
+    return northed(read_readings(farm, data, 0.06, {}), 2.0).north
 
 
 @pytest.mark.parametrize(("offset", "jump"), [(0, 0), (-8, 0), (90, 0), (176, 0), (0, 12), (-130, 100)])
 def test_offsets_and_jumps_are_found_round_the_circle(row3, data, offset, jump):
     shuffled = data.assign(wd=(data["wd"] + offset + jump * LATER) % 360).sample(frac=1, random_state=0)
     north = north_of(row3, shuffled)
-    assert [one.offset for one in north] == pytest.approx([offset, offset + jump][: 1 + bool(jump)], abs=2)
-    assert north[-1].rows == pytest.approx(LATER.sum() if jump else ROWS, abs=5)
-    assert north[0].start.startswith("2024-01-01")
+    assert north["offset"].tolist() == pytest.approx([offset, offset + jump][: 1 + bool(jump)], abs=2)
+    assert north["rows"].iloc[-1] == pytest.approx(LATER.sum() if jump else ROWS, abs=5)
+    assert north["start"][0] == pd.Timestamp("2024-01-01")
 
 
 def test_neither_lasting_errors_nor_a_stopped_turbine_pass_for_a_jump(row3, site, data):
     stopped = site.with_turbines([site.turbines[0]._replace(online=False), *site.turbines[1:]])
     for records in logged(site, memory=0.95), pd.concat([data[~LATER], logged(stopped)[LATER]]):
-        assert [one.offset for one in north_of(row3, records)] == [0]
+        assert north_of(row3, records)["offset"].tolist() == [0]
 
 
 def test_after_a_jump_the_table_gains_in_the_directions_as_last_logged(row3, site, data):
@@ -65,8 +66,8 @@ def test_after_a_jump_the_table_gains_in_the_directions_as_last_logged(row3, sit
         assert steered > 1.04 * zero
     unharmed = wind.fit(row3, data, wind.grid([267, 273], 8)).table.summary()["gain_percent"]
     np.testing.assert_allclose(fitted.table.summary()["gain_percent"], unharmed, atol=0.5)
-    assert "as last seen" in fitted.northing
-    assert f"{fitted.north[-1].offset:+g} degrees from 2024-01-01" in fitted.northing
+    assert "as last seen" in str(fitted)
+    assert f"then {fitted.north['offset'][1]:+g} from 2024-01-01" in str(fitted)
 
 
 def test_data_that_do_not_settle_north_are_refused(row3, site, data):
@@ -74,7 +75,7 @@ def test_data_that_do_not_settle_north_are_refused(row3, site, data):
         (logged(site, directions=[0, 10]).assign(wd=270), "at no offset"),
         (data.rename(columns={"pow_000": "pow_001", "pow_001": "pow_000"}), "turbines' order"),
         (logged(site, directions=266, steered=False).assign(wd=274), "both sides of a wake"),
-        (data.assign(pow_001=5000, pow_002=5000), "no row has two turbines"),
+        (data.assign(pow_001=50, pow_002=50), "no row has two turbines"),
     ]:
         with pytest.raises(bd.InputError, match=f"north cannot be.*{message}.*readings are usable"):
             wind.fit(row3, records)
@@ -82,6 +83,61 @@ def test_data_that_do_not_settle_north_are_refused(row3, site, data):
 
 def test_an_earlier_stretch_that_settles_nothing_is_left_out(row3, site, data):
     unwaked = logged(site, directions=[0, 10]).assign(wd=270)
-    _, records, north = northed_records(row3, pd.concat([unwaked[~LATER], data[LATER]]), 0.06, 2.0)
-    assert [one.offset for one in north] == pytest.approx([np.nan, 0], abs=2, nan_ok=True)
+    readings = read_readings(row3, pd.concat([unwaked[~LATER], data[LATER]]), 0.06, {})
+    _, records, north, _ = northed(readings, 2.0)
+    assert north["offset"].tolist() == pytest.approx([np.nan, 0], abs=2, nan_ok=True)
     assert records.counts["north not settled"] == pytest.approx(3 * LATER.sum(), abs=15)
+
+
+def with_vanes(data, offsets):
+    scatter = np.random.default_rng(1).normal(0, 2, (3, ROWS))
+    vanes = {f"wd_{at:03d}": (data["wd"] + own + scatter[at]) % 360 for at, own in enumerate(offsets)}
+    return data.drop(columns="wd").assign(**vanes)
+
+
+@pytest.mark.parametrize(
+    "offsets",
+    [
+        [[0], [173], [-60]],
+        [[20, 50], [20], [24]],
+        [[100], [-80, -110], [100, -90]],
+        [[5, 25], [-30, -10], [90, 110]],
+    ],
+)
+def test_each_vane_has_its_own_offset_and_jumps(row3, data, offsets):
+    records = with_vanes(data, [np.where(LATER, own[-1], own[0]) for own in offsets])
+    farm, _, north, words = northed(read_readings(row3, records, 0.06, {}), 2.0)
+    lasting = north[north["rows"] > 10].groupby("vane")["offset"].agg(list)
+    assert lasting.tolist() == [pytest.approx(own, abs=3) for own in offsets]
+    named = int(words.split("turbine ")[1][0])
+    np.testing.assert_allclose(farm.positions, row3.turned(offsets[named][-1]).positions, atol=35)
+
+
+def test_wakes_from_turbines_that_the_farm_lacks_are_refused_and_the_vanes_named(row3):
+    first, second, third = row3.turbines
+    others = [third._replace(x=second.x, y=y) for y in (-400, 400)] + [third._replace(x=300, y=-500)]
+    winds = wind.grid(np.arange(0, 360, 1.5), 8)
+    powers = row3.with_turbines([first, second, *others]).flow(winds, np.zeros(5)).powers / 1000
+    data = pd.DataFrame({"wd": winds[:, 0], "ws": 8, "pow_000": powers[:, 0], "pow_001": powers[:, 1]})
+    with pytest.raises(bd.InputError, match=r"(not where the layout|no offset).*vanes disagree.*[+-]17\d"):
+        wind.fit(row3.with_turbines([first, second]), with_vanes(data, [0, 173]))
+
+
+@pytest.mark.parametrize(("rows", "jump"), [(8, 12), (16, -12), (8, 90)])
+def test_a_jump_in_the_last_rows_is_refused(row3, site, rows, jump):
+    data = operating_data(site, np.random.default_rng(0), 480)
+    assert north_of(row3, data)["offset"].tolist() == [0]
+    with pytest.raises(bd.InputError, match="jump"):
+        north_of(row3, data.assign(wd=data["wd"] + jump * (data.index >= 480 - rows)))
+
+
+def test_a_table_keeps_to_the_yaws_that_each_turbine_has_tried(row3, site):
+    data = logged(site, steered=False)
+    winds = np.column_stack([data["wd"], data["ws"], np.full(ROWS, 0.06)])
+    yaws = np.outer(data.index % 2, [14, 0, 0])
+    data[["pow_000", "pow_001", "pow_002"]] = site.flow(winds, yaws).powers / [1100, 1100, 1000]
+    fitted = wind.fit(row3, data.assign(yaw_000=yaws[:, 0]), wind.grid([266, 274], 8))
+    assert sorted(fitted.table.yaws.tolist()) == [[0, 0, 0], [15, 0, 0]]
+    assert fitted.held_out.rows == ROWS // 5
+    assert fitted.held_out.fitted < 0.5 * fitted.held_out.floris
+    assert wind.recommend(fitted.table.posterior, fitted.table.winds).yaws[:, 1].all()
