@@ -11,6 +11,8 @@ from bayes_damdp.model import Tables, arrays
 from bayes_damdp.planning import Problem
 from bayes_damdp.posterior import Posterior
 
+VISITS = 100_000
+"""About how many rewards and transitions are simulated of each policy, by default."""
 GROUP = 8
 """The drawn policies that meet the same luck. Groups are independent, which gives the standard error."""
 
@@ -20,7 +22,7 @@ def regret_by_class(
     truth: Problem | Tables | None = None,
     *,
     draws: int = 200,
-    episodes: int = 32,
+    episodes: int | None = None,
     max_cells: int | None = None,
     seed: int = 0,
 ) -> pd.DataFrame:
@@ -39,7 +41,8 @@ def regret_by_class(
     truth
         The true problem, if known. It adds the column ``model_error``.
     draws, episodes
-        How many models to draw and plan, and how many episodes to simulate of each one's policy.
+        How many models to draw and plan, and how many episodes to simulate of each one's policy. By default
+        that is 256, or as few as 16 where they are long.
     max_cells
         As for `plan`. On a graph too wide for exact planning, give a small one and ask for few draws.
     seed
@@ -62,7 +65,8 @@ def regret_by_class(
     """
     structure, rng = checked(posterior).structure, generator(seed)
     player, layout = player_of(structure), structure.layout
-    episodes = path_count(player, episodes, 2)
+    usual = int(np.clip(VISITS // (player.steps * len(structure.conditionals)), 16, 256))
+    episodes = path_count(player, usual if episodes is None else episodes, 2)
     vectors = draw_models(posterior, arrays.whole(draws, "draws", 4), rng).vectors
     mean, occupancy, owed = vectors[0] + (vectors - vectors[0]).mean(0), np.zeros(layout.size), []
     for group in np.array_split(vectors, max(len(vectors) // GROUP, 2)):

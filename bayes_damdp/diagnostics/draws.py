@@ -8,7 +8,7 @@ from numpyro.distributions import Normal
 
 from bayes_damdp.advice.play import Player
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import Network, Structure, Tables, arrays
+from bayes_damdp.model import Network, Tables, arrays
 from bayes_damdp.planning import Problem
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import draw_blocks
@@ -63,13 +63,6 @@ def checked(posterior: Posterior) -> Posterior:
             f"expected a Posterior, as from bd.fit or bd.posterior_of, not {type(posterior).__name__}"
         )
     return posterior
-
-
-def graph_of(posterior: Posterior) -> Structure:
-    """Return a posterior's structure, refusing that of a factored MDP."""
-    if not isinstance(structure := checked(posterior).structure, Structure):
-        raise InputError("this check follows episodes through a graph, which a factored MDP does not have")
-    return structure
 
 
 def true_vector(structure: Network, truth: Problem | Tables) -> np.ndarray:

@@ -119,17 +119,26 @@ class Diagram:
         curves = list(self.edges().values())
         axes.add_collection(LineCollection(curves, colors=faded(0.35), linewidths=thickness, zorder=1))
 
+    def note_width(self, axes: Axes) -> int:
+        """Return how many characters a note can have, once the names have the room to be legible."""
+        return self._width(axes) - (0 if self.roomy else self._legible + 2)
+
+    def _width(self, axes: Axes) -> int:
+        return int(1.15 * room(axes) / self.layers) - (1 if self.roomy else 4)
+
+    @property
+    def _legible(self) -> int:
+        """The shortest line that the names can be cut to. Under a dot, they have two."""
+        return min(max(len(text(dot.label)) for dot in self.dots), LEGIBLE // (2 if self.roomy else 1))
+
     def _name(self, axes: Axes, size: float, notes: Mapping[int, str]) -> None:
         """Write the names if they would be legible, and the notes if they fit too."""
-        below, labels = self.roomy, [text(dot.label) for dot in self.dots]
-        width = int(1.15 * room(axes) / self.layers) - (1 if below else 4)
-        needed = min(max(map(len, labels)), LEGIBLE // (2 if below else 1))
-        if self.tallest > NAMED_ROWS or width < needed:
+        below, width, labels = self.roomy, self._width(axes), [dot.label for dot in self.dots]
+        if self.tallest > NAMED_ROWS or width < self._legible:
             return
-        noted = max(map(len, notes.values()), default=-2) + 2
-        if noted + (-2 if below else needed) > width:
+        if (noted := max(map(len, notes.values()), default=0)) > self.note_width(axes):
             notes, noted = {}, 0
-        names = fitted(labels, width, 2) if below else fitted(labels, width - noted)
+        names = fitted(labels, width, 2) if below else fitted(labels, width - noted - 2 * bool(noted))
         paper = {"fc": background(), "ec": "none", "pad": 0.5, "alpha": 0.8}
         for at, (name, point) in enumerate(zip(names, self.points, strict=True)):
             note = notes.get(at, "")

@@ -169,7 +169,7 @@ def _against(axes: Axes, widths: xr.DataArray, rates: xr.DataArray, styles: Styl
         axes.annotate(
             f"{unit} {times[at]:,}" if at in (0, len(times) - 1) else f"{times[at]:,}",
             (widths.values[0, at], rates.values[0, at]),
-            (-4, -4) if at else (0, -5),
+            (-7, -3) if at else (0, -5),
             textcoords="offset points",
             ha="right" if at else "center",
             va="top",

@@ -147,7 +147,7 @@ def _draw_actions(
     names = {at: text(action) for at, (action, _) in usual.items()}
     inks, entries = _palette(names.values(), "actions")
     axes, longest = canvas.axes[0], max(map(len, inks), default=0)
-    fits = longest + 6 <= room(axes) / diagram.layers / (1 if diagram.roomy else 2)
+    fits = longest + 5 <= diagram.note_width(axes)
     notes = {at: f"{literal(names[at], longest)} " * fits + _share(share) for at, (_, share) in usual.items()}
     dots = diagram.draw(axes, {at: inks[name] for at, name in names.items()}, notes)
     fills = {at: faded(share**2, inks[names[at]]) for at, (_, share) in usual.items()}

@@ -14,7 +14,7 @@ from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure, SubFigure
 from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, NullLocator
 from matplotlib.transforms import offset_copy
 from numpy.typing import ArrayLike
 
@@ -28,7 +28,8 @@ BARS = 10
 PLOTTED_CELLS = 24
 CHARACTER = 0.58
 """The width of an average character, as a share of the font's size."""
-SHORT_LABEL = 14
+TICK, SHORT_LABEL = 6, 14
+"""In characters: what a new panel leaves for tick labels, and the longest that always stay outside it."""
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness. Reports use them.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31")
@@ -102,7 +103,9 @@ class Canvas:
 def room(axes: Axes) -> int:
     """Return about how many characters of small text fit across a panel."""
     points = 72 * axes.bbox.width / axes.figure.dpi
-    return int(points / CHARACTER / FontProperties(size="small").get_size_in_points())
+    named = axes.get_yticklabels() if isinstance(axes.yaxis.get_major_locator(), FixedLocator) else []
+    beside = [len(label.get_text()) - TICK for label in named if label.get_horizontalalignment() == "right"]
+    return int(points / CHARACTER / FontProperties(size="small").get_size_in_points()) - max([0, *beside])
 
 
 def describe(axes: Axes, title: str = "", x: str = "", y: str = "") -> None:
@@ -165,9 +168,10 @@ def logarithmic(axes: Axes, which: str, percent: bool = False) -> None:
 def label_rows(axes: Axes, labels: Iterable[Label], seen: Iterable[int] = ()) -> None:
     """Label the heights 0, 1, 2... from the top down. Long labels go inside, each above its row."""
     notes = [f" (seen {count:,})" for count in seen]
+    axes.set_yticks([])
     shown = fitted(labels, int(1.15 * room(axes)) - max(map(len, notes), default=0))
     shown = [(label + note).strip() for label, note in zip_longest(shown, notes, fillvalue="")]
-    if max(map(len, shown), default=0) <= SHORT_LABEL:
+    if max(map(len, shown), default=0) <= max(SHORT_LABEL, 0.45 * room(axes) - 5):
         axes.set_yticks(range(len(shown)), shown, fontsize="small")
     else:
         paper = {"facecolor": background(), "edgecolor": "none", "pad": 0.5}

@@ -147,6 +147,7 @@ def mean_rewards(posterior: Posterior, *, ax: Target = None, draws: int = 400, s
         places = zip(table.axes, np.unravel_index(at, table.shape), strict=True)
         names.append(f"{table.name}: {', '.join(text(axis.labels[i]) for axis, i in places)}")
     (axes,) = canvas.axes
+    axes.hlines(heights, 0, 1, transform=axes.get_yaxis_transform(), color=faded(0.08), linewidth=1)
     axes.hlines(heights, low[shown], high[shown], color=colour(0), linewidth=1)
     axes.hlines(heights, lower[shown], upper[shown], color=colour(0), linewidth=3)
     axes.plot(middle[shown], heights, "o", color=colour(0), markerfacecolor=faded(0), markersize=4)

@@ -80,9 +80,9 @@ def regret_owed(posterior: Posterior, truth: Problem | Tables | None) -> Content
         finding = f"No class is owed regret that {draws} draws can tell from none."
     else:
         finding = (
-            f"More data would help most on {class_name(posterior.structure.find(table.index[0]))}: "
-            f"{percent(top['share'])} of the {number(max(table['regret'].sum(), top['regret']))} that a "
-            f"learner would still give up per {posterior.structure.unit} is owed to it."
+            f"More data would help most on {class_name(posterior.structure.find(table.index[0]))}. A learner "
+            f"would still give up about {number(max(table['regret'].sum(), top['regret']))} per "
+            f"{posterior.structure.unit}, {percent(top['share'])} of it for that reason."
         )
     method = (
         f"This splits the regret that posterior sampling expects next, to first order, from {draws} draws. "
