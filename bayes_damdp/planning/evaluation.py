@@ -1,16 +1,19 @@
 """`evaluate`: a policy's value, computed where that is within reach and simulated elsewhere."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Protocol, overload
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, Protocol, overload
 
 import jax
 import numpy as np
 
 from bayes_damdp.keys import as_key
 from bayes_damdp.model import FactoredMDP, FactoredStructure, Network, Tables, arrays
+from bayes_damdp.model.labels import Label
 from bayes_damdp.planning.compiled import AnyPolicy
 from bayes_damdp.planning.finite.evaluation import BLOCK_CELLS, GraphEvaluator
 from bayes_damdp.planning.problem import Problem, Uncertain, model_of, no_discount
+from bayes_damdp.planning.real.refining import in_context, posterior_in_context
+from bayes_damdp.planning.real.regridding import grid_of, on_grid
 from bayes_damdp.planning.solution import Estimate, Estimates
 from bayes_damdp.planning.stationary.evaluation import FactoredEvaluator
 
@@ -42,18 +45,26 @@ def evaluate(
     policy: AnyPolicy,
     *,
     discount: float | None = None,
+    context: Mapping[Any, Label] | None = None,
     draws: int = 500,
     seed: int = 0,
 ) -> float: ...
 @overload
 def evaluate(
-    problem: Uncertain, policy: AnyPolicy, *, discount: float | None = None, draws: int = 500, seed: int = 0
+    problem: Uncertain,
+    policy: AnyPolicy,
+    *,
+    discount: float | None = None,
+    context: Mapping[Any, Label] | None = None,
+    draws: int = 500,
+    seed: int = 0,
 ) -> np.ndarray: ...
 def evaluate(
     problem: Problem | Tables | Uncertain,
     policy: AnyPolicy,
     *,
     discount: float | None = None,
+    context: Mapping[Any, Label] | None = None,
     draws: int = 500,
     seed: int = 0,
 ) -> float | np.ndarray:
@@ -71,6 +82,9 @@ def evaluate(
     discount
         For a factored MDP, as in `plan`. By default it is the one that the policy was planned with, and 1
         means none.
+    context
+        As in `plan`. With an `Interval`, the value is that on the finer of the problem's grid and the
+        policy's or, for a posterior, on its own.
     draws
         How many models to draw from a posterior. They are drawn and valued a few at a time.
     seed
@@ -90,8 +104,11 @@ def evaluate(
     3.42
     """
     if isinstance(problem, Uncertain):
-        return evaluate_many(problem, [policy], draws, seed, discount)[0]
-    model = problem if isinstance(problem, FactoredMDP) else model_of(problem)
+        posterior = posterior_in_context(problem, context)
+        return evaluate_many(posterior, [policy], draws, seed, discount)[0]
+    model = in_context(problem if isinstance(problem, FactoredMDP) else model_of(problem), context)
+    if model.refinable and grid_of(policy) > model.structure.points:
+        model = model.at(points=grid_of(policy))
     evaluator = _evaluator(model.structure, [policy], discount)
     if evaluator.exact:
         return float(evaluator.computed(model.vector[None])[0, 0])
@@ -142,6 +159,7 @@ def _in_blocks(
 
 
 def _evaluator(structure: Network, policies: Sequence[AnyPolicy], discount: float | None) -> Evaluator:
+    policies = [on_grid(policy, structure.points) for policy in policies]
     if isinstance(structure, FactoredStructure):
         return FactoredEvaluator(structure, policies, discount)
     no_discount(discount)

@@ -33,6 +33,9 @@ class Solution[P: BasePolicy](Described):
     values
         The best value from each state, where ``value`` is that from the start. This and ``bias`` have an axis
         per state variable, and are None unless a factored MDP was solved for ever over all its states.
+    grid_error
+        With an `Interval`, how far the value moved when the grid's step was last halved: an estimate of the
+        error left, which ``upper_bound`` includes. It is NaN if the model has only one grid.
     """
 
     policy: P
@@ -42,6 +45,7 @@ class Solution[P: BasePolicy](Described):
     standard_error: float
     bias: np.ndarray | None = field(default=None, repr=False)
     values: np.ndarray | None = field(default=None, repr=False)
+    grid_error: float | None = field(default=None, repr=False)
 
     def _contents(self) -> list[Part]:
         unit = self.policy.period
@@ -51,6 +55,12 @@ class Solution[P: BasePolicy](Described):
                 f"The policy is approximate, and earns {self.value:.6g} ± {self.standard_error:.2g} {unit} "
                 f"in simulation. No policy earns more than {self.upper_bound:.6g} on average."
             )
+        if self.grid_error is not None:
+            verdict = (
+                verdict if self.standard_error else f"The policy earns {self.value:.6g} {unit} on average."
+            )
+            error = "unknown" if math.isnan(self.grid_error) else f"about {self.grid_error:.2g}"
+            verdict += f" It was planned on a grid, whose error is {error}."
         return [verdict, *self.policy._contents()]
 
     @classmethod

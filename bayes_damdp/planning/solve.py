@@ -1,6 +1,7 @@
 """`plan`: choosing between the exact and the bounded planner."""
 
-from typing import Literal, overload
+from collections.abc import Mapping
+from typing import Any, Literal, overload
 
 import jax
 import jax.numpy as jnp
@@ -8,11 +9,13 @@ import numpy as np
 
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.model import FactoredMDP, Network, Structure, Tables, arrays
+from bayes_damdp.model.labels import Label
 from bayes_damdp.planning.compiled import AnyPolicy
 from bayes_damdp.planning.finite import solve as finite
 from bayes_damdp.planning.finite.plan import GraphPlan
 from bayes_damdp.planning.finite.policy import Policy
 from bayes_damdp.planning.problem import Problem, model_of, no_discount
+from bayes_damdp.planning.real.refining import in_context, refined
 from bayes_damdp.planning.solution import Solution
 from bayes_damdp.planning.stationary import solve as stationary
 from bayes_damdp.planning.stationary.objective import Objective
@@ -27,13 +30,19 @@ def plan(
     *,
     horizon: int | None = None,
     discount: float | None = None,
+    context: Mapping[Any, Label] | None = None,
     method: Method = "auto",
     max_cells: int | None = None,
     seed: int = 0,
 ) -> Solution[FactoredPolicy]: ...
 @overload
 def plan(
-    problem: Problem, *, method: Method = "auto", max_cells: int | None = None, seed: int = 0
+    problem: Problem,
+    *,
+    context: Mapping[Any, Label] | None = None,
+    method: Method = "auto",
+    max_cells: int | None = None,
+    seed: int = 0,
 ) -> Solution[Policy]: ...
 @overload
 def plan(
@@ -41,6 +50,7 @@ def plan(
     *,
     horizon: int | None = None,
     discount: float | None = None,
+    context: Mapping[Any, Label] | None = None,
     method: Method = "auto",
     max_cells: int | None = None,
     seed: int = 0,
@@ -50,6 +60,7 @@ def plan(
     *,
     horizon: int | None = None,
     discount: float | None = None,
+    context: Mapping[Any, Label] | None = None,
     method: Method = "auto",
     max_cells: int | None = None,
     seed: int = 0,
@@ -58,6 +69,7 @@ def plan(
 
     A `FactoredMDP` is solved for its gain by relative value iteration, or over ``horizon`` steps. Its
     bounded planner is fitted value iteration, with the bound of an approximate linear programme.
+    With an `Interval`, it plans on ever finer grids, and the solution has a ``grid_error``.
 
     Parameters
     ----------
@@ -68,6 +80,8 @@ def plan(
     discount
         For a factored MDP, what a reward is multiplied by for each step that it lies ahead; the first step's
         is not discounted. By default there is none.
+    context
+        A number or a label for each context variable. In a factored MDP it is taken to last.
     method
         ``"exact"`` refuses a problem that needs a table over ``max_cells``, before building any.
         ``"bounded"`` splits such tables, and returns a simulated value with a certified upper bound.
@@ -94,13 +108,17 @@ def plan(
     if method not in ("auto", "exact", "bounded"):
         raise unknown("method", method, ["auto", "exact", "bounded"])
     limit = None if max_cells is None else arrays.whole(max_cells, "max_cells", 1)
-    if isinstance(problem, FactoredMDP):
-        return stationary.plan(problem, Objective.of(horizon, discount), method, limit, seed)
-    model = model_of(problem)
-    no_discount(discount)
-    if horizon is not None:
-        raise InputError("only a factored MDP takes a horizon: a DAMDP's is its number of layers")
-    return finite.plan_each(model.structure, model.vector[None], method, limit, seed)[0]
+
+    def solve(model: Tables) -> Solution:
+        if isinstance(model, FactoredMDP):
+            return stationary.plan(model, Objective.of(horizon, discount), method, limit, seed)
+        no_discount(discount)
+        if horizon is not None:
+            raise InputError("only a factored MDP takes a horizon: a DAMDP's is its number of layers")
+        return finite.plan_each(model.structure, model.vector[None], method, limit, seed)[0]
+
+    model = in_context(problem if isinstance(problem, FactoredMDP) else model_of(problem), context)
+    return refined(model, solve) if model.structure.points else solve(model)
 
 
 def plan_many(

@@ -12,13 +12,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import Structure, arrays
+from bayes_damdp.model import Array, Episode, Structure, arrays
 from bayes_damdp.model.display import NAMED, Part
 from bayes_damdp.model.labels import Label, digest, text
 from bayes_damdp.model.stages import Scope
 from bayes_damdp.model.wiring import Addresses
 from bayes_damdp.planning.chance import Choice, Seed, as_row, draw_outcomes, generator
 from bayes_damdp.planning.policy import LISTED_CASES, BasePolicy, listing
+from bayes_damdp.planning.real.acting import labelled, layer_actions
 
 
 class Rules:
@@ -235,7 +236,7 @@ class Policy(BasePolicy):
         Returns
         -------
         dict
-            The label of the action of each node in the layer.
+            The action of each node in the layer: a label or, for an `Interval`, a number.
         """
         structure = self.rules.structure
         wiring = structure.wiring
@@ -254,8 +255,23 @@ class Policy(BasePolicy):
                     raise InputError(f"acting on layer {layer} needs the action taken at node {node.name!r}")
                 action = node.action_index(state, done[node.name])
             cells[at] = state * len(node.actions) + action
+        if structure.points:
+            numbers = (
+                structure.numbers(seen, structure.state_variables),
+                structure.numbers(done, structure.action_variables),
+            )
+            so_far = Episode(*np.divmod(cells, wiring.action_counts), np.zeros(0), np.concatenate(numbers))
+            return labelled(
+                [structure.action_variables[at] for at in acting], *self.interpolate(layer, so_far, seed)
+            )
         chosen = zip(acting, self.choose(layer, cells, seed), strict=True)
         return {wiring.nodes[at].name: wiring.nodes[at].actions[action] for at, action in chosen}
+
+    def interpolate(self, layer: int, seen: Episode, seed: Seed = None) -> tuple[Array, Array]:
+        """Return the positions and the numbers of one layer's actions, given an episode with real numbers."""
+        structure, stochastic = self.rules.structure, isinstance(self, StochasticPolicy)
+        choose = partial(self.choose, layer, seed=seed)
+        return layer_actions(structure, choose, seen, structure.wiring.layers[layer], stochastic=stochastic)
 
     def choose(self, layer: int, cells: np.ndarray, seed: Seed = None) -> np.ndarray:
         """Return one layer's action positions, given every node's cell so far."""

@@ -21,6 +21,7 @@ from bayes_damdp.model.display import Part, listed
 from bayes_damdp.model.labels import Label, by_name, text
 from bayes_damdp.planning.chance import Choice, Seed, as_row, draw_outcomes, generator
 from bayes_damdp.planning.policy import LISTED_CASES, BasePolicy, listing
+from bayes_damdp.planning.real.acting import labelled, step_actions
 from bayes_damdp.planning.stationary.actions import random_actions
 from bayes_damdp.planning.stationary.dynamics import join, split
 from bayes_damdp.planning.stationary.objective import Objective
@@ -184,10 +185,19 @@ class FactoredPolicy(BasePolicy):
         Returns
         -------
         dict
-            Each action variable's label.
+            Each action variable's label or, for an `Interval`, its number.
         """
         step = arrays.whole(step, "the step", 0, self.horizon - 1 if self.horizon else 2**31 - 1)
         positions = self.structure.positions(states, self.structure.states)
+        if self.structure.points:
+            numbers, own = (
+                self.structure.numbers(states, self.structure.state_variables),
+                generator(seed).integers(2**31),
+            )
+            chosen = step_actions(
+                self.structure, lambda row: self._act(step, row, generator(own)), positions, numbers
+            )
+            return labelled(self.structure.action_variables, *chosen)
         return action_labels(self.structure, self._act(step, positions, generator(seed)))
 
     def _act(self, step: int, states: np.ndarray, rng: np.random.Generator) -> Array:
