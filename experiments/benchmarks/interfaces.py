@@ -148,8 +148,8 @@ def factored(machines: int) -> None:
         call(f"run, {type(agent).__name__}", problem, {"agent": agent}, **options)
     posterior = call("fit, 2,000 steps", problem.structure, bd.runs.log_of(result, "psrl"))
     call("evaluate, 500 draws", posterior, policy)
-    if (decided := call("diagnostics.factored_decision", posterior)) is not None:
-        call("plot.factored_decision", decided)
+    if (decided := call("diagnostics.decision", posterior)) is not None:
+        call("plot.decision", decided)
     timed("Learner.ask and tell, one step", step, call("Learner", problem.structure))
     call("report, on a posterior", posterior, ".")
     call("report, on a run", result, ".")
