@@ -183,8 +183,9 @@ def _network(
         raise InputError(f"machine {machine!r} is its own parent")
     machines = sorted(graph, key=natural_order)
     rebooted = np.eye(len(machines), len(machines) + 1, dtype=int)
-    seen: dict[Label, tuple[Label, Sequence[int]]] = {
-        f"reboot {text(machine)}": ("reboot", row) for machine, row in zip(machines, rebooted, strict=True)
+    seen: dict[Label, tuple[Label, list[int]]] = {
+        f"reboot {text(machine)}": ("reboot", row)
+        for machine, row in zip(machines, rebooted.tolist(), strict=True)
     }
     scopes = {
         machine: [machine, *sorted(graph.pred[machine], key=natural_order), signal if signals else "reboot"]
