@@ -600,7 +600,7 @@ class Posterior(Described):
     def to_arviz(
         self, draws: int = 1000, *, seed: int = 0, groups: Collection[str] = (), check: bool = True
     ) -> "xr.DataTree":
-        """Return draws for ArviZ. Each class is a variable named by its key, with the labels as coordinates.
+        """Return draws for ArviZ. Each class is a variable of its name, with the labels as coordinates.
 
         Parameters
         ----------
