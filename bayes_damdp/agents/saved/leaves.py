@@ -27,7 +27,7 @@ def filled[Tree](like: Tree, leaves: Leaves, where: str = "") -> Tree:
 
     def stored(path: jax.tree_util.KeyPath, leaf: Any) -> object:
         name, fresh = where + jax.tree_util.keystr(path), to_numpy(leaf)
-        if name.endswith(".rounding") and name not in leaves:  # format version 1 carried none
+        if re.search(r"\.rounding$|\.bands\.", name) and name not in leaves:  # older formats carried none
             return leaf
         if name not in leaves or leaves[name].size != fresh.size:
             if re.search(r"\.(plan|schedule\.policy)\.", name):  # an older planner's: it is planned again
