@@ -11,7 +11,8 @@ from scipy.special import xlogy
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import as_key
-from bayes_damdp.model import Episode, Steps, TableClass
+from bayes_damdp.model import ChildModel, Episode, Steps, TableClass
+from bayes_damdp.posterior import pointwise
 from bayes_damdp.posterior.belief import Belief
 from bayes_damdp.priors import Discrete, Draw, Jackpot, Statistics
 from bayes_damdp.priors.draw import map_parameters, reward_distributions
@@ -30,7 +31,10 @@ class Models:
         self.belief, self.drawn, self.count = belief, drawn, len(drawn[0].cells)
         self.tables: dict[str, np.ndarray] = {}
         self.rewards: dict[str, Any] = {}
+        self.functions: dict[str, ChildModel] = {}
         for block, draw in zip(belief.prior_layout.blocks, drawn, strict=True):
+            real = (table.signature for table in block.classes if table.real)
+            self.functions |= {} if draw.conditional is None else dict.fromkeys(real, draw.conditional)
             tables = block.split(draw.cells, 1)
             self.tables |= {
                 table.signature: table.completed(tables[table.signature]) for table in block.classes
@@ -57,6 +61,10 @@ class Models:
 
     def log_likelihood(self) -> np.ndarray:
         """Return each draw's log likelihood of all the statistics, up to a constant."""
+        if self.functions:
+            raise InputError(
+                "the likelihood of a function needs the single observations, which were not kept"
+            )
         total = np.zeros(self.count)
         for key, table in self.belief.prior_layout.layout.classes.items():
             if table.kind == "transition":
@@ -73,6 +81,8 @@ class Models:
 
     def replicate(self, table: TableClass, rng: np.random.Generator) -> np.ndarray | None:
         """Return new counts of next states, or new average rewards, in as many visits to each context."""
+        if table.signature in self.functions:  # its observations are not at the table's own inputs
+            return None
         count = self.seen[table.signature][0].count
         if table.kind == "transition":
             return rng.multinomial(count.sum(-1), self._probabilities(table.signature))
@@ -134,6 +144,7 @@ class Visits:
     def __init__(self, belief: Belief, episodes: Episode | Steps) -> None:
         structure: Any = belief.structure
         self._layout, (cell, value) = structure.layout, structure.observe(episodes)
+        numbers, inputs = [value, value], [structure.inputs(episodes)] * 2
         if isinstance(episodes, Steps):
             is_term = np.arange(cell.shape[1]) < len(structure.rewards)
             paid, moved = np.where(is_term, cell, -1), np.where(is_term, -1, cell)
@@ -141,8 +152,12 @@ class Visits:
             self.names = (*structure.rewards, *structure.states)
         else:
             (paid, moved), self.names = np.split(cell, 2, axis=-1), tuple(structure.nodes)
+            numbers, inputs = np.split(value, 2, axis=1), np.split(inputs[0], 2, axis=1)
         self.episode, self.node = at = np.nonzero((paid >= 0) | (moved >= 0))
         self._cells = {"reward": paid[at], "transition": moved[at]}
+        self._real = {
+            kind: (numbers[n][at], inputs[n][at]) for n, kind in enumerate(self._cells) if structure.real
+        }
         self.state = np.where(moved[at] >= 0, episodes.states[at], np.nan)
         self.reward = np.where(paid[at] >= 0, episodes.rewards[at], np.nan)
 
@@ -154,7 +169,10 @@ class Visits:
         models.check_size(len(self.node))
         terms = np.zeros((models.count, len(self.node)))
         for table, visits, cells in self._by_class():
-            if table.kind == "transition":
+            if function := models.functions.get(table.signature):
+                seen = (part[visits] for part in self._real[table.kind])
+                terms[:, visits] += pointwise.log_likelihood(function, table, cells, *seen)
+            elif table.kind == "transition":
                 terms[:, visits] += np.log(models.rows(table)).reshape(models.count, -1)[:, cells]
             elif table.signature in models.rewards:
                 for part in models.blocks(len(visits)):
@@ -169,7 +187,13 @@ class Visits:
         models.check_size(len(self.node))
         state, reward = np.full((2, models.count, len(self.node)), np.nan)
         for table, visits, cells in self._by_class():
-            if table.kind == "transition":
+            if function := models.functions.get(table.signature):
+                inputs, key = self._real[table.kind][1][visits], as_key(rng.integers(2**31))
+                new = np.asarray(pointwise.replicate(function, table, cells, inputs, key))
+                if table.kind == "transition" and table.axes[-1].real:
+                    new = np.searchsorted(table.bins, new, side="right")
+                (reward if table.kind == "reward" else state)[:, visits] = new
+            elif table.kind == "transition":
                 uniform = rng.random((models.count, len(cells)))
                 thresholds = np.moveaxis(models.rows(table).cumsum(-1), -1, 0)[:-1]
                 state[:, visits] = sum(below[:, cells // table.outcomes] <= uniform for below in thresholds)
