@@ -43,7 +43,7 @@ class ComputedPolicy(FactoredPolicy):
         >>> import bayes_damdp as bd
         >>> def copy_the_state(states, key):
         ...     return states
-        >>> policy = ComputedPolicy.of(bd.problems.jao().structure, copy_the_state)
+        >>> policy = bd.agents.factored.ComputedPolicy.of(bd.problems.jao().structure, copy_the_state)
         """
         return cls(structure, None, Partial(rule, *held))
 
