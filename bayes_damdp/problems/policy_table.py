@@ -5,13 +5,16 @@ import pandas as pd
 from bayes_damdp.model.labels import Label, text
 from bayes_damdp.planning import Policy, StochasticPolicy
 from bayes_damdp.planning.finite.search import SearchPolicy
+from bayes_damdp.planning.real.contextual import ContextualPolicy
 from bayes_damdp.planning.stationary import FactoredPolicy
 from bayes_damdp.problems.flow import LeakyFlow
 
 MAX_POLICY_ROWS = 1_000_000
 
 
-def policy_table(policy: Policy | FactoredPolicy, problem: object = None) -> pd.DataFrame | None:
+def policy_table(
+    policy: Policy | FactoredPolicy | ContextualPolicy, problem: object = None
+) -> pd.DataFrame | None:
     """Return every node's rule as rows of ``node``, ``state``, ``given`` and ``action``; None if it has none.
 
     ``given`` is what else the node looks at, and a stochastic policy has a ``probability`` too.
@@ -20,7 +23,7 @@ def policy_table(policy: Policy | FactoredPolicy, problem: object = None) -> pd.
     """
     if isinstance(policy, FactoredPolicy):
         return policy.table() if policy.rows <= MAX_POLICY_ROWS else None
-    if isinstance(policy, SearchPolicy) or sum(policy.rules.sizes) > MAX_POLICY_ROWS:
+    if isinstance(policy, SearchPolicy | ContextualPolicy) or sum(policy.rules.sizes) > MAX_POLICY_ROWS:
         return None
     rows = []
     for name, node in policy.rules.structure.nodes.items():
