@@ -4,6 +4,7 @@ import json
 import math
 import os
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -12,6 +13,7 @@ import typer
 from bayes_damdp.errors import InputError
 
 if TYPE_CHECKING:
+    from bayes_damdp.model import Network
     from bayes_damdp.problems import ProblemFile
 
 ProblemArgument = Annotated[
@@ -30,6 +32,14 @@ ColumnOption = Annotated[
         metavar="NAME=HEADING", help="The file's own heading for a column, as in time=Datum. Repeatable."
     ),
 ]
+ContextOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--context",
+        metavar="NAME=VALUE",
+        help="The context to give the policy for, as in day=work. Repeatable.",
+    ),
+]
 
 SHOWN_ROWS = 40
 NO_TABLE: Mapping[str, object] = {
@@ -39,12 +49,31 @@ NO_TABLE: Mapping[str, object] = {
 
 def headings(options: list[str] | None) -> dict[Hashable, str | None]:
     """Return the ``--column`` options as the argument ``columns``."""
-    found = dict[Hashable, str | None]()
+    pairs = _pairs("--column", options, "NAME=HEADING, such as time=Datum")
+    return {name: heading or None for name, heading in pairs.items()}
+
+
+def context_of(structure: "Network", options: list[str] | None) -> dict[Hashable, Hashable] | None:
+    """Return the ``--context`` options as the argument ``context``. A structure that has one needs them."""
+    given = dict[Hashable, Hashable](_pairs("--context", options, "NAME=VALUE, such as day=work"))
+    for variable in structure.context_variables:
+        if variable.name not in given:
+            raise InputError(f"the best policy depends on the context: add --context {variable.name}=VALUE")
+        if variable.interval:
+            with suppress(ValueError):  # the structure says what is wrong
+                given[variable.name] = float(str(given[variable.name]))
+    if given:
+        structure.context_vector(given)
+    return given or None
+
+
+def _pairs(flag: str, options: list[str] | None, form: str) -> dict[Hashable, str]:
+    found = dict[Hashable, str]()
     for option in options or ():
-        name, equals, heading = option.partition("=")
+        name, equals, value = option.partition("=")
         if not equals:
-            raise InputError(f"--column {option}: write NAME=HEADING, such as time=Datum")
-        found[name.strip()] = heading.strip() or None
+            raise InputError(f"{flag} {option}: write {form}")
+        found[name.strip()] = value.strip()
     return found
 
 

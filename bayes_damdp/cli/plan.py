@@ -26,6 +26,7 @@ def plan(
             show_default="an RDDL instance's, or 1",
         ),
     ] = None,
+    given: output.ContextOption = None,
     method: Annotated[Literal["auto", "exact", "bounded"], typer.Option(help="How to plan.")] = "auto",
     max_cells: Annotated[int | None, typer.Option(help="The largest table to build.")] = None,
     out: Annotated[Path | None, typer.Option(help="A folder to write policy.csv to.")] = None,
@@ -45,12 +46,20 @@ def plan(
     )
     horizon = file.horizon if horizon is None else horizon
     discount = file.discount if discount is None else discount
+    situation = output.context_of(file.structure, given)
     with located(target):
         solution = bd.plan(
-            file.problem, horizon=horizon, discount=discount, method=method, max_cells=max_cells
+            file.problem,
+            horizon=horizon,
+            discount=discount,
+            context=situation,
+            method=method,
+            max_cells=max_cells,
         )
     facts: dict[str, object] = {"problem": file.title}
     facts |= {name: getattr(solution, name) for name in ("value", "upper_bound", "exact", "standard_error")}
+    if solution.grid_error is not None:
+        facts["grid_error"] = solution.grid_error
     facts["policy"] = table = policy_table(solution.policy, file.problem)
     if table is None:
         facts |= output.NO_TABLE

@@ -1,13 +1,10 @@
-"""Priors and reward distributions as documents state them: ``{type: Dirichlet, concentration: 1}``."""
+"""Priors as documents state them: ``{type: Dirichlet, concentration: 1}``."""
 
 import inspect
 from collections.abc import Mapping
 from typing import Any
 
-import numpy as np
-import numpyro.distributions as dist
 import pydantic
-from numpyro.distributions import Distribution
 
 from bayes_damdp.errors import InputError, located, unknown
 from bayes_damdp.files.schema import Schema
@@ -16,15 +13,6 @@ from bayes_damdp.model import Network, arrays
 from bayes_damdp.model.labels import Names
 from bayes_damdp.priors import Declaration, Priors
 from bayes_damdp.priors.documents import BUILT_IN
-from bayes_damdp.priors.tables.categorical import Discrete
-
-FAMILIES: dict[str, type[Distribution]] = {
-    **{
-        one.__name__: one for one in (dist.Normal, dist.Poisson, dist.Gamma, dist.LogNormal, dist.Exponential)
-    },
-    **{one.__name__: one for one in (dist.Beta, dist.Uniform, dist.StudentT, Discrete)},
-    "Bernoulli": dist.BernoulliProbs,
-}
 
 
 class PriorsBlock(Schema):
@@ -61,39 +49,7 @@ def state_priors(priors: Priors, structure: Network) -> dict[str, Any]:
     return block | ({"by_class": by_class} if by_class else {})
 
 
-def distribution(stated: Mapping[str, Any], shape: tuple[int, ...]) -> Distribution:
-    """Return the distribution of a reward table, with its parameters broadcast to ``shape``."""
-    family, given = _resolved(stated, "distribution", FAMILIES)
-    parameters = {}
-    for name, value in given.items():
-        array = arrays.numbers(value, f"its {name}")
-        try:
-            own = array.shape[-1:] if family is Discrete else ()
-            parameters[name] = array if name == "values" else np.broadcast_to(array, (*shape, *own))
-        except ValueError:
-            raise InputError(
-                f"its {name} must be a number or have shape {shape}, not {array.shape}"
-            ) from None
-    try:
-        built = family(**parameters, validate_args=True)
-        built.mean  # noqa: B018 (fails if the parameters do not fit together)
-    except (TypeError, ValueError, IndexError) as error:
-        raise InputError(str(error)) from error
-    return built
-
-
-def state_distribution(built: Distribution) -> dict[str, Any]:
-    """Undo `distribution`."""
-    for name, family in FAMILIES.items():
-        if type(built) is family:
-            return {
-                "type": name,
-                **{field: np.asarray(getattr(built, field)).tolist() for field in _parameters(family)},
-            }
-    raise InputError(f"a file cannot state a {type(built).__name__}, only {', '.join(FAMILIES)}")
-
-
-def _parameters(kind: Any) -> dict[str, Any]:
+def parameters_of(kind: Any) -> dict[str, Any]:
     """Return the default of each parameter, by name."""
     listed = inspect.signature(kind if issubclass(kind, tuple) else kind.__init__).parameters.values()
     return {
@@ -103,7 +59,8 @@ def _parameters(kind: Any) -> dict[str, Any]:
     }
 
 
-def _resolved(stated: object, what: str, kinds: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+def resolved(stated: object, what: str, kinds: Mapping[str, Any]) -> tuple[Any, dict[str, Any]]:
+    """Return which of some classes a ``type`` names, and the arguments that are given for it."""
     stated = {"type": stated} if isinstance(stated, str) else stated
     given = {folded(key): v for key, v in stated.items()} if isinstance(stated, Mapping) else {}
     if "type" not in given:
@@ -112,7 +69,7 @@ def _resolved(stated: object, what: str, kinds: Mapping[str, Any]) -> tuple[Any,
     if (at := Names(kinds).find(name)) is None:
         raise unknown(what, name, kinds)
     kind = list(kinds.values())[at]
-    parameters = _parameters(kind)
+    parameters = parameters_of(kind)
     for key in given.keys() - parameters.keys():
         raise unknown("parameter", key, parameters)
     for key, default in parameters.items():
@@ -132,7 +89,7 @@ def _prior(stated: object) -> Declaration:
             return value if isinstance(value, int) else numbers.tolist()
         return {key: argument(name, v) for key, v in value.items()}
 
-    kind, given = _resolved(stated, "prior", BUILT_IN)
+    kind, given = resolved(stated, "prior", BUILT_IN)
     return kind(**{name: argument(name, value) for name, value in given.items()})
 
 

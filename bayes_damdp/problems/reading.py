@@ -1,7 +1,7 @@
 """From a problem file to the Python objects."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import chain, product
@@ -18,18 +18,13 @@ from bayes_damdp.model import (
     DAMDP,
     FactoredMDP,
     FactoredStructure,
-    Kind,
-    Network,
     Structure,
-    TableClass,
-    checked_table,
 )
 from bayes_damdp.model.labels import Label, Names, from_json, loosely, text
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors import Priors
 from bayes_damdp.problems import limits, networks
 from bayes_damdp.problems.flow import LeakyFlow, leaky_flow
-from bayes_damdp.problems.prior_blocks import distribution
 from bayes_damdp.problems.rddl import read_rddl
 from bayes_damdp.problems.schema import (
     FactoredDocument,
@@ -37,8 +32,8 @@ from bayes_damdp.problems.schema import (
     FlowDocument,
     GraphDocument,
     NetworkDocument,
-    TablesBlock,
 )
+from bayes_damdp.problems.true_tables import read_tables
 
 type Place = tuple[str | int, ...]
 """The keys and positions that lead to a value in a document."""
@@ -148,7 +143,7 @@ def load(path: PathLike, instance: PathLike | None = None) -> ProblemFile:
             structure = _factored(document, stated := document.validate(FactoredDocument))
         else:
             structure = _structure(document, stated := document.validate(GraphDocument))
-        problem = None if stated.tables is None else _model(document, stated.tables, structure)
+        problem = None if stated.tables is None else read_tables(document, stated.tables, structure)
     priors = Priors()
     if stated.priors is not None:
         places: dict[Label, Place] = {kind: ("priors", kind) for kind in ("transition", "reward")}
@@ -204,48 +199,6 @@ def _factored(document: Document, stated: FactoredDocument) -> FactoredStructure
     }
     with _pointing(document, places):
         return FactoredStructure(**declared)
-
-
-def _model(
-    document: Document, stated: TablesBlock, structure: Structure | FactoredStructure
-) -> DAMDP | FactoredMDP:
-    if isinstance(structure, FactoredStructure) and stated.initial:
-        raise InputError(
-            f"{document.where('tables', 'initial')}: a factored MDP's 'initial' goes beside 'states'"
-        )
-    tables: dict[Kind, dict[str, Any]] = {"transition": {}, "reward": {}}
-    for block, entries in (
-        ("initial", stated.initial),
-        ("transitions", stated.transitions),
-        ("rewards", stated.rewards),
-    ):
-        kind: Kind = "reward" if block == "rewards" else "transition"
-        find = _finder(structure, kind)
-        for name, entry in entries.items():
-            with document.at("tables", block, name):
-                table = find(name)
-                if kind == "reward" and isinstance(entry, Mapping):
-                    entry = distribution(entry, table.declared_shape)
-                else:
-                    checked_table(table, entry)
-                if tables[kind].setdefault(table.signature, entry) != entry:
-                    raise InputError(
-                        f"class {table.name!r}, which {name!r} belongs to, has another table above"
-                    )
-    with document.at("tables"):
-        if isinstance(structure, FactoredStructure):
-            return FactoredMDP(structure, tables["transition"], tables["reward"], stated.reward_noise)
-        return DAMDP(structure, tables["transition"], tables["reward"], reward_noise=stated.reward_noise)
-
-
-def _finder(structure: Network, kind: Kind) -> Callable[[str], TableClass]:
-    """Return what finds a class by its name, its signature or a member, in any case and spacing."""
-    tables = [table for table in structure.layout.classes.values() if table.kind == kind]
-    written = [
-        *dict.fromkeys(text(n) for table in tables for n in (table.name, table.signature, *table.members))
-    ]
-    known = Names(written)
-    return lambda name: structure.find(name if (at := known.find(name)) is None else written[at], kind)
 
 
 def _flow(document: Document, stated: FlowBlock) -> LeakyFlow:

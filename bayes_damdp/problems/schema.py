@@ -83,6 +83,7 @@ class TablesBlock(Schema):
     initial: dict[str, Any] = pydantic.Field(default_factory=dict)
     transitions: dict[str, Any] = pydantic.Field(default_factory=dict)
     rewards: dict[str, Any] = pydantic.Field(default_factory=dict)
+    context: dict[str, Any] = pydantic.Field(default_factory=dict)
     reward_noise: float = 0.0
 
 

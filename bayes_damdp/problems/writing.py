@@ -1,6 +1,6 @@
 """From the Python objects to a problem file."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -10,19 +10,18 @@ import numpy as np
 from bayes_damdp.errors import unknown
 from bayes_damdp.files.documents import write_document
 from bayes_damdp.files.text import PathLike
-from bayes_damdp.model import FactoredMDP, FactoredStructure, Network, Structure, Tables
+from bayes_damdp.model import FactoredMDP, FactoredStructure, Network, Structure
 from bayes_damdp.model.labels import from_json, text, to_json
 from bayes_damdp.model.nodes import default_order
 from bayes_damdp.planning import Problem
 from bayes_damdp.priors import Priors
 from bayes_damdp.problems.flow import LeakyFlow
 from bayes_damdp.problems.networks import sources
-from bayes_damdp.problems.prior_blocks import state_distribution, state_priors
+from bayes_damdp.problems.prior_blocks import state_priors
 from bayes_damdp.problems.reading import DOCUMENTS
+from bayes_damdp.problems.true_tables import as_rows, state_tables
 
 _BY_NAME = "states", "actions", "transitions", "rewards", "signals", "classes", "initial", "bins", "legal"
-LINE = 90
-"""The most characters of an array that are kept on one line."""
 
 
 def save(
@@ -75,7 +74,7 @@ def save(
         stated |= {"share": structure.share, "reward_range": next(iter(ranges.values())) if alike else ranges}
         stated |= _options(structure)
         stated |= _graph(structure) if isinstance(structure, Structure) else _factored(structure)
-        stated |= {} if isinstance(problem, Network) else {"tables": _tables(problem.model)}
+        stated |= {} if isinstance(problem, Network) else {"tables": state_tables(problem.model)}
     if priors is not None:
         stated["priors"] = state_priors(priors, structure)
     write_document(stated, path)
@@ -99,7 +98,7 @@ def _graph(structure: Structure) -> dict[str, Any]:
             attributes.pop("slot", None)
     for *_, attributes in *stored["nodes"], *stored["edges"]:
         attributes |= {
-            key: _array(np.array(attributes[key], int)) for key in attributes.keys() & {"legal", "signal"}
+            key: as_rows(np.array(attributes[key], int)) for key in attributes.keys() & {"legal", "signal"}
         }
     return {
         "nodes": [
@@ -120,7 +119,7 @@ def _factored(structure: FactoredStructure) -> dict[str, Any]:
         name: {"of": of, "values": values} for name, (of, values) in stated["signals"].items()
     }
     stated["legal"] = {
-        name: {"states": states, "mask": _array(np.array(mask, int))}
+        name: {"states": states, "mask": as_rows(np.array(mask, int))}
         for name, (states, mask) in stated["legal"].items()
     }
     stated["at_most"] = [{"limit": limit, "of": named(labels)} for limit, labels in stored.get("at_most", ())]
@@ -142,28 +141,6 @@ def _grouped(pairs: Iterable[Any]) -> list[tuple[list[Any], Any]]:
     for name, value in pairs:
         groups.setdefault(repr(value), ([], value))[0].append(name)
     return list(groups.values())
-
-
-def _tables(model: Tables[Any]) -> dict[str, Any]:
-    tables: dict[str, Any] = {"transitions": {}, "rewards": {}}
-    for signature, table in model.structure.layout.classes.items():
-        # Terminal states add to a table, and to a distribution's parameters.
-        declared, stated = tuple(map(slice, table.declared_shape)), tables[f"{table.kind}s"]
-        stated[table.name] = _array(model.structure.layout.table(model.vector, signature)[declared])
-        if signature in model.distributions:
-            stated[table.name] = {
-                name: _array(np.asarray(part)[declared]) if np.ndim(part) >= len(declared) else part
-                for name, part in state_distribution(model.distributions[signature]).items()
-            }
-    return tables | ({"reward_noise": model.reward_noise} if model.reward_noise else {})
-
-
-def _array(values: np.ndarray) -> Sequence[object]:
-    """Return an array for `write_document`, which keeps a tuple on one line. Rounding errors are left off."""
-    if values.ndim == 1:
-        return tuple(float(f"{one:.15g}") if isinstance(one, float) else one for one in values.tolist())
-    rows = [_array(row) for row in values]
-    return tuple(rows) if values.size < LINE and len(str(rows)) <= LINE else rows
 
 
 def _flow(flow: LeakyFlow) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -136,3 +137,53 @@ def test_the_logged_reward_has_the_standard_error_of_whole_episodes():
     earned = bd.recommend(bd.fit(bd.problems.load(CHAIN).structure, log), draws=10).logged
     totals = log.groupby("episode")["reward"].sum()
     assert (earned, earned.standard_error) == pytest.approx((totals.mean(), totals.sem()))
+
+
+STALL = """share: none
+reward_range: [-9, 9]
+context: {sun: {interval: [0, 12]}, day: [work, rest]}
+nodes: [{name: stall, states: 1, actions: [shut, open]}]
+tables:
+  initial: {stall: [1]}
+  rewards: {stall: {type: Polynomial, mean: {action=open*sun: 1, action=open*day=work: -4}, sd: 0.1}}
+  context: {sun: {type: Normal, loc: 6, scale: 1}, day: [0.75, 0.25]}
+"""
+
+
+def test_plan_and_fit_give_the_policy_in_a_context(command, tmp_path):
+    (path := tmp_path / "p.yaml").write_text(STALL)
+    assert answer(command, "plan", path, "--context", "sun=7", "--context", "day=work")["value"] == 3
+    assert "add --context day=VALUE" in command("plan", path, "--context", "sun=7")[2]
+    assert "'sun'" in command("plan", path, "--context", "sun=hot", "--context", "day=work")[2]
+    sun, action = np.linspace(0, 12, 60), np.tile(["shut", "open"], 30)
+    log = {"state": 0, "action": action, "reward": (action == "open") * (sun - 4), "sun": sun, "day": "work"}
+    pd.DataFrame(log).to_csv(tmp_path / "log.csv")
+    fit = "fit", path, tmp_path / "log.csv", "--out", tmp_path, "--no-report", "--draws", 20
+    for hours, best in (1, "shut"), (9, "open"):
+        policy = answer(command, *fit, "--context", f"sun={hours}", "--context", "day=work")["policy"]
+        assert policy[0]["action"] == best
+    assert "--context" in answer(command, *fit)["note"]
+    assert not (tmp_path / "policy.csv").exists()
+
+
+def test_fit_finds_the_edges_that_a_file_leaves_open(command, tmp_path):
+    nodes = "[{names: [a, b], states: 2, actions: 1}, {name: c, states: 2, actions: 1, layer: 1}]"
+    (tmp_path / "p.yaml").write_text(
+        f"share: none\nreward_range: [0, 1]\nnodes: {nodes}\ncandidates: previous"
+    )
+    states = np.random.default_rng(0).integers(2, size=(60, 2))[:, [0, 1, 1]].ravel()
+    log = {
+        "episode": np.arange(180) // 3,
+        "node": [*"abc"] * 60,
+        "state": states,
+        "action": 0,
+        "reward": states,
+    }
+    pd.DataFrame(log).to_csv(tmp_path / "log.csv")
+    facts = answer(
+        command, "fit", tmp_path / "p.yaml", tmp_path / "log.csv", "--out", tmp_path, "--no-report"
+    )
+    edges = pd.read_csv(tmp_path / "edges.csv")
+    assert edges["parent"].tolist() == [edge["parent"] for edge in facts["edges"]] == ["b", "a"]
+    assert edges["probability"].round().tolist() == [1, 0]
+    assert answer(command, "inspect", tmp_path / "posterior.nc")["observations"] == 360

@@ -318,3 +318,49 @@ def test_a_file_states_priors_that_forget(tmp_path):
     assert (file.priors.transition, file.priors.reward) == (drifting(), drifting(bd.priors.Normal(2), 0.1))
     save(file.structure, tmp_path / "again.yaml", file.priors)
     assert vars(load(tmp_path / "again.yaml").priors) == vars(file.priors)
+
+
+STEERING = """share: spaces
+reward_range: [-20, 0]
+context: {wind: {interval: [-1, 1]}, day: [work, rest]}
+points: 9
+nodes: [{names: [a, b], states: {interval: [-4, 4]}, actions: {interval: [-3, 3]}}]
+edges: [{from: a, to: b}]
+tables:
+  initial: {a: {type: Normal, loc: 0, scale: 1}}
+  transitions: {b: {type: Polynomial, mean: {parent_state: 0.5, parent_action: 1, wind: 1}, sd: 0.2}}
+  rewards: {a: {type: Polynomial, mean: {1: -1, state*state: -1}}}
+  context: {wind: {type: Normal, loc: 0, scale: 0.25}, day: [0.75, 0.25]}
+"""
+
+
+def test_a_file_states_true_functions_of_real_numbers(tmp_path):
+    model = loaded(tmp_path, STEERING).problem
+    points = np.linspace(-4, 4, 9)
+    np.testing.assert_allclose(model.rewards["b"][:, 0], -1 - points**2)
+    windy = model.at({"wind": 0.75, "day": "work"}).transitions["b"]
+    assert windy[6, 4] @ points == pytest.approx(0.5 * 2 + 0.75, abs=0.01)
+    save(model, tmp_path / "again.yaml")
+    again = load(tmp_path / "again.yaml").problem
+    np.testing.assert_array_equal(again.vector, model.vector)
+    wind, day = again.context_distributions
+    assert (again.refinable, wind.scale, day.probs.tolist()) == (True, 0.25, [0.75, 0.25])
+    coded = bd.DAMDP(model.structure, {"a": 1.0, "b": lambda at: at["wind"]}, {"a": lambda at: at["state"]})
+    with pytest.raises(bd.InputError, match="is given by code"):
+        save(coded, tmp_path / "again.yaml")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("parent_state:", "parent_stat:", "line 9: .*'parent_stat'"),
+        ("state*state", "day=wrok", "line 10: .*'wrok'"),
+        ("sd: 0.2", "sd: -1", "line 9: its sd must not be negative"),
+        ("{1: -1, state*state: -1}", "[1, 2]", "line 10: its mean must give"),
+        ("[0.75, 0.25]", "[1]", "line 11: .*'day'"),
+        ("[-4, 4]", "[4, -4]", "line 5: .*low < high"),
+    ],
+)
+def test_a_wrong_function_or_interval_is_refused_by_line(tmp_path, old, new, message):
+    with pytest.raises(bd.InputError, match=message):
+        loaded(tmp_path, STEERING.replace(old, new))
