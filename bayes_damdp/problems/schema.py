@@ -7,6 +7,7 @@ import pydantic
 from bayes_damdp.files.schema import Schema
 from bayes_damdp.files.text import folded
 from bayes_damdp.files.yaml_text import Numeral
+from bayes_damdp.model import Interval, arrays
 from bayes_damdp.problems.prior_blocks import PriorsBlock
 
 
@@ -24,12 +25,12 @@ def _listed(value: Any) -> list[Any]:
 
 
 def _space(value: Any) -> Any:
-    """Return a count, a list of labels, or an interval as ``{interval: [low, high]}``."""
+    """Return a count, a list of labels, or the `Interval` that ``{interval: [low, high]}`` states."""
     if not isinstance(value, dict):
         return _as_written(value)
     if list(map(folded, value)) != ["interval"]:
         raise ValueError("this must be a count, a list of labels, or {interval: [low, high]}")
-    return {"interval": next(iter(value.values()))}
+    return Interval(*arrays.numbers(next(iter(value.values())), "an interval", (2,)))
 
 
 type Values = Annotated[Any, pydantic.AfterValidator(_space)]

@@ -102,7 +102,9 @@ def _entry(table: TableClass, stated: object) -> object:
     }
     if (sd := float(arrays.numbers(given.get("sd", 0), "its sd", ()))) < 0:
         raise InputError(f"its sd must not be negative, but is {sd:g}")
-    return Polynomial(mean, sd)
+    polynomial = Polynomial(mean, sd)
+    KnownChild(polynomial, 0).distribution(table, table.at(np.zeros(1, int)))  # refuses an unknown input
+    return polynomial
 
 
 def _distribution(

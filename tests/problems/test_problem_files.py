@@ -357,7 +357,7 @@ def test_a_file_states_true_functions_of_real_numbers(tmp_path):
         ("state*state", "day=wrok", "line 10: .*'wrok'"),
         ("sd: 0.2", "sd: -1", "line 9: its sd must not be negative"),
         ("{1: -1, state*state: -1}", "[1, 2]", "line 10: its mean must give"),
-        ("[0.75, 0.25]", "[1]", "line 11: .*'day'"),
+        ("[0.75, 0.25]", "[1]", "line 7: the distribution of context variable 'day'"),
         ("[-4, 4]", "[4, -4]", "line 5: .*low < high"),
     ],
 )
