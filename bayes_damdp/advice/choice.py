@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from bayes_damdp.advice.caution import FEW_PRICES, PRICES, Caution
+from bayes_damdp.advice.functions import recommend_function
 from bayes_damdp.advice.held_out import HeldOut, hold_out
 from bayes_damdp.advice.logged import logged
 from bayes_damdp.advice.recommendation import ERRORS, LOW, Recommendation
@@ -36,6 +37,9 @@ def recommend(posterior: Posterior, *, draws: int | None = None, seed: int = 0) 
     The posterior is then checked twice: against what the log earned, and by choosing a policy on half of the
     log and valuing it on the other half. If either contradicts it, no gain is claimed.
 
+    With an `Interval` or a context, the policy is the best of the mean model, and its gain is over what the
+    log earned. With a context, ``policy.at(context)`` is the policy to follow.
+
     Parameters
     ----------
     posterior
@@ -62,6 +66,8 @@ def recommend(posterior: Posterior, *, draws: int | None = None, seed: int = 0) 
     if not isinstance(posterior, Posterior):
         raise InputError(f"expected a Posterior, as from bd.fit, not {type(posterior).__name__}")
     structure, rows = posterior.structure, posterior.rows
+    if structure.real:
+        return recommend_function(posterior, draws and arrays.whole(draws, "draws", 2), seed)
     if draws is None:
         draws = int(np.clip(DRAWN_ENTRIES // structure.layout.size, FEWEST_DRAWS, MOST_DRAWS))
     draws = arrays.whole(draws, "draws", 2)

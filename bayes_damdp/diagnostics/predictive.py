@@ -7,6 +7,7 @@ import xarray as xr
 
 from bayes_damdp.diagnostics.classes import class_names, own_statistics
 from bayes_damdp.diagnostics.draws import Draws, checked, draw_models
+from bayes_damdp.errors import InputError
 from bayes_damdp.keys import generator
 from bayes_damdp.model import Episode, Layout, Network, Observations, Steps
 from bayes_damdp.posterior import Posterior
@@ -69,6 +70,11 @@ def predictive_checks(posterior: Posterior, *, draws: int = 400, seed: int = 0) 
     """
     rng = generator(seed)
     structure, layout = checked(posterior).structure, posterior.structure.layout
+    if structure.real:
+        raise InputError(
+            "these checks are of a table's rows, and the model is a function: see bd.report, or "
+            "to_arviz(groups=['posterior_predictive'])"
+        )
     parts = [own_statistics(posterior), *_halves(structure, posterior.episodes)]
     models = [draw_models(one, draws, rng) for one in (posterior.prior(), posterior)]
     observed = np.full((len(layout.classes), len(STATISTICS)), np.nan)

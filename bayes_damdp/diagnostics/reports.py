@@ -16,7 +16,7 @@ from bayes_damdp.diagnostics.draws import true_vector
 from bayes_damdp.diagnostics.evidence import check_candidates
 from bayes_damdp.diagnostics.page import STYLE, Content, Section, in_words, write_page
 from bayes_damdp.diagnostics.regret import measure
-from bayes_damdp.diagnostics.sections import decisions, evidence
+from bayes_damdp.diagnostics.sections import decisions, evidence, functions
 from bayes_damdp.diagnostics.sections import posterior as on_posterior
 from bayes_damdp.diagnostics.sections import run as on_run
 from bayes_damdp.diagnostics.sections.effort import planned_draws
@@ -123,6 +123,8 @@ def report_on_fit(
     examine = cache(partial(decisions.examined, posterior, advice.policy))
     first = Part("recommendation", "What to do", partial(decisions.recommendation, examine, table))
     rest = _on_posterior(posterior, examine, advice.policy, truth, candidates)
+    if posterior.structure.real:
+        return _write(folder, title, advice.sentences(), _scope(posterior), rest)
     return _write(folder, title, advice.sentences(), _scope(posterior), [first, *rest])
 
 
@@ -171,6 +173,14 @@ def _on_posterior(
     candidates: Candidates,
     intervals: Callable[[], Content] | None = None,
 ) -> list[Part]:
+    if posterior.structure.real:
+        real = any(one.interval for one in posterior.structure.state_variables)
+        return [
+            Part("predictive", "Does the model fit the data?", partial(functions.fit, posterior)),
+            *[Part("ends", "Are the intervals wide enough?", partial(functions.ends, posterior))] * real,
+            Part("decision", "The checks on single decisions and tables", functions.by_entry),
+            _structure(posterior.declared),
+        ]
     return [
         Part("decision", "Is the decision safe?", partial(decisions.decision, examine, policy)),
         Part("owed", "Where would more data help?", partial(decisions.regret_owed, posterior, truth)),

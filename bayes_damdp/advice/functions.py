@@ -1,0 +1,93 @@
+"""`recommend` where the model is a function of real numbers or of a context.
+
+No two rows of such a log are alike, so there are no counts to be cautious by, and no logged policy to value.
+The best policy of the mean model must instead beat what the log itself earned.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from bayes_damdp.advice.logged import logged
+from bayes_damdp.advice.recommendation import ERRORS, LOW, Recommendation
+from bayes_damdp.data.records import Records
+from bayes_damdp.errors import InputError
+from bayes_damdp.keys import generator
+from bayes_damdp.model import Network, Rows
+from bayes_damdp.model.labels import Label
+from bayes_damdp.planning import evaluate, plan, plan_many
+from bayes_damdp.planning.real.contextual import ContextualPolicy
+from bayes_damdp.posterior import Posterior
+
+MOST_CONTEXTS, FEWEST_CONTEXTS, DRAWN_ENTRIES = 200, 8, 50_000_000
+MOST_DRAWS, FEWEST_DRAWS = 500, 100
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FunctionRecommendation(Recommendation):
+    """A `Recommendation` whose ``gain`` is over the log's own return, with a ``remark`` on its value."""
+
+    remark: str = ""
+
+    def sentences(self) -> list[str]:
+        verdict, *rest = super().sentences()
+        if self.gain is None:
+            verdict = "This is the best policy of the mean model. There is no log to compare it with."
+        return [
+            verdict,
+            *rest,
+            f"{self.remark}No held-out check was made: see whether the model fits the log.",
+        ]
+
+
+def recommend_function(posterior: Posterior, draws: int | None, seed: int) -> Recommendation:
+    """Do as `recommend` for a `Network.real` structure."""
+    structure, rows, rng = posterior.structure, posterior.rows, generator(seed)
+    draws = draws or int(np.clip(DRAWN_ENTRIES // (10 * structure.layout.size), FEWEST_DRAWS, MOST_DRAWS))
+    if not structure.context_variables or posterior.context is not None:
+        policy = plan(posterior.mean()).policy
+        advice = FunctionRecommendation(policy, evaluate(posterior, policy, draws=draws, seed=seed))
+        rows = rows if posterior.context is None else None  # the log's return is that of other contexts
+    elif rows is None:
+        raise InputError("the posterior kept no log to take contexts from: use posterior.at(context)")
+    else:
+        advice = _over_contexts(posterior, rows, draws, seed)
+    unknown = np.full(structure.layout.rewards, np.nan)
+    if rows is None or (earned := logged(structure, rows).earned(unknown)) is None:
+        return advice
+    gain = advice.value - rng.normal(earned, earned.standard_error, draws)
+    # The best policy cannot be worse than what was done, unless the model is wrong.
+    worse = earned - ERRORS * earned.standard_error > np.quantile(np.asarray(advice.value), 1 - LOW)
+    return replace(advice, gain=gain, logged=earned, contradiction="logged" if worse else None)
+
+
+def _over_contexts(posterior: Posterior, rows: Records, draws: int, seed: int) -> FunctionRecommendation:
+    """Value the policy on a sample of the log's contexts. The sample's own error widens the draws."""
+    structure, mean, rng = posterior.structure, posterior.mean(), np.random.default_rng([seed, 1])
+    seen, size = _contexts(structure, rows), draws * structure.layout.size
+    chosen = rng.permutation(len(seen))[: np.clip(DRAWN_ENTRIES // size, FEWEST_CONTEXTS, MOST_CONTEXTS)]
+    contexts = [_labelled(structure, row) for row in seen[chosen]]
+    plans = plan_many(structure, np.array([mean.at(context).vector for context in contexts]))
+    values = np.array(
+        [
+            evaluate(posterior, found.policy, context=context, draws=draws, seed=seed)
+            for found, context in zip(plans, contexts, strict=True)
+        ]
+    )
+    error = values.mean(1).std() / np.sqrt(max(len(values) - 1, 1))
+    lasting = ", each taken to last" * (structure.unit == "step")
+    remark = f"The value is an average over {len(values):,} of the log's contexts{lasting}. "
+    return FunctionRecommendation(ContextualPolicy(mean), rng.normal(values.mean(0), error), remark=remark)  # type: ignore[arg-type]
+
+
+def _contexts(structure: Network, rows: Records) -> np.ndarray:
+    """Return the context of each episode or step that has one."""
+    count = len(structure.context_variables)
+    seen = np.asarray((rows.seen if isinstance(rows, Rows) else rows).readings)[:, -count:]
+    seen = seen[np.unique(rows.episode, return_index=True)[1]] if isinstance(rows, Rows) else seen
+    return seen[~np.isnan(seen).any(1)]
+
+
+def _labelled(structure: Network, context: np.ndarray) -> dict[Label, Label]:
+    pairs = zip(structure.context_variables, context.tolist(), strict=True)
+    return {one.name: number if one.interval else one.labels[int(number)] for one, number in pairs}
