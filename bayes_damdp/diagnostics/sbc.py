@@ -10,12 +10,14 @@ from scipy.special import smirnov, smirnovi
 from bayes_damdp.advice.play import player_of
 from bayes_damdp.agents import PSGRL
 from bayes_damdp.diagnostics.classes import class_names, own_statistics, per_class, per_row
-from bayes_damdp.diagnostics.draws import Draws, draw_models, fraction
+from bayes_damdp.diagnostics.draws import draw_models, fraction
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.keys import as_key, generator, truth_key
 from bayes_damdp.model import Network, arrays
 from bayes_damdp.posterior import Posterior
+from bayes_damdp.posterior.generative import PriorRuns
 from bayes_damdp.priors import Priors
+from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY
 from bayes_damdp.priors.regressions.regressed import LinearStates
 from bayes_damdp.runs import posterior_of, run
 
@@ -33,9 +35,10 @@ def calibration(
 ) -> xr.Dataset:
     """Check that priors update correctly: a truth drawn from them must rank uniformly in the posterior.
 
-    Each replication draws a truth, plays episodes in it, and ranks it among the posterior's draws in two
-    quantities per class: one observed ``cell``, picked at random, and the ``misfit`` between the table
-    and the data's averages. The second catches an update that ignores the data, which the first cannot.
+    Each replication draws a truth and its rewards by running the priors' NumPyro ``model``, so an ``update``
+    that disagrees with that fails. The truth is ranked among the posterior's draws in two quantities per
+    class: one observed ``cell``, picked at random, and the ``misfit`` between the table and the data's
+    averages. The second catches an update that ignores the data, which the first cannot.
 
     Parameters
     ----------
@@ -45,7 +48,8 @@ def calibration(
         The episodes per truth, the number of truths, and the posterior draws to rank each among. A factored
         MDP takes ``episodes`` steps from its start.
     collect
-        Who plays: uniformly random legal actions, or `PSGRL`, which first compiles its loop.
+        Who plays: uniformly random legal actions, or `PSGRL`, which first compiles its loop, and whose
+        truths come from the priors' ``sample``.
     false_alarms
         The most probability that correct priors fail.
     seed
@@ -70,6 +74,8 @@ def calibration(
     replications = arrays.whole(replications, "replications", 2)
     false_alarms = fraction(false_alarms, "false_alarms")
     start, rng = Posterior(structure, priors), generator(seed)
+    if structure.real:
+        raise InputError("calibration plays true tables, which a context or an Interval does not have")
     collected = (_by_chance if collect == "random" else _by_psgrl)(start, episodes, replications, rng)
     rank = np.stack([_ranks(posterior, truth, draws, rng) for truth, posterior in collected], -1)
     replications = rank.shape[-1]
@@ -91,13 +97,16 @@ def calibration(
 def _by_chance(
     start: Posterior, episodes: int, replications: int, rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, Posterior]]:
-    structure, truths, refused = start.structure, draw_models(start, replications, rng), 0
+    structure, truths, refused = start.structure, PriorRuns(start.whole, replications, rng), 0
     player = player_of(structure)
-    for draw, truth in enumerate(truths.vectors):
-        played = player.log(truth, episodes, int(rng.integers(2**31)))
-        paid, moved = np.hsplit(structure.observe(played).cell, [len(structure.reward_class)])
-        rewards, readings = truths.pay(draw, paid, rng), _readings(start, truths, draw, moved, rng)
-        played = played._replace(rewards=rewards, readings=readings)
+    logs = [player.log(truth, episodes, int(rng.integers(2**31))) for truth in truths.vectors]
+    paid, moved = np.dsplit(
+        np.stack([structure.observe(log).cell for log in logs]), [len(structure.reward_class)]
+    )
+    for draw, (truth, log, rewards) in enumerate(
+        zip(truths.vectors, logs, truths.rewards(paid), strict=True)
+    ):
+        played = log._replace(rewards=rewards, readings=_readings(start, truths, draw, moved[draw], rng))
         try:
             posterior = start.observe(played)
         except InputError as error:
@@ -109,19 +118,19 @@ def _by_chance(
 
 
 def _readings(
-    start: Posterior, truths: Draws, draw: int, moved: np.ndarray, rng: np.random.Generator
+    start: Posterior, truths: PriorRuns, draw: int, moved: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Return the numbers that next states were binned from, where a regression says how they arise."""
     readings = np.full(moved.shape, np.nan)
-    for prior, cells, drawn in zip(start.whole.priors, start.prior_layout.cells, truths.blocks, strict=True):
+    for prior, cells, sites in zip(start.whole.priors, start.prior_layout.cells, truths.sites, strict=True):
         if isinstance(prior, LinearStates):
             from scipy.stats import truncnorm
 
             order, own = np.argsort(cells), np.isin(moved, cells)
             at = order[cells[order].searchsorted(moved[own])]
-            context, factor = prior.bins.context[at], drawn.parameters.get("noise_factor")
-            mean = drawn.parameters["expected_reading"][draw, context]
-            sd = prior.unit[context] * (1 if factor is None else factor[draw])
+            mean, sd = (
+                sites[name][draw, prior.bins.context[at]] for name in ("expected_reading", "reading_sd")
+            )
             ends = (prior.bins.low[at] - mean) / sd, (prior.bins.high[at] - mean) / sd
             readings[own] = truncnorm.rvs(*ends, mean, sd, random_state=rng)
     return readings
@@ -145,8 +154,9 @@ def _ranks(posterior: Posterior, truth: np.ndarray, draws: int, rng: np.random.G
     seen = per_row(layout, statistics.count)
     average = statistics.count / np.maximum(seen, 1)
     average[: layout.rewards] = statistics.mean[: layout.rewards]
-    # Certain cells must tie with their draws whichever of the two went through single precision.
     vectors = np.vstack([truth, draw_models(posterior, draws, rng).vectors])
+    # A truth has single precision, in which a probability near 0 or 1 must tie with draws that are as near.
+    vectors = np.where(np.abs(vectors) < SMALLEST_PROBABILITY, 0, vectors).astype(np.float32).astype(float)
     certain = (vectors[1:] == vectors[1]).all(0) & np.isclose(truth, vectors[1], rtol=1e-5, atol=1e-30)
     vectors[0, certain] = vectors[1, certain]
     picked = np.lexsort([rng.random(layout.size), seen > 0, layout.owners()])[layout.edges[1:] - 1]

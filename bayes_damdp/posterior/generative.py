@@ -1,20 +1,23 @@
 """The priors' own NumPyro models: joined into one, and run forwards."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro
+import numpyro.distributions as dist
 from numpyro import handlers
+from numpyro.primitives import Message, Messenger
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import as_key
 from bayes_damdp.model import Observations
 from bayes_damdp.posterior.belief import Belief
-from bayes_damdp.priors import Prior
 from bayes_damdp.priors.chains import chains_in
 from bayes_damdp.priors.models.inferred import Inferred
 from bayes_damdp.priors.models.program import alone
+from bayes_damdp.priors.numerics import Array, host_log_gamma
 from bayes_damdp.priors.protocol import Folding
 from bayes_damdp.priors.rows import ObservedRows
 
@@ -42,7 +45,7 @@ def joint_model(belief: Belief, rows: ObservedRows) -> Callable[..., None]:
 class _Unobserved(handlers.uncondition):
     """Draws the site ``"observed"``, and leaves a model's other observed sites and factors alone."""
 
-    def process_message(self, msg: numpyro.primitives.Message) -> None:
+    def process_message(self, msg: Message) -> None:
         if msg.get("name") == "observed":
             super().process_message(msg)
 
@@ -62,7 +65,7 @@ class PriorRuns:
         self._belief, self._keys = belief, jax.random.split(as_key(rng.integers(2**31)), count)
         if any(isinstance(prior, Inferred) and prior.program.timed for prior in belief.priors):
             raise InputError("a Model that reads the time has no one true table to be checked against")
-        runs = [self._run(number, np.zeros(0, np.int32)) for number in range(len(belief.priors))]
+        runs = [self._first_run(number, rng) for number in range(len(belief.priors))]
         self.sites = [sites for _, sites in runs]
         self.vectors = belief.prior_layout.assemble([np.asarray(cells, float).T for cells, _ in runs]).T
 
@@ -83,25 +86,69 @@ class PriorRuns:
             # Every run draws as many rewards at an entry as the run that visits it most.
             visit, most = _repeats(run * len(cells) + entry), np.zeros(len(cells), int)
             np.maximum.at(most, entry, visit + 1)
-            sites = self._run(number, np.repeat(np.arange(len(cells), dtype=np.int32), most))[1]
+            sites = self._run(
+                number, np.repeat(np.arange(len(cells), dtype=np.int32), most), self.sites[number]
+            )[1]
             if "observed" in sites and sites["observed"].size:
                 rewards[run, column] = sites["observed"][run, (most.cumsum() - most)[entry] + visit]
         return rewards.reshape(paid.shape)
 
     @alone
-    def _run(self, number: int, cells: np.ndarray) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        prior: Prior = self._belief.priors[number]
-        chains = chains_in(prior)  # a model with a factor cannot be run forwards, so its prior has these
+    def _run(
+        self, number: int, cells: np.ndarray, given: Mapping[str, Array]
+    ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        """Return a block's entries and sites in each run, with observations drawn at ``cells``."""
 
-        def run(key: jax.Array) -> tuple[jax.Array, dict[str, jax.Array]]:
-            for_chains, key = jax.random.split(jax.random.fold_in(key, number))
-            given = {} if chains is None else jax.device_put(chains).pick(for_chains)
-            with handlers.trace() as trace, handlers.seed(rng_seed=key), handlers.substitute(data=given):
-                entries = _Unobserved(prior.model)(Observations(cells, np.zeros(len(cells))))
+        def run(key: jax.Array, own: Mapping[str, Array]) -> tuple[jax.Array, dict[str, jax.Array]]:
+            model, key = self._belief.priors[number].model, jax.random.fold_in(key, 2 * number + bool(own))
+            with handlers.trace() as trace, handlers.seed(rng_seed=key), _HostGammas():
+                entries = handlers.substitute(_Unobserved(model), own)(
+                    Observations(cells, np.zeros(len(cells)))
+                )
             sites = {name: site["value"] for name, site in trace.items() if site["type"] != "plate"}
-            return jax.numpy.asarray(entries), sites
+            return jnp.asarray(entries), sites
 
-        return jax.device_get(jax.jit(jax.vmap(run))(self._keys))
+        # It runs once and briefly, and optimising it would take seconds.
+        compiled = jax.jit(jax.vmap(run), compiler_options={"xla_backend_optimization_level": 0})
+        return jax.device_get(compiled(self._keys, given))
+
+    def _first_run(self, number: int, rng: np.random.Generator) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+        given: dict[str, Array] = {}
+        if chains := chains_in(self._belief.priors[number]):  # a model with a factor cannot be run forwards
+            at = tuple(rng.integers(size, size=len(self._keys)) for size in chains.diverging.shape)
+            given = {name: draws[at] for name, draws in chains.draws.items()}
+        entries, sites = self._run(number, np.zeros(1, np.int32), given)
+        return entries, {name: values for name, values in sites.items() if name != "observed"}
+
+
+class _HostGammas(Messenger):
+    """Draws the families that are made of Gammas in NumPy. JAX takes seconds to compile each such site."""
+
+    def process_message(self, msg: Message) -> None:
+        if msg["type"] != "sample" or msg["value"] is not None:
+            return
+        inner, shape = msg["fn"], msg["fn"].shape(msg["kwargs"]["sample_shape"])
+        while isinstance(inner, dist.Independent | dist.ExpandedDistribution):
+            inner = inner.base_dist
+        if type(inner) is dist.Dirichlet:
+            msg["value"] = jax.nn.softmax(_log_gammas(inner.concentration, shape))
+        elif type(inner) is dist.Beta:
+            odds = _log_gammas(inner.concentration1, shape) - _log_gammas(inner.concentration0, shape)
+            msg["value"] = jax.nn.sigmoid(odds)
+        elif type(inner) is dist.InverseGamma:
+            msg["value"] = inner.rate * jnp.exp(-_log_gammas(inner.concentration, shape))
+
+
+def _log_gammas(concentration: Array, shape: tuple[int, ...]) -> jax.Array:
+    def draw(seeds: Array, shapes: Array) -> np.ndarray:
+        drawn = host_log_gamma(np.random.default_rng(np.ravel(seeds)), np.asarray(shapes, float))
+        return drawn.clip(-1e30).astype(shapes.dtype)
+
+    shapes, seeds = (
+        jnp.broadcast_to(concentration, shape).astype(float),
+        jax.random.key_data(numpyro.prng_key()),
+    )
+    return jax.pure_callback(draw, shapes, seeds, shapes, vmap_method="broadcast_all")
 
 
 def _repeats(values: np.ndarray) -> np.ndarray:
