@@ -55,6 +55,8 @@ class Belief:
         What it was made from.
     context
         The context that its tables are in, if the structure has one: see `at`.
+    completions
+        Where a log had missing states, a host's belief is a mixture of these: one for each draw of them.
 
     Examples
     --------
@@ -75,6 +77,7 @@ class Belief:
     origin: Origin | None = field(default=None, metadata={"static": True})
     mark: Array | None = None
     context: Array | None = None
+    completions: tuple["Belief", ...] = ()
 
     @classmethod
     def unobserved(
@@ -166,7 +169,9 @@ class Belief:
     @property
     def fit_approximation(self) -> str:
         """How it is approximate outside a loop; empty if it is exact."""
-        return "; ".join(dict.fromkeys(filter(None, (traits_of(one).approximation for one in self.priors))))
+        remarks = [traits_of(prior).approximation for prior in self.priors]
+        remarks += [f"missing states are drawn {len(self.completions)} times"] * bool(self.completions)
+        return "; ".join(dict.fromkeys(filter(None, remarks)))
 
     def observe(self, episode: Record) -> "Belief":
         """Return the belief after one more episode or step, or several along leading axes."""
@@ -334,9 +339,15 @@ class Belief:
 
     def draw(self, key: jax.Array) -> list[Draw]:
         """Return a draw of each block's posterior."""
+        if self.completions:
+            return self.completion(key).draw(key)
         return [
             as_draw(part.sample(jax.random.fold_in(key, at))) for at, part in enumerate(self.posteriors())
         ]
+
+    def completion(self, key: jax.Array) -> "Belief":
+        """Return one of the ``completions`` at random, or this belief if it has none."""
+        return self.completions[generator(key).integers(len(self.completions))] if self.completions else self
 
     def sample(self, key: jax.Array) -> Array:
         """Draw a model vector."""
@@ -344,10 +355,14 @@ class Belief:
 
     def mean(self) -> Array:
         """Return the expected model vector."""
+        if self.completions:
+            return np.mean([one.mean() for one in self.completions], 0)
         return self.prior_layout.assemble([part.mean() for part in self.posteriors()])
 
     def variance(self) -> Array:
         """Return the variance of each entry of the model vector."""
+        if self.completions:
+            return np.mean([one.variance() + (one.mean() - self.mean()) ** 2 for one in self.completions], 0)
         variance = self.prior_layout.gather([_variance(part) for part in self.posteriors()])
         return variance * ~self.structure.layout.fixed
 

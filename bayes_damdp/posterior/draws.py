@@ -1,5 +1,7 @@
 """Draws of a belief, on the host."""
 
+from collections.abc import Sequence
+
 import jax
 import numpy as np
 from numpyro.distributions import Distribution
@@ -17,7 +19,7 @@ __all__ = ["draw_blocks", "draw_once", "generator"]
 
 def draw_once(belief: Belief, key: jax.Array) -> list[Draw]:
     """Return one draw of each block."""
-    parts = belief.posteriors()
+    parts = belief.completion(key).posteriors()
     drawn = jax.device_get(_sample([None if on_host(part) else to_device(part) for part in parts], key))
     return [
         draw or as_draw(part.sample(jax.random.fold_in(key, at)))
@@ -40,6 +42,10 @@ def draw_blocks(
 
     A prior that holds chains gives their draws in random order or, ``in_order``, as `Chains.at` counts them.
     """
+    if completions := belief.completions:
+        order = rng.permutation(len(completions))[:count]
+        drawn = [draw_blocks(completions[at], -(-count // len(order)), rng) for at in order]
+        return [_interleaved(parts, count) for parts in zip(*drawn, strict=True)]
     return [
         part.sample_many(rng, count)
         if isinstance(part, HostSampler)
@@ -48,14 +54,25 @@ def draw_blocks(
     ]
 
 
+def _interleaved(draws: Sequence[Draw], count: int) -> Draw:
+    """Return the first ``count`` of several equally long series of draws, taking from each in turn."""
+    leaves = [np.stack(parts, 1) for parts in zip(*map(jax.tree.leaves, draws), strict=True)]
+    joined = [leaf.reshape(leaf.shape[0] * leaf.shape[1], *leaf.shape[2:])[:count] for leaf in leaves]
+    return _reshaped(jax.tree.unflatten(jax.tree.structure(draws[0]), joined))
+
+
+def _reshaped(draw: Draw) -> Draw:
+    """Return draws with their rewards' distribution rebuilt, so that its batch shape has the leading axis."""
+    if isinstance(draw.rewards, Distribution):
+        return draw._replace(rewards=map_parameters(np.asarray, draw.rewards))
+    return draw
+
+
 def _compiled(posterior: Prior, count: int, rng: np.random.Generator, in_order: bool) -> Draw:
     positions, chains = np.arange(count), chains_in(posterior)
     if chains is not None and not in_order:
         positions = np.resize(rng.permutation(chains.diverging.size), count)
-    draw = jax.device_get(_draw(to_device(posterior), as_key(rng.integers(2**31)), positions))
-    if isinstance(draw.rewards, Distribution):  # rebuilt, so that its batch shape has the leading axis
-        draw = draw._replace(rewards=map_parameters(np.asarray, draw.rewards))
-    return draw
+    return _reshaped(jax.device_get(_draw(to_device(posterior), as_key(rng.integers(2**31)), positions)))
 
 
 @jax.jit

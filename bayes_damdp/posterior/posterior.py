@@ -38,6 +38,7 @@ from bayes_damdp.posterior.belief import Belief
 from bayes_damdp.posterior.draws import draw_blocks, draw_once
 from bayes_damdp.posterior.evidence import log_evidence
 from bayes_damdp.posterior.export import to_arviz
+from bayes_damdp.posterior.gaps import completions
 from bayes_damdp.posterior.generative import joint_model
 from bayes_damdp.posterior.growth import Ancestry, ancestry, relabelled
 from bayes_damdp.posterior.history import History
@@ -80,6 +81,8 @@ class Posterior(Described):
     _history = History()
     _sufficient = True
     context: np.ndarray | None = None
+    _carried: tuple[Belief, ...] = ()
+    """Beliefs with completed logs, where the episodes that they came from mean nothing any more."""
 
     def __init__(
         self,
@@ -146,8 +149,32 @@ class Posterior(Described):
     def _refitted(self) -> Belief:
         if not self._sufficient:
             raise NotSufficient("a prior needs the single observations, and was given only their statistics")
-        needed = any(isinstance(prior, Refitted) for prior in self._counted.priors)
-        return self._counted.inferred(as_key(0)) if needed else self._counted
+        if drawn := self._completions:
+            return replace(drawn[-1], statistics=self.statistics, completions=drawn)
+        return _inferred(self._counted)
+
+    @cached_property
+    def _completions(self) -> tuple[Belief, ...]:
+        """A belief for each draw of the missing states; none if there are none, or no episodes."""
+        if self._kept is None:
+            return tuple(map(_inferred, self._carried))
+        if (seen := self._incomplete) is None:
+            return ()
+        empty, history = self.prior(), self._history._replace(seen=seen)
+
+        def counted(record: Episode | Steps) -> Belief:
+            placed = self.prior_layout.place(self.structure.observe(record))
+            return replace(empty._counting(history, placed), clock=self._counted.clock)
+
+        return completions(self.structure, seen, history.named.stamps, counted)
+
+    @property
+    def _incomplete(self) -> Episode | Steps | None:
+        """The `episodes`, if a state may be missing from them. Most logs are told whole more cheaply."""
+        kept = self._kept
+        if isinstance(kept, Rows) and len(kept.node) == np.prod(kept.shape) and kept.seen.states.min() >= 0:
+            return None
+        return None if self.structure.real or self.declared.candidates else self.episodes
 
     def __repr__(self) -> str:
         log = f"; from logs of {self.log_counts}" if self.log_counts else ""
@@ -167,7 +194,10 @@ class Posterior(Described):
         return [listing, 'table(node) and table(node, "reward") give the estimates.']
 
     def belief(self) -> Belief:
-        """Return the form that an agent carries, which draws only contexts that can occur or have."""
+        """Return the form that an agent carries, which draws only the rows that can occur or have.
+
+        Of missing states, it takes one draw as if that had been observed.
+        """
         if self.declared.candidates:
             graphs.check_covers(self.declared, self.structure, lambda: self._parents)
         drawn = []
@@ -178,7 +208,9 @@ class Posterior(Described):
             self.structure, self.declared, self.layout, self._on_tables.exploring(), np.concatenate(drawn)
         )
         origin = Origin.of(self, *self._identity(), *map(np.asarray, jax.tree.leaves(belief.priors)))
-        belief = replace(belief.counting_as(self._counted), origin=origin, mark=origin.mark)
+        belief = replace(
+            belief.counting_as([self._counted, *self._completions][-1]), origin=origin, mark=origin.mark
+        )
         return to_device(belief.refitted(as_key(0)).totalled())
 
     def _identity(self) -> list[object]:
@@ -216,17 +248,17 @@ class Posterior(Described):
 
     @cached_property
     def _held(self) -> "Posterior":
-        return self.keeping(None).exploring()
+        return self.keeping(None)._with(_carried=()).exploring()
 
     def _with(self, **attributes: object) -> "Posterior":
         posterior = copy(self)
         vars(posterior).update(attributes)
-        for cached in (
-            "episodes",
-            "_kept",
-            "_held",
-            *("whole", "_refitted", "_parents") * ("_counted" in attributes),
-        ):
+        stale = (
+            ("whole", "_refitted", "_completions", "_parents")
+            if attributes.keys() & {"_counted", "_carried"}
+            else ()
+        )
+        for cached in "episodes", "_kept", "_held", *stale:
             vars(posterior).pop(cached, None)
         return posterior
 
@@ -236,7 +268,9 @@ class Posterior(Described):
         They do not serve a prior that keeps its own, such as `Drifting`: see `among` for that.
         """
         counted = replace(self._counted.emptied(), statistics=statistics)
-        return self._believing(counted)._with(_sufficient=not counted.folds)
+        return self._believing(counted)._with(
+            _sufficient=not counted.folds, _carried=(), _history=self._history._replace(hidden=True)
+        )
 
     def among(self, chosen: np.ndarray) -> "Posterior":
         """Return the posterior given only those of its `rows` that a Boolean array chooses."""
@@ -247,6 +281,9 @@ class Posterior(Described):
         placed = placed._replace(cell=np.where(wanted, placed.cell, -1))
         counted = prior._counting(self._history._replace(seen=rows), placed)
         return prior._believing(replace(counted, clock=self._counted.clock))
+
+    def _after(self, count: Callable[[Belief], Belief]) -> "Posterior":
+        return self._believing(count(self._counted))._with(_carried=tuple(map(count, self._carried)))
 
     def _believing(self, counted: Belief) -> "Posterior":
         """Return the posterior with what a belief has counted, once that is checked against the priors."""
@@ -290,12 +327,12 @@ class Posterior(Described):
 
     def prior(self) -> "Posterior":
         """Return what was believed before anything was observed."""
-        return self._with(_counted=self._counted.emptied(), _history=History(), _sufficient=True)
+        return self._with(_counted=self._counted.emptied(), _history=History(), _sufficient=True, _carried=())
 
     def observe(self, episodes: Episode | Steps) -> "Posterior":
         """Return the posterior after more episodes, given as arrays of positions that are not checked."""
         episodes = joined(episodes)
-        posterior = self._believing(self._counted.observe(episodes))
+        posterior = self._after(lambda belief: belief.observe(episodes))
         return posterior._with(_history=self._history.with_episodes(self.structure, episodes))._pruned()
 
     def update(
@@ -313,7 +350,8 @@ class Posterior(Described):
         check = checks.RewardCheck(self.layout, self._counted, "list it in missing=[...] (--missing)")
         check.refuse(placed, where, parsed.vouched)
         with checks.blaming(parsed.sheet.source, where, placed):
-            posterior = self._believing(self._counting(history, placed))
+            stamps, inputs = self._stamps(history, placed), self._inputs(history, placed)
+            posterior = self._after(lambda belief: belief.count(placed, stamps, inputs))
             checks.check_reward_ranges(posterior)
         return posterior._with(_history=history)._pruned()
 
@@ -372,15 +410,22 @@ class Posterior(Described):
         A prior that needs more than the statistics hold, such as counts per node or per reward value, is
         served from the kept `episodes`. Without those it is an error.
         """
-        union = self.structure if self.declared.candidates else None
-        fresh = Posterior(self.declared, priors, self.elsewhere, union)._with(_history=self._history)
-        return fresh._filled(self._experience, {})._pruned()
+        fresh = Posterior(self.declared, priors, self.elsewhere)._with(_history=self._history)
+        return self._carried_to(fresh, {})
 
     def exploring(self) -> "Posterior":
         """Return the posterior under the priors as an agent holds them; see `Priors.exploring`."""
         held = self.priors.exploring()
         same = all(held.of(table) is self.priors.of(table) for table in self.layout.classes.values())
         return self if same else self.with_priors(held)
+
+    def _carried_to(self, fresh: "Posterior", grown: Ancestry) -> "Posterior":
+        """Return an unobserved posterior with this one's experience, and the states that it inferred."""
+        posterior = fresh._filled(self._experience, grown)
+        if posterior._kept is not None:
+            return posterior
+        drawn = (Experience.of(belief, self.priors) for belief in self._completions)
+        return posterior._with(_carried=tuple(fresh._filled(one, grown)._counted for one in drawn))
 
     def _filled(self, experience: Experience, grown: Ancestry) -> "Posterior":
         """Return this unobserved posterior with experience that was laid out for another."""
@@ -424,8 +469,8 @@ class Posterior(Described):
         if structure != self.declared and (self.declared.candidates or structure.candidates):
             if self.episodes is None or not structure.same_variables(self.declared):
                 raise InputError(
-                    "with candidate edges, a posterior carries over only by its kept episodes, to other edges "
-                    "between the same nodes: fit the log on the new structure"
+                    "with candidate edges, a posterior carries over only by its kept episodes, to other "
+                    "edges between the same nodes: fit the log on the new structure"
                 )
             return Posterior(structure, priors or self.priors)._recounted(self._history)._pruned()
         if structure in (self.declared, self.structure):
@@ -445,7 +490,7 @@ class Posterior(Described):
         elif here.keys() != self.structure.layout.classes.keys() or not self.structure.same_wiring(structure):
             history = history.without_values(self.structure)
         grown = transfer.without_double_counting(grown, priors, self.layout, refined)
-        return fresh._with(_history=history)._filled(self._experience, grown)
+        return self._carried_to(fresh._with(_history=history), grown)
 
     def mean(self) -> DAMDP | FactoredMDP:
         """Return the model made of each table's expectation."""
@@ -724,6 +769,11 @@ def fit(
     [[0.33, 0.75]]
     """
     return starting_from(structure, priors).update(log, columns=columns, missing=missing)
+
+
+def _inferred(counted: Belief) -> Belief:
+    needed = any(isinstance(prior, Refitted) for prior in counted.priors)
+    return counted.inferred(as_key(0)) if needed else counted
 
 
 def _check_kinds(structure: object, priors: object) -> None:

@@ -37,7 +37,7 @@ def test_fit_counts_what_a_plain_loop_counts_whatever_is_missing(seed):
     posterior = bd.fit(structure, log, bd.Priors(Dirichlet(2.0)))
     for key, counts in expected.items():
         np.testing.assert_array_equal(structure.layout.table(posterior.statistics.count, key), counts)
-    for key, table in posterior.mean().transitions.items():
+    for key, table in posterior.keeping(None).mean().transitions.items():  # so that no state is inferred
         np.testing.assert_allclose(table, (expected[key] + 2) / (expected[key] + 2).sum(-1, keepdims=True))
 
 
@@ -120,12 +120,7 @@ def test_arviz_reads_the_export_with_the_users_labels():
     table = az.summary(tree, var_names=["flow"], kind="stats", round_to="none")
     assert table.loc["flow[low, (1, 0), high]", "mean"] == pytest.approx(9.5 / 10, abs=0.01)
     assert float(tree["prior"]["flow"].mean()) == pytest.approx(0.5)
-    assert (
-        int(
-            tree["observed_data"]["count(flow)"].sel(parent_state="low", parent_action="(1, 0)", state="high")
-        )
-        == 9
-    )
+    assert int(tree["observed_data"]["count_flow"].sel(a_state="low", a_action="(1, 0)", b_state="high")) == 9
 
 
 def test_a_saved_posterior_comes_back_whole(tmp_path):

@@ -1,0 +1,103 @@
+"""Missing states against the likelihood with those states summed out."""
+
+import itertools
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from scipy.special import softmax
+
+import bayes_damdp as bd
+from bayes_damdp.priors import Dirichlet, Known, Normal
+
+GRID = np.linspace(0.001, 0.999, 500)
+PASSED = np.array([[0.9, 0.1], [0.2, 0.8]])
+
+
+def pair(actions=1, length=2):
+    graph = nx.path_graph(length, nx.DiGraph)
+    graph.add_nodes_from(graph, states=2, actions=actions)
+    return bd.Structure(graph, share="spaces", reward_range=(0, 1))
+
+
+def hidden_by_its_child(episodes):
+    rng = np.random.default_rng(0)
+    first = 1 * (rng.random(episodes) < 0.53)
+    second = 1 * (rng.random(episodes) < PASSED[first, 1])
+    return first, second, (second == 1) & (rng.random(episodes) < 0.75)
+
+
+def log_of(first, second, hidden, action=0, reward=0.0):
+    one = pd.DataFrame(
+        {"node": 0, "state": np.where(hidden, np.nan, first), "action": action, "reward": reward}
+    )
+    return pd.concat([one, one.assign(node=1, state=second, action=0, reward=np.nan)]).reset_index(
+        names="episode"
+    )
+
+
+def assert_posterior(row, log_likelihood):
+    weights = softmax(log_likelihood)
+    sd = (weights @ (GRID - weights @ GRID) ** 2) ** 0.5
+    assert row["mean"] == pytest.approx(weights @ GRID, abs=0.5 * sd)
+    assert row["sd"] == pytest.approx(sd, rel=0.2)
+
+
+PRIORS = bd.Priors(Dirichlet(1), Known(0 * PASSED[:, :1]), {"P@1": Known(PASSED[:, None])})
+
+
+def test_a_state_is_inferred_from_its_child(tmp_path):
+    first, second, hidden = hidden_by_its_child(600)
+    joint = np.stack([1 - GRID, GRID], 1)[..., None] * PASSED
+    exact = np.log(np.where(hidden, joint.sum(1)[:, second], joint[:, first, second])).sum(1)
+    posterior = bd.fit(pair(), log := log_of(first, second, hidden), PRIORS)
+    posterior.save(tmp_path / "posterior.nc")
+    longer = posterior.on(pair(length=3))
+    in_parts = (
+        bd.fit(pair(), log[log["episode"] < 500], PRIORS)
+        .on(pair(length=3))
+        .update(log[log["episode"] >= 500].dropna(subset="state"))
+    )
+    for same in posterior, bd.load_posterior(tmp_path / "posterior.nc"), longer:
+        assert_posterior(same.table(0).iloc[1], exact)
+    assert first[~hidden].mean() < 0.4 < in_parts.table(0)["mean"][1] < posterior.table(0)["mean"][1]
+    assert posterior.table(0)["count"].sum() == (~hidden).sum()
+    assert bd.Posterior.of(posterior.belief()).mean().transitions[0][1] == pytest.approx(0.53, abs=0.06)
+    assert "missing states" in posterior.whole.fit_approximation
+
+
+@pytest.mark.parametrize("witness", ["action", "reward"])
+def test_an_action_or_a_reward_that_gives_the_state_away_does(witness):
+    first, second, hidden = hidden_by_its_child(300)
+    told = {"action": first} if witness == "action" else {"reward": first + 0.01 * np.cos(np.arange(300))}
+    log = log_of(first, second, hidden, **told)
+    posterior = bd.fit(pair(2), log, bd.Priors(Dirichlet(1), Normal(0.01)))
+    assert_posterior(posterior.table(0).iloc[1], stats.binom.logpmf(first.sum(), 300, GRID))
+
+
+def test_a_trajectory_is_inferred_as_a_hidden_markov_chain():
+    structure = bd.FactoredStructure(
+        {"x": 2}, {"a": 1}, {"x": ["x"]}, {"r": ["x"]}, share="none", reward_range=(0, 1)
+    )
+    rng, rows = np.random.default_rng(0), np.array([[0.7, 0.3], [0.4, 0.6]])
+    states = np.array(
+        list(itertools.accumulate(rng.random(900), lambda x, u: 1 * (u < rows[x, 1]), initial=0))
+    )
+    hidden = np.append(states[1:] == 1, False) & (rng.random(901) < 0.7) & (np.arange(901) > 0)
+    log = pd.DataFrame({"x": np.where(hidden, np.nan, states), "a": 0, "r": 0.0})
+    # The forward algorithm, on a grid of both rows.
+    chances = np.stack(np.meshgrid(GRID, GRID[::10], indexing="ij"), -1)
+    moves, forward, total = np.stack([1 - chances, chances], -1), np.array([1.0, 0]), 0
+    for state, unseen in zip(states[1:], hidden[1:], strict=True):
+        forward = (forward[..., None] * moves).sum(-2) * (unseen | (np.arange(2) == state))
+        total, forward = total + np.log(forward.sum(-1)), forward / forward.sum(-1, keepdims=True)
+    posterior = bd.fit(structure, log, bd.Priors(Dirichlet(1), Known([0, 0])))
+    assert_posterior(posterior.table("x").iloc[1], np.logaddexp.reduce(total, 1))
+
+
+def test_states_that_nothing_depends_on_are_left_alone():
+    first, second, hidden = hidden_by_its_child(50)
+    log = log_of(first, np.where(hidden, np.nan, second), hidden=np.zeros(50, bool))
+    assert bd.fit(pair(), log, PRIORS).whole.fit_approximation == ""
