@@ -11,7 +11,7 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.keys import generator
 from bayes_damdp.model import Episode, Layout, Network, Observations, Steps
 from bayes_damdp.posterior import Posterior
-from bayes_damdp.priors import Statistics
+from bayes_damdp.priors import Drifting, Statistics
 from bayes_damdp.priors.statistics import accumulate
 
 STATISTICS = ("level", "noise", "contrast", "drift")
@@ -59,7 +59,7 @@ def predictive_checks(posterior: Posterior, *, draws: int = 400, seed: int = 0) 
     xarray.Dataset
         ``observed`` by class and statistic; ``replicated`` by source (prior or posterior) and draw too;
         and the ``p_value``, which is two-sided except that only too much drift counts. They are NaN
-        where a check does not apply.
+        where a check does not apply, as under a `Drifting` prior.
 
     Examples
     --------
@@ -81,7 +81,8 @@ def predictive_checks(posterior: Posterior, *, draws: int = 400, seed: int = 0) 
     replicated = np.full((len(models), *observed.shape, draws), np.nan)
     for at, key in enumerate(layout.classes):
         samples = [_sample(layout, key, part) for part in parts]
-        if (seen := np.flatnonzero(samples[0].visits)).size:
+        drifts = isinstance(posterior.priors.of(layout[key]), Drifting)  # its draws are of now, not of the log
+        if (seen := np.flatnonzero(samples[0].visits)).size and not drifts:
             samples = [Sample(*(field[seen] for field in sample)) for sample in samples]
             observed[at] = _describe(*samples)
             for source, drawn in enumerate(models):

@@ -18,7 +18,8 @@ def class_name(table: TableClass) -> str:
     """Return the name that the user gave a class, or else whose table it is."""
     if table.name == table.signature:
         return f"“{table.name}”"
-    return f"the {table.kind}s of {some([text(name) for name in table.members])}"
+    what = "starting states" if table.kind == "transition" and len(table.axes) == 1 else f"{table.kind}s"
+    return f"the {what} of {some([text(name) for name in table.members])}"
 
 
 def cell_name(labels: Mapping[str, Label]) -> str:
