@@ -105,7 +105,7 @@ class _Averages:
 
     @cached_property
     def _mean(self) -> np.ndarray:
-        return self.posterior.whole.mean()
+        return np.asarray(self.posterior.whole.mean())
 
     @cached_property
     def _visited(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:

@@ -237,7 +237,7 @@ class LoggedSteps(Logged):
     def _joint(self) -> np.ndarray:
         """The joint state and the joint action of each step that shows both."""
         known = (self.rows.states >= 0).all(1) & (self.rows.actions >= 0).all(1)
-        pairs = zip(self.rows, (self.structure.state_shape, self.structure.action_shape), strict=False)
+        pairs = zip(self._decisions(), (self.structure.state_shape, self.structure.action_shape), strict=True)
         return np.array([np.ravel_multi_index(part[known].T, shape) for part, shape in pairs])
 
 

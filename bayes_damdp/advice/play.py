@@ -20,6 +20,7 @@ from bayes_damdp.planning.chance import draw_outcomes
 from bayes_damdp.planning.finite.search import SearchPolicy
 from bayes_damdp.planning.stationary import FactoredPolicy
 from bayes_damdp.planning.stationary.dynamics import move
+from bayes_damdp.planning.stationary.objective import Objective
 
 STEPS = 200
 """How long a factored MDP is followed from its start, unless the policy has a horizon."""
@@ -169,17 +170,18 @@ class FactoredPlayer(Player[FactoredPolicy]):
 
     def __init__(self, structure: FactoredStructure, like: FactoredPolicy | None) -> None:
         self.structure = structure
-        self._horizon, self._discount = (like.horizon, like.discount) if like else (None, None)
-        self.steps = self._horizon or STEPS
+        self._objective = like.objective if like else Objective()
+        self.steps = self._objective.horizon or STEPS
 
     @property
     def stages(self) -> list[list[Variable]]:
         return [[*self.structure.state_variables, *self.structure.action_variables]]
 
     def solve(self, vectors: np.ndarray, max_cells: int | None) -> Iterator[Solution]:
+        horizon, discount = self._objective
         for model in map(self.structure.model, vectors):
             yield plan(
-                model, horizon=self._horizon, discount=self._discount, method="exact", max_cells=max_cells
+                model, horizon=horizon, discount=discount, method="exact", max_cells=max_cells
             )
 
     def follow(self, vector: np.ndarray, policy: FactoredPolicy | None, count: int, seed: int) -> Paths:

@@ -210,7 +210,7 @@ class Sample:
             ]
             name = next((one for one in choices if one not in variables), choices[-1])
             if isinstance(values, Labelled):
-                variables[name] = self.names.of(values.axes), values.values
+                variables[name] = self.names.of(values.axes), np.asarray(values.values)
             else:
                 axes = [Axis(f"{name}_dim_{at}", counted(size)) for at, size in enumerate(values.shape[1:])]
                 variables[name] = self.names.of(axes), values

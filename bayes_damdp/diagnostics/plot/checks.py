@@ -2,6 +2,7 @@
 
 import numpy as np
 import xarray as xr
+from matplotlib.artist import Artist
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
@@ -9,6 +10,7 @@ from bayes_damdp.diagnostics.plot.labels import fitted
 from bayes_damdp.diagnostics.plot.style import Canvas, Target, colour, describe, faded, room
 from bayes_damdp.diagnostics.predictive import surprises
 from bayes_damdp.errors import InputError
+from bayes_damdp.model.labels import Label
 
 PANELS = 3
 CURVES = 4
@@ -83,7 +85,7 @@ def calibration(ranks: xr.Dataset, *, ax: Target = None) -> Figure:
     canvas, count = Canvas(ax, height=22), ranks.sizes["replication"]
     (axes,), quantities = canvas.axes, {"cell": "one entry", "misfit": "misfit"}
     band = axes.axhspan(-ranks.attrs["limit"], ranks.attrs["limit"], color=faded(0.12), linewidth=0)
-    curves = {}
+    curves: dict[Label, Artist] = {}
     for (name, quantity), own in zip(shown.indexes["check"], np.sort(shown["rank"].values.T), strict=True):
         excess = np.arange(1, count + 1) / count - own
         (curves[f"{name}: {quantities[quantity]}"],) = axes.plot([0, *own, 1], [0, *excess, 0])

@@ -61,7 +61,7 @@ def _histogram(axes: Axes, draws: pd.Series, label: str) -> None:
     low, high = draws.quantile([0.05, 0.95])
     margin = 1e-3 * (draws.abs().max() or 1) * (draws.max() - draws.min() <= 1e-9 * draws.abs().max())
     axes.axvspan(low, high, color=faded(0.1), linewidth=0)
-    axes.hist(draws, 30, (draws.min() - margin, draws.max() + margin), histtype="stepfilled")
+    axes.hist(draws, 30, range=(draws.min() - margin, draws.max() + margin), histtype="stepfilled")
     axes.locator_params(nbins=4)
     describe(axes, f"90% interval: {between(low, high)}", label, "drawn models")
 
@@ -94,7 +94,7 @@ def regret_by_class(table: pd.DataFrame, *, ax: Target = None) -> Figure:
     ranked.errorbar(
         top["regret"], range(len(top)), xerr=2 * top["standard_error"], fmt="none", color=faded(1)
     )
-    describe(ranked, "Owed most, ± 2 standard errors", regret)
+    describe(ranked, "Owed most (± 2 s.e.)", regret)
     for axes in canvas.axes[1:]:
         axes.scatter(table["posterior_sd"], table["regret"], 18, table["kind"].map(inks))
         describe(axes, "All classes", "posterior sd where it is used", regret)

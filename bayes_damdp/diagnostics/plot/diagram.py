@@ -53,7 +53,7 @@ class Diagram:
             wishes = [
                 self.points[self.dots[at].parents, 1].mean() if self.dots[at].parents else 0 for at in own
             ]
-            ranks = np.argsort(np.argsort(wishes, kind="stable"))
+            ranks = np.arange(len(own)) if self._steps else np.argsort(np.argsort(wishes, kind="stable"))
             self.points[own, 1] = (ranks + 0.5) * self.tallest / len(own)
 
     def _of_graph(self, structure: Structure) -> None:
@@ -91,10 +91,8 @@ class Diagram:
         size = np.clip(0.7 * gap, 2.5, 1.3 * rcParams["font.size"])
         sizes = [size**2 / (1 if at in inks else 4) for at in range(len(self.dots))]
         shown = [inks.get(at, faded()) for at in range(len(self.dots))]
-        dots = axes.scatter(*self.points.T, sizes, shown, linewidths=size / 10, edgecolors=shown, zorder=2)
-        below = self.roomy
-        left = 0.5 if below or self.layers > ROOMY_ROWS else 0.1
-        axes.set(xlim=(-left, self.layers - left), ylim=(self.tallest + 0.2 * below, 0), yticks=[])
+        dots = axes.scatter(self.points[:, 0], self.points[:, 1], sizes, shown, linewidths=size / 10, edgecolors=shown, zorder=2)
+        axes.set(xlim=self._span, ylim=(self.tallest + 0.2 * self.roomy, 0), yticks=[])
         self._name(axes, size, notes or {})
         if self._steps:
             axes.set_xticks([0, 1], ["this step", "what follows"])
@@ -123,8 +121,15 @@ class Diagram:
         """Return how many characters a note can have, once the names have the room to be legible."""
         return self._width(axes) - (0 if self.roomy else self._legible + 2)
 
+    @property
+    def _span(self) -> tuple[float, float]:
+        """The limits of the axis of layers, which leave room for the names."""
+        if self.roomy or self.layers > ROOMY_ROWS:
+            return -0.5, self.layers - 0.5
+        return (-1, 2) if self._steps else (-0.1, self.layers - 0.1)
+
     def _width(self, axes: Axes) -> int:
-        return int(1.15 * room(axes) / self.layers) - (1 if self.roomy else 4)
+        return int(1.15 * room(axes) / np.ptp(self._span)) - (1 if self.roomy else 4)
 
     @property
     def _legible(self) -> int:
@@ -141,13 +146,13 @@ class Diagram:
         names = fitted(labels, width, 2) if below else fitted(labels, width - noted - 2 * bool(noted))
         paper = {"fc": background(), "ec": "none", "pad": 0.5, "alpha": 0.8}
         for at, (name, point) in enumerate(zip(names, self.points, strict=True)):
-            note = notes.get(at, "")
+            note, side = notes.get(at, ""), -1 if self._steps and not point[0] else 1
             axes.annotate(
                 name + ("\n" if below else ": ") * bool(note) + note,
                 point,
-                (0, -0.7 * size) if below else (0.8 * size, 0),
+                (0, -0.7 * size) if below else (0.8 * size * side, 0),
                 textcoords="offset points",
-                ha="center" if below else "left",
+                ha="center" if below else "left" if side > 0 else "right",
                 va="top" if below else "center",
                 fontsize="small",
                 bbox=paper,

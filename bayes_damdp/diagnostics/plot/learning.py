@@ -127,10 +127,10 @@ def concentration(result: xr.DataTree, agents: Sequence[str] | None = None, *, a
     >>> figure = bd.plot.concentration(result)
     """
     unit, result = time_unit(result), cell_of(result)
-    shares, styles = narrowing(result), line_styles(result["agent"].values)
-    for name in set(agents or ()) - set(styles):
-        raise unknown("agent", name, styles)
-    if not (names := [name for name in agents or styles if name in shares.indexes["agent"]]):
+    shares, styles = narrowing(result), line_styles(result.indexes["agent"])
+    for stranger in set(agents or ()) - set(styles):
+        raise unknown("agent", stranger, styles)
+    if not (names := [str(name) for name in agents or styles if name in shares.indexes["agent"]]):
         raise InputError("no agent here keeps an uncertain posterior, so there is no concentration to plot")
     shares, rates = shares.sel(agent=names).isel(time=slice(1, None)), recent(result).sel(agent=names)
     canvas, rate = Canvas(ax, 4, 18, lead=True), f"{rates.name} per {unit}"
@@ -186,13 +186,9 @@ def _classes(axes: Axes, shares: xr.Dataset, ink: str) -> dict[Label, Artist]:
     ]
     entries: dict[Label, Artist] = {}
     for at, (name, marker) in enumerate(zip(widths, MARKERS, strict=False)):
-        marks = {
-            "marker": marker,
-            "markevery": (0.05 * at, 0.2),
-            "markersize": 5,
-            "markerfacecolor": faded(0),
-        }
-        (entries[name],) = axes.plot(widths[name], color=ink, linewidth=1, **marks)
+        (entries[name],) = axes.plot(
+            widths[name], color=ink, linewidth=1, marker=marker, markevery=(0.05 * at, 0.2), ms=5, mfc=faded(0)
+        )
     if rest := [np.column_stack([widths.index, own]) for own in widths.to_numpy().T[len(MARKERS) :]]:
         others = LineCollection(rest, colors=faded(0.25), linewidths=0.6, zorder=1)
         entries[f"{len(rest):,} more"] = axes.add_collection(others)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle, product, zip_longest
-from typing import TypedDict, cast
+from typing import Literal, TypedDict, cast
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -23,7 +23,9 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.model.labels import Label
 
 type Target = Axes | Iterable[Axes] | Figure | SubFigure | None
+type Dashes = Literal["-", "--", "-.", ":"]
 
+DASHES: tuple[Dashes, ...] = "-", "--", "-.", ":"
 BARS = 10
 PLOTTED_CELLS = 24
 CHARACTER = 0.58
@@ -78,7 +80,8 @@ class Canvas:
     def legend(self, entries: Mapping[Label, Artist], axes: Axes | None = None) -> None:
         """Add a legend where it covers nothing: under one panel, or else under them all."""
         axes = axes or (self.axes[0] if self._host is None or len(self.axes) == 1 else None)
-        width = room(axes) if axes else sum(map(room, self.axes[: self.axes[0].get_gridspec().ncols]))
+        top_row = [one for one in self.axes if one.bbox.y1 == self.axes[0].bbox.y1]
+        width = room(axes) if axes else sum(room(one) for one in top_row)
         labels = fitted(entries, int(1.15 * width) - 6)
         columns = max(int(1.15 * width) // (max(map(len, labels), default=0) + 6), 1)
         style = {"ncols": columns, "frameon": False, "fontsize": "small", "columnspacing": 1}
@@ -136,12 +139,12 @@ def background() -> str:
 
 class LineStyle(TypedDict):
     color: str
-    linestyle: str
+    linestyle: Dashes
 
 
 def line_styles(names: Iterable[Label]) -> dict[Label, LineStyle]:
     """Return a colour and dashes for each name."""
-    styles = zip(names, cycle(product(("-", "--", "-."), colours())))
+    styles = zip(names, cycle(product(DASHES, colours())))
     return {name: LineStyle(color=ink, linestyle=dashes) for name, (dashes, ink) in styles}
 
 

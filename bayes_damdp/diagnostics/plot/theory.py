@@ -1,12 +1,14 @@
 """What the paper's analysis promises, beside what was measured."""
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from bayes_damdp.diagnostics.plot.style import (
     BARS,
+    DASHES,
     Canvas,
     LineStyle,
     Target,
@@ -46,7 +48,7 @@ def intervals(widths: xr.Dataset, *, ax: Target = None) -> Figure:
     >>> posterior = bd.fit(structure, pd.DataFrame({"state": 0, "action": [0, 1] * 9, "reward": [0, 1] * 9}))
     >>> figure = bd.plot.intervals(bd.diagnostics.intervals(posterior))
     """
-    radii = widths["radius"].T.to_pandas()
+    radii = pd.DataFrame(widths["radius"].T.to_pandas())
     tables = [radii[(widths["kind"] == kind).values].dropna().nlargest(BARS, REGIONS[1]) for kind in KINDS]
     canvas = Canvas(ax, 2, rows_height(max(map(len, tables))))
     for axes, kind, table in zip(canvas.axes, KINDS, tables, strict=False):
@@ -79,7 +81,7 @@ def coverage(measured: xr.Dataset, *, ax: Target = None) -> Figure:
     """
     canvas, styles, time = Canvas(ax, 2), dict[Label, LineStyle](), measured[measured["radius"].dims[0]]
     for at, region in enumerate(REGIONS):
-        for kind, dashes in zip(KINDS, ("-", "--"), strict=True):
+        for kind, dashes in zip(KINDS, DASHES, strict=False):
             own = measured.sel({"class": measured["kind"] == kind, "region": region})
             style = styles[f"{region}s of {kind}s"] = LineStyle(color=colour(at), linestyle=dashes)
             checked = own["checked"].sum("class")
@@ -127,11 +129,8 @@ def regret_growth(growth: xr.Dataset, *, ax: Target = None) -> Figure:
     (axes,) = canvas.axes
     for agent, style in styles.items():
         axes.plot(growth[time], growth["measured"].sel(agent=agent), **style)
-    bounds = (
-        ("theorem", "upper bound with the structure", "--"),
-        ("flat_bound", "lower bound without it", ":"),
-    )
-    for name, label, dashes in bounds:
+    bounds = {"theorem": "upper bound with the structure", "flat_bound": "lower bound without it"}
+    for (name, label), dashes in zip(bounds.items(), DASHES[1::2], strict=True):
         # A wide layer puts the flat bound so high that it would flatten every other line.
         if np.log10(growth[name][0] / growth["theorem"][0]) < 12:
             styles[label] = LineStyle(color=faded(0.7), linestyle=dashes)

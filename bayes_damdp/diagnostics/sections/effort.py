@@ -2,7 +2,7 @@
 
 from bayes_damdp.diagnostics.draws import MAX_DRAWN_CELLS, draw_width
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import FactoredStructure
+from bayes_damdp.model import FactoredStructure, Structure
 from bayes_damdp.planning.finite.exact import LOOP_CELLS, fitting_planner
 from bayes_damdp.planning.stationary.bellman import bellman, fits
 from bayes_damdp.posterior import Posterior
@@ -27,7 +27,7 @@ def planned_draws(posterior: Posterior) -> int:
     if isinstance(structure, FactoredStructure):
         if fits(structure, LISTED_CELLS):
             wanted, work = 100, ITERATIONS * bellman(structure).work + NODE_WORK
-    elif found := fitting_planner(structure, LOOP_CELLS):
+    elif isinstance(structure, Structure) and (found := fitting_planner(structure, LOOP_CELLS)):
         work = found[0].work + NODE_WORK * len(structure.nodes)
     return _afforded(PLANNING_WORK // work, model_draws(posterior, wanted), 20, "planning many models")
 
