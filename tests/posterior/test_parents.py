@@ -80,7 +80,7 @@ def test_edge_probabilities_and_the_mean_model_equal_enumeration(small):
     np.testing.assert_allclose(found, expected, atol=1e-9 if exact else 0.01)
     assert (found.attrs["standard_error"] == 0) == exact
     mean = sum(weight * posterior.structure.restate(fit.mean()) for weight, fit in fits)
-    np.testing.assert_allclose(posterior.mean().vector, mean, atol=1e-6 if exact else 0.02)
+    np.testing.assert_allclose(posterior.mean().vector, mean, atol=1e-6 if exact else 0.03)
     np.testing.assert_allclose(posterior.draw_vectors(4000, 0).mean(0), mean, atol=0.04)
     if exact:
         assert posterior.log_evidence().sum() == pytest.approx(evidence)

@@ -6,6 +6,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.lax import optimization_barrier as barrier
 
 from bayes_damdp.keys import as_key, fast
 from bayes_damdp.model import Network, Observations
@@ -107,7 +108,7 @@ def _warmed_up(lattice: Lattice, observed: jax.Array) -> jax.Array:
 
 def _apart(lattice: Lattice, counts: jax.Array) -> jax.Array:
     """Return the log joint probability of each child's families, if no table is shared."""
-    rows = _log_beta(lattice.own_concentration + counts)
+    rows = barrier(_log_beta(barrier(lattice.own_concentration + counts)))
     return lattice.log_prior_apart + jax.vmap(lattice.by_family)(jnp.arange(len(counts)), rows)
 
 
@@ -133,7 +134,9 @@ def _others(
 
 
 def _scores(lattice: Lattice, child: jax.Array, before: jax.Array, counts: jax.Array) -> jax.Array:
-    rows = _log_beta(before + counts) - _log_beta(before)
+    # Fused with the gathers that made them, the logarithms would not be vectorised.
+    before, after = barrier((before, before + counts))
+    rows = barrier(_log_beta(after) - _log_beta(before))
     return jnp.asarray(lattice.log_prior)[child] + lattice.by_family(child, rows)
 
 

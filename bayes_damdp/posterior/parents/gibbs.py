@@ -21,6 +21,7 @@ WORK, STEP_WORK = 200_000_000, 10_000
 PATIENCE = 20
 """Chains without one go on for this many times as long."""
 KEPT = 1000
+"""About how many graphs are kept to draw from."""
 
 type Members = frozenset[tuple[Label, int]]
 """The children that read a table, each with the number of its family."""
@@ -73,11 +74,11 @@ def sample_parents(
         }
         error = max(own.max(initial=0) for own in errors.values())
         budget = WORK * (1 if error <= LARGEST_ERROR else PATIENCE)
-        if error <= WANTED_ERROR or weigher.work > budget or sweeps >= MOST_SWEEPS:
+        enough = len(drawn := np.concatenate(graphs)) >= KEPT or (drawn == drawn[0]).all()
+        if (enough and error <= WANTED_ERROR) or weigher.work > budget or sweeps >= MOST_SWEEPS:
             break
         sweeps *= 2
-    drawn = np.concatenate(graphs)
-    return Sampled({c: own.mean(0) for c, own in halves.items()}, errors, drawn[:: -(-len(drawn) // KEPT)])
+    return Sampled({c: own.mean(0) for c, own in halves.items()}, errors, drawn[:: len(drawn) // KEPT or 1])
 
 
 class _Weigher:

@@ -2,12 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import partial, reduce
 from itertools import groupby
+from operator import add
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.lax import optimization_barrier as barrier
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Network
@@ -15,6 +18,9 @@ from bayes_damdp.model.labels import Label, digest
 from bayes_damdp.posterior.parents.families import Families
 from bayes_damdp.priors import Block
 from bayes_damdp.priors.numerics import Array, log_beta
+
+SHORT_AXIS = 12
+"""Up to this length, adding an axis's slices is several times faster than reducing over it."""
 
 
 class Shape(NamedTuple):
@@ -26,12 +32,12 @@ class Shape(NamedTuple):
     outcomes: int
 
     def walk[A: Array](self, table: A, absent: Callable[[A, int], A]) -> A:
-        """Return the rows of every family, given a table led by its parents' axes, flattened.
+        """Return the rows of every family, given a flat table for each of some children.
 
         Parent by parent, the rows so far either take its axis in, or are reduced over it by ``absent``.
         They are kept by how many candidates they have taken, so none is made that has too many.
         """
-        xp, by_taken = table.__array_namespace__(), [table.reshape(1, -1)]
+        xp, by_taken = table.__array_namespace__(), [table]
         for at, (size, optional) in enumerate(zip(self.sizes, self.optional, strict=True)):
             taking = [rows.reshape(len(rows) * size, -1) for rows in by_taken]
             if optional:
@@ -95,20 +101,22 @@ class Lattice:
         self._strides = np.zeros((*self.log_prior.shape, max(len(shape.sizes) for shape in shapes)), int)
         first = walked = 0
         for shape, count in self._runs:
-            # Walking the parents' values, with -1 for one that is absent, tells what each row is.
-            grid = np.indices(shape.sizes).reshape(len(shape.sizes), math.prod(shape.sizes)).T
-            values = shape.walk(np.c_[grid, np.zeros(len(grid), int)], _marked(len(shape.sizes) + 1))[:, :-1]
-            for offset, child in enumerate(children[first : first + count]):
-                at, scope, certain = first + offset, union.scope(child), families.structure.scope(child)
+            # Walking each row's child and parents' values, with -1 for an absent one, tells where it ends up.
+            grid = np.moveaxis(np.indices((count, *shape.sizes), np.int32), 0, -1).reshape(count, -1)
+            labels = shape.walk(grid, partial(_marked, 1 + len(shape.sizes)))
+            for at, child in enumerate(children[first : first + count], first):
+                places = np.flatnonzero(labels[:, 0] == at - first)
+                values, certain = labels[places, 1:], families.structure.scope(child)
+                scope = union.scope(child)
                 for number, family in enumerate(families.of[child]):
                     has = np.array([parent in (*certain, *family.added) for parent in scope], bool)
-                    sizes = np.where(has, shape.sizes, 1)
-                    self._strides[at, number, : len(has)] = has * (sizes.prod() // sizes.cumprod())
-                    own = np.flatnonzero(((values >= 0) == has).all(1))
-                    rows = self._start[at, number] + values[own] @ self._strides[at, number, : len(has)]
-                    entries = own * shape.outcomes + np.arange(shape.outcomes)[:, None]
-                    self._sources[at][: shape.outcomes, rows] = walked + entries * count + offset
-            first, walked = first + count, walked + len(values) * shape.outcomes * count
+                    sizes, own = np.where(has, shape.sizes, 1), ((values >= 0) == has).all(1)
+                    strides = self._strides[at, number, : len(has)] = has * (sizes.prod() // sizes.cumprod())
+                    entries = walked + places[own] * shape.outcomes + np.arange(shape.outcomes)[:, None]
+                    self._sources[at][: shape.outcomes, self._start[at, number] + values[own] @ strides] = (
+                        entries
+                    )
+            first, walked = first + count, walked + len(labels) * shape.outcomes
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Lattice) and self.fingerprint == other.fingerprint
@@ -123,9 +131,9 @@ class Lattice:
             counts = jnp.zeros(self._size).at[self.kept].set(counts)
         for shape, count in self._runs:
             stop = start + count * math.prod(shape.sizes) * shape.outcomes
-            parts.append(shape.walk(counts[start:stop].reshape(count, -1).T, _summed).ravel())
+            parts.append(shape.walk(counts[start:stop].reshape(count, -1), _summed).ravel())
             start = stop
-        walked = jnp.concat([*parts, jnp.zeros(1)])
+        walked = barrier(jnp.concat([*barrier(parts), jnp.zeros(1)]))
         return jnp.take(walked, self._sources % len(walked), mode="clip")
 
     def summed(self, entries: jax.Array) -> jax.Array:
@@ -175,11 +183,11 @@ def _shape(families: Families, union: Network, child: Label) -> Shape:
 
 
 def _summed(rows: jax.Array, at: int) -> jax.Array:
-    return rows.sum(1)
+    return reduce(add, jnp.unstack(rows, axis=1)) if rows.shape[1] <= SHORT_AXIS else rows.sum(1)
 
 
-def _marked(parents: int) -> Callable[[np.ndarray, int], np.ndarray]:
-    return lambda rows, at: np.where(np.arange(rows.shape[-1]) % parents == at, -1, rows[:, 0])
+def _marked(columns: int, rows: np.ndarray, at: int) -> np.ndarray:
+    return np.where(np.arange(rows.shape[-1]) % columns == 1 + at, -1, rows[:, 0])
 
 
 def _rows(families: Families, key: tuple[str, str], width: int) -> np.ndarray:

@@ -53,10 +53,13 @@ class Recorded:
     """A structure's transitions in some episodes or steps, or in none."""
 
     def __init__(self, structure: Network, record: Episode | Steps | None) -> None:
-        self._structure, self._record, conditionals = structure, record, structure.conditionals
-        cells = np.zeros((0, len(conditionals)), int) if record is None else structure.observe(record).cell
+        self._structure, conditionals = structure, structure.conditionals
+        blank = np.zeros((0, len(conditionals)), int)
+        parts = (blank,) * 3 if record is None else (structure.observe(record).cell, *record[:2])
+        cells, states, actions = (np.ascontiguousarray(part.T, np.int32) for part in parts)
+        self._columns = {"state": states, "action": actions}
         # A node's transition comes after its reward, and so is the one that stays.
-        self._cells = {one.member: own for one, own in zip(conditionals, cells.T, strict=True)}
+        self._cells = {one.member: own for one, own in zip(conditionals, cells, strict=True)}
 
     def count(self, child: Label) -> int:
         """Return how many were observed of a child with its certain parents."""
@@ -75,10 +78,7 @@ class Recorded:
         return seen._replace(parents=parents, child=seen.child[known])
 
     def _values(self, parent: Parent, rows: np.ndarray) -> np.ndarray:
-        if self._record is None:
-            return rows
-        fields = {"state": self._record.states, "action": self._record.actions}
-        read = [fields[variable.role][rows, variable.column] for variable in parent.variables]
+        read = [self._columns[variable.role][variable.column, rows] for variable in parent.variables]
         return np.where(np.min(read, 0) >= 0, parent.code[*read], -1)
 
 
