@@ -8,6 +8,7 @@ Run from the repository's root: ``python -m experiments.benchmarks.unknown_graph
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import permutations, product
 
 import networkx as nx
@@ -16,6 +17,8 @@ import pandas as pd
 
 import bayes_damdp as bd
 from bayes_damdp.data import to_log
+from bayes_damdp.keys import as_key, truth_key
+from bayes_damdp.posterior.parents.union import on_union
 
 EQUAL = bd.Priors(bd.priors.Dirichlet(), bd.priors.NormalInverseGamma())
 """Every agent's priors. The first is the default where parents are uncertain, and is not the truths'."""
@@ -122,13 +125,13 @@ def sysadmin(shares: tuple[str, ...] = SHARES) -> None:
 
 def collected(prior: bd.Posterior, truths: int, episodes: int) -> Iterator[tuple[bd.DAMDP, bd.Posterior]]:
     """Draw truths from a prior, and let an agent with that prior play each."""
-    agent, union = bd.PSGRL(prior.priors, prior.declared), prior.structure
+    agents, draw = (
+        {"psgrl": bd.PSGRL(prior.priors, prior.declared)},
+        partial(on_union, prior.structure, prior.sample),
+    )
+    result = bd.run(draw, agents, episodes=episodes, seeds=truths, progress=False)
     for seed in range(truths):
-        truth = prior.sample(seed)
-        same = union.model(union.restate(truth), truth.distributions)
-        same.drawn = True
-        result = bd.run(same, {"psgrl": agent}, episodes=episodes, seeds=[seed], progress=False)
-        yield truth, bd.posterior_of(result, "psgrl", seed)
+        yield prior.sample(truth_key(as_key(seed))), bd.posterior_of(result, "psgrl", seed)
 
 
 def calibration() -> None:

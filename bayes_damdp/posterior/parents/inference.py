@@ -1,6 +1,7 @@
 """The posterior over graphs, and the tables that go with each."""
 
 from collections.abc import Callable, Iterator, Mapping
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.special import logsumexp, softmax
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import generator
+from bayes_damdp.model.candidates import Edge
 from bayes_damdp.model.labels import Label
 from bayes_damdp.posterior.parents.families import Families, TableKey
 from bayes_damdp.posterior.parents.gibbs import LARGEST_ERROR, Members, Sampled, sample_parents
@@ -79,6 +81,19 @@ class ParentPosterior:
                 "the tables that they are said to. With share='none' the answer is exact"
             )
         return self
+
+    def given(self, edge: Edge, present: bool) -> "ParentPosterior":
+        """Return the posterior to draw from and average over, if an edge were known to be there or not."""
+        (parent, child), families, known = edge, self.families, copy(self)
+        agrees = np.array([(parent in family.added) == present for family in families.of[child]])
+        weights = self.probabilities[child] * agrees
+        known.probabilities = self.probabilities | {child: weights / weights.sum()}
+        if child in families.coupled:
+            graphs = self._sampled.graphs
+            if not (kept := agrees[graphs[:, families.coupled.index(child)]]).any():
+                raise NotConverged(f"the Gibbs chains never changed the edge {parent!r} -> {child!r}")
+            known._sampled = self._sampled._replace(graphs=graphs[kept])
+        return known
 
     def log_evidence(self) -> float:
         """Return the log marginal likelihood of the transitions, summed over the graphs."""

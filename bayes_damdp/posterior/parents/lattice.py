@@ -136,10 +136,6 @@ class Lattice:
         walked = barrier(jnp.concat([*barrier(parts), jnp.zeros(1)]))
         return jnp.take(walked, self._sources % len(walked), mode="clip")
 
-    def summed(self, entries: jax.Array) -> jax.Array:
-        """Return the block's vector in which each family's entries are repeated over the union, and added."""
-        return jax.linear_transpose(self.marginals, jnp.zeros(len(self.kept)))(entries)[0]
-
     def by_family(self, child: jax.Array, rows: jax.Array) -> jax.Array:
         """Return the sum over each of a child's families of a number for each row."""
         families = jnp.asarray(self.family)[child]
@@ -161,9 +157,26 @@ class Lattice:
 
     def repeated(self, tables: jax.Array, graph: jax.Array) -> jax.Array:
         """Return the block's vector in which each child's table is its family's, repeated."""
-        children, parts, first = np.arange(len(graph)), [], 0
-        starts = jnp.asarray(np.take_along_axis(self.table_row, self._start * (self._length > 0), 1))
-        starts, strides = starts[children, graph], jnp.asarray(self._strides)[children, graph]
+        starts = np.take_along_axis(self.table_row, self._start * (self._length > 0), 1)
+        return self._spread(tables, jnp.asarray(starts)[np.arange(len(graph)), graph], graph)
+
+    def summed(self, entries: jax.Array) -> jax.Array:
+        """Return the block's vector that repeats and adds every family's entries, laid out as the counts."""
+        children, _, rows = entries.shape
+        flat = jnp.pad(entries.swapaxes(0, 1).reshape(-1, children * rows), ((0, 0), (0, 1)))
+        # A family that a child does not have has no strides, and reads the zeros at the end.
+        starts = (
+            np.where(self._length > 0, self._start + rows * np.arange(children)[:, None], -1) % flat.shape[1]
+        )
+
+        def add_family(family: jax.Array, total: jax.Array) -> jax.Array:
+            return total + self._spread(flat, jnp.asarray(starts)[:, family], jnp.full(children, family))
+
+        return jax.lax.fori_loop(0, starts.shape[1], add_family, jnp.zeros(len(self.kept)))
+
+    def _spread(self, tables: jax.Array, starts: jax.Array, graph: jax.Array) -> jax.Array:
+        """Return the block's vector, given the row of ``tables`` at which each child's family starts."""
+        strides, parts, first = jnp.asarray(self._strides)[np.arange(len(graph)), graph], [], 0
         for shape, count in self._runs:
             rows = starts[first : first + count, None]
             for at, size in enumerate(shape.sizes):

@@ -98,8 +98,12 @@ class UnionTables:
         return Draw(cells, None, {"edge": Labelled(present.astype(np.int8), (Axis("candidate", labels),))})
 
     def mean(self) -> np.ndarray:
+        return self.mean_under(self.parents.converged())
+
+    def mean_under(self, parents: ParentPosterior) -> np.ndarray:
+        """Return each entry's expectation under a posterior over the same families."""
         cells, entries = np.zeros(self.block.size), cache(self._entries)
-        for members, chance, table in self.parents.converged().mean_tables():
+        for members, chance, table in parents.mean_tables():
             for child, number in members:
                 cells[self._spans[child]] += chance * table[entries(child, number)]
         return cells

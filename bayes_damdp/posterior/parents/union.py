@@ -5,12 +5,14 @@ from dataclasses import replace
 from functools import cache
 from itertools import repeat
 
+import jax
 import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Episode, Network, Steps, Tables, own_key
 from bayes_damdp.model.candidates import Edge
 from bayes_damdp.model.labels import Label
+from bayes_damdp.posterior.belief import Belief
 from bayes_damdp.posterior.parents.families import Families, families_of
 from bayes_damdp.posterior.parents.inference import ParentPosterior
 from bayes_damdp.posterior.parents.prior import UnionTables, UnknownParents
@@ -81,6 +83,15 @@ def from_counts(posteriors: Iterable[Prior]) -> ParentPosterior:
     return next(one.parents for one in posteriors if isinstance(one, UnionTables))
 
 
+def mean_given(belief: Belief, edge: Edge, present: bool) -> np.ndarray:
+    """Return the expected model vector, if one of the union's edges were known to be there or not."""
+    means = [
+        one.mean_under(one.parents.given(edge, present)) if isinstance(one, UnionTables) else one.mean()
+        for one in belief.posteriors()
+    ]
+    return np.asarray(belief.prior_layout.assemble(means))
+
+
 def check_covers(declared: Network, union: Network, parents: Callable[[], ParentPosterior]) -> None:
     """Refuse to let an agent learn on a union that has no room for a probable edge."""
     left_out = set(declared.candidates.edges) - set(edges_in(union, declared))
@@ -106,3 +117,11 @@ def on_drawn_graph(
     for child, table in drawn.items():
         vector[graph.layout.span(graph.conditional(child).signature)] = table
     return graph.model(vector, model.distributions)
+
+
+def on_union(union: Network, sample: Callable[[jax.Array], Tables], key: jax.Array) -> Tables:
+    """Draw a model and state it on the union, so that all draws have one shape and share compiled code."""
+    drawn = sample(key)
+    model = union.model(union.restate(drawn), drawn.distributions)
+    model.drawn = True
+    return model
