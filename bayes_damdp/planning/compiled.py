@@ -11,7 +11,8 @@ from bayes_damdp.planning.finite.exact import LOOP_CELLS, fitting_planner
 from bayes_damdp.planning.finite.plan import GraphPlan
 from bayes_damdp.planning.finite.policy import Policy, random_local_policy
 from bayes_damdp.planning.stationary import bellman
-from bayes_damdp.planning.stationary.fitted import FittedValueState
+from bayes_damdp.planning.stationary.fitted import FittedValueState, fit
+from bayes_damdp.planning.stationary.objective import Objective
 from bayes_damdp.planning.stationary.policy import FactoredPolicy, RandomPolicy
 from bayes_damdp.planning.stationary.replanning import ListedPlan
 
@@ -94,17 +95,18 @@ def compiled_plan(
     model = jnp.asarray(model_vector)
     if isinstance(structure, Structure):
         return GraphPlan.of(structure, model)
+    assert isinstance(structure, FactoredStructure)
     key, time = jax.random.key(0) if key is None else key, jnp.inf if time is None else time
     if previous is not None:
         return previous.replan(model, key, time)
     if plans_exactly(structure):
         return ListedPlan.first(structure).replan(model, key, time)
-    return FittedValueState.settled(structure, model, key)
+    return fit(structure, Objective(), model, key)
 
 
 def first_plan(structure: Network) -> CompiledPlan | None:
     """Return a ``previous`` plan to start a loop with; None on a graph, which needs none."""
-    if isinstance(structure, Structure):
+    if not isinstance(structure, FactoredStructure):
         return None
     return ListedPlan.first(structure) if plans_exactly(structure) else FittedValueState.first(structure)
 
@@ -128,6 +130,7 @@ def plans_exactly(structure: Network) -> bool:
     if isinstance(structure, FactoredStructure):
         # With one state variable and one action variable, a fit would list the states as well.
         return len(structure.variables) == 2 or bellman.fits(structure, bellman.LOOP_CELLS)
+    assert isinstance(structure, Structure)
     return fitting_planner(structure, LOOP_CELLS) is not None
 
 
@@ -139,4 +142,5 @@ def random_policy(structure: Network, key: jax.Array) -> AnyPolicy:
     """
     if isinstance(structure, Structure):
         return random_local_policy(structure, key)
+    assert isinstance(structure, FactoredStructure)
     return RandomPolicy(structure, None)

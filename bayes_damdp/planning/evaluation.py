@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from bayes_damdp.keys import as_key
-from bayes_damdp.model import FactoredMDP, FactoredStructure, Network, Tables, arrays
+from bayes_damdp.model import FactoredMDP, FactoredStructure, Network, Structure, Tables, arrays
 from bayes_damdp.model.labels import Label
 from bayes_damdp.planning.compiled import AnyPolicy
 from bayes_damdp.planning.finite.evaluation import BLOCK_CELLS, GraphEvaluator
@@ -163,4 +163,5 @@ def _evaluator(structure: Network, policies: Sequence[AnyPolicy], discount: floa
     if isinstance(structure, FactoredStructure):
         return FactoredEvaluator(structure, policies, discount)
     no_discount(discount)
+    assert isinstance(structure, Structure)
     return GraphEvaluator(structure, policies)

@@ -24,7 +24,7 @@ class RewardNoise:
     distributions: "dict[str, Distribution]"
 
     @classmethod
-    def of(cls, model: Tables[Network]) -> "RewardNoise":
+    def of(cls, model: Tables) -> "RewardNoise":
         layout, others = model.structure.layout, {}
         scales = np.full(layout.rewards, model.reward_noise)
         for key, distribution in model.distributions.items():

@@ -112,7 +112,7 @@ class Estimates(np.ndarray):
         values.standard_error = float(np.mean([value.standard_error for value in each]))
         return values
 
-    def __array_wrap__(
+    def __array_wrap__(  # type: ignore[override]
         self, array: np.ndarray, context: object = None, return_scalar: bool = False
     ) -> np.ndarray:
         return np.asarray(array)[()]

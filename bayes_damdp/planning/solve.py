@@ -67,8 +67,8 @@ def plan(
 ) -> Solution:
     """Find the best policy of a known model by backward induction (the paper's Algorithm 1).
 
-    A `FactoredMDP` is solved for its gain by relative value iteration, or over ``horizon`` steps. Its
-    bounded planner is fitted value iteration, with the bound of an approximate linear programme.
+    A `FactoredMDP` is solved over all its states, or else over those that its start can reach. Its bounded
+    planner is fitted value iteration, with the bound of an approximate linear programme.
     With an `Interval`, it plans on ever finer grids, and the solution has a ``grid_error``.
 
     Parameters
@@ -90,7 +90,7 @@ def plan(
         The largest table to build. More takes longer and usually narrows the gap; enough makes the
         result exact. By default it is 400 million for exact planning (about 8 GB), and follows the
         graph's size for bounded planning. For a factored MDP it only limits exact planning, and is
-        50 million by default.
+        at most 50 million by default.
     seed
         For the simulation that bounded planning uses.
 

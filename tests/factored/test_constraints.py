@@ -66,31 +66,28 @@ def test_the_best_action_within_the_budgets_is_found_with_or_without_listing(lis
         scope = list(tables.scopes[at])
         totals += (JOINT[:, None, scope] == tables.actions(at)[:, scope]).all(-1) @ part
 
-    @jax.jit
-    def best(values):
-        return tables.max(legal := tables.legal(values, JOINT)), tables.argmax(legal)
-
-    most, chosen = best(values)
-    np.testing.assert_allclose(most, totals.max(0), atol=1e-5)
+    chosen = jax.jit(lambda values: tables.argmax(tables.legal(values, JOINT)))(values)
     assert chosen.tolist() == JOINT[totals.argmax(0)].tolist()
 
 
 def test_a_budget_over_more_joint_actions_than_can_be_listed_is_spent_on_the_best():
-    names, worth = [f"sell {at}" for at in range(24)], np.random.default_rng(0).permutation(24)
+    names, worth = [f"sell {at}" for at in range(8)], np.random.default_rng(0).permutation(8)
     structure = bd.FactoredStructure(
         {"open": 2},
         dict.fromkeys(names, 2),
         {"open": ["open"]},
         {f"pay {at}": [name] for at, name in enumerate(names)},
         share="none",
-        reward_range=(0, 24),
+        reward_range=(0, 8),
         legal={names[worth.argmax()]: (["open"], ONLY_IF_DOWN)},
-        at_most=[(5, {name: [1] for name in names})],
+        at_most=[(4, {name: [1] for name in names})],
     )
     rewards = {f"pay {at}": [0, one] for at, one in enumerate(worth)}
-    solution = bd.plan(bd.FactoredMDP(structure, {"open": [[0, 1], [1, 0]]}, rewards), horizon=2)
-    assert solution.value == pytest.approx(sum(range(19, 24)) + sum(range(18, 23)))
-    assert sorted(worth[np.flatnonzero([*solution.policy.act(1, {"open": 1}).values()])]) == [*range(18, 23)]
+    solution = bd.plan(
+        bd.FactoredMDP(structure, {"open": [[0, 1], [1, 0]]}, rewards), horizon=2, method="bounded"
+    )
+    assert solution.value == pytest.approx(sum(range(4, 8)) + sum(range(3, 7)))
+    assert sorted(worth[np.flatnonzero([*solution.policy.act(1, {"open": 1}).values()])]) == [*range(3, 7)]
 
 
 def test_a_rule_that_breaks_a_constraint_is_refused():

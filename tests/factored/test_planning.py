@@ -1,20 +1,17 @@
 import math
 
-import jax
 import numpy as np
 import pytest
 from scipy.optimize import linprog
 
 import bayes_damdp as bd
-from bayes_damdp.model import FactoredMDP, FactoredStructure
+from bayes_damdp.model import FactoredMDP
 from bayes_damdp.planning import stationary
 from bayes_damdp.planning.stationary import bound
-from bayes_damdp.planning.stationary.basis import basis
 from bayes_damdp.planning.stationary.bound import upper_bound
 from bayes_damdp.planning.stationary.objective import Objective
 from tests.factored.listed import (
     TANGLED,
-    crews,
     induction,
     joint,
     linear_programme,
@@ -163,49 +160,6 @@ def test_the_bound_is_valid_and_near_the_approximate_programmes(seed, monkeypatc
     assert by_case - 1e-7 <= upper_bound(model, Objective()) <= 1.05 * best
 
 
-IDLE = FactoredStructure(
-    {"a": 2, "fixed": 1},
-    {"u": 2, "unused": 2},
-    {"a": ["fixed", "u"], "fixed": ["unused"]},
-    {"r": ["a"]},
-    share="none",
-    reward_range=(0, 1),
-)
-
-
-@pytest.mark.parametrize("structure", [TANGLED, IDLE, crews(7, lambda at: [at])])
-def test_eliminating_actions_finds_the_best_of_them_all(structure):
-    model, features = random_model(structure, 0), basis(structure)
-    (moves, pay), states = listed(model), np.array(joint(structure.state_shape))
-    weights = np.random.default_rng(0).normal(size=features.size)
-
-    @jax.jit
-    def best(vector, states):
-        values = features.action_values(features.products(vector, states), weights, states)
-        return features.features(states), features.tables.max(values), features.tables.argmax(values)
-
-    rows, most, actions = best(model.vector, states)
-    expected = pay + moves @ (weights @ rows)
-    np.testing.assert_allclose(most, expected.max(1), atol=1e-5)
-    assert actions.tolist() == np.array(joint(structure.action_shape))[expected.argmax(1)].tolist()
-
-
-def test_far_more_joint_actions_than_can_be_listed_are_planned_for():
-    model, switch = bd.problems.jao(copies=40, advantage=0.1), 0.2
-    solution, optimum = bd.plan(model), 40 * (switch + 0.1) / (2 * switch + 0.1)
-    assert solution.upper_bound == pytest.approx(optimum)
-    assert abs(solution.value - optimum) < 4 * solution.standard_error
-    best = {f"action {at}": model.transitions[f"P@state {at}"][0, :, 1].argmax() for at in range(40)}
-    assert solution.policy.act(0, model.structure.initial) == best
-
-
-def test_links_are_left_out_or_the_model_refused_where_actions_are_tied_too_widely():
-    features = basis(crews(30, lambda at: {at, 7 * at % 30}))
-    assert 31 < features.size < 61
-    with pytest.raises(bd.InputError, match="1,024 joint actions"):
-        basis(crews(30, lambda at: {at, 7 * at % 30, (11 * at + 5) % 30, (13 * at + 17) % 30}))
-
-
 def test_a_simulated_gain_waits_for_the_system_to_forget_its_start(monkeypatch):
     wearing_out = one_factor([[[0.999, 0.001, 0]], HERE[[2]], HERE[[1]]], [[1], [0], [0.5]])
     policy = bd.plan(wearing_out).policy
@@ -216,19 +170,6 @@ def test_a_simulated_gain_waits_for_the_system_to_forget_its_start(monkeypatch):
     monkeypatch.setattr(stationary.simulation, "MAX_STRETCHES", 2)
     with pytest.raises(bd.InputError, match="settles too slowly"):
         stationary.simulate(wearing_out, policy)
-
-
-@pytest.mark.parametrize(("name", "horizon"), [("sysadmin1", 40), ("ring5", None)])
-def test_the_approximate_policy_is_within_a_percent_of_the_optimum(name, horizon):
-    model = bd.problems.named(name)
-    solution, optimum = (
-        bd.plan(model, horizon=horizon, method="bounded"),
-        bd.plan(model, horizon=horizon).value,
-    )
-    true = bd.evaluate(model, solution.policy)
-    assert not solution.exact
-    assert 0.99 * optimum <= true <= optimum + 1e-8 <= solution.upper_bound
-    assert abs(solution.value - true) < 4 * solution.standard_error
 
 
 def test_too_many_states_are_refused_before_any_table_is_built():

@@ -97,7 +97,9 @@ class Smooth:
 
 @lru_cache(maxsize=4096)
 def _functions(kernel: Kernel, compiled: bool) -> list[Callable[..., Array]]:
-    both = [partial(way, jnp if compiled else np, kernel) for way in (_smoothed, _pulled_back)]
+    both: list[Callable[..., Array]] = [
+        partial(way, jnp if compiled else np, kernel) for way in (_smoothed, _pulled_back)
+    ]
     return list(map(jax.jit, both)) if compiled else both
 
 

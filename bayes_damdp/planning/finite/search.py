@@ -16,7 +16,6 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import lax
-from jax.typing import ArrayLike
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Structure
@@ -104,15 +103,15 @@ class Search(Rules):
         arrays = SearchSteps(
             _starts(wiring.layers),
             _starts(self.orders),
-            [node for node, _ in turns] or [0],
+            np.array([node for node, _ in turns] or [0]),
             _starts([own for _, own in turns] or [[]]),
-            [patterns[radix] for radix in radices],
+            np.array([patterns[radix] for radix in radices]),
             np.searchsorted(_padded_sizes(digits), list(map(math.prod, radices))),
-            results,
+            np.array(results),
             _starts([terms for _, terms, _ in steps] or [[]]),
             addresses,
-            [term.is_result for term, _ in reads],
-            slots,
+            np.array([term.is_result for term, _ in reads]),
+            np.array(slots),
             digits,
             folds,
             wiring.codes,
@@ -192,7 +191,9 @@ def _patterns(radices: Sequence[tuple[int, ...]]) -> tuple[np.ndarray, np.ndarra
     return digits, folds
 
 
-def decide_layer(steps: SearchSteps, scores: jax.Array, layer: ArrayLike, cells: jax.Array) -> jax.Array:
+def decide_layer(
+    steps: SearchSteps, scores: jax.Array, layer: int | jax.Array, cells: jax.Array
+) -> jax.Array:
     """Return ``cells`` with the layer's best actions added; its nodes' cells come in with action 0."""
 
     def total(

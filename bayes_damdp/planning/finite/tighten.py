@@ -29,7 +29,8 @@ def tighten(smooth: Smooth, model: np.ndarray, rewards: int, shifts: np.ndarray,
     double = max(np.abs(model[:rewards]).max(), np.abs(shifts).max()) > LARGEST_IN_FLOAT32 * gap
     real = np.float64 if double else np.float32
     shifts, moments = shifts / gap, jax.jit(ADAM.init)(np.zeros(len(shifts), np.float32))
-    for temperature, size in np.geomspace(*np.transpose([TEMPERATURES, STEP_SIZES]), STEPS):
+    first, last = np.transpose([TEMPERATURES, STEP_SIZES])
+    for temperature, size in np.geomspace(first, last, STEPS):
         scaled = np.concatenate([model[:rewards] / (gap * temperature), model[rewards:]])
         with jax.enable_x64(bool(double)):
             _, gradient = smooth(

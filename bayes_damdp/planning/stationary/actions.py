@@ -1,6 +1,5 @@
 """The best legal joint action for a sum of tables over the action variables."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from functools import lru_cache
@@ -13,14 +12,15 @@ import numpy as np
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import fast
 from bayes_damdp.model import FactoredStructure
+from bayes_damdp.model.labels import Label
 from bayes_damdp.model.stages import Decision, Factor, Scope, factor
 from bayes_damdp.planning.backup import decide, maximise
 from bayes_damdp.planning.recorded.algebra import Algebra, TooLarge
 from bayes_damdp.planning.recorded.program import Program
 from bayes_damdp.planning.stationary.dynamics import random_values, split
 
-MAX_LISTED, FEW_LISTED = 512, 64
-"""Joint actions are listed up to the first number if there are budgets, and otherwise up to the second."""
+MAX_LISTED = 128
+"""The most joint actions that are listed."""
 MAX_ACTIONS = 1024
 """The most joint actions in one table. Counting a large budget may take up to its cube."""
 
@@ -32,14 +32,11 @@ class ActionTables(ABC):
     ----------
     scopes, sizes
         Each table's action variables and number of rows.
-    work
-        The entries computed for each state.
     """
 
     structure: FactoredStructure
     scopes: list[Scope]
     sizes: list[int]
-    work: int
 
     def spanning(self, scope: Scope) -> int:
         """Return the first table that has all these variables."""
@@ -59,12 +56,8 @@ class ActionTables(ABC):
         """Return the actions in each of a table's rows. Those that it lacks are at their first value."""
 
     @abstractmethod
-    def max(self, values: jax.Array) -> jax.Array:
-        """Return the largest sum within the budgets, in each state."""
-
-    @abstractmethod
     def argmax(self, values: jax.Array) -> jax.Array:
-        """Return the actions that reach it, with a row per state."""
+        """Return the actions with the largest sum within the budgets, with a row per state."""
 
 
 class ListedActions(ActionTables):
@@ -72,13 +65,10 @@ class ListedActions(ActionTables):
 
     def __init__(self, structure: FactoredStructure, joint: np.ndarray) -> None:
         self.structure, self.joint = structure, joint
-        self.scopes, self.sizes, self.work = [tuple(range(joint.shape[1]))], [len(joint)], len(joint)
+        self.scopes, self.sizes = [tuple(range(joint.shape[1]))], [len(joint)]
 
     def actions(self, table: int) -> np.ndarray:
         return self.joint
-
-    def max(self, values: jax.Array) -> jax.Array:
-        return values.max(0)
 
     def argmax(self, values: jax.Array) -> jax.Array:
         return jnp.asarray(self.joint)[values.argmax(0)]
@@ -92,15 +82,12 @@ class EliminatedActions(ActionTables):
 
     def __init__(self, structure: FactoredStructure, scopes: Iterable[Scope]) -> None:
         self.structure, self.shape, self.counting = structure, list(structure.action_shape), list[Factor]()
-        masks, budgets = structure.constraints.masks, structure.constraints.budgets
-        bound = {*(mask.action for mask in masks), *(at for budget in budgets for at in budget.counted)}
-        for limit, counted in budgets:
+        for limit, counted in structure.constraints.budgets:
             self._count(limit, [(at, mask.astype(int)) for at, mask in counted.items()])
         algebra = Algebra(
             self.shape, max(MAX_ACTIONS, max(self.shape[len(structure.actions) :], default=0) ** 3)
         )
-        scopes = sorted({*scopes, *((at,) for at in bound)})
-        merged = algebra.merge(algebra.read(None, Factor(scope, np.zeros(1))) for scope in scopes)
+        merged = algebra.merge(algebra.read(None, Factor(scope, np.zeros(1))) for scope in sorted({*scopes}))
         # Tables of one size lie together, so that reading them is a slice.
         self.scopes = sorted((table.scope for table in merged), key=algebra.cells)
         self.sizes = list(map(algebra.cells, self.scopes))
@@ -110,9 +97,8 @@ class EliminatedActions(ActionTables):
         parts = np.split(np.arange(sum(self.sizes), dtype=np.int32), np.cumsum(self.sizes[:-1], dtype=int))
         terms = [algebra.read("model", Factor(*table)) for table in zip(self.scopes, parts, strict=True)]
         terms += [algebra.read(None, table) for table in self.counting]
-        value, totals = maximise(algebra, [Decision(at, None, {}) for at in range(len(self.shape))], terms)
-        self.work = sum(operation.size for operation in algebra.operations)
-        self._max, rules = Program.of(algebra, [algebra.add(value)]), decide(algebra, totals)
+        totals = maximise(algebra, [Decision(at, None, {}) for at in range(len(self.shape))], terms)[1]
+        rules = decide(algebra, totals)
         self._argmax = Program.of(algebra, [rules[at] for at in range(len(structure.actions))])
 
     def _count(self, limit: int, spenders: list[tuple[int, np.ndarray]]) -> None:
@@ -136,9 +122,6 @@ class EliminatedActions(ActionTables):
         actions[:, list(scope)] = split(np.arange(len(actions)), tuple(self.shape[at] for at in scope))
         return actions
 
-    def max(self, values: jax.Array) -> jax.Array:
-        return jax.vmap(lambda one: self._max(model=one)[1][0], 1)(values)
-
     def argmax(self, values: jax.Array) -> jax.Array:
         return jax.vmap(lambda one: self._argmax(model=one)[1], 1)(values)
 
@@ -157,33 +140,37 @@ def listed_actions(structure: FactoredStructure) -> ListedActions | None:
     return ListedActions(structure, joint)
 
 
-def action_tables(structure: FactoredStructure, scopes: Iterable[Scope]) -> ActionTables:
-    """Return the form for a sum of tables with these scopes, or raise `TooLarge`."""
-    few = structure.constraints.budgets or math.prod(structure.action_shape) <= FEW_LISTED
-    return (listed_actions(structure) if few else None) or EliminatedActions(structure, scopes)
-
-
 @lru_cache(maxsize=16)
-def _single(structure: FactoredStructure) -> ActionTables:
+def action_tables(structure: FactoredStructure, scoped: bool = True) -> ActionTables:
+    """Return the form for a sum of tables with the model's scopes, or else with one action variable each."""
+    names = (*structure.rewards, *structure.states) if scoped else ()
+    scopes = [
+        *((at,) for at in range(len(structure.actions))),
+        *(actions_in(structure, one) for one in names),
+    ]
     try:
-        return action_tables(structure, ((at,) for at in range(len(structure.actions))))
+        return listed_actions(structure) or EliminatedActions(structure, scopes)
     except TooLarge:
-        raise too_tied() from None
+        raise InputError(
+            "the scopes and budgets tie so many action variables together, or one has so many values, that "
+            f"choosing them needs a table of over {MAX_ACTIONS:,} joint actions, which is the most that "
+            "approximate planning takes"
+        ) from None
 
 
-def too_tied() -> InputError:
-    return InputError(
-        "the scopes and budgets tie so many action variables together, or one has so many values, that "
-        f"choosing them needs a table of over {MAX_ACTIONS:,} joint actions, which is the most that "
-        "approximate planning takes"
-    )
+def actions_in(structure: FactoredStructure, name: Label) -> Scope:
+    """Return the action variables that can change a reward term or a state variable."""
+    if name in structure.states and len(structure.states[name]) == 1:
+        return ()
+    read = (one for parent in structure.conditional(name).parents for one in parent.variables)
+    return tuple(sorted({one.column for one in read if one.role == "action" and one.labels[1:]}))
 
 
 def random_actions(structure: FactoredStructure, states: jax.Array, key: jax.Array) -> jax.Array:
     """Draw a legal joint action for each row of ``states``: uniformly, if they are few enough to list."""
     if not structure.constraints:
         return random_values(key, structure.action_shape, len(states))
-    tables = _single(structure)
+    tables = action_tables(structure, scoped=False)
     return tables.argmax(
         tables.legal(jax.random.uniform(fast(key), (sum(tables.sizes), len(states))), states)
     )

@@ -24,6 +24,8 @@ from bayes_damdp.planning.stationary.objective import Objective
 
 MAX_SHARES = 40_000
 """Cases are told apart while the programme has about this many unknowns, which takes a second or two."""
+MAX_ROWS = 20_000
+"""The largest tables are left out until the others have this many rows, which only loosens the bound."""
 BREAKING_PRICE = 1e6
 """In units of the largest reward. HiGHS rounds tiny probabilities, after which the flows may not balance."""
 UNPAID = -1
@@ -115,11 +117,19 @@ class Shares:
         return bound, np.array(self._cells)[result.x[: len(rewards)] > 0]
 
 
+def _rows(structure: FactoredStructure) -> np.ndarray:
+    """Return the rows of each reward term's and state variable's table, or 0 for one that is left out."""
+    rows = np.array([structure.layout[one.signature].possible.size for one in structure.conditionals])
+    order = np.argsort(rows, kind="stable")
+    rows[order[np.cumsum(rows[order]) > MAX_ROWS]] = 0
+    return rows
+
+
 def _cases(structure: FactoredStructure) -> list[list[np.ndarray]]:
     """Return the values that each variable can have in each case."""
     values = [np.arange(size) for size in structure.sizes]
     at = len(structure.states) + int(np.argmax(structure.action_shape))
-    rows = sum(table.possible.size * len(table.members) for table in structure.classes.values())
+    rows = max(_rows(structure).sum(), 1)
     groups = np.array_split(values[at], np.clip(MAX_SHARES // rows, 1, len(values[at])))
     return [[*values[:at], group, *values[at + 1 :]] for group in groups]
 
@@ -128,10 +138,15 @@ def _case(
     shares: Shares, model: FactoredMDP, discount: float, values: list[np.ndarray], whole: int
 ) -> dict[int, list[Term]]:
     """Add a case with the share ``whole``. Return how much more often each value occurs than follows."""
-    structure, flows = model.structure, {}
+    structure, flows, kept = model.structure, {}, _rows(model.structure) > 0
     marginals = [shares.split(whole, len(own)) for own in values]
     _constrain(shares, structure, values, marginals, whole)
     for table, (offset, *axes) in enumerate(zip(*structure.addresses, strict=True)):
+        if not kept[table]:
+            if table < len(structure.rewards):
+                cells = structure.layout.cells([structure.conditionals[table].signature])
+                shares.split(whole, cells[[model.vector[cells].argmax()]])
+            continue
         shifts: dict[int, np.ndarray | int] = defaultdict(int)
         for variable, base, stride in zip(*axes, strict=True):
             if stride:
@@ -144,14 +159,14 @@ def _case(
         rows = _agreeing(shares, cells if child < 0 else len(cells), groups, marginals, whole)
         if child < 0:
             continue
-        following, kept = model.vector[cells + values[child][:, None]], np.eye(len(values[child]))[1:]
+        following, rest = model.vector[cells + values[child][:, None]], np.eye(len(values[child]))[1:]
         if child in distinct and len(distinct[child][0]) == len(following):
             # The chance of leaving is summed from its parts: 1 less that of staying would round it away.
             here = groups[child][:, None] == np.indices(grid.shape)[list(distinct).index(child)].ravel()
             arriving = discount * following * ~here
             flows[child] = [(rows, (here * (arriving.sum(0) + (1 - discount)) - arriving)[1:])]
         else:
-            flows[child] = [(marginals[child], kept), (rows, -discount * following[1:])]
+            flows[child] = [(marginals[child], rest), (rows, -discount * following[1:])]
     return flows
 
 

@@ -39,7 +39,8 @@ def gains_and_bias(moves: np.ndarray, rewards: np.ndarray, discount: float) -> t
         return gains, gains / (1 - discount)
     classes = scipy.sparse.csgraph.connected_components(moves > 0, connection="strong")[1]
     leaves = ((moves > 0) & (classes[:, None] != classes)).any(1)
-    visits = recurrent = ~np.isin(classes, classes[leaves])
+    recurrent = ~np.isin(classes, classes[leaves])
+    visits = 1.0 * recurrent
     for _ in range(SETTLING):
         visits = (visits + visits @ moves) / 2
     order = np.lexsort((-visits, classes))
@@ -67,8 +68,8 @@ def chains(
         paid, rows = structure.locate(split(states, structure.state_shape), actions)
         joint = policy[None, states, action, None]
         rewards[:, states] += joint * vectors[:, paid].sum(-1, keepdims=True)
-        for row, size in zip(rows.T, structure.state_shape, strict=True):
-            joint = joint[..., None] * vectors[:, row[:, None, None] + np.arange(size)]
+        for at, size in enumerate(structure.state_shape):
+            joint = joint[..., None] * vectors[:, rows[:, at, None, None] + np.arange(size)]
             joint = joint.reshape(len(vectors), len(states), -1)
         moves[:, states] += joint
     return moves, rewards

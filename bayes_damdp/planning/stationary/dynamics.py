@@ -1,5 +1,7 @@
 """Drawing a factored MDP's next states and rewards, in compiled code."""
 
+from typing import cast
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +9,7 @@ import numpy as np
 from bayes_damdp.keys import fast
 from bayes_damdp.model import Array, FactoredStructure
 from bayes_damdp.planning.chance import draw_outcomes
+from bayes_damdp.planning.stationary.lookahead import lookahead
 
 
 def move(structure: FactoredStructure, model: jax.Array, rows: jax.Array, uniforms: jax.Array) -> jax.Array:
@@ -19,8 +22,9 @@ def advance(
     structure: FactoredStructure, model: jax.Array, states: jax.Array, actions: jax.Array, key: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """Return the mean reward and the next states of a batch of states."""
-    paid, rows = structure.locate(states, actions)
-    return model[paid].sum(-1), move(structure, model, rows, jax.random.uniform(fast(key), states.shape))
+    paid, rows = lookahead(structure).locate(states.T, actions.T)
+    sizes, uniforms = np.array(structure.state_shape)[:, None], jax.random.uniform(fast(key), rows.shape)
+    return model[paid].sum(0), draw_outcomes(model, rows, sizes, sizes.max(), uniforms).T
 
 
 def random_values(key: jax.Array, shape: tuple[int, ...], *batch: int) -> jax.Array:
@@ -30,12 +34,12 @@ def random_values(key: jax.Array, shape: tuple[int, ...], *batch: int) -> jax.Ar
 
 def join[A: Array](values: A, shape: tuple[int, ...]) -> A:
     """Return the number of the joint value along the last axis."""
-    return (values * _strides(shape)).sum(-1, dtype="int32")
+    return cast(A, (values * _strides(shape)).sum(-1, dtype="int32"))
 
 
 def split[A: Array](joint: A, shape: tuple[int, ...]) -> A:
     """Undo `join`."""
-    return joint[..., None] // _strides(shape) % np.array(shape, np.int32)
+    return cast(A, joint[..., None] // _strides(shape) % np.array(shape, np.int32))
 
 
 def _strides(shape: tuple[int, ...]) -> np.ndarray:

@@ -1,188 +1,192 @@
-"""Fitted value iteration on simulated states, for factored MDPs with too many states to list.
+"""Fitted value iteration along simulated paths, for factored MDPs with too many states to list.
 
-The backup at a state is exact. Only the fit of its results, on a `Basis`, is approximate, and it is made
-where the policy goes.
+Some *particles* follow the greedy policy, each straying in its own measure. After every few steps, the
+value function is moved towards their λ-returns, which stop where a particle strayed (Watkins's Q(λ)).
 """
 
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from typing import ClassVar, NamedTuple
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
+import optax
 from jax.typing import ArrayLike
 
 from bayes_damdp.keys import fast
 from bayes_damdp.model import FactoredStructure
+from bayes_damdp.planning.chance import draw_outcomes
 from bayes_damdp.planning.stationary.actions import random_actions
-from bayes_damdp.planning.stationary.basis import basis
-from bayes_damdp.planning.stationary.dynamics import advance, random_values
+from bayes_damdp.planning.stationary.greedy import GreedyPolicy, knots, maximiser
+from bayes_damdp.planning.stationary.lookahead import lookahead
 from bayes_damdp.planning.stationary.objective import Objective
-from bayes_damdp.planning.stationary.policy import FactoredPolicy, Step
+from bayes_damdp.planning.stationary.value import (
+    ADAM,
+    ValueFunction,
+    blended,
+    descend,
+    dot,
+    features,
+    least_squares,
+)
 
-PARTICLES, LOOP_PARTICLES = 2048, 256
-ROUNDS = 4
-"""How often a finite horizon is simulated and fitted."""
-SETTLING_STEPS = 300
-SWEEPS = 4
-"""Backups for each step that the particles take, without a horizon."""
-RANDOM_ACTION, RANDOM_VALUE, RESTART = 0.1, 0.01, 0.005
-"""The chances that a particle takes any action, that a variable takes any value, and that all do."""
-RIDGE = 1.0
-DISCOUNT = 0.995
-"""Without a horizon, a slight discount keeps the fit from drifting where few particles go."""
+PARTICLES, STEPS = 4, 8
+"""For each unit of the network's width; and in each round."""
+LOOP_PARTICLES, LOOP_STEPS, LOOP_PACE = 64, 4, 0.5
+"""A learning loop makes one small round in each model that it draws, at a pace that never slows."""
+WORK = 7e11
+"""The multiply-adds, or their equivalent, to spend on a large model."""
+TRACE = 0.6
+EPOCHS = 2
+LEARNING_RATE = 3e-3
+RANDOM_ACTION, RANDOM_VALUE, RESTARTS = 0.2, 0.02, 4
+"""For the wildest particle: its chance of any action, a variable's of any value, and restarts a horizon."""
 
 
-@jax.tree_util.register_dataclass
-@dataclass(frozen=True, eq=False, repr=False)
-class GreedyPolicy(FactoredPolicy):
-    """The best action by one step of look-ahead in ``model``, to a value with ``weights`` on a `Basis`."""
+class Particles(NamedTuple):
+    """States, the chances that they were drawn from, and the steps left; with a column per particle."""
 
-    model: jax.Array = field(repr=False)
-    weights: jax.Array = field(repr=False)
-    approximation: ClassVar[str] = "drawn models are planned by fitted value iteration"
-
-    def decide(self, step: Step, states: jax.Array, key: jax.Array | None) -> jax.Array:
-        features, weights = basis(self.structure), self.discount * jnp.asarray(self.weights)[step]
-        return features.tables.argmax(
-            features.action_values(features.products(self.model, states), weights, states)
-        )
+    states: jax.Array
+    chances: jax.Array
+    left: jax.Array
 
 
 class FittedValueState(NamedTuple):
-    """A stationary policy, and a sample of the states near which it keeps the system."""
+    """A `CompiledPlan`: a greedy policy, and what is needed to go on improving it.
+
+    Attributes
+    ----------
+    scale
+        The standard deviation of what the network fits.
+    value
+        Without a horizon, an estimate of the gain.
+    """
 
     policy: GreedyPolicy
-    particles: jax.Array
+    particles: Particles
+    moments: optax.OptState
+    scale: jax.Array
+    rounds: jax.Array
+    value: jax.Array
 
     @classmethod
-    def first(cls, structure: FactoredStructure) -> "FittedValueState":
-        return first_state(structure, jax.random.key(0), LOOP_PARTICLES)
-
-    @classmethod
-    def settled(cls, structure: FactoredStructure, model: jax.Array, key: jax.Array) -> "FittedValueState":
-        def step(number: jax.Array, state: FittedValueState) -> FittedValueState:
-            return improve(state, model, jax.random.fold_in(key, number))
-
-        return jax.lax.fori_loop(0, SETTLING_STEPS, step, cls.first(structure))
+    def first(
+        cls, structure: FactoredStructure, objective: Objective | None = None, count: int = LOOP_PARTICLES
+    ) -> "FittedValueState":
+        (horizon, discount), states = objective or Objective(), np.tile(structure.start[:, None], count)
+        value = ValueFunction.zero(features(structure), len(knots(horizon)))
+        policy = GreedyPolicy(structure, horizon, jnp.zeros(structure.layout.size), value, discount=discount)
+        left = np.full(count, knots(horizon)[-1], np.int32)
+        particles = Particles(*jax.device_put((states, lookahead(structure).indicators(states), left)))
+        return cls(policy, particles, ADAM.init(value.layers), *jnp.zeros(3))
 
     def replan(self, model: jax.Array, key: jax.Array, time: ArrayLike) -> "FittedValueState":
-        return improve(self, model, key)
-
-    @property
-    def value(self) -> jax.Array:
-        now = self.policy.weights[0] @ basis(self.policy.structure).features(self.particles)
-        return (self.action_values(self.particles, self.policy.choose(0, self.particles)) - now).mean()
+        return improve(self._replace(policy=replace(self.policy, model=model)), key, LOOP_STEPS, LOOP_PACE)
 
     def action_values(self, states: ArrayLike, actions: ArrayLike, layer: int = 0) -> jax.Array:
-        structure, model, features = self.policy.structure, self.policy.model, basis(self.policy.structure)
+        structure, model, look = self.policy.structure, self.policy.model, lookahead(self.policy.structure)
         states, actions = jnp.asarray(states), jnp.asarray(actions)
         batch = jnp.broadcast_shapes(states.shape[:-1], actions.shape[:-1])
-        paid, rows = structure.locate(
-            *(jnp.broadcast_to(x, (*batch, x.shape[-1])) for x in (states, actions))
+        columns = (
+            jnp.broadcast_to(x, (*batch, x.shape[-1])).reshape(-1, x.shape[-1]) for x in (states, actions)
         )
-        chances = model[rows[..., features.variables] + features.values].reshape(-1, len(features.values))
-        future = self.policy.weights[0] @ features.expected_features(chances.T)
-        return jnp.where(
-            structure.allowed(states, actions), model[paid].sum(-1) + future.reshape(batch), -jnp.inf
-        )
+        paid, rows = look.locate(*(one.T for one in columns))
+        values = model[paid].sum(0) + self.policy.future(look.chances(model, rows), jnp.zeros(()))
+        return jnp.where(structure.allowed(states, actions), values.reshape(batch), -jnp.inf)
 
 
-def first_state(
-    structure: FactoredStructure, key: jax.Array, particles: int, discount: float = 1.0
+@jax.jit(static_argnums=(0, 1))
+def fit(
+    structure: FactoredStructure, objective: Objective, model: jax.Array, key: jax.Array
 ) -> FittedValueState:
-    policy = GreedyPolicy(
-        structure,
-        None,
-        jnp.zeros(structure.layout.size),
-        jnp.zeros((1, basis(structure).size)),
-        discount=discount,
+    """Improve a value function from nothing, at a pace that slows to a stop."""
+    count = PARTICLES * features(structure).width
+    state, rounds = FittedValueState.first(structure, objective, count), _rounds(structure, objective)
+
+    def one_round(number: jax.Array, state: FittedValueState) -> FittedValueState:
+        return improve(state, jax.random.fold_in(key, number), STEPS, 1 - number / rounds)
+
+    return jax.lax.fori_loop(0, rounds, one_round, state._replace(policy=replace(state.policy, model=model)))
+
+
+def _rounds(structure: FactoredStructure, objective: Objective) -> int:
+    """Return enough rounds for values to spread over the horizon, and more for a larger model."""
+    form, ahead = features(structure), knots(objective.horizon)
+    network = (form.inputs + form.width // 2) * form.width
+    samples = PARTICLES * form.width * STEPS
+    # Gathering a feature costs about 40 multiply-adds.
+    acting = maximiser(structure).trials * (40 * form.size + network)
+    fitting = 8 * EPOCHS * network + form.size**2 * (2 + len(ahead) * form.size / samples)
+    affordable = WORK / ((acting + fitting) * samples)
+    return int(max(min(affordable, 20 * max(form.inputs, 16)), 80 + ahead[-1]))
+
+
+def improve(state: FittedValueState, key: jax.Array, steps: int, pace: ArrayLike) -> FittedValueState:
+    """Move the particles some steps, and fit to what they met. The ``pace`` is from 0 to 1."""
+    policy, value, form = state.policy, state.policy.value, features(state.policy.structure)
+    particles, (met, backed_up, follows) = jax.lax.scan(
+        partial(_wander, policy), state.particles, jax.random.split(key, steps)
     )
-    return FittedValueState(policy, random_values(key, structure.state_shape, particles))
+    states, chances = (jnp.concatenate(one, axis=1) for one in (met.states, met.chances))
+    rows, blend = form(lookahead(policy.structure).indicators(states)), policy.blend(met.left.ravel())
+    # The tables are fitted at the states drawn, so the luck of the draw cancels from the errors.
+    residuals = blended(value.network(chances), blend)
+    predicted = blended(dot(value.tables, rows), blend) + residuals
+    errors = backed_up - predicted.reshape(steps, -1)
+    # A constant added to every reward changes no decision.
+    advantages = _traced(errors - errors.mean(), TRACE * policy.patience * follows).ravel()
+    change = jnp.maximum(pace**2, 0.01) * least_squares(rows, blend, advantages)
+    targets = residuals + advantages - blended(dot(change, rows), blend)
+
+    speed = jnp.minimum(2 * pace, 1)
+    recent = jnp.maximum(1 / (state.rounds + 1), speed / 20)
+    scale = state.scale + recent * (jnp.maximum(targets.std(), 1e-15) - state.scale)
+
+    def learn(
+        number: jax.Array, carry: tuple[ValueFunction, optax.OptState]
+    ) -> tuple[ValueFunction, optax.OptState]:
+        at = number % steps
+        batch = met.chances[at], policy.blend(met.left[at]), targets.reshape(steps, -1)[at]
+        return descend(*carry, batch, LEARNING_RATE * speed, scale)
+
+    value, moments = jax.lax.fori_loop(0, EPOCHS * steps, learn, (value, state.moments))
+    centre = value.centre + recent * (chances.mean(1, keepdims=True) - value.centre)
+    policy = replace(policy, value=ValueFunction(value.tables + change, value.layers, centre))
+    gain = errors.mean() + (1 - policy.patience) * predicted.mean()
+    return FittedValueState(policy, particles, moments, scale, state.rounds + 1, gain)
 
 
-def improve(state: FittedValueState, model: jax.Array, key: jax.Array) -> FittedValueState:
-    """Back up a few times in ``model`` at the particles, then move them one step."""
-    structure, features = state.policy.structure, basis(state.policy.structure)
-    products, refit = features.products(model, state.particles), _fitter(features.features(state.particles))
+def _traced(errors: jax.Array, carried: jax.Array) -> jax.Array:
+    """Return each step's error plus the share of the next step's total that is ``carried`` back."""
 
-    def sweep(_: int, weights: jax.Array) -> jax.Array:
-        future = min(DISCOUNT, state.policy.discount) * weights
-        return refit(weights, features.tables.max(features.action_values(products, future, state.particles)))
+    def back(total: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+        return (total := step[0] + step[1] * total), total
 
-    weights = jax.lax.fori_loop(0, SWEEPS, sweep, state.policy.weights[0])
-    policy = replace(state.policy, model=model, weights=weights[None])
-    for_move, for_restart, for_state = jax.random.split(key, 3)
-    moved = _wander(policy, 0, state.particles, for_move)
-    restarts = jax.random.bernoulli(fast(for_restart), RESTART, (len(moved), 1))
-    return FittedValueState(
-        policy, jnp.where(restarts, random_values(for_state, structure.state_shape, len(moved)), moved)
-    )
+    return jax.lax.scan(back, jnp.zeros_like(errors[0]), (errors, carried), reverse=True)[1]
 
 
-@jax.jit(static_argnums=(0, 1))
-def stationary_policy(
-    structure: FactoredStructure, discount: float, model: jax.Array, key: jax.Array
-) -> GreedyPolicy:
-    """Return the policy whose weights are the average of those at which the iteration settles."""
+def _wander(
+    policy: GreedyPolicy, particles: Particles, key: jax.Array
+) -> tuple[Particles, tuple[Particles, jax.Array, jax.Array]]:
+    """Take a step. Also return the particles before it, their backed-up values, and which did not stray."""
+    structure, look, (states, _, left) = policy.structure, lookahead(policy.structure), particles
+    (for_action, for_luck), sizes = jax.random.split(key), np.array(structure.state_shape)[:, None]
+    luck = jax.random.uniform(fast(for_luck), (2 * len(states) + 2, len(left)))
+    moving, jumping, straying, restarting = jnp.split(luck, [len(states), -2, -1])
+    ahead = knots(policy.horizon)[-1]
+    wildness = np.random.default_rng(0).permuted(np.tile(np.linspace(0, 1, len(left)), (3, 1)), axis=1)
 
-    def step(state: FittedValueState, key: jax.Array) -> tuple[FittedValueState, jax.Array]:
-        state = improve(state, model, key)
-        return state, state.policy.weights
-
-    keys = jax.random.split(key, SETTLING_STEPS + 1)
-    state, weights = jax.lax.scan(step, first_state(structure, keys[0], PARTICLES, discount), keys[1:])
-    return replace(state.policy, weights=weights[SETTLING_STEPS // 2 :].mean(0))
-
-
-@jax.jit(static_argnums=(0, 1))
-def finite_policy(
-    structure: FactoredStructure, objective: Objective, model: jax.Array, start: jax.Array, key: jax.Array
-) -> GreedyPolicy:
-    """Simulate from ``start``, fit each step's value backwards along the paths, and repeat."""
-    features, (horizon, discount) = basis(structure), objective
-    assert horizon
-
-    def backward(weights: jax.Array, states: jax.Array) -> tuple[jax.Array, jax.Array]:
-        targets = features.tables.max(
-            features.action_values(features.products(model, states), discount * weights, states)
-        )
-        return _fitter(features.features(states))(weights, targets), weights
-
-    def one_round(policy: GreedyPolicy, key: jax.Array) -> tuple[GreedyPolicy, None]:
-        def forward(states: jax.Array, step: jax.Array) -> tuple[jax.Array, jax.Array]:
-            return _wander(policy, step, states, jax.random.fold_in(key, step)), states
-
-        paths = jax.lax.scan(forward, jnp.tile(start, (PARTICLES, 1)), jnp.arange(horizon))[1]
-        weights = jax.lax.scan(backward, jnp.zeros(features.size), paths, reverse=True)[1]
-        return replace(policy, weights=weights), None
-
-    first = GreedyPolicy(structure, horizon, model, jnp.zeros((horizon, features.size)), discount=discount)
-    return jax.lax.scan(one_round, first, jax.random.split(key, ROUNDS))[0]
-
-
-def _wander(policy: GreedyPolicy, step: Step, states: jax.Array, key: jax.Array) -> jax.Array:
-    """Follow the policy for a step, straying enough to learn what the alternatives are worth."""
-    structure, keys = policy.structure, jax.random.split(fast(key), 5)
-    strays = jax.random.bernoulli(keys[0], RANDOM_ACTION, (len(states), 1))
-    anything = random_actions(structure, states, keys[1])
-    actions = jnp.where(strays, anything, policy.choose(step, states))
-    moved = advance(structure, policy.model, states, actions, keys[2])[1]
-    # Below the threshold, the draw is itself uniform, so it also picks the value.
-    luck = jax.random.uniform(keys[3], moved.shape) / RANDOM_VALUE
-    return jnp.where(luck < 1, (luck * jnp.array(structure.state_shape)).astype(moved.dtype), moved)
-
-
-def _fitter(features: jax.Array) -> Callable[[jax.Array, jax.Array], jax.Array]:
-    """Return the ridge regression that moves weights towards targets. Constants change no decision."""
-    centred = features - features.mean(1, keepdims=True)
-    gram = jnp.matmul(centred, centred.T, precision="highest") + RIDGE * jnp.eye(len(features))
-    factor = jax.scipy.linalg.cho_factor(gram)
-
-    def refit(weights: jax.Array, targets: jax.Array) -> jax.Array:
-        residuals = targets - targets.mean() - jnp.matmul(weights, centred, precision="highest")
-        return weights + jax.scipy.linalg.cho_solve(
-            factor, jnp.matmul(centred, residuals, precision="highest")
-        )
-
-    return refit
+    best, values = policy.best(states, left)
+    anything = random_actions(structure, states.T, for_action).T
+    actions = jnp.where(straying < RANDOM_ACTION / 30 ** wildness[0], anything, best)
+    rows = look.locate(states, actions)[1]
+    moved = draw_outcomes(policy.model, rows, sizes, sizes.max(), moving)
+    # Below its threshold a draw is still uniform, so it also picks the value.
+    jumping /= RANDOM_VALUE * np.maximum(2 * wildness[1] - 1, 1e-9)
+    moved = jnp.where(jumping < 1, (jumping * sizes).astype(moved.dtype), moved)
+    restarts = (left == 1) | (restarting[0] < RESTARTS * (0.05 + wildness[2] ** 3) / max(ahead, 4 * RESTARTS))
+    moved, forced = jnp.where(restarts, structure.start[:, None], moved), restarts | (jumping < 1)
+    chances = jnp.where(forced[look.variables], look.indicators(moved), look.chances(policy.model, rows))
+    left = jnp.where(restarts, ahead, left - bool(policy.horizon)).astype(left.dtype)
+    return Particles(moved, chances, left), (particles, values, (actions == best).all(0) & ~forced.any(0))

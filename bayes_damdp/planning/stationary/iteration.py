@@ -26,15 +26,15 @@ class Iterate(NamedTuple):
     high: jax.Array
 
 
-type Carry = tuple[jax.Array | int, jax.Array, Iterate]
+type Carry = tuple[jax.Array, jax.Array, Iterate]
 """The backups done, the bias to back up next, and the last that was."""
 
 
 def iterate(
     action_values: Callable[[jax.Array], jax.Array],
     bias: jax.Array,
-    tolerance: ArrayLike | Callable[[jax.Array], jax.Array],
-    limit: ArrayLike,
+    tolerance: jax.Array | Callable[[jax.Array], jax.Array],
+    limit: int | jax.Array,
     *,
     within: jax.Array | None = None,
     truncate: Callable[[jax.Array], jax.Array] = lambda value: value,
@@ -70,4 +70,4 @@ def iterate(
 
     values, zero = jax.eval_shape(action_values, bias), jnp.zeros((), bias.dtype)
     first = Iterate(bias, jnp.zeros(values.shape, values.dtype), zero - jnp.inf, zero)
-    return jax.lax.while_loop(unsettled, improve, (0, bias, first))[1:]
+    return jax.lax.while_loop(unsettled, improve, (jnp.array(0), bias, first))[1:]

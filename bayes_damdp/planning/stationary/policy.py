@@ -190,10 +190,8 @@ class FactoredPolicy(BasePolicy):
         step = arrays.whole(step, "the step", 0, self.horizon - 1 if self.horizon else 2**31 - 1)
         positions = self.structure.positions(states, self.structure.states)
         if self.structure.points:
-            numbers, own = (
-                self.structure.numbers(states, self.structure.state_variables),
-                generator(seed).integers(2**31),
-            )
+            numbers = self.structure.numbers(states, self.structure.state_variables)
+            own = int(generator(seed).integers(2**31))
             chosen = step_actions(
                 self.structure, lambda row: self._act(step, row, generator(own)), positions, numbers
             )

@@ -67,6 +67,16 @@ def simulate(
     )
 
 
+def path_values(model: FactoredMDP, policy: FactoredPolicy, key: jax.Array, paths: int) -> np.ndarray:
+    """Return each path's value. Without a horizon, the second half of one stretch stands for all the rest."""
+    (vector, centre), objective = centred(model.structure, model.vector, best=True), policy.objective
+    steps = policy.horizon or STRETCH
+    rewards = np.concatenate([*_stretches(model.structure, policy, vector, key, paths, steps, STRETCH)])
+    simulated = objective.discount ** np.arange(steps) * (objective.steps < math.inf)
+    rest = (objective.weight - simulated.sum()) * rewards[steps // 2 :].mean(0)
+    return simulated @ rewards + rest + centre * objective.weight
+
+
 def can_pay(model: FactoredMDP, policy: FactoredPolicy, rewards: np.ndarray, key: jax.Array) -> bool:
     """Return whether simulation finds a way for the policy to be paid an entry marked in ``rewards``.
 

@@ -1,55 +1,95 @@
 """Planning in a known factored MDP."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 
 from bayes_damdp.keys import as_key
-from bayes_damdp.model import FactoredMDP
+from bayes_damdp.model import FactoredMDP, FactoredStructure
 from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.penalties import floored
-from bayes_damdp.planning.solution import Solution
+from bayes_damdp.planning.solution import Estimate, Solution
 from bayes_damdp.planning.stationary import fitted
-from bayes_damdp.planning.stationary.bellman import AUTO_CELLS, MAX_CELLS, bellman, fits
+from bayes_damdp.planning.stationary.bellman import AUTO_CELLS, MAX_CELLS, TooManyStates, bellman, fits
 from bayes_damdp.planning.stationary.bound import upper_bound
-from bayes_damdp.planning.stationary.gain import solve_gain
+from bayes_damdp.planning.stationary.constant import promising_constants
+from bayes_damdp.planning.stationary.gain import Optimum, solve_gain
 from bayes_damdp.planning.stationary.listed import AllStates, induct
 from bayes_damdp.planning.stationary.objective import Objective
 from bayes_damdp.planning.stationary.policy import FactoredPolicy, TablePolicy, check_length
+from bayes_damdp.planning.stationary.reachable import (
+    MAX_ENTRIES,
+    ReachablePolicy,
+    ReachableStates,
+    reachable_states,
+)
 from bayes_damdp.planning.stationary.simulation import PATHS, can_pay, simulate
+
+MAX_RIVALS = 3
+"""How many constant actions may be simulated in full."""
 
 
 def plan(
     model: FactoredMDP, objective: Objective, method: str, max_cells: int | None, seed: int
 ) -> Solution[FactoredPolicy]:
     """Find the best policy for an objective: see `bayes_damdp.plan`."""
-    structure, (horizon, discount), weight = model.structure, objective, objective.weight
-    if method == "bounded" or (method == "auto" and not fits(structure, max_cells or AUTO_CELLS)):
-        # JAX fits the policy in the background while HiGHS works on the bound.
-        found, bound = approximate_policy(model, objective, seed), upper_bound(model, objective)
-        origin = centred(structure, model.vector, best=True).shift * weight
-        return Solution.simulated(found, simulate(model, found, seed), bound, origin)
-    vector, shift = centred(structure, model.vector)
-    mdp = AllStates(bellman(structure, max_cells=max_cells or MAX_CELLS), vector)
+    structure, (vector, shift) = model.structure, centred(model.structure, model.vector)
+    if mdp := _listed(structure, vector, method, max_cells):
+        return _exact(structure, mdp, objective, shift)
+    origin = centred(structure, model.vector, best=True).shift * objective.weight
+    return Solution.simulated(*approximate(model, objective, seed), upper_bound(model, objective), origin)
+
+
+def _listed(
+    structure: FactoredStructure, vector: np.ndarray, method: str, max_cells: int | None
+) -> AllStates | ReachableStates | None:
+    """List all the states or else those within reach, if the method allows it."""
+    if method == "bounded":
+        return None
+    if method == "exact" or fits(structure, max_cells or AUTO_CELLS):
+        try:
+            return AllStates(bellman(structure, max_cells=max_cells or MAX_CELLS), vector)
+        except TooManyStates as error:
+            if found := reachable_states(structure, vector, max_cells or MAX_CELLS):
+                return found
+            raise TooManyStates(f"{error}. Nor are few enough states within reach of the start") from None
+    return reachable_states(structure, vector, max_cells or MAX_ENTRIES)
+
+
+def _exact(
+    structure: FactoredStructure, mdp: AllStates | ReachableStates, objective: Objective, shift: float
+) -> Solution[FactoredPolicy]:
+    (horizon, discount), weight = objective, objective.weight
+
+    def solution(choices: np.ndarray, low: float, high: float) -> Solution[FactoredPolicy]:
+        policy: FactoredPolicy = TablePolicy(
+            structure, horizon, choices.astype(np.int32, copy=False), discount=discount
+        )
+        if isinstance(mdp, ReachableStates):
+            policy = ReachablePolicy.of(structure, mdp, horizon, choices, discount)
+        return Solution(policy, float(low + shift * weight), float(high + shift * weight), True, 0.0)
+
     if horizon:
         check_length(horizon, mdp.shape[0])
         with jax.enable_x64(True):
             total, choices = jax.device_get(induct(mdp, horizon, discount))
-        value = float(total + shift * weight)
-        return Solution(TablePolicy(structure, horizon, choices, discount=discount), value, value, True, 0.0)
-    choices, gains, bias, _, high = solve_gain(mdp, discount)
-    policy, gain = (
-        TablePolicy(structure, None, choices[None].astype(np.int32), discount=discount),
-        gains[mdp.start],
-    )
-    if discount < 1:
-        values = (gain + shift) * weight + np.where(np.isnan(gains), np.nan, bias - bias[mdp.start])
-        bias = values
+        return solution(choices, total, total)
+    best = solve_gain(mdp, discount)
+    found = solution(best.choices[None], best.gains[mdp.start] * weight, best.high * weight)
+    return _by_state(found, best, shift) if isinstance(mdp, AllStates) else found
+
+
+def _by_state(solution: Solution[FactoredPolicy], best: Optimum, shift: float) -> Solution[FactoredPolicy]:
+    """Add each state's value and bias."""
+    structure, gains, bias = solution.policy.structure, best.gains, best.bias
+    if solution.policy.discount < 1:
+        bias = values = solution.value + np.where(np.isnan(gains), np.nan, bias - bias[structure.joint_start])
     else:
-        values, bias = gains + shift, np.where(np.isclose(gains, gain, rtol=1e-9, atol=0), bias, np.nan)
-    by_state = (table.reshape(structure.state_shape) for table in (bias - np.nanmin(bias), values))
-    return Solution(
-        policy, float((gain + shift) * weight), float((high + shift) * weight), True, 0.0, *by_state
-    )
+        same = np.isclose(gains, gains[structure.joint_start], rtol=1e-9, atol=0)
+        values, bias = gains + shift, np.where(same, bias, np.nan)
+    shape = structure.state_shape
+    return replace(solution, bias=(bias - np.nanmin(bias)).reshape(shape), values=values.reshape(shape))
 
 
 def step_regrets(model: FactoredMDP) -> tuple[np.ndarray | None, float]:
@@ -60,24 +100,32 @@ def step_regrets(model: FactoredMDP) -> tuple[np.ndarray | None, float]:
     """
     structure = model.structure
     if not fits(structure, AUTO_CELLS):
-        return None, simulate(model, approximate_policy(model, Objective(), 0))
+        return None, approximate(model, Objective(), 0)[1]
     vector, shift = centred(structure, model.vector)
     choices, gains, _, values, _ = solve_gain(AllStates(bellman(structure), vector))
     gain, best = gains[structure.joint_start], np.take_along_axis(values, choices[:, None], 1)
     return best - values + np.nan_to_num(gain - gains)[:, None], float(gain + shift)
 
 
-def approximate_policy(model: FactoredMDP, objective: Objective, seed: int) -> FactoredPolicy:
-    """Return the policy that fitted value iteration finds."""
+def approximate(model: FactoredMDP, objective: Objective, seed: int) -> tuple[FactoredPolicy, Estimate]:
+    """Return the policy of fitted value iteration, or a constant action if that is better; and its value."""
     # The fit and `simulate` draw from different keys, so the value is not flattered.
-    structure, key = model.structure, jax.random.fold_in(as_key(seed), 2**31 - 1)
+    structure, keys = model.structure, jax.random.split(jax.random.fold_in(as_key(seed), 2**31 - 1), 3)
     if objective.horizon:
-        check_length(objective.horizon, fitted.PARTICLES * len(structure.start) + PATHS)
+        check_length(objective.horizon, PATHS * len(structure.start) // 5)
+
+    def fined(policy: FactoredPolicy, entries: np.ndarray) -> bool:
+        return bool(entries.any()) and can_pay(model, policy, entries, keys[1])
+
     for vector, raised in floored(structure, model.vector):
-        if objective.horizon:
-            policy = fitted.finite_policy(structure, objective, vector, structure.start, key)
-        else:
-            policy = fitted.stationary_policy(structure, objective.discount, vector, key)
-        if not (raised.any() and can_pay(model, policy, raised, jax.random.fold_in(key, 2**31 - 1))):
+        policy: FactoredPolicy = fitted.fit(structure, objective, vector, keys[0]).policy
+        if not fined(policy, raised):
             break
-    return policy
+    value, penalties = simulate(model, policy, seed), next(floored(structure, model.vector))[1]
+    for rival in promising_constants(model, policy, value, keys[2])[:MAX_RIVALS]:
+        # A rival that risks a rare penalty could look better in simulation alone.
+        if not fined(rival, penalties) or fined(policy, penalties):
+            policy, value = max(
+                (policy, value), (rival, simulate(model, rival, seed)), key=lambda pair: pair[1]
+            )
+    return policy, value
