@@ -75,6 +75,21 @@ def test_a_wrong_update_fails_in_its_class_alone(key, prior, weight):
     assert failed(calibration(CHAIN, bd.Priors(by_class={key: Miscounting(prior, weight)}))) == {key}
 
 
+class Misdeclared(Miscounting):
+    """A prior whose draws and updates agree with each other, but not with its model."""
+
+    def model(self, observations):
+        return self.inner._replace(noise=self.weight * self.inner.noise).model(observations)
+
+    def update(self, seen):
+        return self.inner.update(seen)
+
+
+def test_an_update_that_disagrees_with_its_model_fails():
+    priors = bd.Priors(bd.priors.Dirichlet(), Misdeclared(bd.priors.Normal(0.1), 3))
+    assert failed(calibration(CHAIN, priors, replications=50)) == {PAYS}
+
+
 @pytest.mark.parametrize(("weight", "wrong"), [(1.0, False), (3.0, True)])
 def test_a_factored_mdps_priors_are_calibrated_unless_they_miscount(weight, wrong):
     structure = bd.problems.named("ring3").structure
