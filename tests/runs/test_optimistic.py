@@ -9,7 +9,7 @@ from scipy.optimize import linprog
 import bayes_damdp as bd
 from bayes_damdp.agents import Optimistic
 from bayes_damdp.agents.confidence import noise_width
-from bayes_damdp.data import read_log
+from bayes_damdp.data import parse_log
 from bayes_damdp.priors import Statistics
 from tests.reference import chain, random_log, random_mdp, random_tables
 
@@ -18,7 +18,7 @@ MDP = random_tables(chain(), 1)
 
 def after(agent, graph, mdp, episodes):
     """Return the agent's optimistic value after a random policy's episodes, and the counts by class."""
-    seen = read_log(mdp.structure, random_log(graph, mdp, episodes))
+    seen = parse_log(mdp.structure, random_log(graph, mdp, episodes)).rows.dense()
 
     @jax.jit
     def learn(state):
