@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from typing import cast
 
 import pandas as pd
 
@@ -12,7 +11,7 @@ from bayes_damdp.data.long import read_long
 from bayes_damdp.data.wide import read_wide
 from bayes_damdp.data.writing import VOUCHED
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import Episode, FactoredStructure, Network, Rows, Structure
+from bayes_damdp.model import FactoredStructure, Network, Structure
 from bayes_damdp.model.labels import Label, loosely, text
 
 
@@ -43,8 +42,3 @@ def parse_log(
     if alone:
         parsed.check_usable()
     return parsed
-
-
-def read_log(structure: Structure, log: LogSource) -> Episode:
-    """Return the episodes of a log, one per row of each array."""
-    return cast(Rows, parse_log(structure, log).rows).dense()

@@ -101,10 +101,10 @@ def joined[Kind: (Episode, Steps)](*batches: Kind) -> Kind:
     leading = [np.shape(batch.states)[:-1] for batch in batches]
     for field, arrays in zip(batches[0]._fields, zip(*batches, strict=True), strict=True):
         for width in {np.shape(array)[-1] for array in arrays if array is not None}:
-            filled = (
+            filled = [
                 np.full((*shape, width), np.nan) if array is None else np.asarray(array)
                 for shape, array in zip(leading, arrays, strict=True)
-            )
+            ]
             rows = np.concatenate([array.reshape(-1, width) for array in filled])
             parts[field] = rows.astype(float) if field == "rewards" and rows.dtype.kind != "f" else rows
     return type(batches[0])(**parts)

@@ -1,7 +1,6 @@
 """The base of the pydantic models that documents are checked against."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import pydantic
 
@@ -16,7 +15,7 @@ class Schema(pydantic.BaseModel):
 
     @pydantic.model_validator(mode="before")
     @classmethod
-    def _known_keys(cls, given: Any) -> Any:
+    def _known_keys(cls, given: object) -> object:
         if not isinstance(given, Mapping):
             return given
         names, found = [about.alias or name for name, about in cls.model_fields.items()], {}

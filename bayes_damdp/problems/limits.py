@@ -1,7 +1,6 @@
 """Refusing a short problem file that stands for too much, before any of it is built."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.documents import Document
@@ -14,8 +13,8 @@ MAX_STATED_VALUES = 20_000_000
 
 
 def check_graph(document: Document, stated: GraphDocument) -> None:
-    def labels(space: Any) -> int:
-        return min(max(space, 0), MAX_LABELS) if is_count(space) else _values(space)
+    def labels(space: object) -> int:
+        return min(max(space, 0), MAX_LABELS) if isinstance(space, int) else _values(space)
 
     nodes = [(1 if entry.names is None else len(entry.names), entry) for entry in stated.nodes]
     counts = {space for _, entry in nodes for space in (entry.states, entry.actions) if is_count(space)}
@@ -45,8 +44,8 @@ def check_edges(document: Document, edges: Sequence[Ends]) -> None:
     _check(document, "edges", "edges", sum(len(e.sources) * len(e.targets) for e in edges), MAX_EDGES)
 
 
-def _check_labels(document: Document, key: str, spaces: Iterable[Any]) -> None:
-    labels = sum(max(space, 0) if is_count(space) else _values(space) for space in spaces)
+def _check_labels(document: Document, key: str, spaces: Iterable[object]) -> None:
+    labels = sum(max(space, 0) if isinstance(space, int) else _values(space) for space in spaces)
     _check(document, key, "labels", labels, MAX_STATED_VALUES)
 
 

@@ -18,9 +18,9 @@ from bayes_damdp.priors.documents import BUILT_IN
 class PriorsBlock(Schema):
     """The ``priors`` of a document. Classes that are given one prior through an alias share it."""
 
-    transition: Any = None
-    reward: Any = None
-    by_class: dict[str, Any] = pydantic.Field(default_factory=dict)
+    transition: object = None
+    reward: object = None
+    by_class: dict[str, object] = pydantic.Field(default_factory=dict)
 
     def build(self) -> Priors:
         """Return the priors that the block states."""
@@ -79,7 +79,7 @@ def resolved(stated: object, what: str, kinds: Mapping[str, Any]) -> tuple[Any, 
 
 
 def _prior(stated: object) -> Declaration:
-    def argument(name: str, value: Any) -> Any:
+    def argument(name: str, value: object) -> object:
         if name == "base":
             return _prior(value)
         if name == "names" and isinstance(value, list):

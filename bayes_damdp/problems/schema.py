@@ -11,7 +11,7 @@ from bayes_damdp.model import Interval, arrays
 from bayes_damdp.problems.prior_blocks import PriorsBlock
 
 
-def _as_written(value: Any) -> Any:
+def _as_written(value: object) -> object:
     """Return a label, or a list of them, with ``1.10`` left as it is spelt."""
     if isinstance(value, list):
         return [_as_written(item) for item in value]
@@ -20,11 +20,11 @@ def _as_written(value: Any) -> Any:
     return value.spelling if isinstance(value, Numeral) else value
 
 
-def _listed(value: Any) -> list[Any]:
-    return _as_written(value if isinstance(value, list) else [value])
+def _listed(value: object) -> list[object]:
+    return [_as_written(item) for item in (value if isinstance(value, list) else [value])]
 
 
-def _space(value: Any) -> Any:
+def _space(value: object) -> object:
     """Return a count, a list of labels, or the `Interval` that ``{interval: [low, high]}`` states."""
     if not isinstance(value, dict):
         return _as_written(value)
@@ -33,8 +33,8 @@ def _space(value: Any) -> Any:
     return Interval(*arrays.numbers(next(iter(value.values())), "an interval", (2,)))
 
 
-type Values = Annotated[Any, pydantic.AfterValidator(_space)]
-type Labels = Annotated[Any, pydantic.AfterValidator(_as_written)]
+type Values = Annotated[object, pydantic.AfterValidator(_space)]
+type Labels = Annotated[object, pydantic.AfterValidator(_as_written)]
 type OneOrMore = Annotated[Any, pydantic.AfterValidator(_listed)]
 
 
@@ -45,12 +45,12 @@ class NodeEntry(Schema):
     names: OneOrMore = None
     states: Values
     actions: Values
-    legal: Any = None
-    bins: Any = None
-    layer: Any = None
+    legal: object = None
+    bins: object = None
+    layer: object = None
     transition_class: Labels = None
     reward_class: Labels = None
-    terminal: dict[str, Any] | None = None
+    terminal: dict[str, object] | None = None
 
     @pydantic.model_validator(mode="after")
     def _named(self) -> "NodeEntry":
@@ -68,23 +68,23 @@ class Ends(Schema):
 
 class EdgeEntry(Ends):
     kind: Labels = None
-    signal: Any = None
-    signals: Any = None
-    slot: Any = None
+    signal: object = None
+    signals: object = None
+    slot: object = None
 
 
 class FlowEdgeEntry(Ends):
-    capacity: Any = None
-    failure: Any = None
+    capacity: object = None
+    failure: object = None
 
 
 class TablesBlock(Schema):
     """The true tables, each under its class's name or signature, or the name of a member."""
 
-    initial: dict[str, Any] = pydantic.Field(default_factory=dict)
-    transitions: dict[str, Any] = pydantic.Field(default_factory=dict)
-    rewards: dict[str, Any] = pydantic.Field(default_factory=dict)
-    context: dict[str, Any] = pydantic.Field(default_factory=dict)
+    initial: dict[str, object] = pydantic.Field(default_factory=dict)
+    transitions: dict[str, object] = pydantic.Field(default_factory=dict)
+    rewards: dict[str, object] = pydantic.Field(default_factory=dict)
+    context: dict[str, object] = pydantic.Field(default_factory=dict)
     reward_noise: float = 0.0
 
 
@@ -98,7 +98,7 @@ class FlowBlock(Schema):
     edges: list[FlowEdgeEntry] = pydantic.Field(default_factory=list)
     nodes: OneOrMore = None
     sources: OneOrMore = None
-    supply: Any = None
+    supply: object = None
     capacity: float | None = None
     failure: float | None = None
     contexts: str | None = None
@@ -109,11 +109,11 @@ class NetworkDocument(Schema):
 
     title: str | None = None
     share: str
-    reward_range: Any
+    reward_range: object
     context: dict[str, Values] | None = None
-    points: Any = None
+    points: object = None
     candidates: Labels = None
-    max_parents: Any = None
+    max_parents: object = None
     tables: TablesBlock | None = None
     priors: PriorsBlock | None = None
 
@@ -125,20 +125,20 @@ class GraphDocument(NetworkDocument):
 
 class SignalEntry(Schema):
     of: Labels
-    values: Any
+    values: object
 
 
 class LegalEntry(Schema):
     """The state variables that an action variable's mask reads, and the mask over those and its labels."""
 
     states: OneOrMore = pydantic.Field(default_factory=list)
-    mask: Any
+    mask: object
 
 
 class BudgetEntry(Schema):
     """At most ``limit`` of some action variables may take one of the labels listed for them."""
 
-    limit: Any
+    limit: object
     of: dict[str, OneOrMore]
 
 
@@ -152,7 +152,7 @@ class FactoredDocument(NetworkDocument):
     rewards: dict[str, OneOrMore]
     classes: dict[str, Labels] = pydantic.Field(default_factory=dict)
     initial: dict[str, Labels] = pydantic.Field(default_factory=dict)
-    bins: dict[str, Any] = pydantic.Field(default_factory=dict)
+    bins: dict[str, object] = pydantic.Field(default_factory=dict)
     legal: dict[str, LegalEntry] = pydantic.Field(default_factory=dict)
     at_most: list[BudgetEntry] = pydantic.Field(default_factory=list)
 

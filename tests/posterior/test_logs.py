@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_damdp as bd
-from bayes_damdp.data import LogCounts, parse_log, read_log, to_log
+from bayes_damdp.data import LogCounts, parse_log, to_log
 from bayes_damdp.data.long import COLUMNS
 from bayes_damdp.files.tables import write_table
 from bayes_damdp.model import observe
@@ -33,6 +33,10 @@ def declared():
 
 STRUCTURE = declared()
 EXPECTED = [[1, 0, 1], [0, 1, 0]], [[0, 0, 0], [0, 1, 1]], [[1.25, 0.5, 2], [0, -0.5, 1]]
+
+
+def read_log(structure, log):
+    return parse_log(structure, log).rows.dense()
 
 
 def saved(folder, text, encoding="utf-8"):
