@@ -241,7 +241,7 @@ def test_what_is_too_large_or_unconverged_is_refused(logged, monkeypatch):
         bd.Posterior(bd.Structure(graph, share="none", reward_range=(0, 1), candidates="previous"))
     with pytest.raises(bd.InputError, match="no candidates"):
         bd.Posterior(logged[0].structure).edge_probabilities()
-    monkeypatch.setattr(union, "UNION_ENTRIES", 200)
+    monkeypatch.setattr(union, "UNION_ENTRIES", {0.05: 200})
     with pytest.raises(bd.InputError, match="all the plausible parents"):
         bd.Posterior(unsure(3, 3, "none")).belief()
     monkeypatch.setattr(gibbs, "MOST_SWEEPS", 2)

@@ -18,8 +18,8 @@ from bayes_damdp.priors import Declaration, Dirichlet, Known, PooledRows, Priors
 from bayes_damdp.priors.protocol import traits_of
 
 MAX_TABLE_ENTRIES = 2_000_000
-MAX_ENTRIES = {"none": 2_000_000_000, "spaces": 150_000_000}
-"""The most entries in the tables of all the parent sets. With sharing, their counts are all held at once."""
+MAX_ENTRIES, MAX_SHARED_ENTRIES = 2_000_000_000, 150_000_000
+"""The most entries in the tables of all the parent sets, and in those that Gibbs sampling holds at once."""
 
 type TableKey = tuple[str, str]
 
@@ -48,7 +48,7 @@ def families_of(structure: Network) -> dict[Label, list[Family]]:
             conditional = structure.given(child, [one for one in order if one in added or one in certain])
             found.setdefault(child, []).append(Family(added, conditional, priors[len(added)]))
             entries += (size := table_size(conditional))
-            if size > MAX_TABLE_ENTRIES or entries > MAX_ENTRIES[structure.share]:
+            if size > MAX_TABLE_ENTRIES or entries > MAX_ENTRIES:
                 raise InputError(
                     f"the tables of the parent sets are too large to list (with {len(added)} of its "
                     f"candidates, that of {child!r} has {size:,} entries): {HOW_TO_NARROW}"
@@ -80,6 +80,13 @@ class Families:
         }
         readers = Counter(table for own in self.of.values() for table in {one.table for one in own})
         self.coupled = [child for child, own in self.of.items() if any(readers[one.table] > 1 for one in own)]
+        if (
+            sum(table_size(one.conditional) for child in self.coupled for one in self.of[child])
+            > MAX_SHARED_ENTRIES
+        ):
+            raise InputError(
+                f"the parent sets that could share tables are too large to list: {HOW_TO_NARROW}"
+            )
         self.tables = self._bind()
 
     def _bind(self) -> dict[TableKey, Evidence]:
@@ -95,7 +102,7 @@ class Families:
                 if chosen[key] is not prior:
                     raise InputError(
                         f"{child!r} and {found[key].table.members[0]!r} have different priors, but with some "
-                        "of their candidates they would share a table: give them one prior, or share='none'"
+                        "of their candidates they would share a table: give them one prior, or share none"
                     )
         return found
 

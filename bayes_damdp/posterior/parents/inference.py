@@ -78,7 +78,7 @@ class ParentPosterior:
             raise NotConverged(
                 f"the Gibbs chains over parents disagree: the probability of {parent!r} -> {child!r} has a "
                 f"standard error of {error:.2f}, above {LARGEST_ERROR}. That happens when nodes do not share "
-                "the tables that they are said to. With share='none' the answer is exact"
+                "the tables that they are said to. With share='none' and no named classes it is exact"
             )
         return self
 

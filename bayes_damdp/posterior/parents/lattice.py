@@ -206,8 +206,8 @@ def _marked(columns: int, rows: np.ndarray, at: int) -> np.ndarray:
 def _rows(families: Families, key: tuple[str, str], width: int) -> np.ndarray:
     if (rows := families.tables[key].concentration) is None:
         raise InputError(
-            f"an agent draws the parents of {families.tables[key].table.members[0]!r} in compiled code, which "
-            "needs a Dirichlet prior for its transitions"
+            f"an agent draws the parents of {families.tables[key].table.members[0]!r} in compiled code, "
+            "which needs a Dirichlet prior for its transitions"
         )
     return np.pad(rows, ((0, 0), (0, width - rows.shape[1])))
 

@@ -102,10 +102,12 @@ class UnionTables:
 
     def mean_under(self, parents: ParentPosterior) -> np.ndarray:
         """Return each entry's expectation under a posterior over the same families."""
-        cells, entries = np.zeros(self.block.size), cache(self._entries)
+        cells, weighted = np.zeros(self.block.size), dict[tuple[Label, int], np.ndarray]()
         for members, chance, table in parents.mean_tables():
-            for child, number in members:
-                cells[self._spans[child]] += chance * table[entries(child, number)]
+            for member in members:
+                weighted[member] = weighted.get(member, 0) + chance * table
+        for (child, number), table in weighted.items():
+            cells[self._spans[child]] += table[self._entries(child, number)]
         return cells
 
     def log_evidence(self, statistics: Statistics) -> float:

@@ -1,5 +1,6 @@
 """What a `Posterior` needs for a structure with candidates: a union to draw models on, and its prior."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache
@@ -19,10 +20,8 @@ from bayes_damdp.posterior.parents.prior import UnionTables, UnknownParents
 from bayes_damdp.posterior.parents.transitions import Recorded, Transitions, table_size
 from bayes_damdp.priors import Prior, Priors
 
-NEGLIGIBLE = 0.001
-"""An edge that is less probable is left out of the union."""
-UNION_ENTRIES = 2_000_000
-"""Edges that are less probable than not are also left out, as they must be to keep the tables within this."""
+UNION_ENTRIES = {0.001: 100_000, 0.05: 2_000_000, 0.5: math.inf}
+"""An edge at least so probable is in the union, if its child stays within a share of so many entries."""
 MOST_IGNORED = 0.05
 """An agent cannot start from a union that lacks an edge as probable as this."""
 
@@ -34,15 +33,13 @@ def union_of(declared: Network, parents: ParentPosterior | None = None) -> Netwo
     """
     if not (candidates := declared.candidates):
         return declared
-    chances = dict(
-        zip(candidates.edges, repeat(NEGLIGIBLE) if parents is None else parents.edges, strict=False)
-    )
-    edges, most = list[Edge](), UNION_ENTRIES // len(candidates.parents)
+    probabilities = repeat(MOST_IGNORED) if parents is None else parents.edges
+    chances, edges = dict(zip(candidates.edges, probabilities, strict=False)), list[Edge]()
     for child, own in candidates.parents.items():
         scope = list(declared.scope(child))
         for parent in sorted(own, key=lambda parent: -chances[parent, child]):
-            chance, size = chances[parent, child], table_size(declared.given(child, [*scope, parent]))
-            if chance > 0.5 or (chance >= NEGLIGIBLE and size <= most):
+            size = table_size(declared.given(child, [*scope, parent])) * len(candidates.parents)
+            if any(chances[parent, child] >= least and size <= most for least, most in UNION_ENTRIES.items()):
                 scope.append(parent)
                 edges.append((parent, child))
     return declared.with_edges(edges, apart=families_of(declared))
