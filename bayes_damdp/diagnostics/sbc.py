@@ -1,6 +1,7 @@
 """Simulation-based calibration (Talts and others, 2018; Modrák and others, 2023)."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -16,6 +17,7 @@ from bayes_damdp.keys import as_key, generator, truth_key
 from bayes_damdp.model import Network, arrays
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.generative import PriorRuns
+from bayes_damdp.posterior.parents.union import on_union
 from bayes_damdp.priors import Priors
 from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY
 from bayes_damdp.priors.regressions.regressed import LinearStates
@@ -74,6 +76,8 @@ def calibration(
     replications = arrays.whole(replications, "replications", 2)
     false_alarms = fraction(false_alarms, "false_alarms")
     start, rng = Posterior(structure, priors), generator(seed)
+    if structure.candidates:  # without its episodes, a posterior keeps the union that it started with
+        start = start.keeping(None)
     if structure.real:
         raise InputError("calibration plays true tables, which a context or an Interval does not have")
     collected = (_by_chance if collect == "random" else _by_psgrl)(start, episodes, replications, rng)
@@ -140,11 +144,11 @@ def _by_psgrl(
     start: Posterior, episodes: int, replications: int, rng: np.random.Generator
 ) -> Iterator[tuple[np.ndarray, Posterior]]:
     seeds = rng.choice(2**31 - 1, replications, replace=False).tolist()
-    result = run(
-        start.sample, {"psgrl": PSGRL(start.priors)}, seeds=seeds, **{f"{start.structure.unit}s": episodes}
-    )
+    draw = partial(on_union, start.structure, start.sample) if start.declared.candidates else start.sample
+    agent = PSGRL(start.priors, start.declared if start.declared.candidates else None)
+    result = run(draw, {"psgrl": agent}, seeds=seeds, **{f"{start.structure.unit}s": episodes})
     for seed in seeds:
-        truth = start.sample(truth_key(as_key(seed)))
+        truth = draw(truth_key(as_key(seed)))
         yield truth.vector, posterior_of(result, "psgrl", seed, priors=start.priors)
 
 
