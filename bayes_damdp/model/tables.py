@@ -153,8 +153,12 @@ class Tables[S: LaidOut](Described):
             model.context = structure.context_vector(context)
         elif model.structure is structure:
             return self
-        model.functions = ByClass(model.structure.layout, self.functions)
-        tables = self.transitions, self.rewards, self.distributions
+        return model.with_functions({})
+
+    def with_functions(self, functions: "Mapping[str, ChildModel | Averaged]") -> Self:
+        """Return the model with other functions, and so other tables, for some classes by signature."""
+        model, tables = copy(self), (self.transitions, self.rewards, self.distributions)
+        model.functions = ByClass(self.structure.layout, {**ByClass.portable(self.functions), **functions})
         model._lay_out({one: entry for part in tables for one, entry in ByClass.portable(part).items()})
         return model
 

@@ -1,13 +1,13 @@
 """From a child's distribution to its table."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.stats import norm
-from numpyro.distributions import Distribution, Normal
+from numpyro.distributions import Distribution, Normal, TransformedDistribution
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model.arrays import Array
@@ -16,7 +16,7 @@ from bayes_damdp.model.intervals import Grid
 from bayes_damdp.model.layout import TableClass
 from bayes_damdp.model.tables import ChildModel
 
-SAMPLES = 128
+SAMPLES = 2048
 """How many draws stand in for a real state's distribution, if NumPyro has no cdf for it."""
 _WITHIN_A_STEP = (0.25, 0.75)
 
@@ -24,9 +24,13 @@ _WITHIN_A_STEP = (0.25, 0.75)
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Averaged:
-    """The mixture of some `ChildModel` draws, which lie along a leading axis of every array."""
+    """The mixture of some `ChildModel` draws, which lie along a leading axis of every array.
+
+    Its table of mean rewards is lowered by ``caution`` times their standard deviation over the draws.
+    """
 
     draws: ChildModel
+    caution: float = field(default=0.0, metadata={"static": True})
 
 
 @partial(jax.jit, static_argnums=1)
@@ -34,6 +38,9 @@ def table_at(child: ChildModel | Averaged, table: TableClass, context: Array | N
     """Return a class's whole table in a context, flat."""
     if not isinstance(child, Averaged):
         return tabulate(table, child.distribution(table, table.grid(context)), table.possible.size).ravel()
+    if table.kind == "reward":
+        each = jax.lax.map(lambda one: table_at(one, table, context), child.draws)
+        return each.mean(0) - child.caution * each.std(0)
     count = len(jax.tree.leaves(child)[0])
 
     def add(total: jax.Array, one: ChildModel) -> tuple[jax.Array, None]:
@@ -107,18 +114,29 @@ def _of_grid(grid: Grid, distribution: Distribution, rows: int) -> jax.Array:
     except NotImplementedError:
 
         def add(total: jax.Array, key: jax.Array) -> tuple[jax.Array, None]:
-            return total + jnp.clip((starts - distribution.sample(key)) / step + 1, 0, 1), None
+            exact = jnp.broadcast_to(
+                jnp.clip((distribution.sample(key) - grid[0]) / step, 0, len(grid) - 1), rows
+            )
+            lower, row = jnp.minimum(exact.astype(int), len(grid) - 2), jnp.arange(rows)
+            return total.at[row, lower].add(1 + lower - exact).at[row, lower + 1].add(exact - lower), None
 
         keys = jax.random.split(jax.random.key(0), SAMPLES)
-        return _differences(jax.lax.scan(add, jnp.zeros(starts.shape), keys)[0].T / SAMPLES)
+        total = jax.lax.scan(add, jnp.zeros((rows, len(grid))), keys)[0]
+        return total / total.sum(1, keepdims=True)
 
 
 def below(distribution: Distribution, values: Array) -> jax.Array:
     """Return the cdf, also outside the support."""
-    low, high = ends(distribution.support)
-    inside = (low < values) & (values < high)
+    distribution, (low, high) = unexpanded(distribution), ends(distribution.support)
+    inside, beyond = (low < values) & (values < high), values >= high
     allowed = jax.lax.stop_gradient(distribution.support.feasible_like(jnp.zeros(values.shape)))
-    return jnp.where(inside, unexpanded(distribution).cdf(jnp.where(inside, values, allowed)), values >= high)
+    values, sign = jnp.where(inside, values, allowed), 1
+    if type(distribution) is not TransformedDistribution:
+        return jnp.where(inside, distribution.cdf(values), beyond)
+    for transform in reversed(distribution.transforms):  # NumPyro's own fails where the base was broadcast
+        values, sign = transform.inv(values), sign * transform.sign
+    chance = below(distribution.base_dist, values)
+    return jnp.where(inside, jnp.where(sign > 0, chance, 1 - chance), beyond)
 
 
 def _differences(cumulative: jax.Array) -> jax.Array:

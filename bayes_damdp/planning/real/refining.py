@@ -15,7 +15,7 @@ from bayes_damdp.planning.stationary import bellman
 
 TOLERANCE = 1e-3
 """The change, as a share of the value or of the rewards' spread if that is less, at which refining stops."""
-MAX_ENTRIES, MAX_POINTS, MAX_CELLS = 5_000_000, 1025, 20_000_000
+MAX_ENTRIES, MAX_POINTS, MAX_CELLS = 5_000_000, 513, 20_000_000
 """The largest model, grid and planner's table that refining goes to."""
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import product
 from math import prod
 from typing import NamedTuple
 
@@ -22,9 +21,9 @@ from bayes_damdp.priors.rows import Folded
 from bayes_damdp.priors.smooth import roots
 from bayes_damdp.priors.smooth.conjugate import BasisRegression, Features
 
-MAX_DEGREE, MAX_FEATURES, MAX_WORK = 12, 70, 2e7
+MAX_DEGREE, MAX_FEATURES, MAX_WORK = 40, 70, 2e7
 """The basis has every product up to the highest degree that fits, and at least those of degree 1."""
-LENGTHS, AMPLITUDES = np.array(list(product((1, 3, 1.5, 0.6, 0.35, 0.15), (1, 0.3, 0.1, 0.03)))).T
+LENGTHS, POWERS, AMPLITUDES = (1, 3, 1.5, 0.5), (3, 2, 1.25), (1, 0.25, 0.06)
 NOISES = 0.25 * 2 ** (np.arange(-32, 22) / 4)
 """What the evidence chooses among. Amplitudes and noises are in half-widths of the child's range."""
 GROWTH = 1.5
@@ -73,6 +72,7 @@ class Chebyshev:
 
     With x = cos(a), the polynomial of degree k is cos(ka). So a squared-exponential kernel in the angle gives
     the weights variances that fall as exp(-(length * k)**2 / 2), and lines and parabolas are held exactly.
+    Sds that fall as a power of k, as under a Matérn kernel, suit a function with kinks.
     """
 
     block: Block
@@ -155,10 +155,12 @@ class Chebyshev:
 
     @cached_property
     def _sds(self) -> np.ndarray:
-        """The weights' prior sds under each length and amplitude. A degree's terms share its variance."""
+        """The weights' prior sds by amplitude and then by decay. A degree's terms share its variance."""
         degree = self._terms[0]
-        decay = np.exp(-(LENGTHS[:, None] ** 2) * (degree**2 - 1) / 4).clip(1e-6)
-        return np.where(degree, AMPLITUDES[:, None] * decay / np.bincount(degree)[degree] ** 0.5, 1)
+        smooth = [np.exp(-(length**2) * (degree**2 - 1) / 4) for length in LENGTHS]
+        decays = np.clip([*smooth, *(1 / degree.clip(1) ** power for power in POWERS)], 1e-6, None)
+        sds = np.multiply.outer(AMPLITUDES, decays / np.bincount(degree)[degree] ** 0.5)
+        return np.where(degree, sds.reshape(-1, len(degree)), 1)
 
     def tuned(self, own: Folded, before: Array | None) -> Folded:
         if before is None:
@@ -177,10 +179,8 @@ class Chebyshev:
 
         xp, _ = namespaces(own)
         each = np.stack(list(map(evidence, self._sds))) if xp is np else jax.lax.map(evidence, self._sds)
-        plausible = (
-            -(np.log(AMPLITUDES)[:, None] ** 2 + np.log(LENGTHS)[:, None] ** 2) / 4
-            - np.log(NOISES / 0.25) ** 2 / 8
-        )
+        amplitudes = np.repeat(AMPLITUDES, len(LENGTHS) + len(POWERS))[:, None]
+        plausible = -(np.log(amplitudes) ** 2) / 4 - np.log(NOISES / 0.25) ** 2 / 8
         best = (each.swapaxes(0, 1) + plausible).reshape(len(own["count"]), -1).argmax(1)
         kernel, noise = best // len(NOISES), xp.asarray(NOISES)[best % len(NOISES)]
         scales = xp.asarray(self._sds)[kernel] / noise[:, None]
