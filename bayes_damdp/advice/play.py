@@ -180,9 +180,7 @@ class FactoredPlayer(Player[FactoredPolicy]):
     def solve(self, vectors: np.ndarray, max_cells: int | None) -> Iterator[Solution]:
         horizon, discount = self._objective
         for model in map(self.structure.model, vectors):
-            yield plan(
-                model, horizon=horizon, discount=discount, method="exact", max_cells=max_cells
-            )
+            yield plan(model, horizon=horizon, discount=discount, method="exact", max_cells=max_cells)
 
     def follow(self, vector: np.ndarray, policy: FactoredPolicy | None, count: int, seed: int) -> Paths:
         return self._walk(vector, policy, (self.steps, count), seed)

@@ -81,7 +81,9 @@ def predictive_checks(posterior: Posterior, *, draws: int = 400, seed: int = 0) 
     replicated = np.full((len(models), *observed.shape, draws), np.nan)
     for at, key in enumerate(layout.classes):
         samples = [_sample(layout, key, part) for part in parts]
-        drifts = isinstance(posterior.priors.of(layout[key]), Drifting)  # its draws are of now, not of the log
+        drifts = isinstance(
+            posterior.priors.of(layout[key]), Drifting
+        )  # its draws are of now, not of the log
         if (seen := np.flatnonzero(samples[0].visits)).size and not drifts:
             samples = [Sample(*(field[seen] for field in sample)) for sample in samples]
             observed[at] = _describe(*samples)

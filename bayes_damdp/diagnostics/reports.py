@@ -121,11 +121,12 @@ def report_on_fit(
 ) -> Path:
     """Write the report on a posterior, opening with a recommendation and its policy's table."""
     examine = cache(partial(decisions.examined, posterior, advice.policy))
-    first = Part("recommendation", "What to do", partial(decisions.recommendation, examine, table))
-    rest = _on_posterior(posterior, examine, advice.policy, truth, candidates)
-    if posterior.structure.real:
-        return _write(folder, title, advice.sentences(), _scope(posterior), rest)
-    return _write(folder, title, advice.sentences(), _scope(posterior), [first, *rest])
+    parts = _on_posterior(posterior, examine, advice.policy, truth, candidates)
+    if not posterior.structure.real:
+        parts.insert(
+            0, Part("recommendation", "What to do", partial(decisions.recommendation, examine, table))
+        )
+    return _write(folder, title, advice.sentences(), _scope(posterior), parts)
 
 
 def _write(
@@ -171,8 +172,9 @@ def _on_posterior(
     policy: AnyPolicy | None,
     truth: Problem | Tables | None,
     candidates: Candidates,
-    intervals: Callable[[], Content] | None = None,
+    coverage: Callable[[], Content] | None = None,
 ) -> list[Part]:
+    """Return the sections on one posterior. That of a run brings its ``coverage``."""
     if posterior.structure.real:
         real = any(one.interval for one in posterior.structure.state_variables)
         return [
@@ -181,6 +183,12 @@ def _on_posterior(
             Part("decision", "The checks on single decisions and tables", functions.by_entry),
             _structure(posterior.declared),
         ]
+    # Calibration tests the priors' code and never reads the log, so it is run only for a user's own.
+    modules = (type(posterior.priors.of(table)).__module__ for table in posterior.structure.classes.values())
+    own_priors = not all(module.startswith("bayes_damdp.") for module in modules)
+    calibration = Part(
+        "calibration", "Do the priors update correctly?", partial(on_posterior.calibration, posterior)
+    )
     return [
         Part("decision", "Is the decision safe?", partial(decisions.decision, examine, policy)),
         Part("owed", "Where would more data help?", partial(decisions.regret_owed, posterior, truth)),
@@ -191,9 +199,9 @@ def _on_posterior(
         Part(
             "intervals",
             "How wide are the intervals?",
-            intervals or partial(on_posterior.intervals, posterior, truth),
+            coverage or partial(on_posterior.intervals, posterior, truth),
         ),
-        Part("calibration", "Do the priors update correctly?", partial(on_posterior.calibration, posterior)),
+        *[calibration] * (own_priors or coverage is not None),
         _structure(posterior.declared),
     ]
 

@@ -5,6 +5,7 @@ import pytest
 
 import bayes_damdp as bd
 from bayes_damdp.diagnostics import calibration, intervals, predictive_checks
+from bayes_damdp.diagnostics.reports import _on_posterior
 from bayes_damdp.diagnostics.sections import predictive as sections
 from tests.diagnostics.logs import chain_episodes
 from tests.reference import chain
@@ -187,3 +188,9 @@ def test_confidence_sets_all_hold_whatever_the_noise(episodes):
         sets = intervals(start.observe(seen), truth, draws=2).sel(region="confidence set")
         missed += bool((sets["covered"] < sets["checked"]).any())
     assert missed <= 3
+
+
+def test_a_report_calibrates_a_prior_that_its_user_wrote():
+    wrong = bd.Posterior(CHAIN, bd.Priors(Miscounting(bd.priors.Dirichlet(), 0.0), bd.priors.Normal(1)))
+    parts = {part.name: part for part in _on_posterior(wrong, None, None, None, None)}
+    assert parts["calibration"].build().finding.startswith("The update is wrong for")

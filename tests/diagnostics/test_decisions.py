@@ -81,10 +81,10 @@ def test_regret_owed_to_transitions_is_what_exact_evaluation_of_drawn_policies_g
 
 
 def test_a_decision_planned_with_bounds_says_so():
-    problem = bd.problems.named("diamond16")
+    problem = bd.problems.named("diamond9")
     model = problem.model
     certain = bd.Priors(bd.priors.Known(model.transitions), bd.priors.Known(model.rewards))
-    found = decision(bd.Posterior(problem.structure, certain), draws=2, episodes=1, max_cells=100)
+    found = decision(bd.Posterior(problem.structure, certain), draws=2, episodes=1, max_cells=30)
     assert not found.exact
     assert found.draws["value"].mean() <= bd.plan(problem).value + 0.2  # it is simulated
     assert found.actions["optimal"][found.actions["chosen"] == 1].min() == 1

@@ -21,7 +21,7 @@ ACTIONS = ["keep the duty pump at its present speed", "switch to the standby pum
 COLUMN = {
     "figure.figsize": (3.4, 2.5),
     "font.size": 8,
-    "axes.prop_cycle": plt.cycler(color=["purple", "teal"]),
+    "axes.prop_cycle": plt.cycler(color=["purple", "teal", "gold"]),
 }
 
 

@@ -56,8 +56,8 @@ def test_the_concentration_plot_draws_regret_against_the_recorded_spread(result)
 
 def test_a_runs_opening_gives_the_totals_and_says_what_could_be_luck(result):
     totals, close = result["regret"].sum("episode").mean("seed").values, result.copy(deep=True)
-    assert opening(result)[0].endswith(f"would have, against {totals[1]:.3g} for random.")
-    assert opening(result)[0].startswith(f"{AGENT} did best. In 40 episodes it earned {totals[0]:.3g} less")
+    assert opening(result)[0].endswith(f"policy's total, against {totals[1]:.3g} for random.")
+    assert opening(result)[0].startswith(f"{AGENT} did best. In 40 episodes it fell {totals[0]:.3g} short")
     close["regret"].values[1] = close["regret"].values[0] + [[-0.01], [0.01], [0.02]]
     assert opening(close)[1] == "With 3 seeds, its lead over random could be luck."
 
@@ -143,9 +143,9 @@ def reports(result, tmp_path_factory):
 
 
 def test_every_section_has_a_finding_and_a_figure(reports):
-    common = {"decision", "owed", "learned", "transitions", "intervals", "predictive", "calibration", "graph"}
+    common = {"decision", "owed", "learned", "transitions", "intervals", "predictive", "graph"}
     own = {
-        "run": {"regret", "concentration", "growth"},
+        "run": {"regret", "concentration", "growth", "calibration"},
         "posterior": {"recommendation", "sharing", "edges", "ranking"},
     }
     for name, page in reports[0].items():

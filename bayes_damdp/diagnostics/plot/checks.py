@@ -79,7 +79,8 @@ def calibration(ranks: xr.Dataset, *, ax: Target = None) -> Figure:
     Examples
     --------
     >>> structure = bd.problems.river_swim(2, horizon=1).structure
-    >>> figure = bd.plot.calibration(bd.diagnostics.calibration(structure, replications=5))
+    >>> priors = bd.Priors(bd.priors.Dirichlet(), bd.priors.Normal(0.1))
+    >>> figure = bd.plot.calibration(bd.diagnostics.calibration(structure, priors, replications=20))
     """
     shown = ranks.stack(check=("class", "quantity")).sortby("p_value").isel(check=slice(CURVES))
     canvas, count = Canvas(ax, height=22), ranks.sizes["replication"]

@@ -91,7 +91,15 @@ class Diagram:
         size = np.clip(0.7 * gap, 2.5, 1.3 * rcParams["font.size"])
         sizes = [size**2 / (1 if at in inks else 4) for at in range(len(self.dots))]
         shown = [inks.get(at, faded()) for at in range(len(self.dots))]
-        dots = axes.scatter(self.points[:, 0], self.points[:, 1], sizes, shown, linewidths=size / 10, edgecolors=shown, zorder=2)
+        dots = axes.scatter(
+            self.points[:, 0],
+            self.points[:, 1],
+            sizes,
+            shown,
+            linewidths=size / 10,
+            edgecolors=shown,
+            zorder=2,
+        )
         axes.set(xlim=self._span, ylim=(self.tallest + 0.2 * self.roomy, 0), yticks=[])
         self._name(axes, size, notes or {})
         if self._steps:

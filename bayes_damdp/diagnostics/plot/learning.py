@@ -187,7 +187,13 @@ def _classes(axes: Axes, shares: xr.Dataset, ink: str) -> dict[Label, Artist]:
     entries: dict[Label, Artist] = {}
     for at, (name, marker) in enumerate(zip(widths, MARKERS, strict=False)):
         (entries[name],) = axes.plot(
-            widths[name], color=ink, linewidth=1, marker=marker, markevery=(0.05 * at, 0.2), ms=5, mfc=faded(0)
+            widths[name],
+            color=ink,
+            linewidth=1,
+            marker=marker,
+            markevery=(0.05 * at, 0.2),
+            ms=5,
+            mfc=faded(0),
         )
     if rest := [np.column_stack([widths.index, own]) for own in widths.to_numpy().T[len(MARKERS) :]]:
         others = LineCollection(rest, colors=faded(0.25), linewidths=0.6, zorder=1)

@@ -14,7 +14,7 @@ from bayes_damdp.advice.play import player_of
 from bayes_damdp.advice.words import percent
 from bayes_damdp.diagnostics.plot.diagram import Diagram
 from bayes_damdp.diagnostics.plot.labels import literal
-from bayes_damdp.diagnostics.plot.style import Canvas, Target, colours, describe, dot, faded, room
+from bayes_damdp.diagnostics.plot.style import Canvas, Target, colours, describe, dot, faded
 from bayes_damdp.diagnostics.safety import Decision
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Network, Tables

@@ -38,7 +38,7 @@ def opening(result: xr.DataTree) -> list[str]:
     ranked, length = table.loc[totals.sort_values(kind="stable").index], plural(result.sizes[unit], unit)
     (best, *others), (least, *more) = ranked.index, map(number, ranked[name])
     best_policy = "the best policy" if result.attrs["regret_kind"] == "exact" else "the reference policy"
-    earned = f"earned {least}" + f" less than {best_policy} would have" * (name == "regret")
+    earned = f"fell {least} short of {best_policy}'s total" if name == "regret" else f"earned {least}"
     found = [f"In {length}, {best} {earned}."]
     if others:
         rest = some([f"{total} for {agent}" for agent, total in zip(others, more, strict=True)])
@@ -72,7 +72,9 @@ def regret(result: xr.DataTree) -> Content:
         f"mean, and the final {name} per {unit}, over the last tenth of the run. The gap to the best agent "
         "is paired by seed, with its own 95% interval."
     )
-    return Content(opening(result)[0], method, plot.regret(result), table)
+    totals = some([f"{number(total)} for {agent}" for agent, total in table[name].items()])
+    finding = opening(result)[0] if table.index.nlevels > 1 else f"The total {name} is {totals}."
+    return Content(finding, method, plot.regret(result), table)
 
 
 def _winners(totals: pd.Series, table: pd.DataFrame) -> str:
@@ -143,7 +145,7 @@ def concentration(result: xr.DataTree) -> Content:
     if (table := _final(result)).empty:
         return Content("No agent in this run keeps an uncertain posterior.")
     agent, rates = table.index[0], recent(result).mean("seed")
-    first, last = map(number, rates.sel(agent=agent).values[[0, -1]].tolist())
+    first, last = number(rates.sel(agent=agent)[0].item()), number(summary(result).loc[agent, "final"])
     finding = (
         f"The posterior of {agent} narrowed to {percent(table['width'].iloc[0])} of its prior's width, while "
         f"its {rates.name} per {time_unit(result)} went from {first} to {last}."
