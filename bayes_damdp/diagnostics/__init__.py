@@ -5,6 +5,7 @@ from bayes_damdp.diagnostics.attribution import regret_by_class
 from bayes_damdp.diagnostics.classes import learned
 from bayes_damdp.diagnostics.evidence import edges, rank_structures, sharing
 from bayes_damdp.diagnostics.growth import regret_growth
+from bayes_damdp.diagnostics.parents import edge_history, uncertain_edges
 from bayes_damdp.diagnostics.predictive import predictive_checks
 from bayes_damdp.diagnostics.regret import differences, summary
 from bayes_damdp.diagnostics.reports import report
@@ -18,6 +19,7 @@ __all__ = [
     "coverage",
     "decision",
     "differences",
+    "edge_history",
     "edges",
     "intervals",
     "learned",
@@ -29,4 +31,5 @@ __all__ = [
     "report",
     "sharing",
     "summary",
+    "uncertain_edges",
 ]

@@ -69,9 +69,11 @@ def true_vector(structure: Network, truth: Problem | Tables) -> np.ndarray:
     """Return a problem's tables as a model vector on a posterior's structure."""
     if not isinstance(truth, Problem):
         raise InputError(f"the truth must be a DAMDP, a FactoredMDP or a problem, not {type(truth).__name__}")
-    if not structure.same_wiring(truth.model.structure):
-        raise InputError("the truth has other nodes, edges, spaces or legal actions than the posterior")
-    return structure.restate(truth.model)
+    if not structure.same_variables(truth.model.structure):
+        raise InputError("the truth has other nodes, layers, spaces or legal actions than the posterior")
+    if np.isnan(vector := structure.restate(truth.model)).any():
+        raise InputError("the truth has an edge that the posterior's tables do not")
+    return vector
 
 
 def path_count(player: Player, episodes: int, least: int, models: int = 1) -> int:

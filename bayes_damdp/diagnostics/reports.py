@@ -233,6 +233,10 @@ def _on_run(result: xr.DataTree, policy: AnyPolicy | None, candidates: Candidate
         )
     if agent is None or posterior is None:
         return scope + remark, [*parts, _structure(structure_of(result))]
+    if posterior.declared.candidates:
+        parts.append(
+            Part("sharpening", "Are the edges found?", partial(evidence.sharpening, result, agent, seed))
+        )
     examine, covered = (
         partial(decisions.examined, posterior, policy),
         partial(on_run.coverage, result, agent, posterior),
@@ -243,7 +247,7 @@ def _on_run(result: xr.DataTree, policy: AnyPolicy | None, candidates: Candidate
 
 
 def _examined(result: xr.DataTree, seed: int) -> tuple[str | None, Posterior | None, str]:
-    """Return the first agent with a posterior on the problem's own wiring, and what to say of it."""
+    """Return the first agent with a posterior on the problem's own variables, and what to say of it."""
     visits, remark = result["concentration"]["visits"], ""
     for agent in (name for name in result.indexes["agent"] if visits.sel(agent=name).notnull().any()):
         try:
@@ -251,7 +255,7 @@ def _examined(result: xr.DataTree, seed: int) -> tuple[str | None, Posterior | N
         except InputError as error:
             remark += f" The posterior of {agent} is not examined: {error}."
             continue
-        if posterior.structure.same_wiring(structure_of(result)):
+        if posterior.structure.same_variables(structure_of(result)):
             about = f" The sections on one posterior are about that of {agent} with seed {seed}, at the end."
             return agent, posterior, remark + about
     return None, None, remark

@@ -12,6 +12,7 @@ from bayes_damdp.diagnostics.plot.decisions import decision, regret_by_class
 from bayes_damdp.diagnostics.plot.factors import edges, rank_structures, sharing
 from bayes_damdp.diagnostics.plot.learning import concentration, regret, sweep
 from bayes_damdp.diagnostics.plot.network import actions, graph, policy
+from bayes_damdp.diagnostics.plot.parents import edge_probabilities, sharpening
 from bayes_damdp.diagnostics.plot.tables import mean_rewards, transitions
 from bayes_damdp.diagnostics.plot.theory import coverage, intervals, regret_growth
 
@@ -21,6 +22,7 @@ __all__ = [
     "concentration",
     "coverage",
     "decision",
+    "edge_probabilities",
     "edges",
     "graph",
     "intervals",
@@ -32,6 +34,7 @@ __all__ = [
     "regret_by_class",
     "regret_growth",
     "sharing",
+    "sharpening",
     "sweep",
     "transitions",
 ]
