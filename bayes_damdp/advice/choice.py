@@ -37,7 +37,7 @@ def recommend(posterior: Posterior, *, draws: int | None = None, seed: int = 0) 
     The posterior is then checked twice: against what the log earned, and by choosing a policy on half of the
     log and valuing it on the other half. If either contradicts it, no gain is claimed.
 
-    With an `Interval` or a context, the policy is the best of the mean model, and its gain is over what the
+    With an `Interval` or a context, rewards are charged for their uncertainty, and the gain is over what the
     log earned. With a context, ``policy.at(context)`` is the policy to follow.
 
     Parameters

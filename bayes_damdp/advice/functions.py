@@ -1,7 +1,7 @@
 """`recommend` where the model is a function of real numbers or of a context.
 
 No two rows of such a log are alike, so there are no counts to be cautious by, and no logged policy to value.
-The best policy of the mean model must instead beat what the log itself earned.
+Instead, each reward is charged for its uncertainty, and the best policy must beat what the log itself earned.
 """
 
 from dataclasses import dataclass, replace
@@ -13,14 +13,19 @@ from bayes_damdp.advice.recommendation import ERRORS, LOW, Recommendation
 from bayes_damdp.data.records import Records
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import generator
-from bayes_damdp.model import Network, Rows
+from bayes_damdp.model import Network, Rows, Tables
+from bayes_damdp.model.functions.tabulating import Averaged
 from bayes_damdp.model.labels import Label
 from bayes_damdp.planning import evaluate, plan, plan_many
 from bayes_damdp.planning.real.contextual import ContextualPolicy
 from bayes_damdp.posterior import Posterior
+from bayes_damdp.posterior.draws import draw_blocks
+from bayes_damdp.posterior.predictive import Models
 
 MOST_CONTEXTS, FEWEST_CONTEXTS, DRAWN_ENTRIES = 200, 8, 50_000_000
 MOST_DRAWS, FEWEST_DRAWS = 500, 100
+CAUTION, SPREAD_DRAWS = 1.0, 100
+"""How many standard deviations a reward is lowered by, and how many draws those are taken from."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +37,7 @@ class FunctionRecommendation(Recommendation):
     def sentences(self) -> list[str]:
         verdict, *rest = super().sentences()
         if self.gain is None:
-            verdict = "This is the best policy of the mean model. There is no log to compare it with."
+            verdict = "There is no log to compare with, so this policy avoids what is uncertain."
         return [
             verdict,
             *rest,
@@ -46,7 +51,7 @@ def recommend_function(posterior: Posterior, draws: int | None, seed: int) -> Re
     structure, rows, rng = posterior.structure, posterior.rows, generator(seed)
     draws = draws or int(np.clip(DRAWN_ENTRIES // (10 * structure.layout.size), FEWEST_DRAWS, MOST_DRAWS))
     if not structure.context_variables or posterior.context is not None:
-        policy = plan(posterior.mean()).policy
+        policy = plan(_cautious(posterior, seed)).policy
         advice = FunctionRecommendation(policy, evaluate(posterior, policy, draws=draws, seed=seed))
         rows = rows if posterior.context is None else None  # the log's return is that of other contexts
     elif rows is None:
@@ -62,9 +67,17 @@ def recommend_function(posterior: Posterior, draws: int | None, seed: int) -> Re
     return replace(advice, gain=gain, logged=earned, contradiction="logged" if worse else None)
 
 
+def _cautious(posterior: Posterior, seed: int) -> Tables:
+    """Return the mean model with each reward lowered, most where a function is far from any observation."""
+    belief, model = posterior.whole, posterior.mean()
+    drawn = Models(belief, draw_blocks(belief, SPREAD_DRAWS, np.random.default_rng([seed, 2]))).functions
+    paid = (one.signature for one in model.structure.classes.values() if one.kind == "reward")
+    return model.with_functions({one: Averaged(drawn[one], CAUTION) for one in paid if one in drawn})
+
+
 def _over_contexts(posterior: Posterior, rows: Records, draws: int, seed: int) -> FunctionRecommendation:
     """Value the policy on a sample of the log's contexts. The sample's own error widens the draws."""
-    structure, mean, rng = posterior.structure, posterior.mean(), np.random.default_rng([seed, 1])
+    structure, mean, rng = posterior.structure, _cautious(posterior, seed), np.random.default_rng([seed, 1])
     seen, size = _contexts(structure, rows), draws * structure.layout.size
     chosen = rng.permutation(len(seen))[: np.clip(DRAWN_ENTRIES // size, FEWEST_CONTEXTS, MOST_CONTEXTS)]
     contexts = [_labelled(structure, row) for row in seen[chosen]]
