@@ -25,6 +25,7 @@ plugins:
           paths: [.]
           options:
             docstring_style: numpy
+            extensions: [docs/hooks/parameters.py]
             # griffe cannot see the signature of a NamedTuple, which every prior is.
             docstring_options: {warn_missing_types: false, warn_unknown_params: false}
             show_source: false
