@@ -71,7 +71,7 @@ class FactoredPolicy(BasePolicy):
         length = (
             f"over {self.horizon:,} steps" if self.horizon else "in all" if self.discount < 1 else "a step"
         )
-        return length + f" at a discount of {self.discount}" * (self.discount < 1)
+        return length + f" (at a discount of {self.discount})" * (self.discount < 1)
 
     def __repr__(self) -> str:
         states, actions = (listed(list(names)) for names in (self.structure.states, self.structure.actions))
