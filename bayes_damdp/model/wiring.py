@@ -42,7 +42,7 @@ class Addresses(NamedTuple):
         A cell is -1 where the state is unknown, and -2 less the state where only the action is.
         """
         xp, read = cells.__array_namespace__(), cells[..., self.owner]
-        values = codes[self.base + read]
+        values = xp.take(codes, self.base + read, mode="clip")  # padding can point before the start
         found = self.offset + (self.stride * values).sum(-1, dtype=self.offset.dtype)
         return xp.where(((read != -1) & (values >= 0) | (self.stride == 0)).all(-1), found, -1)
 
