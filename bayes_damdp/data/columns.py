@@ -7,6 +7,7 @@ import pandas as pd
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.tables import Sheet, read_table
+from bayes_damdp.files.tables.header import MissingColumn
 from bayes_damdp.files.text import PathLike, folded
 from bayes_damdp.model.labels import Label, by_name, text
 
@@ -38,12 +39,15 @@ def read_columns(
 ) -> Sheet:
     """Return a sheet whose columns have the usual names. One that ``columns`` names must be there."""
     found, named = _headings(required, optional, columns), {*required, *map(text, columns or ())}
-    sheet = read_table(
-        source,
-        [heading for name, heading in found.items() if name in named],
-        [heading for name, heading in found.items() if name not in named],
-        numeric=[found[name] for name in numeric if name in found],
-    )
+    try:
+        sheet = read_table(
+            source,
+            [heading for name, heading in found.items() if name in named],
+            [heading for name, heading in found.items() if name not in named],
+            numeric=[found[name] for name in numeric if name in found],
+        )
+    except MissingColumn as error:
+        raise InputError(f"{error}. To name your own headings, pass {how('NAME', 'HEADING')}") from None
     frame = sheet.frame.rename(columns={heading: name for name, heading in found.items()})
     return replace(sheet, frame=frame, missing=missing)
 

@@ -50,6 +50,7 @@ def test_files_as_people_save_them(content, tmp_path):
         ("name;size\na;0,5\nb;0.5\n", "line 3: .* another decimal mark"),
         ("name,sise\n", "no column 'size'.* has name, sise"),
         ("name,size,Size\n", "two columns"),
+        ("Ort;Wert\nx;1,5\n", "line 1: there is no column 'name'.* has Ort, Wert"),
         ("", "no column 'name'"),
     ],
 )

@@ -229,7 +229,7 @@ def test_columns_are_found_under_the_headings_given(tmp_path):
     np.testing.assert_equal(bd.fit(STRUCTURE, log, columns=columns).episodes[:3], EXPECTED)
     for wrong, message in [
         (columns | {"nodes": "State"}, "unknown column 'nodes'; the nearest is 'node'"),
-        (columns | {"reading": "Wert"}, "no column 'Wert'"),
+        (columns | {"reading": "Wert"}, "no column 'Wert'.*--column NAME=HEADING"),
         ({"episode": "Datum", "node": "State"}, "'node' and 'state' would both be read from"),
     ]:
         with pytest.raises(bd.InputError, match=message):

@@ -9,6 +9,10 @@ from bayes_damdp.files.tables.cells import cell_text
 from bayes_damdp.files.text import folded
 
 
+class MissingColumn(InputError):
+    """A table lacks a required column."""
+
+
 @dataclass(frozen=True)
 class Wanted:
     required: tuple[str, ...]
@@ -29,7 +33,8 @@ class Wanted:
             if self.required and self.score(option[1]) == len(self.required):
                 return option
             tried.append(option)
-        return max(tried, key=lambda option: self.score(option[1]))
+        # Among equals, the row with most names is the likeliest to be split at the right delimiter.
+        return max(tried, key=lambda option: (self.score(option[1]), len({*map(_heading, option[1])} - {""})))
 
     def positions(self, header: Sequence[object], where: object) -> dict[str, int]:
         """Return where in a header each column is."""
@@ -43,7 +48,7 @@ class Wanted:
                 found[name] = headings.index(_heading(name))
             elif name in self.required:
                 present = ", ".join(filter(None, map(cell_text, header))) or "nothing"
-                raise InputError(
+                raise MissingColumn(
                     f"{where}: there is no column {name!r}; "
                     f"the header needs {', '.join(self.required)} and has {present:.200}"
                 )
