@@ -41,8 +41,7 @@ class FunctionRecommendation(Recommendation):
         return [
             verdict,
             *rest,
-            f"{self.remark}This trusts the model even where the log has not been, and no held-out check was "
-            "made: see whether the model fits the log.",
+            f"{self.remark}No held-out check was made: see whether the model fits the log.",
         ]
 
 
