@@ -63,7 +63,8 @@ def _histogram(axes: Axes, draws: pd.Series, label: str) -> None:
     axes.axvspan(low, high, color=faded(0.1), linewidth=0)
     axes.hist(draws, 30, range=(draws.min() - margin, draws.max() + margin), histtype="stepfilled")
     axes.locator_params(nbins=4)
-    describe(axes, f"90% interval: {between(low, high)}", label, "drawn models")
+    title = f"90% interval: {between(low, high)}" if low < high else f"{low:.3g} in 90% of models or more"
+    describe(axes, title, label, "drawn models")
 
 
 def regret_by_class(table: pd.DataFrame, *, ax: Target = None) -> Figure:

@@ -175,6 +175,7 @@ def _against(axes: Axes, widths: xr.DataArray, rates: xr.DataArray, styles: Styl
             va="top",
             color=ink,
             fontsize="small",
+            bbox={"facecolor": axes.get_facecolor(), "alpha": 0.8, "linewidth": 0, "pad": 0.5},
         )
 
 

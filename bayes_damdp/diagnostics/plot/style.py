@@ -58,7 +58,7 @@ class Canvas:
         if ax is not None and self._host is None:
             given = list(np.ravel(np.array(ax, object)))
             if not given or not all(isinstance(one, Axes) for one in given):
-                raise InputError(f"ax must be matplotlib axes or a figure, not {type(ax).__name__}")
+                raise InputError(f"ax must be matplotlib axes or a figure, or a list of axes, not {ax!r:.60}")
             self.axes: list[Axes] = given[:panels]
             return
         em, rest = rcParams["font.size"] / 72, panels - lead

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import pandas as pd
 
+from bayes_damdp.advice.play import player_of
 from bayes_damdp.advice.words import between, percent
 from bayes_damdp.diagnostics import attribution, plot, safety
 from bayes_damdp.diagnostics.page import Content, number
@@ -39,13 +40,17 @@ def recommendation(examine: Callable[[], Decision], table: pd.DataFrame | None) 
     except InputError:
         return Content("The problem is too large to say how sure each choice is.", RECOMMENDING, table=listed)
     chances = found.nodes["optimal"].sort_values(kind="stable")
-    finding = f"Every choice is the best with probability at least {SURE:.0%}."
+    finding = f"On average over its states, each decision is the best with probability at least {SURE:.0%}."
     if len(doubtful := chances[chances < SURE]):
         finding = (
             f"At {len(doubtful):,} of {plural(len(chances), 'decision point')}, the policy's choice is the "
             f"best with probability under {SURE:.0%}. The least sure: "
             f"{some([f'{text(name)} ({percent(chance)})' for name, chance in doubtful.items()])}."
         )
+    elif len(choices := safety.doubtful_choices(found)["optimal"]) and choices.iloc[0] < 1:
+        node, state, action = choices.index[0]
+        where = player_of(found.structure).where(node, state)
+        finding += f" The most doubtful is {text(action)} at {where} ({percent(choices.iloc[0])})."
     return Content(finding, RECOMMENDING, plot.actions(found), listed)
 
 

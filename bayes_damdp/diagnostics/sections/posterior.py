@@ -95,7 +95,10 @@ def interval_finding(measured: xr.Dataset) -> str:
     finding = "The posterior is certain wherever it has observations"
     if (credible > 0).any():
         ratio = np.median(confidence[credible > 0] / credible[credible > 0])
-        finding = f"The median class's confidence sets are {number(ratio)} times as wide as its intervals"
+        finding = (
+            f"Bounds that use no prior (confidence sets) are typically {number(ratio)} "
+            "times as wide as the 90% intervals"
+        )
     checked, covered = (measured[name].sum("class").to_numpy() for name in ("checked", "covered"))
     if checked.all():
         sets, cells = map(percent, covered / checked)
