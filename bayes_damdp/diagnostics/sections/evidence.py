@@ -81,7 +81,7 @@ def edges(posterior: Posterior) -> Content:
     for change, parent, child in table.index[table["supported"]]:
         changes[change].append(f"{text(parent)} → {text(child)}")
     tried = sum(change == "add" for change, *_ in table.index)
-    finding = "No edge could be added." if not missing else ""
+    finding = "Every possible edge is there already." if not missing else ""
     if changes["add"]:
         finding = f"The log favours adding {some(changes['add'])}."
     elif tried:
@@ -135,7 +135,7 @@ def ranking(
         **(candidates or _alternatives(posterior.declared, weigh())),
     }
     if len(structures) == 1:
-        return Content("There is no other structure to rank this one against: give the report candidates.")
+        return Content("There is no other structure to rank this one against; bd.report takes candidates.")
     try:
         table, under = evidence.rank_structures(structures, posterior), ""
     except InputError:
