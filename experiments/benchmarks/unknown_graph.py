@@ -20,8 +20,8 @@ from bayes_damdp.data import to_log
 from bayes_damdp.keys import as_key, truth_key
 from bayes_damdp.posterior.parents.union import on_union
 
-EQUAL = bd.Priors(bd.priors.Dirichlet(), bd.priors.NormalInverseGamma())
-"""Every agent's priors. The first is the default where parents are uncertain, and is not the truths'."""
+EQUAL = bd.Priors(bd.priors.Dirichlet())
+"""Every agent's priors: the defaults where parents are uncertain. The truths' rows are from another."""
 GRAPHS, SEEDS = 4, 3
 SHARES = "none", "spaces"
 

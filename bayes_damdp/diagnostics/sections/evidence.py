@@ -4,20 +4,25 @@ from collections.abc import Callable, Mapping
 from functools import cache, partial
 from itertools import islice
 
+import numpy as np
 import pandas as pd
+import xarray as xr
 
 from bayes_damdp.advice.words import percent
 from bayes_damdp.diagnostics import evidence, plot
 from bayes_damdp.diagnostics.evidence.factors import episodes_of
 from bayes_damdp.diagnostics.evidence.parents import MAX_ADDED, MAX_CELLS, cells_with
 from bayes_damdp.diagnostics.page import Content, number
+from bayes_damdp.diagnostics.parents import SETTLED, edge_history, uncertain_edges
 from bayes_damdp.diagnostics.words import class_name, plural, some
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Network, own_key
 from bayes_damdp.model.candidates import Edge
 from bayes_damdp.model.labels import text
+from bayes_damdp.planning import plans_exactly
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors import Priors
+from bayes_damdp.runs import structure_of
 
 # Work is counted in observations. A table's cell and one evaluation of the evidence cost this many.
 CELL_WORK, CALL_WORK = 50, 100_000
@@ -36,8 +41,51 @@ def sections(
         ("edges", "Are the edges right?", partial(edges, posterior)),
         ("ranking", "Would another structure fit better?", partial(ranking, posterior, candidates, weigh)),
     ]
+    if posterior.declared.candidates:  # the posterior has itself weighed the edges
+        return [("parents", "Which edges are there?", partial(parents, posterior)), found[0]]
     # Without episodes, one section is enough to say how to keep them.
     return found if posterior.episodes is not None else found[:1]
+
+
+def parents(posterior: Posterior) -> Content:
+    chances, unit = posterior.edge_probabilities(), posterior.structure.unit
+    likely, unlikely = (int(side.sum()) for side in (chances >= 1 - SETTLED, chances <= SETTLED))
+    finding = (
+        f"Of {plural(len(chances), 'candidate edge')}, the data confirm {likely:,}, rule out {unlikely:,} "
+        f"and leave {len(chances) - likely - unlikely:,} open."
+    )
+    method = f"An edge is confirmed or ruled out with probability {1 - SETTLED:.0%}."
+    table = chances.sort_values(ascending=False, kind="stable").to_frame()
+    if not plans_exactly(posterior.structure):
+        method += " The problem is too wide to say here which matter: see bd.diagnostics.uncertain_edges."
+    elif len(stakes := uncertain_edges(posterior)):
+        ((parent, child), (chance, worth)), value = next(stakes.iterrows()), stakes.attrs["value"]
+        if worth > 1e-6 * abs(value):
+            finding += (
+                f" {text(parent)} → {text(child)} ({percent(chance)}) matters most to the decision: knowing "
+                f"whether it is there would add {number(worth)} to a value of {number(value)} per {unit}."
+            )
+        else:
+            finding += f" Knowing any one of the {len(stakes)} least certain would not change the decision."
+        method += (
+            " The value of knowing an edge is how much more the best policy is expected to earn once it is "
+            "known. It is worked out for the least certain edges."
+        )
+        table = pd.concat([stakes, table.drop(stakes.index)])
+    return Content(finding, method, plot.edge_probabilities(posterior), table)
+
+
+def sharpening(result: xr.DataTree, agent: str, seed: int) -> Content:
+    history, truth = edge_history(result, agent, seed), structure_of(result)
+    true, last = np.array([u in truth.scope(v) for u, v in history.index]), history.iloc[:, -1]
+    finding = (
+        f"After {plural(history.columns[-1], truth.unit)}, {agent} with seed {seed} leans the right way on "
+        f"{((last > 0.5) == true).sum():,} of {plural(len(last), 'candidate edge')}."
+    )
+    method = (
+        "Each thin line is one edge. An edge that good policies never vary can stay uncertain at no cost."
+    )
+    return Content(finding, method, plot.sharpening(result, agent, seed))
 
 
 def odd_nodes(posterior: Posterior) -> pd.DataFrame:
