@@ -2,13 +2,14 @@
 
 from dataclasses import dataclass, field
 from functools import partial
+from typing import cast
 
 import jax
 import jax.numpy as jnp
 
 from bayes_damdp.environments.records import BATCH, unknown_steps
 from bayes_damdp.keys import Time, action_key, as_key, world_key
-from bayes_damdp.model import Episode, Network, Steps, Tables
+from bayes_damdp.model import Episode, FactoredStructure, Network, Steps, Tables
 from bayes_damdp.planning import AnyPolicy, Policy, compiled_plan, plan
 from bayes_damdp.planning.real.simulation import RealModel
 from bayes_damdp.planning.stationary import FactoredPolicy
@@ -51,7 +52,11 @@ class TrueFunctions:
 
     @property
     def blank(self) -> Episode | Steps:
-        return self.model.unplayed() if self.structure.unit == "episode" else unknown_steps(self.structure)
+        return (
+            unknown_steps(self.structure)
+            if isinstance(self.structure, FactoredStructure)
+            else self.model.unplayed()
+        )
 
     @property
     def regret_kind(self) -> str:
@@ -75,7 +80,7 @@ class TrueFunctions:
         context = self.context(key, time)
         best = self.reference or compiled_plan(self.structure, self.model.vector_at(context)).policy
         play = partial(self.model.episode, context=context, key=world_key(key, time))
-        (seen, earned), (_, possible) = play(policy), play(best)
+        (seen, earned), (_, possible) = play(policy), play(cast(Policy, best))
         return jax.tree.map(lambda row: row[None], seen), (possible - earned)[None], None
 
     def _steps(
@@ -92,7 +97,7 @@ class TrueFunctions:
             batch = jax.tree.map(lambda rows, row: rows.at[at].set(row.astype(rows.dtype)), batch, seen)
             return batch, regrets.at[at].set(self._regret(seen, earned, context)), now
 
-        unknown = jax.tree.map(jnp.asarray, unknown_steps(self.structure, BATCH))
+        unknown = jax.tree.map(jnp.asarray, unknown_steps(policy.structure, BATCH))
         return jax.lax.fori_loop(0, count, step, (unknown, jnp.zeros(BATCH), states))
 
     def _regret(self, step: Steps, earned: jax.Array, context: jax.Array) -> jax.Array:

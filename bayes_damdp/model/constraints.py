@@ -9,6 +9,7 @@ import numpy as np
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.model import arrays
 from bayes_damdp.model.arrays import Array
+from bayes_damdp.model.display import NAMED
 from bayes_damdp.model.labels import Label, by_name, from_json, text
 from bayes_damdp.model.variables import Variable
 
@@ -64,6 +65,26 @@ class Constraints:
             (limit, {self._actions[at].name: self._labels(at, mask) for at, mask in counted.items()})
             for limit, counted in self.budgets
         )
+
+    def sentences(self) -> list[str]:
+        """Say what each mask and each budget rules out."""
+        said = []
+        for states, at, allowed in self.masks:
+            barred = [
+                text(self._actions[at].labels[label])
+                + " where " * bool(states)
+                + self._described(dict(zip(states, state, strict=True)))
+                for *state, label in np.argwhere(~allowed)[: NAMED + 1]
+            ]
+            said.append(f"Illegal for {self._actions[at].name}: {_first(barred)}")
+        for limit, counted in self.budgets:
+            uses = [
+                f"{self._actions[at].name} = {label}"
+                for at in counted
+                for label in self._labels(at, counted[at])
+            ]
+            said.append(f"At most {limit} of: {_first(uses)}")
+        return said
 
     def allowed(self, states: Array, actions: Array) -> Array:
         """Return whether the joint actions along the last axis are allowed. What is unknown, -1, passes."""
@@ -179,6 +200,10 @@ def _budget(entry: object, actions: Mapping[Label, Variable]) -> Budget:
 def _check_discrete(variables: Sequence[Variable], where: str) -> None:
     for variable in (one for one in variables if one.interval):
         raise InputError(f"{where} cannot read {variable}, which has an Interval: let the reward penalise")
+
+
+def _first(parts: Sequence[str]) -> str:
+    return "; ".join(parts[:NAMED]) + "; ..." * (len(parts) > NAMED) or "nothing"
 
 
 def _is_list(value: object) -> bool:

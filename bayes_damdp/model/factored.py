@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,7 @@ from bayes_damdp.model.arrays import Array
 from bayes_damdp.model.candidates import Edge, read_candidates
 from bayes_damdp.model.classes import MAX_TABLE_CELLS, Configurations
 from bayes_damdp.model.constraints import AtMost, Constraints, Legal
-from bayes_damdp.model.display import Listing, listed
+from bayes_damdp.model.display import Listing, Part, listed
 from bayes_damdp.model.intervals import Interval
 from bayes_damdp.model.labels import (
     Label,
@@ -45,12 +45,6 @@ if TYPE_CHECKING:
 
 _BY_NAME = ("states", "actions", "transitions", "rewards", "signals", "classes", "initial", "bins", "legal")
 _WIRING = ("states", "actions", "transitions", "rewards", "signals", "legal", "at_most")
-
-
-class Read(NamedTuple):
-    variable: int
-    code: np.ndarray
-    labels: Space
 
 
 class FactoredStructure(Network):
@@ -285,6 +279,9 @@ class FactoredStructure(Network):
             f"{len(self.rewards)} reward terms, {len(self.classes)} classes)"
         )
 
+    def _contents(self) -> list[Part]:
+        return [*super()._contents(), *self.constraints.sentences()]
+
     def _outline(self) -> Listing:
         roles = {"state": self.states, "action": self.actions, "reward": self.rewards}
         rows = (
@@ -332,9 +329,6 @@ class FactoredStructure(Network):
     def number(self, variable: Variable) -> int:
         """Return a variable's place among the states and then the actions."""
         return variable.column + len(self.states) * (variable.role == "action")
-
-    def parents(self, name: Label) -> list[Read]:
-        return [Read(self.number(p.variables[0]), p.code, p.labels) for p in self.conditional(name).parents]
 
     def positions(self, given: Mapping[Label, Label], variables: Mapping[Label, Space]) -> np.ndarray:
         """Return the position of the label or reading given for each of `states` or of `actions`."""

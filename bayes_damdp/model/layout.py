@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby, starmap
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -31,7 +31,7 @@ class Axis(NamedTuple):
         given = declared(self.labels)
         if not all(isinstance(label, int | float) for label in given):
             return np.arange(len(self.labels), dtype=np.int32)
-        whole = all(isinstance(label, int) and abs(label) < 2**31 for label in given)  # type: ignore[arg-type]
+        whole = all(isinstance(label, int) and abs(label) < 2**31 for label in given)
         return np.array([*given, given[-1]][: len(self.labels)], np.int32 if whole else float)
 
     @property
@@ -103,14 +103,6 @@ class TableClass:
             self.name = self.signature
 
     @property
-    def key(self) -> str:
-        return self.signature
-
-    @property
-    def shown(self) -> str:
-        return self.name
-
-    @property
     def dimensions(self) -> tuple[str, ...]:
         """The axes' names for people: after the real parents where there is one member."""
         return self.real_names[: len(self.axes)] or tuple(axis.name for axis in self.axes)
@@ -172,7 +164,7 @@ class TableClass:
     def completed[A: Array](self, tables: A) -> A:
         """Return `Layout.completed` for this class's tables, which may have leading axes."""
         lead = tables.shape[: tables.ndim - len(self.shape)]
-        return Layout([self]).completed(tables.reshape(*lead, self.size)).reshape(tables.shape)
+        return cast(A, Layout([self]).completed(tables.reshape(*lead, self.size)).reshape(tables.shape))
 
     def at(self, entry: Array, inputs: Array | None = None) -> dict[str, Array]:
         """Return the parents' `Axis.values` at entries of the table, and then the context, by name.
@@ -285,7 +277,7 @@ class Layout:
 
     def table[A: Array](self, vector: A, name: str) -> A:
         """Return one class's table from vectors along the last axis."""
-        return vector[..., self.span(name)].reshape(*vector.shape[:-1], *self[name].shape)
+        return cast(A, vector[..., self.span(name)].reshape(*vector.shape[:-1], *self[name].shape))
 
     def completed[A: Array](self, vector: A) -> A:
         """Return vectors, along the last axis, with what terminal states fix laid over them.
@@ -367,7 +359,7 @@ class ByClass[Value](dict[str, Value]):
         return self[name] if name in self else default  # type: ignore[index]  # noqa: SIM401
 
     @staticmethod
-    def portable[Entry](given: Mapping[Any, Entry]) -> Mapping[Label, Entry]:
+    def portable[Entry](given: Mapping[Any, Entry]) -> Mapping[Any, Entry]:
         """Return a `ByClass` by signature, which means the same on another graph; other mappings as given."""
         if not isinstance(given, ByClass):
             return given

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain, count
 from os.path import commonprefix
 
@@ -39,15 +39,16 @@ def short_names(groups: Mapping[str, Sequence[Conditional]]) -> dict[str, str]:
     prefixes = {signature: _prefix(signature, members) for signature, members in groups.items()}
     alike = Counter((members[0].kind, bool(members[0].parents)) for members in groups.values())
     taken = {*groups, *(text(one.child.name) for members in groups.values() for one in members)}
-    names = {}
+    names, brief = {}, _without_common_words({text(one.member) for group in groups.values() for one in group})
     # Classes of one member choose first, since only one name suits them.
     for signature in sorted(groups, key=lambda signature: len(groups[signature]) > 1):
         if (prefix := prefixes[signature]) is None:
             names[signature] = signature
             continue
-        members = groups[signature]
-        if len(members) > 1 or (name := f"{prefix}_{_word(text(members[0].child.name))}") in taken:
-            owners = _owners(members, alike[members[0].kind, bool(members[0].parents)] == 1)
+        first = groups[signature][0]
+        members = [brief.get(written := text(one.member), written) for one in groups[signature]]
+        if len(members) > 1 or (name := f"{prefix}_{_word(members[0])}") in taken:
+            owners = _owners(members, alike[first.kind, bool(first.parents)] == 1)
             name = next(name for owner in owners if (name := f"{prefix}_{owner}") not in taken)
         taken.add(name)
         names[signature] = name
@@ -64,9 +65,15 @@ def _prefix(signature: str, members: Sequence[Conditional]) -> str | None:
     return None
 
 
-def _owners(members: Sequence[Conditional], alone: bool) -> Iterator[str]:
+def _without_common_words(names: Collection[str]) -> dict[str, str]:
+    """Return the names that are too long, without the words that all of those have."""
+    long = {name: _NOT_A_WORD.split(name) for name in names if len(name) > LONGEST_OWNER}
+    common = set.intersection(*map(set, long.values())) if len(long) > 1 else set()
+    return {name: "_".join(one for one in words if one not in common) or name for name, words in long.items()}
+
+
+def _owners(names: Sequence[str], alone: bool) -> Iterator[str]:
     """Return ways to say whose a table is, the best first."""
-    names = [text(one.member) for one in members]
     ways = [_word(names[0])]
     if len(names) > 1:
         stem = commonprefix(names)  # noqa: RUF071 - names, not paths

@@ -82,8 +82,9 @@ class Network(Described, ABC):
         return hash(self.fingerprint)
 
     def _contents(self) -> list[Part]:
-        context = [f"Context: {one.name} ({listed(one.labels)})" for one in self.context_variables]
-        return [self._outline(), *context, by_class(self.layout.classes.values(), shape=shape)]
+        context = ", ".join(f"{one.name} ({listed(one.labels)})" for one in self.context_variables)
+        classes = by_class(self.layout.classes.values(), shape=shape)
+        return [self._outline(), *[f"Context: {context}"] * bool(context), classes]
 
     @property
     def real(self) -> bool:

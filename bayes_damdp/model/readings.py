@@ -52,19 +52,20 @@ class Grids(NamedTuple):
         spaces = [one.labels for one in variables]
         scales = [(one[0], one.step) if isinstance(one, Grid) else (0.0, 1.0) for one in spaces]
         real = np.array([isinstance(one, Grid) for one in spaces])
-        return cls(real, *np.array(scales).T, np.array([len(one) - 1 for one in spaces]))
+        low, step = np.array(scales).T
+        return cls(real, low, step, np.array([len(one) - 1 for one in spaces]))
 
-    def nearest(self, positions: Array, numbers: Array, shift: np.ndarray | float = 0.5) -> Array:
+    def nearest[A: Array](self, positions: Array, numbers: A, shift: np.ndarray | float = 0.5) -> A:
         """Return the positions with the nearest point's wherever a real variable's number is known."""
         xp, known = numbers.__array_namespace__(), self.real & (numbers == numbers)
         exact = (xp.where(known, numbers, self.low) - self.low) / self.step
         return xp.where(known, xp.clip(xp.floor(exact + shift), 0, self.last), positions).astype(np.int32)
 
-    def around(self, positions: Array, numbers: Array) -> Array:
+    def around[A: Array](self, positions: Array, numbers: A) -> A:
         """Return rows of positions whose average of any table interpolates it linearly at the numbers."""
         return self.nearest(positions, numbers, DITHERS)
 
-    def average(self, rows: Array) -> tuple[Array, Array]:
+    def average[A: Array](self, rows: A) -> tuple[A, A]:
         """Return the positions and the numbers that interpolate what was chosen at each row of `around`."""
         xp = rows.__array_namespace__()
         numbers = xp.where(self.real, self.low + self.step * rows.mean(0), xp.nan)
@@ -75,7 +76,7 @@ def read_context(given: Mapping[Label, object] | None, others: Sequence[Label] =
     """Return the checked context variables, whose names must differ from some ``others``."""
     if not isinstance(given, Mapping | None):
         raise InputError(f"context must map each name to an Interval or a list of labels, not {given!r}")
-    variables = []
+    variables = list[Variable]()
     for name, values in (given or {}).items():
         if not isinstance(name, str) or name in {*_TAKEN, *map(text, others)} or name.startswith("parent"):
             raise InputError(f"{name!r} cannot name a context variable, which needs text that is not taken")

@@ -59,8 +59,8 @@ class Variable:
 
     def index(self, label: Label) -> int:
         """Return the position of a label, or of the point of the grid that is nearest to a number."""
-        if self.interval:
-            return int(np.searchsorted(self.bins, self.number(label), side="right"))  # type: ignore[arg-type]
+        if isinstance(self.labels, Grid):
+            return int(np.searchsorted(self.labels.edges, self.number(label), side="right"))
         if text(label) not in self._positions:
             raise unknown(self.role if self.noun == "node" else "value", label, self._positions, str(self))
         return self._positions[text(label)]
@@ -161,7 +161,9 @@ def on_grid(build: Callable[[int], list[Conditional]], points: int | None) -> tu
     """Return the points of each `Interval`'s grid, or 0 if there is none, and the conditionals on it."""
     for tried in USUAL_POINTS if points is None else [arrays.whole(points, "points", 2, MAX_POINTS)]:
         conditionals = build(tried)
-        real = [c for c in conditionals if any(type(v.labels) is Grid for v in (c.child, *c.parents))]
+        real = [
+            c for c in conditionals if Grid in (type(c.child.labels), *[type(p.labels) for p in c.parents])
+        ]
         if all(one.size <= USUAL_ENTRIES for one in real):
             break
     return tried * bool(real), conditionals

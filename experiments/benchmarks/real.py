@@ -104,7 +104,7 @@ def riccati() -> None:
 
 def binning(*points: str) -> None:
     """Print PSGRL's regret in 1,000 episodes: with the defaults, and with tables over so many bins."""
-    for count in map(int, points or (0, 5, 9, 17, 33)):
+    for count in map(int, points or (0, 3, 5, 7, 9, 17)):
         problem = chain(count or None)
         pooled = {"reward": bd.priors.PooledRewards(), "transition": bd.priors.PooledRows()}
         tables = {name: pooled[table.kind] for name, table in problem.structure.classes.items()}

@@ -97,3 +97,53 @@ def test_the_papers_sysadmin_draws_within_its_rules():
     assert (down[0] >= 0.5).all()
     assert 0 < down[1, 1].min() < down[1, 1].max() < 0.1
     assert down[1, 0].max() < 0.2
+
+
+def tanks(**changes):
+    declaration = {
+        "states": {"level": ["low", "high"]},
+        "actions": {"fill": [False, True], "heat": [False, True]},
+        "transitions": {"level": ["level", "fill"]},
+        "rewards": {"comfort": ["fill", "heat"]},
+        "bins": {"level": [5]},
+        "legal": {"fill": (["level"], [[True, True], [True, False]])},
+        "at_most": [(1, {"fill": [True], "heat": [True]})],
+    }
+    return bd.FactoredStructure(**declaration | changes, share="none", reward_range=(0, 1))
+
+
+def test_masks_and_budgets_say_what_is_allowed_and_which_rows_can_occur():
+    structure = tanks()
+    for level, fill, heat in np.ndindex(2, 2, 2):
+        allowed = not (level and fill) and fill + heat <= 1
+        assert structure.allowed(np.array([level]), np.array([fill, heat])) == allowed
+    assert structure.classes["level"].possible.tolist() == [[True, True], [True, False]]
+    assert structure.classes["comfort"].possible.tolist() == [[True, True], [True, False]]
+    assert (
+        bd.FactoredStructure.from_json(json.loads(json.dumps(structure.to_json())))
+        == structure
+        != tanks(at_most=[])
+    )
+
+
+def test_a_reading_on_an_edge_belongs_to_the_bin_above():
+    structure = tanks()
+    assert [structure.positions({"level": one}, structure.states)[0] for one in (4.9, 5, "high")] == [0, 1, 1]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"bins": {"level": [1, 2]}}, r"bins of 'level'.*shape \(1,\)"),
+        (
+            {"legal": {"fill": (["level"], [[True, True], [False, False]])}},
+            "no legal action where level = high",
+        ),
+        ({"legal": {"fill": (["levle"], [[True, True]] * 2)}}, "nearest is 'level'"),
+        ({"at_most": [(0, {"heat": [False, True]})]}, "no action is allowed"),
+        ({"at_most": [(1, {"heat": True})]}, "a list of the labels of 'heat'"),
+    ],
+)
+def test_bad_bins_masks_and_budgets_are_named(change, message):
+    with pytest.raises(bd.InputError, match=message):
+        tanks(**change)

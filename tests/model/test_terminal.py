@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_damdp as bd
-from bayes_damdp.model import Episode, observe
+from bayes_damdp.model import Episode
 from bayes_damdp.model.episodes import Rows
 from bayes_damdp.model.flat import FlatStructure
 from bayes_damdp.model.reachable import reachable
@@ -102,7 +102,7 @@ def test_episodes_are_completed_and_nothing_fixed_is_observed():
     assert dense.states.tolist() == [[0, 3, 4, 4], [2, 4, 4, 4]]
     assert dense.rewards.sum(1).tolist() == [5.5, -3]
     assert rows.ended.tolist() == [False, False, False, True]
-    for cells in observe(structure, rows).cell, observe(structure, dense).cell:
+    for cells in structure.observe(rows).cell, structure.observe(dense).cell:
         found = [structure.layout.locate(cell) for cell in cells[cells >= 0]]
         assert sorted(table.describe(cell) for table, cell in found) == [
             "parent_state=0, parent_action=1, state=3",

@@ -22,20 +22,20 @@ class Stacked(Distribution):
     elements of that copy is meant, flat.
     """
 
-    arg_constraints: ClassVar = {}
+    arg_constraints: ClassVar[dict[str, constraints.Constraint]] = {}
     pytree_data_fields = ("inner", "position")
 
     def __init__(self, inner: Distribution, position: Array) -> None:
         self.inner, self.position = inner, position
         super().__init__(position.shape, validate_args=False)
 
-    def _each(self, function: Callable[..., Array], *arrays: Array) -> jax.Array:
+    def _each(self, function: Callable[..., Array | float], *arrays: Array) -> jax.Array:
         def one(inner: Distribution, position: Array, *own: Array) -> Array:
             return jnp.broadcast_to(function(inner, *own), inner.batch_shape).ravel()[position]
 
         for _ in self.batch_shape:
             one = jax.vmap(one)
-        return one(self.inner, self.position, *arrays)
+        return jnp.asarray(one(self.inner, self.position, *arrays))
 
     def _along(self, function: Callable[..., Array], array: Array) -> jax.Array:
         """Apply `_each` to an array that has further leading axes."""

@@ -30,7 +30,7 @@ class KnownChild:
     def distribution(self, table: TableClass, at: Inputs) -> dist.Distribution:
         child = self.function
         if callable(child) and not isinstance(child, dist.Distribution):
-            child = child(At(table, at, set()))  # type: ignore[assignment]
+            child = child(At(table, at, set()))
         rows = jnp.broadcast_shapes((1,), *map(jnp.shape, at.values()))
         if not isinstance(child, dist.Distribution):
             if table.kind == "transition" and not table.axes[-1].real:

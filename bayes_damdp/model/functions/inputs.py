@@ -34,7 +34,7 @@ class Positions:
 
     def __eq__(self, other: object) -> jax.Array:  # type: ignore[override]
         if not isinstance(other, str | tuple):
-            return self._positions == other
+            return jnp.asarray(self._positions == other)
         if text(other) not in self._known:
             raise unknown("label", other, self._known, f"at[{self._name!r}]")
         return self._positions == self._known[text(other)]
@@ -71,7 +71,7 @@ class At(Mapping[str, "Array | Positions | Label"]):
     def __contains__(self, name: object) -> bool:
         return name in self._given
 
-    def get(self, name: str, default: object = None) -> object:  # type: ignore[override]
+    def get(self, name: str, default: object = None) -> object:
         return self[name] if name in self else default  # noqa: SIM401
 
     def __iter__(self) -> Iterator[str]:

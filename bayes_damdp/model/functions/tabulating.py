@@ -109,8 +109,8 @@ def _of_grid(grid: Grid, distribution: Distribution, rows: int) -> jax.Array:
         return _differences((jnp.clip((points[1:] - normal.loc) / step, 0, 1) + rounded / step).T)
     starts = jnp.broadcast_to(points[:-1], (len(grid) - 1, rows))
     try:
-        chances = sum(below(distribution, starts + part * step) for part in _WITHIN_A_STEP)
-        return _differences(chances.T / len(_WITHIN_A_STEP))
+        chances = [below(distribution, starts + part * step) for part in _WITHIN_A_STEP]
+        return _differences(jnp.stack(chances).mean(0).T)
     except NotImplementedError:
 
         def add(total: jax.Array, key: jax.Array) -> tuple[jax.Array, None]:

@@ -21,7 +21,7 @@ def on_grid[P](policy: P, points: int) -> P | Policy | FactoredPolicy:
     """Return the policy that does at each point of another grid what this does at its nearest."""
     if not points or grid_of(policy) in (0, points):
         return policy
-    if type(policy) is Policy:
+    if isinstance(policy, Policy) and type(policy.rules) is Rules:
         return _of_graph(policy, policy.rules.structure.regridded(points))
     if isinstance(policy, TablePolicy):
         return _of_factored(policy, policy.structure.regridded(points))

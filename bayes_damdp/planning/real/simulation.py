@@ -12,6 +12,7 @@ import numpy as np
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import fast
 from bayes_damdp.model import (
+    Array,
     ChildModel,
     Episode,
     FactoredStructure,
@@ -91,7 +92,7 @@ class RealModel:
             return seen.states * structure.wiring.action_counts + seen.actions
 
         def play(layer: jax.Array, seen: Episode) -> Episode:
-            def put(field: str, positions: jax.Array, numbers: jax.Array) -> Episode:
+            def put(field: str, positions: Array, numbers: Array) -> Episode:
                 now, part = layers == layer, structure.columns._asdict()[field]
                 readings = seen.readings.at[part].set(jnp.where(now, numbers, seen.readings[part]))  # type: ignore[union-attr, index]
                 positions = jnp.where(now, positions, seen._asdict()[field]).astype(jnp.int32)
@@ -143,7 +144,7 @@ class RealModel:
         return seen, earned, jnp.where(structure.grids[0].real, reached, following)
 
     def _children(
-        self, kind: str, entries: jax.Array, seen: Episode | Steps
+        self, kind: str, entries: Array, seen: Episode | Steps
     ) -> "list[tuple[np.ndarray, Distribution]]":
         """Return the columns of each class of a kind that has a function, and the distribution there."""
         structure, found = self.structure, []
@@ -160,20 +161,23 @@ class RealModel:
                 )
         return found
 
-    def _states(self, rows: jax.Array, seen: Episode | Steps, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def _states(self, rows: Array, seen: Episode | Steps, key: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Draw the positions and the numbers of the states that transition rows lead to."""
         structure, grids = self.structure, self.structure.grids[0]
         uniforms = jax.random.uniform(fast(key), rows.shape)
         tabled = draw_outcomes(self.vector, rows, grids.last + 1, grids.last.max() + 1, uniforms).astype(
             jnp.int32
         )
-        positions, numbers = tabled, grids.average(tabled[None])[1]
+        positions, numbers = jnp.asarray(tabled), jnp.asarray(grids.average(tabled[None])[1])
         for number, (own, child) in enumerate(self._children("transition", rows, seen)):
             drawn, table = child.sample(jax.random.fold_in(key, number)), self._table_of(own[0])
             if table.axes[-1].real:
                 drawn = jnp.clip(drawn, *table.axes[-1].values[[0, -1]])
             if table.axes[-1].real or not child.support.is_discrete:
-                numbers, drawn = numbers.at[own].set(drawn), jnp.searchsorted(table.bins, drawn, side="right")
+                numbers, drawn = (
+                    numbers.at[own].set(drawn),
+                    jnp.searchsorted(np.asarray(table.bins), drawn, side="right"),
+                )
             positions = positions.at[own].set(drawn.clip(0, table.declared_shape[-1] - 1).astype(jnp.int32))
         if not structure.layout.fixed.any():
             return positions, numbers
@@ -185,10 +189,10 @@ class RealModel:
             self.structure.conditionals[column - len(self.structure.state_variables)].signature
         )
 
-    def _rewards(self, paid: jax.Array, seen: Episode | Steps, key: jax.Array) -> tuple[jax.Array, jax.Array]:
+    def _rewards(self, paid: Array, seen: Episode | Steps, key: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Draw the rewards at some entries; return them and the sum of their means."""
         tabled = jnp.asarray(self.vector)[paid]
-        rewards, means = self.noise.draw(jnp.asarray(self.vector), paid, key), tabled
+        rewards, means = self.noise.draw(jnp.asarray(self.vector), jnp.asarray(paid), key), tabled
         for number, (own, child) in enumerate(self._children("reward", paid, seen)):
             rewards = rewards.at[own].set(child.sample(jax.random.fold_in(key, 2**30 + number)).astype(float))
             means = means.at[own].set(moments(child)[0].astype(float))

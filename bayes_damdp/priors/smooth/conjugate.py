@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -115,7 +115,10 @@ class BasisRegression:
     @classmethod
     def of(cls, design: Design) -> "BasisRegression":
         classes, groups, size, targets = design.shape
-        nothing = {"roots": np.zeros((classes, groups, *[size + targets] * 2)), "count": np.zeros(classes)}
+        nothing: Folded = {
+            "roots": np.zeros((classes, groups, *[size + targets] * 2)),
+            "count": np.zeros(classes),
+        }
         return cls(design, design.tuned(nothing, None))
 
     @property
@@ -138,7 +141,7 @@ class BasisRegression:
         return self.of(self.design).own
 
     def fold(self, own: Folded, rows: ObservedRows) -> Folded:
-        before, seen = own["count"], (rows.cell, rows.value, rows.inputs)
+        before, seen = own["count"], (rows.cell, rows.value, cast(Array, rows.inputs))
         if not isinstance(rows.cell, np.ndarray):
             return self.design.tuned(self._added(own, *seen), before)
         kept = np.flatnonzero(rows.cell >= 0)
