@@ -10,6 +10,7 @@ import numpy as np
 
 from bayes_damdp.model import ByClass, FactoredMDP, FactoredStructure
 from bayes_damdp.planning import Solution, plan, plan_many
+from bayes_damdp.planning.problem import no_discount
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors.protocol import traits_of
 
@@ -26,7 +27,8 @@ class Caution:
     ``visits`` counts each reward entry's visits, which a log shows even where it has no rewards.
     """
 
-    def __init__(self, posterior: Posterior, visits: np.ndarray) -> None:
+    def __init__(self, posterior: Posterior, visits: np.ndarray, discount: float | None) -> None:
+        self.discount = discount
         self.model, structure = posterior.mean(), posterior.structure
         counts = posterior.statistics.count[posterior.prior_layout.placement]
         counts[: structure.layout.rewards] = visits
@@ -38,7 +40,8 @@ class Caution:
     def plan(self, price: float) -> Solution:
         """Return the best policy at a price."""
         if isinstance(structure := self.model.structure, FactoredStructure):
-            return plan(self._with_terms(structure, price))
+            return plan(self._with_terms(structure, price), discount=self.discount)
+        no_discount(self.discount)
         # A node's reward table has every choice that it can make, so the charge goes there.
         layout, vector = structure.layout, self.model.vector.copy()
         for table in layout.classes.values():

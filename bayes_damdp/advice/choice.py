@@ -17,6 +17,7 @@ from bayes_damdp.model import arrays
 from bayes_damdp.model.labels import digest
 from bayes_damdp.planning import Solution, evaluate_many, plans_exactly
 from bayes_damdp.planning.solution import Estimate
+from bayes_damdp.planning.stationary import FactoredPolicy
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors import Declaration, Drifting, Known
 from bayes_damdp.priors.protocol import traits_of
@@ -27,7 +28,9 @@ CHECK_SHARE = 0.25
 FEWEST_CHECKS = 16
 
 
-def recommend(posterior: Posterior, *, draws: int | None = None, seed: int = 0) -> Recommendation:
+def recommend(
+    posterior: Posterior, *, discount: float | None = None, draws: int | None = None, seed: int = 0
+) -> Recommendation:
     """Return a policy that departs from the logged behaviour only as far as the posterior supports.
 
     The candidates run from the log's commonest actions to the best policy of the mean model, by charging less
@@ -45,6 +48,9 @@ def recommend(posterior: Posterior, *, draws: int | None = None, seed: int = 0) 
     posterior
         From `fit`, a run or a `Learner`. An agent's default priors, which are hopeful so that it explores,
         are replaced by those of `fit`.
+    discount
+        For a factored MDP, as in `plan`: values are then discounted totals from the start. What the log
+        earned is an average, and so is left out.
     draws
         How many models to draw. By default 500, or as few as 40 where they have millions of entries.
     seed
@@ -67,6 +73,8 @@ def recommend(posterior: Posterior, *, draws: int | None = None, seed: int = 0) 
         raise InputError(f"expected a Posterior, as from bd.fit, not {type(posterior).__name__}")
     structure, rows = posterior.structure, posterior.rows
     if structure.real:
+        if discount is not None:
+            raise InputError("with an Interval or a context, give the discount to plan(posterior.mean())")
         return recommend_function(posterior, draws and arrays.whole(draws, "draws", 2), seed)
     if draws is None:
         draws = int(np.clip(DRAWN_ENTRIES // structure.layout.size, FEWEST_DRAWS, MOST_DRAWS))
@@ -75,26 +83,28 @@ def recommend(posterior: Posterior, *, draws: int | None = None, seed: int = 0) 
         posterior = posterior.with_priors(posterior.priors.exploring(False))
     log = None if rows is None else logged(structure, rows)
     paid = posterior.statistics.count[posterior.prior_layout.placement[: structure.layout.rewards]]
-    caution = Caution(posterior, paid if log is None else log.visits())
+    caution = Caution(posterior, paid if log is None else log.visits(), discount)
     plans = _distinct(
         {price: caution.plan(price) for price in (PRICES if plans_exactly(structure) else FEW_PRICES)}
     )
-    behaviour = log and log.behaviour()
+    behaviour = log.behaviour() if log else None
+    if discount and isinstance(behaviour, FactoredPolicy):
+        behaviour = replace(behaviour, discount=discount)
     policies = [*(solution.policy for solution in plans.values()), *([behaviour] if behaviour else [])]
-    values = evaluate_many(posterior, policies, draws, seed)
+    values = evaluate_many(posterior, policies, draws, seed, discount)
     exact = all(solution.exact for solution in plans.values())
     if log is None:
         best = _boldest_supported(values)
         return Recommendation(policies[best], values[best], exact=exact)
     # Where the tables drift, the averages of a log say what was, and so cannot check what is.
     steady = not any(isinstance(posterior.priors.of(one), Drifting) for one in structure.classes.values())
-    earned = log.earned(_known_rewards(posterior, caution)) if steady else None
+    earned = log.earned(_known_rewards(posterior, caution)) if steady and discount in (None, 1) else None
     usual = values[-1] if behaviour else None
     baseline = _baseline(usual, earned, draws, seed)
     gains = values if baseline is None else [value - baseline for value in values]
     boldest = _boldest_supported(values[: len(plans)])
     checks = max(round(CHECK_SHARE * draws), FEWEST_CHECKS)
-    held_out = hold_out(posterior, log, list(plans)[boldest], checks, seed) if steady else None
+    held_out = hold_out(posterior, log, list(plans)[boldest], discount, checks, seed) if steady else None
     contradiction = _contradiction(values, usual, earned, held_out)
     supported = np.quantile(gains[boldest], LOW) > np.quantile(gains[-1], LOW) + _tie(values)
     best = boldest if supported and not contradiction else len(policies) - 1

@@ -38,13 +38,15 @@ class HeldOut(NamedTuple):
     expected: np.ndarray
 
 
-def hold_out(posterior: Posterior, log: Logged, price: float, draws: int, seed: int) -> HeldOut | None:
+def hold_out(
+    posterior: Posterior, log: Logged, price: float, discount: float | None, draws: int, seed: int
+) -> HeldOut | None:
     """Return the check of the policy that `Caution` gives at a price; None if the log is too short."""
     if (count := log.batch.max() + 1) < FEWEST_BATCHES:
         return None
     chosen, structure = (generator(seed).permutation(count) % 2 == 0)[log.batch], posterior.structure
     first = posterior.among(chosen)
-    policy = Caution(first, log.visits(chosen)).plan(price).policy
+    policy = Caution(first, log.visits(chosen), discount).plan(price).policy
     own = {key: posterior.priors.of(table) for key, table in structure.layout.classes.items()}
     neutral = Priors(by_class={key: prior for key, prior in own.items() if isinstance(prior, Known)})
     averages = _Averages(_after(Posterior(structure, neutral), log.observations(~chosen)))

@@ -1,7 +1,5 @@
 """A recommendation as the figures that ``fit --json`` prints. It is imported only once the command runs."""
 
-from typing import Any
-
 import numpy as np
 
 from bayes_damdp.advice import Recommendation
@@ -10,9 +8,9 @@ from bayes_damdp.keys import generator
 from bayes_damdp.planning.solution import Estimates
 
 
-def figures(advice: Recommendation) -> dict[str, Any]:
+def figures(advice: Recommendation) -> dict[str, object]:
     """Return the verdict and the figures that it has."""
-    facts: dict[str, Any] = {
+    facts: dict[str, object] = {
         "verdict": advice.sentences()[0],
         "sentences": advice.sentences(),
         "improves": advice.improves,

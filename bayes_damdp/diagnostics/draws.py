@@ -12,7 +12,7 @@ from bayes_damdp.model import Network, Tables, arrays
 from bayes_damdp.planning import Problem
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import draw_blocks
-from bayes_damdp.priors import Discrete, Draw, Jackpot
+from bayes_damdp.priors import Discrete, Jackpot
 from bayes_damdp.priors.draw import reward_distributions
 
 MAX_DRAWN_CELLS = 50_000_000
@@ -28,32 +28,19 @@ class Draws(NamedTuple):
     vectors
         The model vectors.
     noise
-        Each reward cell's standard deviation; NaN where its prior says nothing of the noise.
+        Each reward entry's standard deviation; NaN where its prior says nothing of the noise.
     probabilities
-        For each reward cell, the probability of each of ``values``; all 0 where its prior lists none.
+        For each reward entry, the probability of each of ``values``; all 0 where its prior lists none.
         Such a reward is taken to be Normal.
-    blocks
-        What each prior drew.
     flips
-        The usual value, the prize and its chance, of each reward cell that is a coin flip; elsewhere 0.
+        The usual value, the prize and its chance, of each reward entry that is a coin flip; elsewhere 0.
     """
 
     vectors: np.ndarray
     noise: np.ndarray
     probabilities: np.ndarray
     values: np.ndarray
-    blocks: list[Draw]
     flips: np.ndarray
-
-    def pay(self, draw: int, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Return a reward from each of the given cells of one model."""
-        noise = np.nan_to_num(self.noise[draw, cells])
-        rewards = self.vectors[draw, cells] + noise * rng.standard_normal(cells.shape)
-        listed = self.probabilities[draw].any(-1)[cells]
-        if listed.any():
-            rewards[listed] = rng.multinomial(1, self.probabilities[draw, cells[listed]]) @ self.values
-        usual, prize, chance = self.flips[:, draw, cells]
-        return np.where(chance > 0, np.where(rng.random(cells.shape) < chance, prize, usual), rewards)
 
 
 def checked(posterior: Posterior) -> Posterior:
@@ -129,6 +116,5 @@ def draw_models(posterior: Posterior, draws: int, rng: np.random.Generator) -> D
         noise,
         probabilities,
         prior_layout.values,
-        blocks,
         flips[..., paid] * learned,
     )

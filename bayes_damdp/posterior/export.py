@@ -242,6 +242,11 @@ def _untied(densities: np.ndarray) -> np.ndarray:
 
     ArviZ's Pareto smoothing raises an error on equal weights, though those are the easiest case.
     """
+    if np.isneginf(densities).all(0).any():
+        raise InputError(
+            "every draw gives some observation no probability at all, so the priors do not fit the log: "
+            "try posterior.with_priors(bd.Priors())"
+        )
     spread = np.linspace(-0.5e-8, 0.5e-8, len(densities))
     tied = np.ptp(densities, 0) < 1e-8
     if tied.any():

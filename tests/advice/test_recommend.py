@@ -198,3 +198,21 @@ def test_in_states_never_logged_the_behaviour_keeps_to_legal_actions():
     log = pd.DataFrame({"pump": 0, "fix": 1, "output": np.linspace(0, 1, 20)})
     for policy in bd.logged_policy(structure, log), bd.recommend(bd.fit(structure, log), draws=20).policy:
         assert policy.table()["fix"].tolist() == [1, 0]
+
+
+@pytest.mark.parametrize(("discount", "action", "value"), [(0.1, 0, 0.3 / 0.9), (0.9, 1, 0.9 / 0.1)])
+def test_a_discount_decides_whether_to_wait_for_the_larger_reward(discount, action, value):
+    """Action 0 pays 0.3 now. Action 1 pays nothing, but leads to the state that pays 1 more."""
+    scopes = {"pump": ["pump", "fix"]}, {"output": ["pump", "fix"]}
+    structure = bd.FactoredStructure({"pump": 2}, {"fix": 2}, *scopes, share="none", reward_range=(0, 2))
+    fix = np.random.default_rng(0).integers(2, size=600)
+    log = pd.DataFrame({"pump": np.r_[0, fix[:-1]], "fix": fix})
+    posterior = bd.fit(structure, log.assign(output=log["pump"] + 0.3 * (1 - fix)))
+    advice = bd.recommend(posterior, discount=discount, draws=50)
+    assert (advice.policy.act(0, {"pump": 0}), advice.improves, advice.logged) == (
+        {"fix": action},
+        True,
+        None,
+    )
+    assert advice.value.mean() == pytest.approx(value, rel=0.03)
+    assert advice.held_out.estimate == pytest.approx(value)

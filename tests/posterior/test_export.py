@@ -12,6 +12,7 @@ from scipy import stats
 
 import bayes_damdp as bd
 from bayes_damdp.posterior.draws import draw_blocks, generator
+from bayes_damdp.posterior.predictive import Visits
 from bayes_damdp.priors import Categorical, Centred, Dirichlet, Known, Normal, NormalInverseGamma, Regression
 from tests.reference import chain, random_log, random_tables
 
@@ -190,3 +191,9 @@ def test_a_users_plates_name_their_dimensions():
     assert bd.Posterior(TRUTH.structure, priors).to_arviz(4, check=False)["prior"]["level"].dims[2:] == (
         "shop",
     )
+
+
+def test_an_observation_that_no_draw_allows_is_an_error_and_not_a_nan(monkeypatch):
+    monkeypatch.setattr(Visits, "log_likelihood", lambda self, models: np.array([[0, -np.inf]] * 2))
+    with pytest.raises(bd.InputError, match="no probability at all"):
+        POSTERIOR.to_arviz(2, groups=["log_likelihood"])
