@@ -7,8 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_damdp.model import Episode, Layout, Steps, observe
-from bayes_damdp.model.kinds import AnyStructure
+from bayes_damdp.model import Episode, Layout, Network, Steps
 from bayes_damdp.priors import Block, Statistics
 from bayes_damdp.priors.statistics import accumulate_running, no_rounding
 
@@ -23,12 +22,12 @@ class Tally:
     rounding: Any = 0.0, 0.0
 
     @classmethod
-    def empty(cls, structure: AnyStructure) -> "Tally":
+    def empty(cls, structure: Network) -> "Tally":
         statistics = Statistics.empty(structure.layout, 0)
         return cls(structure, statistics, no_rounding(statistics))
 
     def observe(self, seen: Episode | Steps) -> "Tally":
-        observations = observe(self.structure, seen)
+        observations = self.structure.observe(seen)
         return Tally(
             self.structure, *accumulate_running(self.statistics, self.rounding, observations, np.zeros(0))
         )
