@@ -19,7 +19,7 @@ from numpyro.infer import MCMC, NUTS
 
 import bayes_damdp as bd
 from bayes_damdp import priors
-from bayes_damdp.model import Observations, observe
+from bayes_damdp.model import Observations
 from bayes_damdp.posterior.draws import generator
 from models.flow_failure import flow_priors
 from models.monotone_rewards import monotone_rewards
@@ -155,7 +155,7 @@ def speed() -> None:
     ours = [_cpu(lambda: bd.fit(problem.structure, log, chosen).to_arviz(1000)) for _ in range(2)]
 
     posterior = bd.fit(problem.structure, log, chosen)
-    seen = jax.tree.map(np.ravel, observe(problem.structure, posterior.episodes))
+    seen = jax.tree.map(np.ravel, problem.structure.observe(posterior.episodes))
     observations = [
         Observations((seen.cell[own, None] == cells).argmax(1), seen.value[own])
         for cells in posterior.prior_layout.cells

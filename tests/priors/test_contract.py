@@ -12,7 +12,7 @@ from scipy.special import logsumexp, softmax
 
 import bayes_damdp as bd
 from bayes_damdp import priors
-from bayes_damdp.model import Observations, observe
+from bayes_damdp.model import Observations
 from bayes_damdp.priors.assignment import BUILT_IN
 from bayes_damdp.priors.models.likelihood import RESOLUTION
 from bayes_damdp.priors.pooled.rewards import SharedRewards
@@ -81,7 +81,7 @@ def test_every_built_in_prior_is_held_to_the_contract():
 def test_a_fit_is_the_priors_own_model_weighted_by_its_likelihood(name):
     truth = world([name])
     posterior = bd.fit(truth.structure, logged(truth, 2), for_all_classes(name))
-    seen = jax.tree.map(np.ravel, observe(posterior.structure, posterior.episodes))
+    seen = jax.tree.map(np.ravel, posterior.structure.observe(posterior.episodes))
     groups = ["posterior_predictive", "log_likelihood", "log_prior"]
     prior_layout, tree = posterior.prior_layout, posterior.to_arviz(2000, groups=groups)
     assert np.isfinite(tree["log_prior"]["tables"] + tree["log_likelihood"]["visits"]).all()
