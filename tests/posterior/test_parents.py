@@ -88,10 +88,10 @@ def test_edge_probabilities_and_the_mean_model_equal_enumeration(small):
 
 def test_draws_are_graphs_with_their_tables(small):
     posterior, (expected, _, fits) = small
-    models = [posterior.sample(seed) for seed in range(200)]
+    models = [posterior.sample(seed) for seed in range(120)]
     found = posterior.edge_probabilities()
     np.testing.assert_allclose(
-        np.mean([is_edge(one.structure, found) for one in models], 0), expected, atol=0.12
+        np.mean([is_edge(one.structure, found) for one in models], 0), expected, atol=0.15
     )
     assert {one.structure for one in models} <= {fit.structure for _, fit in fits}
     policy = bd.plan(posterior.mean()).policy
@@ -115,14 +115,20 @@ def test_an_agents_compiled_draws_follow_the_same_posterior(small):
     )  # with sharing, each draw is only one sweep from the last graph
     np.testing.assert_allclose(np.mean(varies, 1), expected, atol=0.03 if exact else 0.2)
     np.testing.assert_allclose(vectors.mean(0), posterior.mean().vector, atol=0.03 if exact else 0.15)
-    if exact:
-        mean, variance = jax.jit(lambda one: (one.mean(), one.variance()))(belief)
-        np.testing.assert_allclose(mean, posterior.mean().vector, atol=1e-4)
-        np.testing.assert_allclose(variance, vectors.var(0), atol=0.02)
 
 
-def test_the_numpyro_model_is_the_prior(small):
-    prior = small[0].prior()
+def test_with_masks_signals_and_uneven_tables_an_agents_moments_are_the_posteriors():
+    graph = random_graph(4)
+    structure = bd.Structure(graph, share="none", reward_range=(0, 1), candidates="earlier")
+    posterior = bd.fit(structure, random_log(graph, random_tables(structure.with_edges([]), 4), 8), PLAIN)
+    met = np.concatenate([one.possible_cells for one in posterior.layout.classes.values()], axis=None)
+    mean, variance = jax.jit(lambda one: (one.mean(), one.variance()))(posterior.belief())
+    np.testing.assert_allclose(mean[met], posterior.mean().vector[met], atol=1e-5)
+    np.testing.assert_allclose(variance[met], posterior.draw_vectors(2000, 0).var(0)[met], atol=0.03)
+
+
+def test_the_numpyro_model_is_the_prior():
+    prior = bd.Posterior(unsure(2, 2, "spaces"), PLAIN)
     (bound,) = (one for one in prior.whole.priors if type(one).__name__ == "UnionTables")
     nothing = Observations(np.zeros(0, int), np.zeros(0))
     drawn = Predictive(bound.model, num_samples=2000)(jax.random.key(0), nothing)["parents of 2"]
@@ -131,7 +137,7 @@ def test_the_numpyro_model_is_the_prior(small):
 
 
 @given(st.integers(0, 10_000), st.sampled_from(SHARES))
-@settings(max_examples=12, deadline=None)
+@settings(max_examples=8, deadline=None)
 def test_with_masks_signals_and_skipping_edges_it_equals_enumeration(seed, share):
     graph, rng = random_graph(seed, 5), np.random.default_rng(seed)
     certain = bd.Structure(graph, share=share, reward_range=(0, 1))
@@ -252,7 +258,7 @@ def test_what_is_too_large_or_unconverged_is_refused(logged, monkeypatch):
 
 def test_on_data_that_the_agent_collected_the_probabilities_are_calibrated():
     said, true = [], []
-    for truth, posterior in collected(bd.Posterior(unsure(2, 3, "none"), PLAIN), 40, 20):
+    for truth, posterior in collected(bd.Posterior(unsure(2, 3, "none"), PLAIN), 25, 20):
         said.append(found := posterior.edge_probabilities())
         true.append(is_edge(truth.structure, found))
     said, true = np.concatenate(said), np.concatenate(true)

@@ -92,9 +92,8 @@ class CompiledParents:
 
     @property
     def _family_counts(self) -> jax.Array:
-        return self.lattice.marginals(
-            np.zeros(len(self.lattice.kept)) if self.counts is None else self.counts
-        )
+        counts = np.zeros(len(self.lattice.kept)) if self.counts is None else self.counts
+        return self.lattice.marginals(counts)
 
 
 @partial(jax.jit, static_argnums=0)

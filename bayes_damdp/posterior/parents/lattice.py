@@ -15,7 +15,7 @@ from jax.lax import optimization_barrier as barrier
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Network
 from bayes_damdp.model.labels import Label, digest
-from bayes_damdp.posterior.parents.families import Families
+from bayes_damdp.posterior.parents.families import Families, TableKey
 from bayes_damdp.priors import Block
 from bayes_damdp.priors.numerics import Array, log_beta
 
@@ -66,10 +66,8 @@ class Lattice:
 
     def __init__(self, families: Families, union: Network, block: Block) -> None:
         self.coupled, self.kept, self._size = bool(families.coupled), block.kept, int(block.edges[-1])
-        children, width = (
-            [table.members[0] for table in block.classes],
-            max(c.outcomes for c in block.classes),
-        )
+        children = [table.members[0] for table in block.classes]
+        width = max(table.outcomes for table in block.classes)
         priors = [_rows(families, key, width) for key in families.tables]
         self.concentration = np.concatenate([*priors, np.eye(1, width)]).T
         ends = np.cumsum([len(rows) for rows in priors])
@@ -113,9 +111,8 @@ class Lattice:
                     sizes, own = np.where(has, shape.sizes, 1), ((values >= 0) == has).all(1)
                     strides = self._strides[at, number, : len(has)] = has * (sizes.prod() // sizes.cumprod())
                     entries = walked + places[own] * shape.outcomes + np.arange(shape.outcomes)[:, None]
-                    self._sources[at][: shape.outcomes, self._start[at, number] + values[own] @ strides] = (
-                        entries
-                    )
+                    rows = self._start[at, number] + values[own] @ strides
+                    self._sources[at][: shape.outcomes, rows] = entries
             first, walked = first + count, walked + len(labels) * shape.outcomes
 
     def __eq__(self, other: object) -> bool:
@@ -165,9 +162,8 @@ class Lattice:
         children, _, rows = entries.shape
         flat = jnp.pad(entries.swapaxes(0, 1).reshape(-1, children * rows), ((0, 0), (0, 1)))
         # A family that a child does not have has no strides, and reads the zeros at the end.
-        starts = (
-            np.where(self._length > 0, self._start + rows * np.arange(children)[:, None], -1) % flat.shape[1]
-        )
+        starts = self._start + rows * np.arange(children)[:, None]
+        starts[self._length == 0] = children * rows
 
         def add_family(family: jax.Array, total: jax.Array) -> jax.Array:
             return total + self._spread(flat, jnp.asarray(starts)[:, family], jnp.full(children, family))
@@ -203,7 +199,7 @@ def _marked(columns: int, rows: np.ndarray, at: int) -> np.ndarray:
     return np.where(np.arange(rows.shape[-1]) % columns == 1 + at, -1, rows[:, 0])
 
 
-def _rows(families: Families, key: tuple[str, str], width: int) -> np.ndarray:
+def _rows(families: Families, key: TableKey, width: int) -> np.ndarray:
     if (rows := families.tables[key].concentration) is None:
         raise InputError(
             f"an agent draws the parents of {families.tables[key].table.members[0]!r} in compiled code, "
