@@ -90,7 +90,7 @@ class Priors:
         suits, tables = traits_of(self.transition).suits, structure.layout.classes.values()
         roots = [one for one in tables if one.kind == "transition" and len(one.axes) == 1]
         pooled = PooledRows()
-        left = {
+        left: dict[Label, Declaration] = {
             one.signature: _smooth_if_real(pooled, one)
             for one in roots
             if suits and one.signature not in self.by_class and not suits(one)

@@ -1,6 +1,6 @@
 """Next states as intervals of a reading."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -8,15 +8,15 @@ from jax.scipy.special import log_ndtr
 
 from bayes_damdp.model import TableClass
 from bayes_damdp.priors.block import Block
-from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY, namespaces
+from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY, Array, namespaces
 
 
 class Bins(NamedTuple):
     """For each cell of a transition block: its context, and its bin's two edges."""
 
-    context: Any
-    low: Any
-    high: Any
+    context: Array
+    low: Array
+    high: Array
 
     @classmethod
     def of(cls, block: Block) -> "Bins":
@@ -28,7 +28,7 @@ class Bins(NamedTuple):
         first = np.concatenate([np.arange(c.size) % c.outcomes == 0 for c in block.classes])[block.kept]
         return cls(np.cumsum(first, dtype=np.int32) - 1, low, high)
 
-    def probabilities(self, mean: Any, sd: Any) -> Any:
+    def probabilities(self, mean: Array, sd: Array) -> Array:
         """Return each bin's probability under a Normal per context, along the last axis."""
         xp, special = namespaces(self, mean)
         ends = [
@@ -41,7 +41,7 @@ class Bins(NamedTuple):
         inside = xp.where(straddles, 1 - tails[0] - tails[1], xp.abs(tails[1] - tails[0]))
         return xp.maximum(inside, SMALLEST_PROBABILITY)
 
-    def moments(self, mean: Any, sd: Any) -> tuple[Any, Any]:
+    def moments(self, mean: Array, sd: Array) -> tuple[Array, Array]:
         """Return the mean and the variance of a Normal reading, given that it fell in each bin."""
         (xp, _), inside = namespaces(self, mean), self.probabilities(mean, sd)
         low, high = self._standard(mean, sd)
@@ -53,7 +53,7 @@ class Bins(NamedTuple):
         share = xp.clip(1 + low * at_low - high * at_high - shift**2, 0, 1)
         return xp.clip(mean[self.context] + sd * shift, self.low, self.high), share * sd**2
 
-    def log_probabilities(self, mean: Any, sd: Any) -> Any:
+    def log_probabilities(self, mean: Array, sd: Array) -> Array:
         """Return the logarithms of the Normal's `probabilities`, with a gradient far into the tails."""
         (low, high), bottom, top = self._standard(mean, sd), jnp.isinf(self.low), jnp.isinf(self.high)
         mirrored = top | (~bottom & (low + high > 0))
@@ -61,7 +61,7 @@ class Bins(NamedTuple):
         gap = jnp.where(bottom | top, -jnp.inf, jnp.minimum(far - near, -1e-7))
         return jnp.where(bottom & top, 0, near + jnp.log(-jnp.expm1(gap)))
 
-    def _standard(self, mean: Any, sd: Any) -> Any:
+    def _standard(self, mean: Array, sd: Array) -> list[Array]:
         """Return the edges in standard deviations from the mean; any finite number for an open end."""
         xp, _ = namespaces(self, mean)
         mean, sd = mean[..., self.context], sd[..., self.context]

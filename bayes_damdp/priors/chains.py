@@ -1,6 +1,6 @@
 """Markov chains that stand for a posterior, and whether they can."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import jax
@@ -25,7 +25,7 @@ class NotConverged(InputError):
 class Chains(NamedTuple):
     """Draws of named parameters, and which draws diverged. Every array is led by (chain, draw)."""
 
-    draws: dict[str, Array]
+    draws: Mapping[str, Array]
     diverging: Array
 
     def at(self, position: Array | int) -> "Chains":

@@ -36,6 +36,7 @@ def log_likelihood(
     Without ``unread``, every state that has a distribution of readings is taken to have come with one.
     With ``censored``, a real state `at_an_end` counts as being there or beyond, if NumPyro has the cdf.
     """
+    read: Array
     total, read = jnp.zeros(entry.shape), jnp.zeros(entry.shape, bool)
     if has_density(table, distribution):
         read = (entry >= 0) & ~jnp.isnan(value)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from types import ModuleType
+from typing import overload
 
 import jax
 import jax.numpy as jnp
@@ -52,7 +53,7 @@ def log_beta(concentration: Array) -> Array:
     return entries.sum(-1) - special.gammaln(concentration.sum(-1))
 
 
-def dirichlet_log_density(concentration: np.ndarray, rows: np.ndarray) -> np.ndarray:
+def dirichlet_log_density(concentration: Array, rows: Array) -> np.ndarray:
     """Return the joint log density of a matrix of rows, for each draw along the leading axis."""
     logarithms = np.log(np.maximum(np.asarray(rows, float), SMALLEST_PROBABILITY))
     return (logarithms * (concentration - 1) * (concentration > 0)).sum((-2, -1)) - log_beta(
@@ -69,7 +70,7 @@ def host_log_gamma(
         return boosted - rng.standard_exponential(boosted.shape) / shape
 
 
-def host_dirichlet(rng: np.random.Generator, concentration: np.ndarray, *leading: int) -> np.ndarray:
+def host_dirichlet(rng: np.random.Generator, concentration: Array, *leading: int) -> np.ndarray:
     """Draw Dirichlet rows along the last axis, with further ``leading`` axes."""
     concentration = np.broadcast_to(concentration, (*leading, *concentration.shape))
     weights = rng.standard_gamma(concentration)
@@ -80,6 +81,10 @@ def host_dirichlet(rng: np.random.Generator, concentration: np.ndarray, *leading
     return weights
 
 
+@overload
+def add_at(index: np.ndarray, values: np.ndarray | int, size: int) -> np.ndarray: ...
+@overload
+def add_at(index: Array, values: Array | int, size: int) -> Array: ...
 def add_at(index: Array, values: Array | int, size: int) -> Array:
     """Sum ``values`` into ``size`` places, dropping those whose index is negative or past the end.
 
@@ -100,9 +105,9 @@ def add_at(index: Array, values: Array | int, size: int) -> Array:
     return np.bincount(places, values.ravel(), size * len(values)).astype(float).reshape(*leading, size)
 
 
-def choose(rng: np.random.Generator, weights: np.ndarray, count: int) -> np.ndarray:
+def choose(rng: np.random.Generator, weights: Array, count: int) -> np.ndarray:
     """Return ``count`` draws of a position in each row of ``weights``, by draw and row."""
-    rows, below = np.arange(len(weights)), weights.cumsum(1)
+    rows, below = np.arange(len(weights)), np.cumsum(weights, 1)
     found = (
         (below / below[:, -1:] + rows[:, None])
         .ravel()

@@ -25,7 +25,7 @@ class Prior(Protocol):
     follow any of the other protocols of ``bayes_damdp.priors.protocol``.
     """
 
-    def model(self, observations: Observations | ObservedRows) -> Array:
+    def model(self, observations: Observations) -> Array:
         """Declare the NumPyro model, with its likelihood at the site ``"observed"``; return the entries."""
 
     def update(self, statistics: Statistics) -> Self:
@@ -117,7 +117,10 @@ class HasTraits(Protocol):
 
 @runtime_checkable
 class Folding(Protocol):
-    """A prior that needs more of the observations than `Statistics` holds, and keeps that itself."""
+    """A prior that needs more of the observations than `Statistics` holds, and keeps that itself.
+
+    Its ``model`` may be given `ObservedRows`, which say more than `Observations` do.
+    """
 
     def empty(self) -> Folded:
         """Return its statistics before any observation; none, if it turns out to need none."""

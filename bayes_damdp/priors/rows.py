@@ -66,7 +66,7 @@ def appended(log: Folded, rows: ObservedRows) -> Folded:
     kept, new = rows.cell >= 0, _arrays(rows._replace(inputs=inputs))
     if isinstance(rows.cell, np.ndarray):
         old = _arrays(logged(log))
-        longer = {name: np.concatenate([old[name], part[kept]]) for name, part in new.items()}
+        longer: Folded = {name: np.concatenate([old[name], part[kept]]) for name, part in new.items()}
         return longer | {"filled": np.array(len(longer["cell"]))}
     xp = rows.cell.__array_namespace__()
     at = xp.where(kept, log["filled"] + kept.cumsum() - 1, len(log["cell"]))

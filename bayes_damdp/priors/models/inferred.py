@@ -104,7 +104,7 @@ class Inferred:
             loop_approximation=f"a NumPyro model is refitted when its data have grown {self.growth:g}-fold",
         )
 
-    def model(self, observations: Observations | ObservedRows) -> jax.Array:
+    def model(self, observations: Observations | ObservedRows) -> Array:
         program, now = replace(self.program, unread=True), 0.0 if self.time is None else self.time
         with (declared := Sharing()):
             program.declare()
@@ -195,7 +195,9 @@ def _nothing(program: Program) -> object:
         return program.chunks(row_log.logged(program.empty_log()))
     size, measured = program.block.size, sum(table.size for table in program.block.classes if table.measured)
     rewards = sum(table.size for table in program.block.classes if table.kind == "reward")
-    return Statistics(np.zeros(size), *np.zeros((2, measured)), np.zeros((rewards, len(program.values))))
+    return Statistics(
+        np.zeros(size), np.zeros(measured), np.zeros(measured), np.zeros((rewards, len(program.values)))
+    )
 
 
 @partial(jax.jit, static_argnums=0)
@@ -214,8 +216,8 @@ def _moments(
     """Return the tables' means and variances; and by class and parameter, how many draws are invalid."""
 
     def add(
-        sums: tuple[Array, Array], position: Array
-    ) -> tuple[tuple[Array, Array], dict[tuple[str, str], Array]]:
+        sums: tuple[jax.Array, jax.Array], position: Array
+    ) -> tuple[tuple[jax.Array, jax.Array], dict[tuple[str, str], Array]]:
         draw = program.at(
             {name: values[0, 0] for name, values in chains.at(position * stride).draws.items()}, time, context
         )
@@ -229,7 +231,7 @@ def _moments(
 
 
 def _invalid(program: Program, draw: Draw) -> dict[tuple[str, str], Array]:
-    found = {}
+    found = dict[tuple[str, str], Array]()
     for table, start in zip(program.block.classes, program.block.edges, strict=False):
         cells = draw.cells[start : start + table.size].reshape(table.shape)
         if table.kind == "transition":

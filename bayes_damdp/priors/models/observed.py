@@ -27,7 +27,7 @@ class Part(NamedTuple):
 class Observed(dist.Distribution):
     """The distribution of what was ``seen``: each reward, each reading, and each other state's position."""
 
-    arg_constraints: ClassVar = {}
+    arg_constraints: ClassVar[dict[str, dist.constraints.Constraint]] = {}
     support = dist.constraints.real
 
     def __init__(self, parts: Sequence[Part], seen: np.ndarray) -> None:
@@ -74,8 +74,8 @@ class Observed(dist.Distribution):
         for number, (table, places, child, read) in enumerate(self.parts):
             own = child.expand(places.shape).sample(jax.random.fold_in(key, number), sample_shape)
             if table.kind == "transition":
-                binned = grid.has_density(table, child) and table.bins is not None
-                state = jnp.searchsorted(table.bins, own, side="right") if binned else own
+                bins = table.bins if grid.has_density(table, child) else None
+                state = own if bins is None else jnp.searchsorted(bins, own, side="right")
                 own = jnp.clip(own, *table.axes[-1].values[[0, -1]]) if table.axes[-1].real else own
                 own = jnp.where(read, own, jnp.clip(state, 0, table.declared_shape[-1] - 1))
             drawn = drawn.at[..., places].set(own)

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import wraps
+from functools import partial, wraps
 from typing import NamedTuple
 
 import jax
@@ -57,6 +57,10 @@ def alone[**P, R](function: Callable[P, R]) -> Callable[P, R]:
             return function(*args, **kwargs)
 
     return locked
+
+
+def _as_table(table: TableClass, by_row: Array) -> Array:
+    return by_row.reshape(*table.shape, *by_row.shape[1:])
 
 
 class Chunks(NamedTuple):
@@ -177,7 +181,7 @@ class Program:
         def densities(entry: jax.Array) -> dict[str, jax.Array]:
             asked = {
                 table: self.inputs(
-                    table, entry, 1.0 * entry, jnp.outer(0 * entry, np.ones(len(table.context)))
+                    table, entry, 1.0 * entry, jnp.outer(0 * entry, jnp.ones(len(table.context)))
                 )
                 for table in self.block.classes
             }
@@ -233,7 +237,7 @@ class Program:
                 cells[-1] = jnp.maximum(cells[-1], LEAST_CHANCE)
             if random and table.kind == "reward":
                 rewards[table.signature] = map_parameters(
-                    lambda part, table=table: part.reshape(*table.shape, *part.shape[1:]),
+                    partial(_as_table, table),
                     self._by_row(sites, table, child, grids[table]),
                 )
         named = [*self.latents, *(name for name, site in trace.items() if site["type"] == "deterministic")]
@@ -342,7 +346,7 @@ class Program:
             return whole.swapaxes(1, 2)
 
         padded = jax.tree.map(spread, rows)._replace(cell=spread(rows.cell.astype(np.int32), -1))
-        return Chunks(padded, spread(weight.astype(float), 0), np.int32(used))
+        return Chunks(padded, spread(weight.astype(float), 0), np.array(used, np.int32))
 
     @alone
     def log_prior(self, sites: Sites) -> jax.Array:

@@ -1,10 +1,10 @@
 """Telling from counts, means and squares alone that a class's rewards take just two values."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from bayes_damdp.priors.numerics import add_at, namespaces
+from bayes_damdp.priors.numerics import Array, add_at, namespaces
 from bayes_damdp.priors.statistics import Statistics
 
 TOLERANCE = 1e-4
@@ -12,7 +12,7 @@ TOLERANCE = 1e-4
 ROUNDING = 1e-7
 
 
-def variation(seen: Statistics, width: Any) -> Any:
+def variation(seen: Statistics, width: Array) -> Array:
     """Return the squares, with 0 where rewards differ only in that some went through float32."""
     rounding = ROUNDING * namespaces(seen)[0].minimum(abs(seen.mean), width)
     return seen.squares * (seen.squares > seen.count * rounding**2)

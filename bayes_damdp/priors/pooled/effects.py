@@ -11,8 +11,9 @@ factor were 1. That weighs an entry by its count alone, as Bühlmann and Straub'
 stays unbiased where an entry's sample variance follows its mean, as it does when most rewards are 0.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
@@ -37,20 +38,20 @@ EVIDENCE_DRAWS = 64
 class Hyperparameters(NamedTuple):
     """By draw and class; ``step`` is a position in `STRENGTHS`."""
 
-    level: Any
-    size: Any
-    step: Any
+    level: np.ndarray
+    size: np.ndarray
+    step: np.ndarray
 
     @property
-    def spread(self) -> Any:
+    def spread(self) -> np.ndarray:
         return self.size * BETWEEN[self.step] ** 0.5
 
     @property
-    def noise(self) -> Any:
+    def noise(self) -> np.ndarray:
         return self.size * (STRENGTHS * BETWEEN)[self.step] ** 0.5
 
 
-def model(owner: np.ndarray) -> tuple[Any, Any]:
+def model(owner: np.ndarray) -> tuple[jax.Array, jax.Array]:
     """Declare the NumPyro model; return each entry's mean, about the middle of its range, and its noise."""
     with numpyro.plate("classes", owner.max() + 1):
         level = numpyro.sample("level", dist.Normal(0, LEVEL_SD))
@@ -88,7 +89,7 @@ class Effects(NamedTuple):
     def fit(cls, owner: np.ndarray, seen: Statistics, middle: np.ndarray) -> "Effects":
         """Return the posterior, given where the middle of each class's range lies."""
 
-        def total(values: Any) -> np.ndarray:
+        def total(values: np.ndarray) -> np.ndarray:
             return add_at(owner, values, len(middle)).T
 
         # Rewards that repeat and never vary are constants, and each says no more than its first did.

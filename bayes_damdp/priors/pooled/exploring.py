@@ -12,10 +12,9 @@ an arm for ever. The posterior is approximate: an entry that has varied is taken
 jackpots explain it.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -29,7 +28,7 @@ from bayes_damdp.model import Observations
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.draw import Draw, by_class
 from bayes_damdp.priors.models.likelihood import RESOLUTION
-from bayes_damdp.priors.numerics import add_at, host_log_gamma, namespaces
+from bayes_damdp.priors.numerics import Array, add_at, host_log_gamma, namespaces
 from bayes_damdp.priors.pooled.coins import variation
 from bayes_damdp.priors.pooled.jackpot import Jackpot, observe_rewards
 from bayes_damdp.priors.protocol import Traits
@@ -62,12 +61,12 @@ class ExploringRewards:
     """
 
     block: Block = field(metadata={"static": True})
-    owner: Any
-    low: Any
-    high: Any
-    noise: Any = None
-    kinds: Any = None
-    seen: Any = None
+    owner: Array
+    low: Array
+    high: Array
+    noise: Array = field(default_factory=lambda: np.zeros(0))
+    kinds: Array = field(default_factory=lambda: np.zeros(0))
+    seen: Sequence[Array] | None = None
 
     @property
     def traits(self) -> Traits:
@@ -78,7 +77,7 @@ class ExploringRewards:
         owner = np.repeat(np.arange(len(block.classes)), [table.size for table in block.classes])[block.kept]
         return cls(block, owner, *block.reward_range()).adapt(Statistics(*np.zeros((4, block.size))))
 
-    def model(self, observations: Observations) -> jax.Array:
+    def model(self, observations: Observations) -> Array:
         with numpyro.plate("classes", len(self.block.classes)):
             noise = jnp.asarray(NOISES)[numpyro.sample("noise", dist.Categorical(logits=LOG_PRIOR))]
             constant = numpyro.sample("constant", dist.Uniform())
@@ -128,18 +127,18 @@ class ExploringRewards:
         parameters = by_class(self.block, reward_noise=noise * self._widths, reward_constant=constant)
         return Draw(rewards.mean, rewards, parameters)
 
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         chances, means, _ = self._mixture()
         return self._seen[1] + (chances * means).sum(0)
 
-    def variance(self) -> Any:
+    def variance(self) -> Array:
         chances, means, variances = self._mixture()
         return (chances * (variances + (means - (chances * means).sum(0)) ** 2)).sum(0)
 
     def log_evidence(self, statistics: Statistics) -> float:
         count, width, classes = statistics.count, self.high - self.low, len(self.block.classes)
         prior = self.adapt(statistics)
-        normal = np.logaddexp(*self._usual_or_loud(NOISES[:, None], statistics[:3]))
+        normal = np.logaddexp.reduce(self._usual_or_loud(NOISES[:, None], statistics[:3]))
         normal += gammaln(FACTOR_SHAPE + count / 2) - count / 2 * np.log(2 * np.pi * width**2)
         normal += FACTOR_SHAPE * np.log(FACTOR_SHAPE - 1) - gammaln(FACTOR_SHAPE)
         first = -(((statistics.mean - self.low - width / 2) / (MEAN_SD * width)) ** 2) / 2
@@ -160,21 +159,21 @@ class ExploringRewards:
         return np.ptp([table.reward_range for table in self.block.classes], 1)
 
     @property
-    def _seen(self) -> Any:
-        return np.zeros((3, self.block.size)) if self.seen is None else self.seen
+    def _seen(self) -> Sequence[Array]:
+        return [np.zeros(self.block.size)] * 3 if self.seen is None else self.seen
 
     @property
-    def _constant(self) -> Any:
+    def _constant(self) -> Array:
         return self.kinds[0] / self.kinds.sum(0)
 
-    def _hazard_shape(self, constant: Any) -> Any:
+    def _hazard_shape(self, constant: Array) -> Array:
         """Jackpots are unlikely in a class of which hardly any entry has been seen to vary."""
         return namespaces(self, constant)[0].minimum(1, 8 * (1 - constant[..., self.owner]))
 
-    def _prize(self, value: Any) -> Any:
+    def _prize(self, value: Array) -> Array:
         return namespaces(self, value)[0].where(value < self.high, self.high, self.low)
 
-    def _normal(self, noise: Any, seen: Any) -> tuple[Any, Any, Any]:
+    def _normal(self, noise: Array | float, seen: Sequence[Array]) -> tuple[Array, Array, Array]:
         """Return a Normal entry's weight on the prior, its mean less its average, and its factor's rate."""
         (count, mean, squares), width = seen, self.high - self.low
         strength, gap = (noise / MEAN_SD) ** 2, self.low + width / 2 - mean
@@ -183,7 +182,7 @@ class ExploringRewards:
         between = (1 - shrinkage) * (gap / width / MEAN_SD) ** 2
         return shrinkage, shrinkage * gap, FACTOR_SHAPE - 1 + (within + between) / 2
 
-    def _usual_or_loud(self, noise: Any, seen: Any) -> list[Any]:
+    def _usual_or_loud(self, noise: Array, seen: Sequence[Array]) -> list[Array]:
         """Return, up to a common term, the log probability of an entry's rewards with each of its noises."""
         xp, count, terms = namespaces(self, noise, seen)[0], seen[0], []
         for share, own in (1 - LOUD_SHARE, noise), (LOUD_SHARE, LOUD):
@@ -192,29 +191,36 @@ class ExploringRewards:
             terms.append(np.log(share) + xp.log(shrinkage) / 2 - misfit)
         return terms
 
-    def _jackpots(self) -> tuple[Any, Any]:
+    def _jackpots(self) -> tuple[Array, Array]:
         """Return each entry's usual value and its number of jackpots, if a few explain all its variance."""
         xp, (count, mean, squares) = namespaces(self)[0], self._seen
         variance, short = squares / xp.maximum(count, 1), xp.where(mean < self.high, self.high - mean, xp.inf)
         exact = squares / (variance + short**2 + 1e-30)
         won = xp.round(exact)
-        won *= (xp.abs(exact - won) < 1e-3 * won) & (4 * won <= count)
+        # No more than float32's error, or Normal rewards would now and then pass for jackpots.
+        slack = 1e-5 + 1e-6 * xp.abs(mean) / short
+        won *= (xp.abs(exact - won) < slack * won) & (4 * won <= count)
         return mean - (won > 0) * variance / short, won
 
-    def _chances(self, noise: Any, constant: Any) -> tuple[Any, Any]:
+    def _chances(self, noise: Array, constant: Array) -> tuple[Array, Array]:
         """Return the probability that each entry repeats one value, and that it is loud."""
         (xp, special), (count, _, squares) = namespaces(self, noise), self._seen
         repeats = xp.where(count > 1, (squares == 0) | (self._jackpots()[1] > 0), constant[..., self.owner])
         usual, loud = self._usual_or_loud(noise, self._seen)
         return repeats, (1 - repeats) * special.expit(loud - usual)
 
-    def _hazard(self, constant: Any) -> tuple[Any, Any]:
+    def _hazard(self, constant: Array) -> tuple[Array, Array]:
         """Return the shape and the rate of each entry's hazard."""
         won = self._jackpots()[1]
         return self._hazard_shape(constant) + won, HAZARD_RATE + self._seen[0] - won / 2
 
     def _draw(
-        self, noise: Any, constant: Any, uniform: Any, normal: Any, log_gamma: Callable[[Any], Any]
+        self,
+        noise: Array,
+        constant: Array,
+        uniform: Array,
+        normal: Array,
+        log_gamma: Callable[[Array], Array],
     ) -> Jackpot:
         xp, (count, mean, _), width = namespaces(self, noise)[0], self._seen, self.high - self.low
         of_repeats, of_loud = self._chances(noise[..., self.owner], constant)
@@ -231,7 +237,7 @@ class ExploringRewards:
             loc, ~repeats * scale * noise, self._prize(loc), -xp.expm1(-gamma / hazard_rate) * repeats
         )
 
-    def _mixture(self) -> list[Any]:
+    def _mixture(self) -> list[Array]:
         """Return by component and entry: its probability, its mean less the average, and its variance."""
         xp, (count, mean, _), width = namespaces(self)[0], self._seen, self.high - self.low
         noise = self.noise[self.owner].T

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from bayes_damdp.model import TableClass
 from bayes_damdp.model.labels import declared
 from bayes_damdp.priors.block import Block
-from bayes_damdp.priors.numerics import namespaces
+from bayes_damdp.priors.numerics import Array, namespaces
 
 MOST_AXES, MOST_BASE_ENTRIES = 4, 2_000_000
 """A class tries its longest axes, as many as keep within both limits."""
@@ -37,15 +37,15 @@ class Groups(NamedTuple):
         The groups of steps, as a range.
     """
 
-    owner: Any
-    width: Any
-    group: Any
-    offset: Any
-    prior: Any
-    group_owner: Any
-    axis: Any
-    twin: Any
-    steps: Any
+    owner: Array
+    width: Array
+    group: Array
+    offset: Array
+    prior: Array
+    group_owner: Array
+    axis: Array
+    twin: Array
+    steps: Array
 
     @classmethod
     def of_rows(cls, block: Block) -> "Groups":
@@ -98,7 +98,7 @@ class Groups(NamedTuple):
         )
 
 
-def with_tails(bases: Any, steps: int) -> Any:
+def with_tails(bases: Array, steps: int) -> Array:
     """Return the bases, then the first ``steps`` summed up to each column, then from it on; all flattened."""
     own, flat = bases[..., :steps, :], (*bases.shape[:-2], -1)
     if not steps:
@@ -107,7 +107,7 @@ def with_tails(bases: Any, steps: int) -> Any:
     return namespaces(bases)[0].concatenate([part.reshape(flat) for part in parts], -1)
 
 
-def from_tails(flat: Any, shape: Sequence[int], steps: int) -> Any:
+def from_tails(flat: Array, shape: Sequence[int], steps: int) -> Array:
     """Apply the transpose of `with_tails`: give each column the sum of all that it is a part of."""
     xp, rows = namespaces(flat)[0], flat.reshape(*flat.shape[:-1], -1, shape[1])
     if not steps:
@@ -116,7 +116,9 @@ def from_tails(flat: Any, shape: Sequence[int], steps: int) -> Any:
     return xp.concatenate([stepped + lower[..., ::-1].cumsum(-1)[..., ::-1] + upper.cumsum(-1), others], -2)
 
 
-def places(shape: Sequence[int], steps: int, group: Any, offset: Any, width: Any, outcome: Any) -> Any:
+def places(
+    shape: Sequence[int], steps: int, group: Array, offset: Array, width: Array, outcome: Array
+) -> Array:
     """Return where `with_tails` has an outcome's probability under a group's base. The arrays broadcast."""
     xp, (count, columns) = namespaces(group, outcome)[0], shape
     place = group * columns + offset + xp.minimum(outcome, width - 1)
@@ -133,13 +135,13 @@ class _Link(NamedTuple):
     axis: int
     by_step: bool
     size: int
-    group: Any
-    position: Any
+    group: Array | int
+    position: Array | int
 
 
-def _links(table: TableClass) -> list[tuple[int, bool, int, Any, Any]]:
+def _links(table: TableClass) -> list[tuple[int, bool, int, Array | int, Array | int]]:
     shape, states = table.shape[:-1], declared(table.axes[-1].labels)
-    links: list[tuple[int, bool, int, Any, Any]] = [(0, False, 1, 0, 0)]
+    links: list[tuple[int, bool, int, Array | int, Array | int]] = [(0, False, 1, 0, 0)]
     rows, entries = np.arange(math.prod(shape)), 0
     for axis in sorted(range(len(shape)), key=lambda axis: -shape[axis])[:MOST_AXES]:
         inner, count = math.prod(shape[axis + 1 :]), len(rows) // shape[axis]

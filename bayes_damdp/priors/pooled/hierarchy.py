@@ -10,7 +10,7 @@ That step is empirical Bayes. Without it, a state that every row leads to, such 
 loses mass.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 
-from bayes_damdp.priors.numerics import add_at, choose, host_dirichlet, namespaces
+from bayes_damdp.priors.numerics import Array, add_at, choose, host_dirichlet, namespaces
 from bayes_damdp.priors.pooled.groups import Groups, places, with_tails
 from bayes_damdp.priors.pooled.variational import TINY, Counts, bound, like_the_others
 
@@ -44,22 +44,22 @@ class Fit(NamedTuple):
         What each base was expected to be.
     """
 
-    weights: Any
-    frame: Any
-    tables: Any
-    evenness: Any
-    prior: Any
-    log_evidence: Any
+    weights: Array
+    frame: Array
+    tables: Array
+    evenness: Array
+    prior: Array
+    log_evidence: Array
 
 
 class Hierarchy(NamedTuple):
     """The prior: ``log_prior`` is by strength, class and axis."""
 
     groups: Groups
-    strengths: Any
-    base_strengths: Any
-    floor: Any
-    log_prior: Any
+    strengths: Array
+    base_strengths: Array
+    floor: Array
+    log_prior: np.ndarray
 
     @classmethod
     def of(
@@ -76,7 +76,7 @@ class Hierarchy(NamedTuple):
         prior = weights[:, None, None] * tried[:, :-1]
         with np.errstate(divide="ignore"):
             log_prior = np.log(prior / prior.sum((0, 2), keepdims=True))
-        return cls(groups, strengths, base_strengths, np.float64(floor), log_prior)
+        return cls(groups, strengths, base_strengths, np.array(floor, float), log_prior)
 
     def model(self) -> jax.Array:
         """Declare the NumPyro model of the rows, and return them padded to one width."""
@@ -106,7 +106,7 @@ class Hierarchy(NamedTuple):
         """Return the posterior given counts, as NumPy or JAX arrays."""
         (xp, special), groups = namespaces(self, counts), self.groups
         if xp is np and not self.floor:
-            groups = like_the_others(groups, counts, self.base_strengths[-1])
+            groups = like_the_others(groups, counts, float(self.base_strengths[-1]))
         size = max(counts.observed.size * groups.group.shape[1], groups.prior.size)
         batches = 1 if xp is jnp else min(-(-size * len(self.strengths) // AT_ONCE), len(self.strengths))
         parts = [
@@ -128,7 +128,7 @@ class Hierarchy(NamedTuple):
         frame = xp.where(groups.twin == xp.arange(len(groups.twin)), 1, special.expit(own - other))
         return Fit(xp.exp(joint - evidence[:, None]), frame, tables, evenness, groups.prior, evidence)
 
-    def concentration(self, fit: Fit, visits: Any = None) -> tuple[Any, Any]:
+    def concentration(self, fit: Fit, visits: Array | None = None) -> tuple[Array, Array]:
         """Return the rows' expected prior concentration, and 1.
 
         With each row's ``visits``, both are divided by the posterior's total concentration, so that the first
@@ -146,11 +146,14 @@ class Hierarchy(NamedTuple):
         scale = links.sum((0, 2))[:, None]
         return self._mixed(bases, (strength * links).sum(0), self.floor * scale), scale
 
-    def _mixed(self, bases: Any, weights: Any, floor: Any) -> Any:
+    def _mixed(self, bases: Array, weights: Array, floor: Array) -> Array:
         """Return for each row its bases summed with ``weights`` by link, and the floor spread evenly."""
         (xp, _), groups = namespaces(bases, weights), self.groups
         flat, width = with_tails(bases, len(groups.steps)), groups.width[:, None]
-        outcome, rows = np.arange(bases.shape[1] if xp is jnp else width.max(), dtype=np.int32), floor / width
+        outcome, rows = (
+            np.arange(bases.shape[1] if xp is jnp else int(width.max()), dtype=np.int32),
+            floor / width,
+        )
         for group, offset, weight in zip(groups.group.T, groups.offset.T, weights.T, strict=True):
             if xp is jnp or weight.max() > NEGLIGIBLE:
                 at = places(bases.shape, len(groups.steps), group[:, None], offset[:, None], width, outcome)
@@ -160,7 +163,7 @@ class Hierarchy(NamedTuple):
     def draw(self, fit: Fit, counts: Counts, rng: np.random.Generator, draws: int) -> "Drawn":
         """Draw from the posterior, on the host."""
         groups, (_, classes, axes) = self.groups, fit.weights.shape
-        level, axis = np.divmod(choose(rng, np.moveaxis(fit.weights, 1, 0).reshape(classes, -1), draws), axes)
+        level, axis = np.divmod(choose(rng, fit.weights.swapaxes(0, 1).reshape(classes, -1), draws), axes)
         numbers = np.arange(len(groups.twin))
         first, second = _ends(numbers, groups.twin)
         heads = rng.random((draws, len(numbers))) < fit.frame[level[:, groups.group_owner], numbers]
@@ -175,8 +178,8 @@ class Hierarchy(NamedTuple):
         slots, steps = np.zeros(active.shape, np.intp), int((group < len(groups.steps)).sum())
         slots[draw, group] = np.arange(len(group))
         link = np.arange(len(groups.owner)), active[:, groups.group].argmax(-1)
-        slot, width = np.take_along_axis(slots, groups.group[link], 1), groups.width[:, None]
-        outcome, strength = np.arange(width.max()), self.strengths[level]
+        slot, width = np.take_along_axis(slots, np.asarray(groups.group[link]), 1), groups.width[:, None]
+        outcome, strength = np.arange(int(width.max())), self.strengths[level]
         at = places(bases.shape, steps, slot[..., None], groups.offset[link][..., None], width, outcome)
         rows = with_tails(bases * strength[draw, groups.group_owner[group], None], steps).take(at)
         if self.floor:
@@ -197,11 +200,11 @@ class Drawn(NamedTuple):
     """By draw: the padded rows; and each class's strength, axis, and share of rows that follow steps."""
 
     rows: np.ndarray
-    strength: np.ndarray
+    strength: Array
     axis: np.ndarray
-    by_step: np.ndarray
+    by_step: Array
 
 
-def _ends(group: Any, twin: Any) -> tuple[Any, Any]:
+def _ends(group: Array, twin: Array) -> tuple[Array, Array]:
     xp, _ = namespaces(group, twin)
     return xp.minimum(group, twin), xp.maximum(group, twin)

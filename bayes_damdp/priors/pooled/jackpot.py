@@ -1,6 +1,6 @@
 """One distribution for constant rewards, coin flips, jackpots and Normal noise."""
 
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -10,7 +10,7 @@ from numpyro.distributions import constraints
 
 from bayes_damdp.model import Observations
 from bayes_damdp.priors.draw import map_parameters
-from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY, namespaces
+from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY, Array, namespaces
 
 TOLERANCE = 1e-5
 """How near a reward must be to a value, as a share of the two values' size, to be that value."""
@@ -32,18 +32,18 @@ class Jackpot(dist.Distribution):
     support = constraints.real
 
     def __init__(
-        self, loc: Any, scale: Any, prize: Any, chance: Any, *, validate_args: bool | None = False
+        self, loc: Array, scale: Array, prize: Array, chance: Array, *, validate_args: bool | None = False
     ) -> None:
         xp, _ = namespaces(loc, scale, prize, chance)
         self.loc, self.scale, self.prize, self.chance = xp.broadcast_arrays(loc, scale, prize, chance)
         super().__init__(self.loc.shape, validate_args=validate_args)
 
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
+    def sample(self, key: jax.Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
         shape, (for_prize, for_noise) = sample_shape + self.batch_shape, jax.random.split(key)
         usual = self.loc + self.scale * jax.random.normal(for_noise, shape)
         return jnp.where(jax.random.uniform(for_prize, shape) < self.chance, self.prize, usual)
 
-    def log_prob(self, value: Any, intermediates: Any = None) -> jax.Array:
+    def log_prob(self, value: Array, intermediates: object = None) -> jax.Array:
         near = TOLERANCE * jnp.abs(self.prize - self.loc) + 1e-7 * jnp.abs(value)
         mass = sum(
             (jnp.abs(value - atom) <= near) * jnp.maximum(chance, SMALLEST_PROBABILITY)
@@ -53,15 +53,15 @@ class Jackpot(dist.Distribution):
         return jnp.where(self.scale > 0, density, jnp.log(mass))
 
     @property
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         return self.loc + self.chance * (self.prize - self.loc)
 
     @property
-    def variance(self) -> Any:
+    def variance(self) -> Array:
         return (1 - self.chance) * (self.scale**2 + self.chance * (self.prize - self.loc) ** 2)
 
 
-def observe_rewards(entries: Jackpot, observations: Observations) -> jax.Array:
+def observe_rewards(entries: Jackpot, observations: Observations) -> Array:
     """Declare the likelihood of rewards, given each entry's distribution; return the entries' means."""
     numpyro.sample(
         "observed", map_parameters(lambda part: part[observations.cell], entries), obs=observations.value

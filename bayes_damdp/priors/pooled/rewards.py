@@ -14,7 +14,7 @@ from bayes_damdp.model import Observations
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.draw import Draw, by_class, first_of
 from bayes_damdp.priors.models.likelihood import RESOLUTION
-from bayes_damdp.priors.numerics import add_at
+from bayes_damdp.priors.numerics import Array, add_at
 from bayes_damdp.priors.pooled import effects
 from bayes_damdp.priors.pooled.coins import Coins, variation
 from bayes_damdp.priors.pooled.effects import Effects
@@ -101,7 +101,7 @@ class SharedRewards:
             approximation="how much rewards pool is inferred approximately",
         )
 
-    def model(self, observations: Observations) -> jax.Array:
+    def model(self, observations: Observations) -> Array:
         """Declare the model. A coin's two values are here the ends of the range."""
         owner, (low, high) = self._owner, self.ranges[self._owner].T
         coin = numpyro.sample("coin", dist.Bernoulli(jnp.full(len(self.ranges), COIN_SHARE)).to_event(1))[
@@ -150,7 +150,7 @@ class SharedRewards:
         (low, high), level, strength = coins.values.T, np.full(flips.shape, 0.5), np.ones(flips.shape)
         if flips.any():
             drawn = self.hierarchy.draw(chances, Counts.of(coins.counts), rng, count)
-            chance, strength = drawn.rows[..., 1], drawn.strength
+            chance, strength = drawn.rows[..., 1], np.asarray(drawn.strength)
             level = add_at(owner, chance, len(coin)) / np.bincount(owner)
         own, size = flips[:, owner], (high - low) * np.sqrt(level * (1 - level) / (1 + strength))
         loc, prize = (
@@ -193,7 +193,7 @@ class SharedRewards:
 
     @property
     def _owner(self) -> np.ndarray:
-        return self.hierarchy.groups.owner
+        return np.asarray(self.hierarchy.groups.owner)
 
     @property
     def _width(self) -> np.ndarray:

@@ -1,7 +1,7 @@
 """The default prior for transitions."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +11,7 @@ from bayes_damdp.keys import generator
 from bayes_damdp.model import Observations, TableClass
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.draw import Draw, by_class, first_of
-from bayes_damdp.priors.numerics import namespaces
+from bayes_damdp.priors.numerics import Array, namespaces
 from bayes_damdp.priors.pooled.groups import Groups
 from bayes_damdp.priors.pooled.hierarchy import Fit, Hierarchy
 from bayes_damdp.priors.pooled.variational import Counts
@@ -94,7 +94,7 @@ class SharedRows:
     def sample(self, key: jax.Array) -> Draw:
         return first_of(self.sample_many(generator(key), 1))
 
-    def mean(self) -> np.ndarray:
+    def mean(self) -> Array:
         row, outcome, count = self.counts
         visits = np.bincount(row, count[:, 0], len(self.hierarchy.groups.owner))
         rows, weight = self.hierarchy.concentration(self._fit, visits)
@@ -130,7 +130,7 @@ class SharedRows:
     def _shapes(self) -> list[tuple[int, ...]]:
         return [rows.shape for rows in self.block.rows(self.block.kept)]
 
-    def _cells(self, padded: np.ndarray) -> np.ndarray:
+    def _cells(self, padded: Array) -> Array:
         parts = [rows.reshape(*rows.shape[:-2], -1) for rows in _unpadded(padded, self._shapes)]
         return parts[0] if len(parts) == 1 else np.concatenate(parts, -1)
 
@@ -175,7 +175,7 @@ def _by_padded_width(table: TableClass) -> int:
     return (max(table.outcomes, 16) - 1).bit_length()
 
 
-def _padded(cells: Any, shapes: list[tuple[int, ...]]) -> Any:
+def _padded(cells: Array, shapes: list[tuple[int, ...]]) -> Array:
     """Return a vector of matrices with these shapes as one matrix, with zeros after the shorter rows."""
     xp, width = namespaces(cells)[0], max(shape[1] for shape in shapes)
     parts = xp.split(cells, np.cumsum(np.prod(shapes, 1))[:-1])
@@ -184,12 +184,12 @@ def _padded(cells: Any, shapes: list[tuple[int, ...]]) -> Any:
     )
 
 
-def _unpadded(padded: Any, shapes: list[tuple[int, ...]]) -> list[Any]:
+def _unpadded(padded: Array, shapes: list[tuple[int, ...]]) -> list[Array]:
     parts = namespaces(padded)[0].split(padded, np.cumsum([shape[0] for shape in shapes])[:-1], -2)
     return [_fitted(part, shape[1]) for part, shape in zip(parts, shapes, strict=True)]
 
 
-def _fitted(rows: Any, width: int) -> Any:
+def _fitted(rows: Array, width: int) -> Array:
     """Cut rows to a width, or fill them to it with zeros."""
     if rows.shape[-1] >= width:
         return rows[..., :width]

@@ -7,13 +7,13 @@ lower bound on the evidence in between. It runs on NumPy or JAX arrays, for seve
 axis.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_damdp.priors.numerics import add_at, namespaces
+from bayes_damdp.priors.numerics import Array, add_at, namespaces
 from bayes_damdp.priors.pooled.groups import Groups, from_tails, places, with_tails
 
 MOST_REFINEMENTS, SETTLED = 12, 0.02
@@ -24,12 +24,12 @@ TINY = 1e-30
 class Counts(NamedTuple):
     """Observed entries: each line's ``row``, and along the last axis its outcomes and their counts."""
 
-    row: Any
-    outcome: Any
-    observed: Any
+    row: Array
+    outcome: Array
+    observed: Array
 
     @classmethod
-    def of(cls, matrix: Any) -> "Counts":
+    def of(cls, matrix: Array) -> "Counts":
         """Return a matrix's entries: all of them under JAX, and otherwise those that are not 0."""
         if isinstance(matrix, jax.Array):
             return cls(jnp.arange(len(matrix)), jnp.arange(matrix.shape[1])[None], 1.0 * matrix)
@@ -43,7 +43,7 @@ def like_the_others(groups: Groups, counts: Counts, doubt: float) -> Groups:
     linked = groups.group[counts.row] * columns + counts.outcome
     own = add_at(linked, np.broadcast_to(counts.observed, linked.shape), count * columns)
     whole = add_at(
-        groups.owner[counts.row, None] * columns + counts.outcome, counts.observed, classes * columns
+        groups.owner[counts.row, None] * columns + counts.outcome, counts.observed, int(classes * columns)
     )
     others = whole.reshape(-1, columns)[groups.group_owner] - own.reshape(-1, columns) + doubt * groups.prior
     over_states, prior = (groups.axis > 0) & (np.arange(count) >= len(groups.steps)), groups.prior.copy()
@@ -52,8 +52,8 @@ def like_the_others(groups: Groups, counts: Counts, doubt: float) -> Groups:
 
 
 def bound(
-    groups: Groups, counts: Counts, strengths: Any, base_strengths: Any, floor: Any
-) -> tuple[Any, Any, Any]:
+    groups: Groups, counts: Counts, strengths: Array, base_strengths: Array, floor: Array
+) -> tuple[Array, Array, Array]:
     """Return the tables, the base strengths' probabilities, and each group's bound on its log evidence."""
     (xp, special), observed = namespaces(groups, counts), counts.observed
     shape, steps, learned = groups.prior.shape, len(groups.steps), groups.axis[:, None] > 0
@@ -61,7 +61,7 @@ def bound(
     strength, width = strengths[:, None, None, None], groups.width[counts.row, None]
     at = places(shape, steps, group[..., None], offset[..., None], width, counts.outcome)
 
-    def seated(bases: Any, per_mass: Any) -> Any:
+    def seated(bases: Array, per_mass: Array) -> Array:
         masses = add_at(at, per_mass, (shape[0] + 2 * steps) * shape[1])
         return learned * bases * from_tails(masses, shape, steps)
 
@@ -81,7 +81,7 @@ def bound(
     return tables, evenness, of_entries - add_at(groups.group.T, of_rows, shape[0]) + of_bases
 
 
-def _bases(groups: Groups, tables: Any, base_strengths: Any) -> tuple[Any, Any, Any]:
+def _bases(groups: Groups, tables: Array, base_strengths: Array) -> tuple[Array, Array, Array]:
     """Return the base strengths' probabilities, the bases' geometric means, and their part of the bound."""
     (xp, special), prior, count = namespaces(groups, tables), groups.prior, len(groups.prior)
     if xp is np:  # most columns have no table, and are never read
@@ -106,7 +106,7 @@ def _bases(groups: Groups, tables: Any, base_strengths: Any) -> tuple[Any, Any, 
     return evenness, bases, evidence[:, 0] - add_at(group, (used * log_base).sum(-1), count)
 
 
-def _log_rising(start: Any, steps: Any) -> Any:
+def _log_rising(start: Array, steps: Array) -> Array:
     """Return the logarithm of start (start + 1) ... (start + steps - 1)."""
     xp, special = namespaces(start, steps)
     return xp.where(steps > 0, special.gammaln(start + steps) - special.gammaln(start), 0)

@@ -10,7 +10,7 @@ import numpyro.distributions as dist
 import scipy
 
 from bayes_damdp.keys import fast
-from bayes_damdp.priors.numerics import namespaces
+from bayes_damdp.priors.numerics import Array, namespaces
 
 NODES = 96
 NEGLIGIBLE = 20.0
@@ -20,12 +20,12 @@ NEGLIGIBLE = 20.0
 class Noises(NamedTuple):
     """An even grid of log variances, its spacing, and the log density there, up to a constant."""
 
-    log_variances: Any
-    step: Any
-    log_density: Any
+    log_variances: Array
+    step: Array
+    log_density: Array
 
     @property
-    def probabilities(self) -> Any:
+    def probabilities(self) -> Array:
         return namespaces(self)[1].softmax(self.log_density)
 
 
@@ -61,12 +61,12 @@ class Coefficients(NamedTuple):
     """
 
     shape: Any
-    rate: Any
-    triangle: Any
+    rate: Array | float
+    triangle: Array
     count: Any
-    axes: Any
-    precisions: Any
-    projections: Any
+    axes: Array
+    precisions: Array
+    projections: Array
     noises: Noises
 
     @classmethod
@@ -75,7 +75,9 @@ class Coefficients(NamedTuple):
         return cls.given(shape, rate, np.zeros((size + 1, size + 1)), np.zeros(()))
 
     @classmethod
-    def given(cls, shape: Any, rate: Any, triangle: Any, count: Any) -> "Coefficients":
+    def given(
+        cls, shape: Array | float | None, rate: Array | float, triangle: Array, count: Array
+    ) -> "Coefficients":
         """Return the posterior that has these sufficient statistics."""
         xp, _ = namespaces(triangle, count)
         left, singular, axes = xp.linalg.svd(triangle[:-1, :-1])
@@ -86,7 +88,7 @@ class Coefficients(NamedTuple):
         found = cls(shape, rate, triangle, count, axes, singular**2, projections, known)
         return found if shape is None else found._replace(noises=found._grid())
 
-    def update(self, rows: Any, count: Any) -> "Coefficients":
+    def update(self, rows: Array, count: Array | int) -> "Coefficients":
         """Return the posterior after ``count`` more numbers, given as ``rows`` of features and a number.
 
         Rows may stand for several numbers: only ``rows.T @ rows`` matters.
@@ -96,34 +98,34 @@ class Coefficients(NamedTuple):
         triangle = xp.linalg.qr(xp.concatenate([self.triangle, rows]), mode="r")
         return self.given(self.shape, self.rate, triangle, self.count + count)
 
-    def rescaled(self, scales: Any) -> "Coefficients":
+    def rescaled(self, scales: Array) -> "Coefficients":
         """Return the posterior if each feature had been multiplied by its scale, as its prior then is."""
         columns = namespaces(self, scales)[0].append(scales, 1)
         return self.given(self.shape, self.rate, self.triangle * columns, self.count)
 
-    def model(self) -> tuple[Any, Any]:
+    def model(self) -> tuple[Array, Array]:
         """Declare the prior in NumPyro; return the weights and the noise."""
-        noise: Any = 1.0
+        noise = jnp.ones(())
         if self.shape is not None:
             noise = jnp.sqrt(numpyro.sample("variance", dist.InverseGamma(self.shape, self.rate)))
         return numpyro.sample("weights", dist.Normal(jnp.zeros(len(self.axes))).to_event(1)), noise
 
-    def moments(self, variance: Any) -> tuple[Any, Any]:
+    def moments(self, variance: Array) -> tuple[Array, Array]:
         """Return the weights' means and variances along `axes`, given each of the noise's variances."""
         totals = self.precisions + variance[..., None]
         return self.precisions**0.5 * self.projections / totals, variance[..., None] / totals
 
     @property
-    def variances(self) -> Any:
+    def variances(self) -> Array:
         """The noise's variance at each point of the grid."""
         return namespaces(self)[0].exp(self.noises.log_variances)
 
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         """Return the expected weights."""
         along = (self.noises.probabilities[:, None] * self.moments(self.variances)[0]).sum(0)
         return (along[:, None] * self.axes).sum(0)
 
-    def sample(self, key: jax.Array) -> tuple[Any, Any]:
+    def sample(self, key: jax.Array) -> tuple[Array, Array]:
         """Draw the weights and the noise."""
         for_noise, for_weights = jax.random.split(fast(key))
         variance = self._variance_at(jax.random.uniform(for_noise))
@@ -131,7 +133,7 @@ class Coefficients(NamedTuple):
         along = means + variances**0.5 * jax.random.normal(for_weights, means.shape)
         return (along[:, None] * self.axes).sum(0), variance**0.5
 
-    def sample_many(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def sample_many(self, rng: np.random.Generator, count: int) -> tuple[Array, Array]:
         """Draw weights, one row each, and their noises, in NumPy."""
         variance = self._variance_at(rng.random(count))
         means, variances = self.moments(variance)
@@ -154,16 +156,16 @@ class Coefficients(NamedTuple):
             return density
         return density + scipy.stats.invgamma.logpdf(noise**2, self.shape, scale=self.rate)
 
-    def _variance_at(self, quantile: Any) -> Any:
+    def _variance_at(self, quantile: Array) -> Array:
         (xp, _), (points, step, _) = namespaces(self, quantile), self.noises
         below = xp.concatenate([xp.zeros(1), self.noises.probabilities.cumsum()])
         return xp.exp(xp.interp(quantile, below, xp.append(points, points[-1] + step) - step / 2))
 
-    def _least_squares(self) -> tuple[Any, Any]:
+    def _least_squares(self) -> tuple[Array, Array]:
         """Return the shape and rate that the noise would have if the best weights were certain."""
         return self.shape + self.count / 2, self.rate + self.triangle[-1, -1] ** 2 / 2
 
-    def _fit(self, variances: Any) -> Any:
+    def _fit(self, variances: Array) -> Array:
         """Return what not knowing the weights adds to the log likelihood. It grows with the variance."""
         xp, variances = namespaces(self)[0], variances[:, None]
         misfit = self.projections**2 / (self.precisions + variances)

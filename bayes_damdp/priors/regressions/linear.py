@@ -1,6 +1,6 @@
 """A linear model of the numbers seen in the contexts of some tables."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -9,7 +9,7 @@ import numpyro.distributions as dist
 import scipy
 
 from bayes_damdp.keys import fast
-from bayes_damdp.priors.numerics import namespaces
+from bayes_damdp.priors.numerics import Array, namespaces
 from bayes_damdp.priors.regressions.coefficients import Coefficients
 from bayes_damdp.priors.statistics import Statistics
 
@@ -25,13 +25,13 @@ class Linear(NamedTuple):
     ``slack`` is None where there is no departure. Before any observation, ``trust`` is 0.
     """
 
-    design: Any
+    design: Array
     coefficients: Coefficients
-    slack: Any
-    trust: Any = 0.0
-    average: Any = 0.0
+    slack: Array | None
+    trust: Array | float = 0.0
+    average: Array | float = 0.0
 
-    def model(self) -> tuple[Any, Any]:
+    def model(self) -> tuple[Array, Array]:
         """Declare the prior; return the levels and the noise."""
         weights, noise = self.coefficients.model()
         level = self.design @ weights
@@ -49,7 +49,7 @@ class Linear(NamedTuple):
             return self._replace(coefficients=coefficients)
         return Linear(self.design, coefficients, self.slack / diluted, 1 - 1 / diluted, seen.mean)
 
-    def sample(self, key: jax.Array) -> tuple[Any, Any, Any]:
+    def sample(self, key: jax.Array) -> tuple[Array, Array, Array]:
         """Draw the levels, the noise and the weights."""
         for_weights, for_departures = jax.random.split(fast(key))
         weights, noise = self.coefficients.sample(for_weights)
@@ -58,16 +58,16 @@ class Linear(NamedTuple):
             level += noise * self.slack**0.5 * jax.random.normal(for_departures, level.shape)
         return level, noise, weights
 
-    def given(self, sites: dict[str, Any]) -> tuple[Any, Any, Any]:
+    def given(self, sites: dict[str, Array]) -> tuple[Array, Array, Array]:
         """Return what `sample` does, for values at the sites of `model`."""
         level = self.level(sites["weights"]) + sites.get("departures", 0)
         return level, sites.get("variance", 1.0) ** 0.5, sites["weights"]
 
-    def level(self, weights: Any) -> Any:
+    def level(self, weights: Array) -> Array:
         """Return the expected levels given the weights."""
         return (1 - self.trust) * (self.design * weights).sum(-1) + self.trust * self.average
 
-    def moments(self) -> tuple[Any, Any]:
+    def moments(self) -> tuple[Array, Array]:
         """Return the levels' means and variances given each noise, with axes (noise, context)."""
         coefficients, noises = self.coefficients, self.coefficients.variances
         means, variances = coefficients.moments(noises)
@@ -78,7 +78,7 @@ class Linear(NamedTuple):
 
     def log_evidence(self, seen: Statistics) -> float:
         posterior = self.update(seen)
-        of_departures = 0 if self.slack is None else np.log(posterior.slack / self.slack).sum() / 2
+        of_departures = 0 if self.slack is None else -np.log1p(seen.count * self.slack).sum() / 2
         return posterior.coefficients.log_evidence() + of_departures
 
     def log_prior(self, level: np.ndarray, noise: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
 """A `Regression` once it is bound to rewards or to transitions."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Self
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +17,7 @@ from bayes_damdp.priors.chains import Chains, retry_until_converged
 from bayes_damdp.priors.draw import Draw, Labelled
 from bayes_damdp.priors.models.fitting import by_mcmc
 from bayes_damdp.priors.models.likelihood import reward_log_likelihood
-from bayes_damdp.priors.numerics import namespaces, while_loop
+from bayes_damdp.priors.numerics import Array, namespaces, while_loop
 from bayes_damdp.priors.protocol import Traits
 from bayes_damdp.priors.regressions.linear import Linear
 from bayes_damdp.priors.statistics import Statistics, pool
@@ -30,10 +30,10 @@ class _Regressed:
     """A `Linear` model in the user's units: a context's expected number is ``origin + unit * level``."""
 
     linear: Linear
-    origin: Any
-    unit: Any
-    loc: Any
-    scale: Any
+    origin: Array
+    unit: Array
+    loc: Array
+    scale: Array
     features: Axis = field(metadata={"static": True})
 
     def log_prior(self, draw: Draw) -> np.ndarray:
@@ -45,15 +45,15 @@ class _Regressed:
     def _standard(self, seen: Statistics) -> Statistics:
         return seen._replace(mean=(seen.mean - self.origin) / self.unit, squares=seen.squares / self.unit**2)
 
-    def _scaled(self, level: Any, noise: Any) -> tuple[Any, Any]:
+    def _scaled(self, level: Array, noise: Array) -> tuple[Array, Array]:
         """Return each context's mean and standard deviation in the user's units."""
         return self.origin + self.unit * level, self.unit * noise
 
-    def _averaged(self, values: Any) -> Any:
+    def _averaged(self, values: Array) -> Array:
         """Return the expectation of values that have a row for each noise."""
         return (self.linear.coefficients.noises.probabilities[:, None] * values).sum(0)
 
-    def _parameters(self, noise: Any, weights: Any) -> dict[str, Any]:
+    def _parameters(self, noise: Array, weights: Array) -> dict[str, Array | Labelled]:
         parameters = {"coefficients": Labelled(self.loc + self.scale * weights, (self.features,))}
         return parameters | ({} if self.linear.coefficients.shape is None else {"noise_factor": noise})
 
@@ -63,7 +63,7 @@ class _Regressed:
 class LinearRewards(_Regressed):
     """A `Regression` bound to rewards."""
 
-    def model(self, observations: Observations) -> jax.Array:
+    def model(self, observations: Observations) -> Array:
         mean, sd = map(jnp.asarray, self._scaled(*self.linear.model()))
         numpyro.sample(
             "observed", dist.Normal(mean[observations.cell], sd[observations.cell]), obs=observations.value
@@ -78,10 +78,10 @@ class LinearRewards(_Regressed):
         mean, sd = self._scaled(level, noise)
         return Draw(mean, dist.Normal(mean, sd, validate_args=False), self._parameters(noise, weights))
 
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         return self.origin + self.unit * self.linear.level(self.linear.coefficients.mean())
 
-    def variance(self) -> Any:
+    def variance(self) -> Array:
         means, variances = self.linear.moments()
         return self.unit**2 * self._averaged(variances + (means - self._averaged(means)) ** 2)
 
@@ -106,13 +106,13 @@ class LinearStates(_Regressed):
 
     bins: Bins
     chains: Chains | None = None
-    means: Any = None
+    means: Array | None = None
 
     @property
     def traits(self) -> Traits:
         return Traits(loop_approximation="a Regression fills in missing readings by expectation-maximisation")
 
-    def model(self, observations: Observations) -> jax.Array:
+    def model(self, observations: Observations) -> Array:
         (cell, reading), (mean, sd) = observations, self._scaled(*self.linear.model())
         mean, sd = numpyro.deterministic("expected_reading", mean), numpyro.deterministic("reading_sd", sd)
         unread, context = jnp.isnan(reading), jnp.asarray(self.bins.context)[cell]
@@ -127,7 +127,7 @@ class LinearStates(_Regressed):
         xp, _ = namespaces(self, statistics)
         unread = xp.isnan(statistics.mean)
 
-        def improve(state: tuple[Any, ...]) -> tuple[Any, ...]:
+        def improve(state: tuple[Array, Array, Array, Array]) -> tuple[Array, Array, Array, Array]:
             rounds, _, *before = state
             after = self._typical(self.linear.update(self._filled(statistics, *before)))
             change = xp.abs(xp.stack(after) - xp.stack(before)) / after[1]
@@ -137,13 +137,13 @@ class LinearStates(_Regressed):
         *_, mean, sd = while_loop(lambda state: state[1] & (state[0] < EM_ROUNDS), improve, start)
         return replace(self, linear=self.linear.update(self._filled(statistics, mean, sd)))
 
-    def _typical(self, linear: Linear) -> tuple[Any, Any]:
+    def _typical(self, linear: Linear) -> tuple[Array, Array]:
         """Return the expected mean and noise of each context's readings."""
         coefficients = linear.coefficients
         variance = (coefficients.noises.probabilities * coefficients.variances).sum()
         return self._scaled(linear.level(coefficients.mean()), variance**0.5)
 
-    def _filled(self, seen: Statistics, mean: Any, sd: Any) -> Statistics:
+    def _filled(self, seen: Statistics, mean: Array, sd: Array) -> Statistics:
         """Return each context's statistics, with unread readings as they would be under these Normals."""
         xp, _ = namespaces(self, seen)
         unread, (expected, variance) = xp.isnan(seen.mean), self.bins.moments(mean, sd)
@@ -174,7 +174,7 @@ class LinearStates(_Regressed):
         means = np.zeros(len(statistics.count))
         for at in np.ndindex(chains.diverging.shape):
             level, noise, _ = self.linear.given(
-                {name: np.float64(values[at]) for name, values in draws.items()}
+                {name: np.asarray(values[at], float) for name, values in draws.items()}
             )
             means += self.bins.probabilities(*self._scaled(level, noise)) / chains.diverging.size
         return replace(self, chains=chains._replace(draws=draws), means=means)
@@ -186,8 +186,8 @@ class LinearStates(_Regressed):
             self.bins.probabilities(mean, sd), None, self._parameters(*drawn[1:]) | {"expected_reading": mean}
         )
 
-    def mean(self) -> Any:
-        if self.chains is not None:
+    def mean(self) -> Array:
+        if self.means is not None:
             return self.means
         means, variances = self.linear.moments()
         sds = (variances + self.linear.coefficients.variances[:, None]) ** 0.5
@@ -203,7 +203,7 @@ class _Censored:
     draws: int = 1000
     discrete: bool = False
 
-    def conditioned(self, data: tuple[LinearStates, Statistics, Any, Any]) -> None:
+    def conditioned(self, data: tuple[LinearStates, Statistics, Array, Array]) -> None:
         prior, seen, centre, root = data
         whitened = numpyro.sample("whitened", dist.ImproperUniform(constraints.real_vector, (), centre.shape))
         with handlers.condition(data={"weights": centre + (root * whitened).sum(1)}):

@@ -13,7 +13,7 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.model import Observations, arrays
 from bayes_damdp.priors.block import Block, concatenate
 from bayes_damdp.priors.draw import Draw
-from bayes_damdp.priors.numerics import dirichlet_log_density, host_dirichlet, log_beta
+from bayes_damdp.priors.numerics import Array, dirichlet_log_density, host_dirichlet, log_beta
 from bayes_damdp.priors.protocol import Traits, together
 from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.priors.tables.gamma import log_gamma
@@ -93,7 +93,7 @@ class Dirichlet(NamedTuple):
         return np.sum(list(map(dirichlet_log_density, self.concentration, drawn)), 0)
 
 
-def dirichlet_rows(name: str, concentration: np.ndarray) -> jax.Array:
+def dirichlet_rows(name: str, concentration: Array) -> jax.Array:
     """Declare Dirichlet rows. NumPyro's has no zero concentration, so masked rows are normalised Gammas."""
     support = np.asarray(concentration) > 0
     if support.all():
@@ -103,7 +103,7 @@ def dirichlet_rows(name: str, concentration: np.ndarray) -> jax.Array:
     return numpyro.deterministic(name, rows / rows.sum(1, keepdims=True))
 
 
-def observe_transitions(matrices: Sequence[Any], observations: Observations) -> None:
+def observe_transitions(matrices: Sequence[Array], observations: Observations) -> None:
     """Declare the likelihood of next states, given the rows of probabilities as `Block.rows` cuts them."""
     widths = np.concatenate([np.full(len(rows), rows.shape[1]) for rows in matrices])
     padded = jnp.concatenate(
@@ -114,7 +114,7 @@ def observe_transitions(matrices: Sequence[Any], observations: Observations) -> 
     numpyro.sample("observed", dist.Categorical(padded[context]), obs=observations.cell - starts[context])
 
 
-def _cut(vector: Any, matrices: Sequence[Any]) -> list[Any]:
+def _cut(vector: Array, matrices: Sequence[Array]) -> list[Array]:
     ends = np.cumsum([rows.size for rows in matrices])
     return [
         vector[..., end - rows.size : end].reshape(*vector.shape[:-1], *rows.shape)

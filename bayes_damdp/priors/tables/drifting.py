@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import add
 from typing import NamedTuple, Self
 
 import jax
@@ -113,8 +115,9 @@ class Forgetting:
 
     def model(self, observations: Observations | ObservedRows) -> Array:
         """Declare the base's model with discounted observations. Without times, nothing is forgotten."""
+        seen = Observations(observations.cell, observations.value)
         if (time := times(observations)) is None:
-            return self.base.model(observations)
+            return self.base.model(seen)
         classes = np.arange(len(self.block.classes))
         with numpyro.plate("classes", len(classes)):
             level = numpyro.sample("forgetting", dist.Categorical(logits=self.log_weights))
@@ -124,9 +127,9 @@ class Forgetting:
             )
         rate = jnp.asarray(self.rates)[level][self._owner[observations.cell]]
         with _Discounting(jnp.exp(-rate * jnp.maximum(self.time - time, 0))):
-            return self.base.model(observations)
+            return self.base.model(seen)
 
-    def _kept_evidence(self) -> np.ndarray:
+    def _kept_evidence(self) -> Array:
         """Return by class and rate the log evidence of the discounted statistics, as `_log_joint` counts."""
         first = add_at(self._owner, (self.own or self.empty())["evidence"], len(self.block.classes))
         evidence = self.log_weights - first[:, None]
@@ -137,7 +140,7 @@ class Forgetting:
 
     def empty(self) -> Folded:
         shape = self.block.size, len(self.rates)
-        own = {name: np.zeros(shape) for name in ("count", "lead")}
+        own: Folded = {name: np.zeros(shape) for name in ("count", "lead")}
         if isinstance(self.base, Categorical):
             own["histogram"] = np.zeros((*shape, len(self.base.values)))
         elif not isinstance(self.base, Dirichlet):
@@ -171,11 +174,13 @@ class Forgetting:
         return draw._replace(parameters=by_class(self.block, forgetting_rate=jnp.asarray(self.rates)[level]))
 
     def mean(self) -> Array:
-        return sum(chance * posterior.mean() for chance, posterior in self._mixture())
+        return reduce(add, (chance * posterior.mean() for chance, posterior in self._mixture()))
 
     def variance(self) -> Array:
         mean = self.mean()
-        return sum(chance * (one.variance() + (one.mean() - mean) ** 2) for chance, one in self._mixture())
+        return reduce(
+            add, (chance * (one.variance() + (one.mean() - mean) ** 2) for chance, one in self._mixture())
+        )
 
     def log_evidence(self, statistics: Statistics) -> float:
         """Return the log probability of each observation given those before it; without times, the base's."""
@@ -288,7 +293,7 @@ def _log_share(part: Array, whole: Array) -> Array:
     return jnp.log(jnp.maximum(part / whole, SMALLEST_PROBABILITY))
 
 
-def _log_student(value: Array, freedom: Array, loc: Array, scale: Array) -> Array:
+def _log_student(value: Array, freedom: Array, loc: Array, scale: Array) -> jax.Array:
     """Return Student's log density. Its ratio of Gammas cancels badly in float32, so a series takes over."""
     half, gammaln = freedom / 2, jax.scipy.special.gammaln
     exact = gammaln(half + 0.5) - gammaln(half) - jnp.log(half) / 2

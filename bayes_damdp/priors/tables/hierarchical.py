@@ -18,7 +18,7 @@ from bayes_damdp.priors.block import Block, family
 from bayes_damdp.priors.chains import Chains, retry_until_converged
 from bayes_damdp.priors.draw import Draw, Labelled
 from bayes_damdp.priors.limits import check_size
-from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY, dirichlet_log_density, namespaces
+from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY, Array, dirichlet_log_density, namespaces
 from bayes_damdp.priors.protocol import Declaration, Prior, Traits, traits_of
 from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.priors.tables.centred import Centred
@@ -101,18 +101,18 @@ class Hierarchical(NamedTuple):
 class _Shrunk:
     """The strengths on their grid, with their log probabilities."""
 
-    strengths: Any
-    log_weights: Any
+    strengths: Array
+    log_weights: Array
     axes: tuple[Axis, ...] = field(metadata={"static": True})
 
     def _declare_strength(self) -> jax.Array:
         return jnp.asarray(self.strengths)[numpyro.sample("level", dist.Categorical(logits=self.log_weights))]
 
-    def _parameters(self, strength: Any, table: Any) -> dict[str, Any]:
+    def _parameters(self, strength: Array, table: Array) -> dict[str, Array | Labelled]:
         shape = [len(axis.labels) for axis in self.axes]
         return {"strength": strength, "class_table": Labelled(table.reshape(shape), self.axes)}
 
-    def _averaged(self, values: Any) -> Any:
+    def _averaged(self, values: Array) -> Array:
         """Return the expectation, as cells, of values with axes (strength, node, ...)."""
         xp, _ = namespaces(self)
         return (xp.exp(self.log_weights)[:, None] * values.reshape(len(values), -1)).sum(0)
@@ -134,9 +134,9 @@ class ShrunkRows(_Shrunk):
         What each node observed.
     """
 
-    concentration: Any
-    pooled_rows: Any
-    counts: Any
+    concentration: Array
+    pooled_rows: Array
+    counts: Array
     chains: Chains | None = None
 
     @property
@@ -160,7 +160,9 @@ class ShrunkRows(_Shrunk):
         return replace(self, log_weights=log_weights, pooled_rows=rows, counts=counts)
 
     def refit(self, statistics: Statistics, key: jax.Array) -> Self:
-        pooling = Pooling(self.concentration, self.strengths, statistics.count.reshape(self.counts.shape))
+        pooling = Pooling(
+            *jax.device_get((self.concentration, self.strengths, statistics.count.reshape(self.counts.shape)))
+        )
         rng = generator(key)
         chains = retry_until_converged(lambda effort: pooling.run(rng, effort))
         level = chains.draws["strength level"].ravel()
@@ -174,6 +176,8 @@ class ShrunkRows(_Shrunk):
 
     def sample(self, key: jax.Array) -> Draw:
         for_level, for_class, for_nodes = jax.random.split(key, 3)
+        level: Array
+        shared: Array
         if self.chains is None:
             level = jax.random.categorical(for_level, self.log_weights)
             shared = jax.nn.softmax(log_gamma(for_class, self.pooled_rows[level]))
@@ -183,7 +187,7 @@ class ShrunkRows(_Shrunk):
         rows = jax.nn.softmax(log_gamma(for_nodes, self.strengths[level] * shared + self.counts))
         return Draw(rows.ravel(), None, self._parameters(self.strengths[level], shared))
 
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         shared = self.pooled_rows / self.pooled_rows.sum(-1, keepdims=True)
         rows = (self.strengths[:, None, None] * shared)[:, None] + self.counts
         return self._averaged(rows / rows.sum(-1, keepdims=True))
@@ -209,8 +213,8 @@ class ShrunkRewards(_Shrunk):
 
     base: NormalInverseGamma
     given: NormalInverseGamma
-    counts: Any
-    averages: Any
+    counts: Array
+    averages: Array
 
     def model(self, observations: Observations) -> jax.Array:
         strength, base = self._declare_strength(), self.base
@@ -225,7 +229,7 @@ class ShrunkRewards(_Shrunk):
     def update(self, statistics: Statistics) -> Self:
         return self._updated(statistics)[0]
 
-    def _updated(self, statistics: Statistics) -> tuple[Self, Any]:
+    def _updated(self, statistics: Statistics) -> tuple[Self, Array]:
         """Return the posterior, and the terms of the log evidence that the strengths change."""
         xp, special = namespaces(self, statistics)
         counts, averages, squares = (part.reshape(self.counts.shape) for part in statistics[:3])
@@ -244,7 +248,7 @@ class ShrunkRewards(_Shrunk):
         log_weights = special.log_softmax(joint)
         return replace(self, log_weights=log_weights, given=given, counts=counts, averages=averages), evidence
 
-    def _discount(self, counts: Any) -> Any:
+    def _discount(self, counts: Array) -> Array:
         return self.strengths[:, None, None] / (self.strengths[:, None, None] + counts)
 
     def sample(self, key: jax.Array) -> Draw:
@@ -257,13 +261,13 @@ class ShrunkRewards(_Shrunk):
         rewards = dist.Normal(mean, jnp.tile(shared.scale, len(total)), validate_args=False)
         return Draw(mean, rewards, self._parameters(self.strengths[level], shared.loc))
 
-    def _means(self) -> Any:
+    def _means(self) -> Array:
         return self.averages + self._discount(self.counts) * (self.given.loc[:, None] - self.averages)
 
-    def mean(self) -> Any:
+    def mean(self) -> Array:
         return self._averaged(self._means())
 
-    def variance(self) -> Any:
+    def variance(self) -> Array:
         discount, own = self._discount(self.counts), self.given.strength / self.strengths[:, None]
         within = self.given.variance()[:, None] * discount * (discount + own[:, None])
         return self._averaged(within + (self._means() - self.mean().reshape(self.counts.shape)) ** 2)

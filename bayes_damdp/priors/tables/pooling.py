@@ -3,21 +3,19 @@
 Node ``n``'s counts in a row are Dirichlet-multinomial with concentration ``strength * row``.
 """
 
-from typing import Any
-
 import numpy as np
 from scipy.special import gammaln, log_softmax
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.priors.chains import CHAINS, Chains
-from bayes_damdp.priors.numerics import host_log_gamma, log_beta, namespaces
+from bayes_damdp.priors.numerics import Array, host_log_gamma, log_beta, namespaces
 
 WARMUP, DRAWS = 200, 1000
 MAX_CELLS = 50_000
 """The largest class's table that is sampled. Its draws take 800 MB."""
 
 
-def effective_counts(strengths: Any, counts: Any) -> Any:
+def effective_counts(strengths: Array, counts: Array) -> Array:
     """Return, for each strength, as many direct observations of the class's rows as tell the same.
 
     A node's counts vary ``(strength + total) / (strength + 1)`` times as much as multinomial ones, so they
@@ -27,7 +25,7 @@ def effective_counts(strengths: Any, counts: Any) -> Any:
     return (counts * (strength + 1) / (strength + counts.sum(-1, keepdims=True))).sum(1)
 
 
-def approximate_pooling(concentration: Any, strengths: Any, counts: Any) -> tuple[Any, Any]:
+def approximate_pooling(concentration: Array, strengths: Array, counts: Array) -> tuple[Array, Array]:
     """Return the strengths' approximate log probabilities, and a Dirichlet for the rows given each.
 
     The evidence of a strength is prior times likelihood over that Dirichlet, at the Dirichlet's mean.
@@ -37,7 +35,7 @@ def approximate_pooling(concentration: Any, strengths: Any, counts: Any) -> tupl
     pooled = concentration + effective
     rows = xp.where(concentration > 0, pooled / pooled.sum(-1, keepdims=True), 1)
 
-    def rising(base: Any, steps: Any) -> Any:
+    def rising(base: Array, steps: Array) -> Array:
         terms = xp.where(steps > 0, special.gammaln(base + steps) - special.gammaln(base), 0)
         return terms.reshape(len(strengths), -1).sum(1)
 
