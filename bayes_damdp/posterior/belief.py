@@ -235,8 +235,9 @@ class Belief:
         for prior, own in zip(self.priors, self.folded, strict=True):
             if self.clock is not None and own and isinstance(prior, Folding):
                 prior = prior.given(own, self.clock)
-            placed = self.context is not None and isinstance(prior, Functional)
-            priors.append(prior.at(self.context) if placed else prior)
+            if self.context is not None and isinstance(prior, Functional):
+                prior = prior.at(self.context)
+            priors.append(prior)
         return priors
 
     def _adapted(self) -> tuple[Prior, ...]:

@@ -8,6 +8,7 @@ logged behaviour gets a table of its own; so do the states in which trajectories
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -195,8 +196,8 @@ class Gaps:
             if needed.sum() == before:
                 break
         # A state cannot be inferred without its own parents.
-        before = -1
-        while before != (before := needed.sum()):
+        left = -1
+        while left != (left := int(needed.sum())):
             for sites in (sites for sites, paid in factors if not paid):
                 needed[sites[-1]] &= known[sites[-1]] | needed[sites].all(0)
         return needed & ~known
@@ -234,12 +235,7 @@ class Gaps:
             for sites, labels, parts in moves * (3 if sweep == -WARMUP else 1):
                 scores = np.zeros((len(sites), labels))
                 for number, part, at in parts:
-                    moved = sites[at]
-                    entries = part.entries(
-                        lambda read, moved=moved, labels=labels: np.where(
-                            (read == moved)[:, None], np.arange(labels), values[read][:, None]
-                        )
-                    )
+                    entries = part.entries(partial(_candidates, values, sites[at], labels))
                     np.add.at(scores, at, tables[number][entries] + _of_rewards(part, entries, rewards))
                 values[sites] = choose(rng, np.exp(scores - scores.max(1, keepdims=True)), 1)[0]
             belief = counted(self._completed(values)).inferred(as_key(rng.integers(2**31)))
@@ -269,9 +265,14 @@ class Gaps:
             elif table.kind == "reward":
                 chances = 1.0 * (table.possible if table.fixed is None else table.possible | table.fixed)
             else:
-                chances = vector[layout.span(table.signature)]
+                chances = np.asarray(vector[layout.span(table.signature)])
             tables.append(np.log(np.maximum(chances.ravel(), np.exp(IMPOSSIBLE))))
         return tables, rewards
+
+
+def _candidates(values: np.ndarray, moved: np.ndarray, labels: int, read: np.ndarray) -> np.ndarray:
+    """Return the values at the sites that are ``read``, for each label that the ``moved`` ones could take."""
+    return np.where((read == moved)[:, None], np.arange(labels), values[read][:, None])
 
 
 def _of_rewards(factor: Factor, entries: np.ndarray, rewards: dict[str, Distribution]) -> np.ndarray | float:
@@ -280,8 +281,8 @@ def _of_rewards(factor: Factor, entries: np.ndarray, rewards: dict[str, Distribu
         return 0.0
     paid = np.broadcast_to(factor.rewards[:, None], entries.shape)
     room = max(1 << entries.size.bit_length(), 4096)  # few lengths, so that little is compiled
-    at = 0, *np.unravel_index(np.resize(entries, room), table.shape)
-    distribution = map_parameters(lambda part: np.asarray(part)[at], rewards[table.signature])
+    at = np.unravel_index(np.resize(entries, room), table.shape)
+    distribution = map_parameters(lambda part: np.asarray(part)[0][at], rewards[table.signature])
     density = np.asarray(_log_density(distribution, np.resize(paid, room)))[: paid.size].reshape(paid.shape)
     if table.payoffs is not None:
         payoffs = table.payoffs.ravel()[entries]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_damdp.model import Conditional, Episode, Layout, Network, Record, Rows, Steps, Structure, Variable
-from bayes_damdp.model.labels import Space, text
+from bayes_damdp.model.labels import Space, digest, text
 
 type Ancestry = dict[str, dict[str, np.ndarray]]
 """By a class's signature: the earlier classes that it extends, and where in its table their entries lie."""
@@ -21,7 +21,7 @@ def ancestry(old: Network, new: Network, known: Layout) -> Ancestry:
         if same or before is None or before.signature in found.get(now.signature, ()):
             continue
         ancestor, order = old.layout[before.signature], _order(before, now)
-        if order is None or ancestor.size >= table.size or not np.array_equal(ancestor.bins, table.bins):
+        if order is None or ancestor.size >= table.size or digest(ancestor.bins) != digest(table.bins):
             continue
         order += [len(order)] * (table.kind == "transition")
         places = [
@@ -80,8 +80,8 @@ def _places(old: Sequence[Variable], new: Sequence[Variable]) -> np.ndarray | No
         return None
     places = np.full((len(old), max(len(one.labels) for one in old) + 1), -1, np.int32)
     for row, before, now in zip(places, old, new, strict=True):
-        if (found := _positions(before.labels, now.labels)) is None or not np.array_equal(
-            before.bins, now.bins
+        if (found := _positions(before.labels, now.labels)) is None or digest(before.bins) != digest(
+            now.bins
         ):
             return None
         row[: len(found)] = found

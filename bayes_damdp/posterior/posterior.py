@@ -316,7 +316,7 @@ class Posterior(Described):
     def _experience(self) -> Experience:
         return Experience.of(self._counted, self.priors)
 
-    def keeping(self, episodes: Episode | Steps | None) -> "Posterior":
+    def keeping[Kind: (Episode, Steps)](self, episodes: Kind | None) -> "Posterior":
         """Return the posterior with the episodes that its statistics came from attached, not counted.
 
         Their ids count from 0. None withholds the `episodes` that it has.
@@ -329,7 +329,7 @@ class Posterior(Described):
         """Return what was believed before anything was observed."""
         return self._with(_counted=self._counted.emptied(), _history=History(), _sufficient=True, _carried=())
 
-    def observe(self, episodes: Episode | Steps) -> "Posterior":
+    def observe[Kind: (Episode, Steps)](self, episodes: Kind) -> "Posterior":
         """Return the posterior after more episodes, given as arrays of positions that are not checked."""
         episodes = joined(episodes)
         posterior = self._after(lambda belief: belief.observe(episodes))
@@ -600,9 +600,8 @@ class Posterior(Described):
 
     def draw_vectors(self, draws: int, seed: int) -> np.ndarray:
         """Draw model vectors, one per row."""
-        return self.prior_layout.assemble(
-            [draw.cells.T for draw in draw_blocks(self.whole, draws, generator(seed))]
-        ).T
+        drawn = draw_blocks(self.whole, draws, generator(seed))
+        return np.asarray(self.prior_layout.assemble([draw.cells.T for draw in drawn])).T
 
     @property
     def numpyro_model(self) -> Callable[..., None]:
@@ -670,7 +669,9 @@ class Posterior(Described):
             False gives even chains that did not converge, to find out why.
         """
         belief = self.whole if check else self._refitted
-        return to_arviz(belief, self.prior()._counted, self.episodes, draws, seed, groups)
+        return to_arviz(
+            belief, self.prior()._counted, self.episodes, draws, seed, groups, self._history.named.stamps.time
+        )
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a netCDF file for `load_posterior`."""

@@ -12,10 +12,12 @@ from scipy.special import xlogy
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import as_key
 from bayes_damdp.model import ChildModel, Episode, Steps, TableClass
+from bayes_damdp.model.functions.inputs import Inputs
 from bayes_damdp.posterior import pointwise
 from bayes_damdp.posterior.belief import Belief
 from bayes_damdp.priors import Discrete, Draw, Jackpot, Statistics
 from bayes_damdp.priors.draw import map_parameters, reward_distributions
+from bayes_damdp.priors.models.inferred import DrawnModel
 from bayes_damdp.priors.models.likelihood import log_resolution, reward_log_likelihood
 from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY
 
@@ -33,7 +35,8 @@ class Models:
         self.rewards: dict[str, Any] = {}
         self.functions: dict[str, ChildModel] = {}
         for block, draw in zip(belief.prior_layout.blocks, drawn, strict=True):
-            real = (table.signature for table in block.classes if table.real)
+            timed = isinstance(draw.conditional, DrawnModel) and draw.conditional.time is not None
+            real = (table.signature for table in block.classes if table.real or timed)
             self.functions |= {} if draw.conditional is None else dict.fromkeys(real, draw.conditional)
             tables = block.split(draw.cells, 1)
             self.tables |= {
@@ -141,25 +144,29 @@ class Visits:
         The position of its state and its reward; NaN where that was not observed.
     """
 
-    def __init__(self, belief: Belief, episodes: Episode | Steps) -> None:
-        structure: Any = belief.structure
+    def __init__(self, belief: Belief, episodes: Episode | Steps, times: np.ndarray | None = None) -> None:
+        structure, terms = belief.structure, episodes.rewards.shape[1]
         self._layout, (cell, value) = structure.layout, structure.observe(episodes)
-        numbers, inputs = [value, value], [structure.inputs(episodes)] * 2
+        # The columns of each kind of observation, by node; -1 is a spare one that holds none.
+        columns = np.arange(cell.shape[1])
         if isinstance(episodes, Steps):
-            is_term = np.arange(cell.shape[1]) < len(structure.rewards)
-            paid, moved = np.where(is_term, cell, -1), np.where(is_term, -1, cell)
-            episodes = Episode(np.pad(episodes.following, ((0, 0), (len(structure.rewards), 0))), None, value)
-            self.names = (*structure.rewards, *structure.states)
+            states = np.pad(episodes.following, ((0, 0), (terms, 0)))
+            paid, moved = np.where(columns < terms, columns, -1), np.where(columns < terms, -1, columns)
         else:
-            (paid, moved), self.names = np.split(cell, 2, axis=-1), tuple(structure.nodes)
-            numbers, inputs = np.split(value, 2, axis=1), np.split(inputs[0], 2, axis=1)
-        self.episode, self.node = at = np.nonzero((paid >= 0) | (moved >= 0))
-        self._cells = {"reward": paid[at], "transition": moved[at]}
-        self._real = {
-            kind: (numbers[n][at], inputs[n][at]) for n, kind in enumerate(self._cells) if structure.real
-        }
-        self.state = np.where(moved[at] >= 0, episodes.states[at], np.nan)
-        self.reward = np.where(paid[at] >= 0, episodes.rewards[at], np.nan)
+            states, paid, moved = episodes.states, columns[:terms], columns[terms:]
+        self.names = tuple(structure.conditionals[column].member for column in np.maximum(paid, moved))
+        cell, inputs = (
+            np.pad(cell, ((0, 0), (0, 1)), constant_values=-1),
+            np.asarray(structure.inputs(episodes)),
+        )
+        self.episode, self.node = np.nonzero((cell[:, paid] >= 0) | (cell[:, moved] >= 0))
+        at = {"reward": (self.episode, paid[self.node]), "transition": (self.episode, moved[self.node])}
+        self._cells, self._numbers, self._inputs = (
+            {kind: np.asarray(part)[own] for kind, own in at.items()} for part in (cell, value, inputs)
+        )
+        self._times = 1.0 * self.episode if times is None else times[self.episode]
+        self.state = np.where(self._cells["transition"] >= 0, states[self.episode, self.node], np.nan)
+        self.reward = np.where(self._cells["reward"] >= 0, self._numbers["reward"], np.nan)
 
     def log_likelihood(self, models: Models) -> np.ndarray:
         """Return the log probability of each visit's state plus the log density of its reward, per draw.
@@ -170,8 +177,12 @@ class Visits:
         terms = np.zeros((models.count, len(self.node)))
         for table, visits, cells in self._by_class():
             if function := models.functions.get(table.signature):
-                seen = (part[visits] for part in self._real[table.kind])
-                terms[:, visits] += pointwise.log_likelihood(function, table, cells, *seen)
+                seen, at = self._numbers[table.kind][visits], self._at(table, visits, cells)
+                terms[:, visits] += pointwise.log_likelihood(function, table, cells, seen, at)
+                if table.signature in models.rewards:
+                    terms[:, visits] -= np.all(_is_mass(models.rewards[table.signature])) * log_resolution(
+                        table
+                    )
             elif table.kind == "transition":
                 terms[:, visits] += np.log(models.rows(table)).reshape(models.count, -1)[:, cells]
             elif table.signature in models.rewards:
@@ -188,9 +199,9 @@ class Visits:
         state, reward = np.full((2, models.count, len(self.node)), np.nan)
         for table, visits, cells in self._by_class():
             if function := models.functions.get(table.signature):
-                inputs, key = self._real[table.kind][1][visits], as_key(rng.integers(2**31))
-                new = np.asarray(pointwise.replicate(function, table, cells, inputs, key))
-                if table.kind == "transition" and table.axes[-1].real:
+                at, key = self._at(table, visits, cells), as_key(rng.integers(2**31))
+                new = np.asarray(pointwise.replicate(function, table, cells, at, key))
+                if table.bins is not None and table.axes[-1].real:
                     new = np.searchsorted(table.bins, new, side="right")
                 (reward if table.kind == "reward" else state)[:, visits] = new
             elif table.kind == "transition":
@@ -201,6 +212,9 @@ class Visits:
                 for part in models.blocks(len(visits)):
                     reward[:, visits[part]] = _sample(models.rewards_at(table, cells[part]), rng)
         return {"state_index": state, "reward": reward}
+
+    def _at(self, table: TableClass, visits: np.ndarray, cells: np.ndarray) -> Inputs:
+        return table.at(cells, self._inputs[table.kind][visits]) | {"time": self._times[visits]}
 
     def _by_class(self) -> Iterator[tuple[TableClass, np.ndarray, np.ndarray]]:
         for key, table in self._layout.classes.items():

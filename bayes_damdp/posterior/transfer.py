@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Layout, Network, TableClass
+from bayes_damdp.model.labels import Label
 from bayes_damdp.posterior.belief import Belief
 from bayes_damdp.posterior.growth import Ancestry
 from bayes_damdp.posterior.prior_layout import PriorLayout
@@ -97,7 +98,7 @@ def extended(
 
     A class that has ``grown`` from another has that one's prior, unless another is offered.
     """
-    inherited = {
+    inherited: dict[Label, Declaration] = {
         new: present.by_class[old] for new, olds in grown.items() for old in olds if old in present.by_class
     }
     present = replace(present, by_class={**present.by_class, **inherited}).for_roots(structure)
@@ -173,7 +174,9 @@ def _moved(experience: Experience, source: np.ndarray, target: np.ndarray, to: P
     (layout, values, seen, *_), new = experience, to.layout
     moments = np.full((2, layout.size), np.nan)
     moments[:, : layout.measured] = seen.mean, seen.squares
-    pooled = pool(Statistics(seen.count[source], *moments[:, source], None), target, new.size)
+    pooled = pool(
+        Statistics(seen.count[source], moments[0, source], moments[1, source], None), target, new.size
+    )
     paid, goes = source[source < layout.rewards], target[source < layout.rewards]
     histogram = np.zeros((new.rewards, len(to.values)), int)
     _, old_columns, new_columns = np.intersect1d(values, to.values, return_indices=True)
@@ -213,7 +216,7 @@ def _own(
                 part[at[at >= 0]] = arrays[name][at >= 0]
         else:
             continue
-        covered += np.count_nonzero(at >= 0)
+        covered += int(np.count_nonzero(at >= 0))
     if covered < len(source):
         name = type(priors.of(block.classes[0])).__name__
         raise NotSufficient(f"the {name} prior of class {block.classes[0].name!r} needs single observations")

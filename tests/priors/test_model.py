@@ -118,7 +118,13 @@ def test_a_discrete_latent_a_factor_and_the_time_agree_with_enumeration_and_leav
     pushed, state = log["action"].to_numpy()[::2], log["state"].to_numpy()[1::2]
     logits = GRID[:, None, None] * np.arange(12) / 10 + 0.3 * np.array([[-1], [1]]) * pushed
     joint = stats.bernoulli.logpmf(state, expit(logits)).sum(-1) - (GRID[:, None] - 1) ** 2
-    drawn = posterior.to_arviz()["posterior"]
+    tree = posterior.to_arviz(groups=["log_likelihood"])
+    drawn, terms = tree["posterior"], tree["log_likelihood"]["visits"][0, 0, 1::2]
+    then = float(drawn["rate"][0, 0]) * np.arange(12) / 10 + 0.3 * (2 * int(drawn["up"][0, 0]) - 1) * pushed
+    paid = stats.norm.logpdf(
+        log["reward"][1::2], drawn[line().reward_class[1]].values[0, 0, state, log["action"][1::2]]
+    )
+    np.testing.assert_allclose(terms, stats.bernoulli.logpmf(state, expit(then)) + paid, 1e-4)
     assert_moments(drawn["rate"].values, np.logaddexp(*joint.T))
     weights = softmax(joint + stats.norm.logpdf(GRID)[:, None])
     assert float(drawn["up"].mean()) == pytest.approx(weights[:, 1].sum(), abs=0.04)

@@ -16,7 +16,7 @@ from bayes_damdp.priors.models.likelihood import RESOLUTION
 from bayes_damdp.priors.pooled.rewards import COIN_STRENGTHS
 from experiments.benchmarks import cases
 
-KEY = "R@arm"
+KEY = "reward_arm"
 
 
 def fitted(rewards, reward_range=(0, 1), untried=0, priors=None):
