@@ -10,7 +10,7 @@ from numpyro.distributions import Normal
 
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.keys import generator
-from bayes_damdp.model import MAX_AXES, Axis, Episode, Layout, arrays
+from bayes_damdp.model import MAX_AXES, Axis, Episode, Layout, Steps, arrays
 from bayes_damdp.model.labels import Label, Space, counted, declared, text
 from bayes_damdp.posterior.belief import Belief
 from bayes_damdp.posterior.draws import draw_blocks
@@ -33,7 +33,13 @@ type Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
 
 
 def to_arviz(
-    posterior: Belief, prior: Belief, episodes: Episode | None, draws: int, seed: int, groups: Collection[str]
+    posterior: Belief,
+    prior: Belief,
+    episodes: Episode | Steps | None,
+    draws: int,
+    seed: int,
+    groups: Collection[str],
+    times: np.ndarray | None = None,
 ) -> "xr.DataTree":
     """Return the tree that `Posterior.to_arviz` describes."""
     import xarray as xr
@@ -51,7 +57,7 @@ def to_arviz(
         tree["sample_stats"] = after.dataset({"diverging": ((), after.diverging)})
     visits = None
     if episodes is not None and {"posterior_predictive", "log_likelihood"} & set(groups):
-        visits = Visits(posterior, episodes)
+        visits = Visits(posterior, episodes, times)
         observed |= {"state_index": (("visit",), visits.state), "reward": (("visit",), visits.reward)}
         names.coordinates["visit"] = np.arange(len(visits.node))
     if "log_prior" in groups:

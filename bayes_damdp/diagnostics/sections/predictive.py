@@ -41,6 +41,8 @@ def predictive_checks(posterior: Posterior) -> Content:
             f"{_names(posterior, [key])}, which is {'higher' if failed.iloc[0] else 'lower'} than the "
             f"{source} expects{_misjudged_noise(posterior, failed)}."
         )
+        if "drift" in failed.index.get_level_values(-1) and not posterior.whole.folds:
+            finding += " If the system has changed, bd.priors.Drifting follows it."
     method = (
         f"Each histogram is a statistic of {draws} replicated logs, and the line is the real log's; the "
         "table's bounds hold 90% of the replicates. Level is a class's mean, noise its spread within rows, "
