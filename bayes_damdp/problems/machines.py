@@ -10,8 +10,8 @@ import numpy as np
 
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.model import FactoredMDP, FactoredStructure, arrays
-from bayes_damdp.model.classes import own_key
 from bayes_damdp.model.labels import Label, natural_order, text
+from bayes_damdp.model.naming import own_key
 
 MAX_MACHINES = 1000
 INSTANCES = (1, 3, 10)

@@ -11,7 +11,6 @@ import bayes_damdp as bd
 from bayes_damdp.data import LogCounts, parse_log, to_log
 from bayes_damdp.data.long import COLUMNS
 from bayes_damdp.files.tables import write_table
-from bayes_damdp.model import observe
 
 CLEAN = """episode,node,state,action,reward
 2024-01-01,Zürich,NA,no,0.5
@@ -116,7 +115,7 @@ def test_rows_in_any_order_give_what_whole_episodes_give(lonely):
     def listed(cell, value, *_):
         return sorted(zip(cell[cell >= 0], np.nan_to_num(value[cell >= 0]), strict=True))
 
-    assert listed(*observe(structure, parsed.rows)) == listed(*observe(structure, episodes))
+    assert listed(*structure.observe(parsed.rows)) == listed(*structure.observe(episodes))
 
 
 @pytest.mark.parametrize("kind", [float, str, object])
