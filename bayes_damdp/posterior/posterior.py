@@ -669,7 +669,8 @@ class Posterior(Described):
             False gives even chains that did not converge, to find out why.
         """
         belief = self.whole if check else self._refitted
-        return to_arviz(belief, self.prior()._counted, self.episodes, draws, seed, groups)
+        times = self._history.named.stamps.time
+        return to_arviz(belief, self.prior()._counted, self.episodes, draws, seed, groups, times)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a netCDF file for `load_posterior`."""

@@ -206,7 +206,8 @@ def _own(
     for signatures, _, arrays in (one for one in experience.own if one.meaning == meaning):
         if folds is None and signatures == [table.signature for table in block.classes]:
             return arrays
-        at = goes[experience.layout.cells(signatures)]
+        if (at := goes[experience.layout.cells(signatures)]).max() < 0:
+            continue
         if folds == "rows":
             rows = row_log.logged(arrays)
             own = row_log.appended(own, rows._replace(cell=at[rows.cell]))

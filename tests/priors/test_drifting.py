@@ -60,6 +60,15 @@ def test_transitions_have_that_evidence_and_the_model_has_that_posterior():
         assert density == pytest.approx(joint[level] + beta.logpdf(chance)[level], 1e-4)
 
 
+def test_transitions_and_rewards_that_both_drift_are_stored_apart(tmp_path):
+    log = pd.DataFrame({"x": FLIPS, "a": 0, "r": FLIPS[::-1]})
+    posterior = bd.fit(COIN, log, bd.Priors(Drifting(rates=RATES), Drifting(rates=RATES))).keeping(None)
+    posterior.save(tmp_path / "posterior.nc")
+    np.testing.assert_allclose(
+        bd.load_posterior(tmp_path / "posterior.nc").mean().vector, posterior.mean().vector
+    )
+
+
 @pytest.mark.parametrize("base", [Normal(0.1), NormalInverseGamma()])
 def test_it_forgets_only_what_has_changed(base):
     noise, priors = np.random.default_rng(0).normal(0, 0.1, 600), bd.Priors(Dirichlet(), Drifting(base))
