@@ -138,6 +138,9 @@ def test_a_problem_file_states_bins_masks_and_budgets(tanks, tmp_path):
     assert (tanks.bins["level"].tolist(), tanks.legal["fill"][1].tolist()) == ([5], [[1, 1], [1, 0]])
     bd.problems.save(tanks, tmp_path / "again.yaml")
     assert bd.problems.load(tmp_path / "again.yaml").structure == tanks
+    (tmp_path / "p.yaml").write_text(TANKS.replace("range: [0, 1]", "range:"))
+    with pytest.raises(bd.InputError, match="reward_range"):
+        bd.problems.load(tmp_path / "p.yaml")
     for old, new, line in ("[5]", "[5, 6]", 7), ("[1, 0]]", "[0]]", 8), ("fix: [true]", "fax: [true]", 9):
         (tmp_path / "p.yaml").write_text(TANKS.replace(old, new))
         with pytest.raises(bd.InputError, match=f"line {line}: "):
