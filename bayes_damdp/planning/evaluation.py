@@ -12,6 +12,7 @@ from bayes_damdp.model.labels import Label
 from bayes_damdp.planning.compiled import AnyPolicy
 from bayes_damdp.planning.finite.evaluation import BLOCK_CELLS, GraphEvaluator
 from bayes_damdp.planning.problem import Problem, Uncertain, model_of, no_discount
+from bayes_damdp.planning.real.contextual import ContextualPolicy
 from bayes_damdp.planning.real.refining import in_context, posterior_in_context
 from bayes_damdp.planning.real.regridding import grid_of, on_grid
 from bayes_damdp.planning.solution import Estimate, Estimates
@@ -103,6 +104,8 @@ def evaluate(
     >>> round(bd.evaluate(problem, bd.plan(problem).policy), 2)
     3.42
     """
+    if isinstance(policy, ContextualPolicy):
+        policy = policy.at(context)
     if isinstance(problem, Uncertain):
         posterior = posterior_in_context(problem, context)
         return evaluate_many(posterior, [policy], draws, seed, discount)[0]

@@ -166,7 +166,7 @@ class Policy(BasePolicy):
             [
                 as_row(
                     choice,
-                    partial(node.index, "action"),
+                    node.action.index,
                     len(node.actions),
                     f"node {node.name!r} in state {state!r}",
                 )
