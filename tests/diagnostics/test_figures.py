@@ -67,6 +67,8 @@ def test_long_labels_fit_a_column_and_no_legend_covers_a_panel(name, tmp_path):
     for axes in figure.axes:
         labels = [label.get_text() for label in axes.get_yticklabels()]
         assert len(set(labels)) == len(labels)
+        inside = [one for one in axes.get_yticklabels() if one.get_horizontalalignment() == "left"]
+        assert all(one.get_window_extent().x1 <= axes.bbox.x1 for one in inside)
         assert axes.bbox.width > 0.6 * figure.bbox.width or name == "predictive_checks"
 
 

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 from bayes_damdp.advice.play import player_of
 from bayes_damdp.advice.words import between
+from bayes_damdp.diagnostics.plot.labels import joined
 from bayes_damdp.diagnostics.plot.style import (
     BARS,
     Canvas,
@@ -15,6 +16,7 @@ from bayes_damdp.diagnostics.plot.style import (
     describe,
     dot,
     faded,
+    room,
     rows_height,
 )
 from bayes_damdp.diagnostics.safety import Decision, doubtful_choices
@@ -51,6 +53,8 @@ def decision(safety: Decision, *, ax: Target = None) -> Figure:
         _histogram(axes, safety.draws[name], label)
     for axes in canvas.axes[2:]:
         names = [f"{player.where(node, state)}: {text(action)}" for node, state, action in doubtful.index]
+        if max(map(len, names)) > room(axes):
+            names = joined(doubtful.index, room(axes))
         bars(axes, names, doubtful["optimal"])
         axes.set_xlim(0, 1)
         describe(axes, "The most doubtful choices", "probability of being the best")

@@ -79,7 +79,7 @@ class Diagram:
 
     def canvas(self, ax: Target, panels: int) -> Canvas:
         """Return panels that suit its shape."""
-        height = self.tallest * (5 if self.roomy else 1.5) + 7
+        height = self.tallest * (5.5 if self.roomy else 1.5) + 8
         return Canvas(ax, panels, min(height, 48), np.clip(10 * self.layers, 30, 60))
 
     def draw(
@@ -100,7 +100,7 @@ class Diagram:
             edgecolors=shown,
             zorder=2,
         )
-        axes.set(xlim=self._span, ylim=(self.tallest + 0.2 * self.roomy, 0), yticks=[])
+        axes.set(xlim=self._span, ylim=(self.tallest + 0.35 * self.roomy, 0), yticks=[])
         self._name(axes, size, notes or {})
         if self._steps:
             axes.set_xticks([0, 1], ["this step", "what follows"])

@@ -5,6 +5,7 @@ import sys
 import textwrap
 from collections import Counter
 from collections.abc import Iterable
+from itertools import zip_longest
 
 from bayes_damdp.model.labels import Label, text
 
@@ -21,7 +22,8 @@ def fitted(labels: Iterable[Label], width: int, lines: int = 1) -> list[str]:
     """Return labels for matplotlib, in about so many lines of ``width`` characters."""
     if lines == 1:
         return [wrapped(name, sys.maxsize) for name in shortened(labels, width)]
-    return [wrapped(name, width) for name in shortened(labels, int(0.85 * lines * width))]
+    names = shortened(labels, int(0.85 * lines * width))
+    return [wrapped(name.replace("…", "… "), width) for name in names]
 
 
 def wrapped(sentence: str, width: int) -> str:
@@ -41,11 +43,24 @@ def shortened(labels: Iterable[Label], longest: int) -> list[str]:
     return [short[name] for name in names]
 
 
+def joined(rows: Iterable[Iterable[Label]], longest: int) -> list[str]:
+    """Return each row's labels as one. They are shortened column by column, so that none is lost whole."""
+    rows = [list(map(text, row)) for row in rows]
+    columns = list(zip_longest(*rows, fillvalue=""))
+    widths = [max(map(len, column)) for column in columns]
+    fits = (cap for cap in range(longest, 0, -1) if sum(min(one, cap) + 2 for one in widths) <= longest + 2)
+    cap = next(fits, SHORTEST)
+    short = [shortened(column, cap) for column in columns]
+    return [", ".join(filter(None, (column[at] for column in short))) for at in range(len(rows))]
+
+
 def _cut(name: str, uses: Counter[str], longest: int) -> str:
     """Leave out the words that most labels have, which tell least, from the right; and then letters."""
+    if len(name) <= longest:
+        return name
     parts = _WORD.split(name)  # words are at the odd places
     for at in sorted(range(1, len(parts), 2), key=lambda at: (-uses[parts[at]], -at))[:-1]:
-        if len(name) <= longest:
+        if len(name) + name.count("…") <= longest:  # an ellipsis is as wide as two letters
             break
         parts[at] = "…"
         name = _GAP.sub("…", "".join(parts))

@@ -176,6 +176,7 @@ def _against(axes: Axes, widths: xr.DataArray, rates: xr.DataArray, styles: Styl
             color=ink,
             fontsize="small",
             bbox={"facecolor": axes.get_facecolor(), "alpha": 0.8, "linewidth": 0, "pad": 0.5},
+            zorder=1.5,  # under the paths
         )
 
 

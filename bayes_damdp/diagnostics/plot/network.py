@@ -88,7 +88,7 @@ def actions(safety: Decision, *, ax: Target = None) -> Figure:
     canvas = diagram.canvas(ax, 1)
     places = {one.name: diagram.of_variable[one] for one in safety.structure.action_variables}
     usual = {places[name]: pair for name, *pair in nodes[["action", "optimal"]].itertuples()}
-    describe(canvas.axes[0], "Each usual action, and how sure it is to be the best")
+    describe(canvas.axes[0], "Each usual action, and how sure it is")
     _draw_actions(canvas, diagram, usual, "sure")
     return canvas.figure
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle, product, zip_longest
-from typing import Literal, TypedDict, cast
+from typing import Any, Literal, TypedDict, cast
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -172,7 +172,7 @@ def label_rows(axes: Axes, labels: Iterable[Label], seen: Iterable[int] = ()) ->
     """Label the heights 0, 1, 2... from the top down. Long labels go inside, each above its row."""
     notes = [f" (seen {count:,})" for count in seen]
     axes.set_yticks([])
-    shown = fitted(labels, int(1.15 * room(axes)) - max(map(len, notes), default=0))
+    shown = fitted(labels, int(1.05 * room(axes)) - max(map(len, notes), default=0))
     shown = [(label + note).strip() for label, note in zip_longest(shown, notes, fillvalue="")]
     if max(map(len, shown), default=0) <= max(SHORT_LABEL, 0.45 * room(axes) - 5):
         axes.set_yticks(range(len(shown)), shown, fontsize="small")
@@ -207,6 +207,6 @@ def panels(rows: int, columns: int, width: float, height: float) -> tuple[Figure
     return figure, grid
 
 
-def legend(axes: Axes, entries: Mapping[Label, Artist], **placement: object) -> None:
+def legend(axes: Axes, entries: Mapping[Label, Artist], **placement: Any) -> None:
     """Add a legend of artists by label, wherever ``placement`` says."""
     axes.legend(entries.values(), list(map(literal, entries)), frameon=False, fontsize="small", **placement)

@@ -8,7 +8,7 @@ from matplotlib.lines import Line2D
 
 from bayes_damdp.diagnostics.classes import own_statistics
 from bayes_damdp.diagnostics.draws import checked, draw_models
-from bayes_damdp.diagnostics.plot.labels import fitted, shortened
+from bayes_damdp.diagnostics.plot.labels import fitted, joined, shortened
 from bayes_damdp.diagnostics.plot.style import (
     Canvas,
     Target,
@@ -27,6 +27,8 @@ from bayes_damdp.posterior.tables import entries_of, summarise
 
 ROWS, COLUMNS = 12, 6
 """The most rows of a table that are shown, and the most next states of each."""
+SEEN = 11
+"""The characters that a row's label leaves for its count."""
 PITCH = 1.25
 """The distance between columns, each of which runs from a probability of 0 to 1."""
 
@@ -83,11 +85,7 @@ def transitions(
         axes.hlines(heights + shift, starts + found["5%"], starts + found["95%"], color=ink)
         axes.plot(starts + found["mean"], heights + shift, "o", color=ink, markersize=3.5)
         marks[name] = Line2D([], [], marker="o", markersize=3.5, color=ink)
-    # Each parent's labels are shortened among themselves, if the row would not fit.
-    captions = found[parents][::columns].map(text)
-    if captions.map(len).sum(axis=1).max() + 2 * len(parents) + 10 > 1.15 * room(axes):
-        captions = captions.apply(shortened, args=[room(axes) // max(len(parents), 1) - 3])
-    label_rows(axes, map(", ".join, captions.to_numpy()), visits[rows])
+    label_rows(axes, joined(found[parents][::columns].to_numpy(object), room(axes) - SEEN), visits[rows])
     _columns(axes, found[child].tolist(), heights, starts, columns < width)
     cut = f"\n{positions.size:,} of {len(entries.positions):,} entries: most seen rows, likeliest states"
     title = f"Transitions of {text(node)}" + cut * (positions.size < len(entries.positions))
@@ -145,12 +143,12 @@ def mean_rewards(posterior: Posterior, *, ax: Target = None, draws: int = 400, s
     canvas, heights, names = Canvas(ax, height=rows_height(len(shown))), range(len(shown)), []
     for table, at in map(layout.locate, shown):
         places = zip(table.axes, np.unravel_index(at, table.shape), strict=True)
-        names.append(f"{table.name}: {', '.join(text(axis.labels[i]) for axis, i in places)}")
+        names.append([table.name, *(axis.labels[i] for axis, i in places)])
     (axes,) = canvas.axes
     axes.hlines(heights, 0, 1, transform=axes.get_yaxis_transform(), color=faded(0.08), linewidth=1)
     axes.hlines(heights, low[shown], high[shown], color=colour(0), linewidth=1)
     axes.hlines(heights, lower[shown], upper[shown], color=colour(0), linewidth=3)
     axes.plot(middle[shown], heights, "o", color=colour(0), markerfacecolor=faded(0), markersize=4)
-    label_rows(axes, names, seen[shown])
+    label_rows(axes, joined(names, room(axes) - SEEN), seen[shown])
     describe(axes, x="mean reward (median, 50% and 90% intervals)")
     return canvas.figure
