@@ -3,6 +3,7 @@
 A step counts as an episode of one row.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,13 +99,13 @@ def row_of(rows: Records, observation: int) -> int:
 def joined[Kind: (Episode, Steps)](*batches: Kind) -> Kind:
     """Return episodes or steps with any leading axes as NumPy arrays with one row each."""
     parts: dict[str, Any] = {}
-    leading = [np.shape(batch.states)[:-1] for batch in batches]
+    counts = [math.prod(np.shape(batch.states)[:-1]) for batch in batches]
     for field, arrays in zip(batches[0]._fields, zip(*batches, strict=True), strict=True):
         for width in {np.shape(array)[-1] for array in arrays if array is not None}:
             filled = [
-                np.full((*shape, width), np.nan) if array is None else np.asarray(array)
-                for shape, array in zip(leading, arrays, strict=True)
+                np.full((count, width), np.nan) if array is None else np.asarray(array).reshape(-1, width)
+                for count, array in zip(counts, arrays, strict=True)
             ]
-            rows = np.concatenate([array.reshape(-1, width) for array in filled])
+            rows = np.concatenate(filled)
             parts[field] = rows.astype(float) if field == "rewards" and rows.dtype.kind != "f" else rows
     return type(batches[0])(**parts)

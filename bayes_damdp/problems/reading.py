@@ -238,7 +238,8 @@ def _saved_by_version_1(document: Document, stated: FlowBlock) -> bool:
 
 def _arguments(stated: NetworkDocument, *apart: str) -> dict[str, Any]:
     """Return the keys that are a structure's arguments, with their keywords in any case."""
-    given = _given(stated, "title", "tables", "priors", *apart) | {"reward_range": stated.reward_range}
+    given = _given(stated, "title", "tables", "priors", *apart)
+    given["reward_range"] = stated.reward_range  # even if it is empty, for the structure to refuse
     return given | {
         key: loosely(given[key]) for key in ("share", "candidates") if isinstance(given.get(key), str)
     }
