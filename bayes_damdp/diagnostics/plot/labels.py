@@ -45,13 +45,13 @@ def shortened(labels: Iterable[Label], longest: int) -> list[str]:
 
 def joined(rows: Iterable[Iterable[Label]], longest: int) -> list[str]:
     """Return each row's labels as one. They are shortened column by column, so that none is lost whole."""
-    rows = [list(map(text, row)) for row in rows]
-    columns = list(zip_longest(*rows, fillvalue=""))
+    written = [list(map(text, row)) for row in rows]
+    columns = list(zip_longest(*written, fillvalue=""))
     widths = [max(map(len, column)) for column in columns]
     fits = (cap for cap in range(longest, 0, -1) if sum(min(one, cap) + 2 for one in widths) <= longest + 2)
     cap = next(fits, SHORTEST)
     short = [shortened(column, cap) for column in columns]
-    return [", ".join(filter(None, (column[at] for column in short))) for at in range(len(rows))]
+    return [", ".join(filter(None, (column[at] for column in short))) for at in range(len(written))]
 
 
 def _cut(name: str, uses: Counter[str], longest: int) -> str:

@@ -77,7 +77,7 @@ class Canvas:
     def figure(self) -> Figure:
         return cast("Figure", self.axes[0].get_figure(root=True))
 
-    def legend(self, entries: Mapping[Label, Artist], axes: Axes | None = None) -> None:
+    def legend[Name: Label](self, entries: Mapping[Name, Artist], axes: Axes | None = None) -> None:
         """Add a legend where it covers nothing: under one panel, or else under them all."""
         axes = axes or (self.axes[0] if self._host is None or len(self.axes) == 1 else None)
         top_row = [one for one in self.axes if one.bbox.y1 == self.axes[0].bbox.y1]

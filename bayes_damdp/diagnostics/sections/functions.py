@@ -34,7 +34,7 @@ def fit(posterior: Posterior) -> Content:
         if not len(own := rng.permutation(np.flatnonzero((entry >= 0) & (entry < table.size)))[:MOST_ROWS]):
             continue
         numeric = table.kind == "reward" or table.axes[-1].real
-        seen = np.float32(value[own] if numeric else entry[own] % table.outcomes)
+        seen = np.asarray(value[own] if numeric else entry[own] % table.outcomes, np.float32)
         new = np.asarray(
             pointwise.replicate(functions[table.signature], table, entry[own], inputs[own], as_key(0))
         )
