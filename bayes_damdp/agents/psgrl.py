@@ -34,8 +34,8 @@ class PSGRL:
     priors
         Priors, or a posterior to continue from. None means the default priors.
     structure
-        The problem's structure with the edges and the sharing of tables that the agent assumes. None means its
-        own. If it has ``candidates``, each episode draws a graph too.
+        The problem's structure with the edges and the sharing of tables that the agent assumes. None means
+        its own. If it has ``candidates``, each episode draws a graph too.
 
     Examples
     --------
@@ -50,7 +50,7 @@ class PSGRL:
     def init(self, structure: Network) -> BeliefAndPlan:
         if self.structure is not None and not self.structure.same_variables(structure):
             raise InputError(
-                "the agent's structure may differ from the problem's only in its edges and in which tables are shared"
+                "the agent's structure may differ from the problem's only in its edges and its sharing"
             )
         belief = starting_from(self.structure or structure, self.priors).belief()
         return BeliefAndPlan(belief, first_plan(belief.structure))
