@@ -91,7 +91,7 @@ def edge_history(result: xr.DataTree, agent: str, seed: int = 0) -> pd.DataFrame
     {(0, 2): 0.33}
     """
     unit, found = time_unit(result), {}
-    for time in result["concentration"][f"recorded_{unit}"].values.tolist():
+    for time in np.asarray(result["concentration"][f"recorded_{unit}"]).tolist():
         with suppress(NotConverged):
             found[time] = posterior_of(result, agent, seed, time).edge_probabilities()
     return pd.DataFrame(found).rename_axis(columns=unit)

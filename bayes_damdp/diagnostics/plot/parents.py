@@ -12,6 +12,7 @@ from bayes_damdp.diagnostics.parents import SETTLED, edge_history
 from bayes_damdp.diagnostics.plot.diagram import Diagram
 from bayes_damdp.diagnostics.plot.style import Canvas, Target, colour, describe, faded, logarithmic
 from bayes_damdp.diagnostics.regret import recent
+from bayes_damdp.model.labels import Label
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.runs import structure_of
 
@@ -91,7 +92,7 @@ def sharpening(result: xr.DataTree, agent: str, seed: int = 0, *, ax: Target = N
     """
     history, truth = edge_history(result, agent, seed).drop(columns=0), structure_of(result)
     true = np.array([parent in truth.scope(child) for parent, child in history.index])
-    canvas, unit, entries = Canvas(ax, 2), str(history.columns.name), {}
+    canvas, unit, entries = Canvas(ax, 2), str(history.columns.name), dict[Label, Line2D]()
     for name, own, ink in ("edges of the problem", true, colour(0)), ("other candidates", ~true, colour(1)):
         paths = [np.column_stack([history.columns, row]) for row in history[own].to_numpy()]
         canvas.axes[0].add_collection(LineCollection(paths, colors=ink, linewidths=0.6, alpha=0.3))

@@ -1,7 +1,8 @@
 """The prior over parents as a learning loop carries it: each draw is a graph and its tables, in one shape."""
 
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
+from operator import add
 
 import jax
 import jax.numpy as jnp
@@ -15,6 +16,7 @@ from bayes_damdp.posterior.parents.gibbs import WARM_UP
 from bayes_damdp.posterior.parents.lattice import Lattice
 from bayes_damdp.priors import Block, Statistics, Traits
 from bayes_damdp.priors.numerics import Array
+from bayes_damdp.priors.rows import ObservedRows
 from bayes_damdp.priors.tables.gamma import log_gamma
 
 
@@ -48,7 +50,7 @@ class CompiledParents:
     def traits(self) -> Traits:
         return Traits(approximation=self.approximation)
 
-    def model(self, observations: Observations) -> jax.Array:
+    def model(self, observations: Observations | ObservedRows) -> jax.Array:
         raise NotImplementedError("the NumPyro model is that of the posterior, which Posterior.of gives")
 
     def update(self, statistics: Statistics) -> "CompiledParents":
@@ -111,7 +113,7 @@ def _apart(lattice: Lattice, counts: jax.Array) -> jax.Array:
     return lattice.log_prior_apart + jax.vmap(lattice.by_family)(jnp.arange(len(counts)), rows)
 
 
-def _sweep(lattice: Lattice, counts: jax.Array, graph: jax.Array, key: jax.Array) -> jax.Array:
+def _sweep(lattice: Lattice, counts: jax.Array, graph: Array, key: jax.Array) -> jax.Array:
     """Return the graph after a collapsed Gibbs step for each child."""
 
     def step(pooled: jax.Array, drawn: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
@@ -125,7 +127,7 @@ def _sweep(lattice: Lattice, counts: jax.Array, graph: jax.Array, key: jax.Array
 
 
 def _others(
-    lattice: Lattice, counts: jax.Array, pooled: jax.Array, graph: jax.Array, child: jax.Array
+    lattice: Lattice, counts: jax.Array, pooled: jax.Array, graph: Array, child: jax.Array
 ) -> tuple[jax.Array, jax.Array]:
     """Return the pooled counts without a child's, and the concentration that they give each of its rows."""
     pooled = lattice.moved(pooled, counts, child, jnp.asarray(graph)[child], -1)
@@ -146,7 +148,8 @@ def _choose(key: jax.Array, scores: jax.Array) -> jax.Array:
 def _log_beta(concentration: jax.Array) -> jax.Array:
     """Return `numerics.log_beta` for rows along the axis before the last, several times faster."""
     outcomes = jnp.unstack(concentration, axis=-2)
-    return sum(_log_gamma(jnp.where(one > 0, one, 1)) for one in outcomes) - _log_gamma(sum(outcomes))
+    each = (_log_gamma(jnp.where(one > 0, one, 1)) for one in outcomes)
+    return reduce(add, each) - _log_gamma(reduce(add, outcomes))
 
 
 def _log_gamma(x: Array) -> jax.Array:

@@ -35,7 +35,7 @@ class ParentPosterior:
     def __init__(self, families: Families, transitions: Callable[[Label], Transitions]) -> None:
         self.families, self._transitions = families, transitions
         self._log_joint: dict[Label, np.ndarray] = {}
-        shared = {}
+        shared: dict[Label, dict[TableKey, np.ndarray]] = {}
         for child in families.of:
             counts, joint = dict(self._counts(child)), families.log_priors(child)
             for table, numbers in families.groups[child].items():

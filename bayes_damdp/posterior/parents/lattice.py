@@ -31,7 +31,7 @@ class Shape(NamedTuple):
     room: int
     outcomes: int
 
-    def walk[A: Array](self, table: A, absent: Callable[[A, int], A]) -> A:
+    def walk[A: (np.ndarray, jax.Array)](self, table: A, absent: Callable[[A, int], A]) -> A:
         """Return the rows of every family, given a flat table for each of some children.
 
         Parent by parent, the rows so far either take its axis in, or are reduced over it by ``absent``.
@@ -42,7 +42,7 @@ class Shape(NamedTuple):
             taking = [rows.reshape(len(rows) * size, -1) for rows in by_taken]
             if optional:
                 without = [absent(rows.reshape(len(rows), size, -1), at) for rows in by_taken]
-                joined = [xp.concat(pair) for pair in zip(without[1:], taking, strict=False)]
+                joined: list[A] = [xp.concat(pair) for pair in zip(without[1:], taking, strict=False)]
                 taking = [without[0], *joined, taking[-1]][: self.room + 1]
             by_taken = taking
         return xp.concat(by_taken)

@@ -24,6 +24,7 @@ from bayes_damdp.posterior.parents.transitions import Transitions
 from bayes_damdp.priors import Block, Draw, Labelled, Statistics, Traits
 from bayes_damdp.priors.draw import first_of
 from bayes_damdp.priors.protocol import together
+from bayes_damdp.priors.rows import ObservedRows
 from bayes_damdp.priors.tables.dirichlet import observe_transitions
 
 
@@ -62,7 +63,7 @@ class UnionTables:
         in_loop = lambda: CompiledParents.of(self.families, self.union, self.block, approximation)  # noqa: E731
         return Traits(in_loop=in_loop, approximation=approximation)
 
-    def model(self, observations: Observations) -> jax.Array:
+    def model(self, observations: Observations | ObservedRows) -> jax.Array:
         nothing, tables = Observations(np.zeros(0, int), np.zeros(0)), {}
         for number, (key, evidence) in enumerate(self.families.tables.items()):
             tables[key] = numpyro.handlers.scope(evidence.prior.model, f"table{number}")(nothing)
@@ -75,7 +76,7 @@ class UnionTables:
             parts.append(
                 jnp.stack([tables[one.table][self._entries(child, at)] for at, one in enumerate(own)])[chosen]
             )
-        observe_transitions(self.block.rows(cells := jnp.concatenate(parts)), observations)
+        observe_transitions(self.block.rows(cells := jnp.concatenate(parts)), Observations(*observations[:2]))
         return cells
 
     def update(self, statistics: Statistics) -> "UnionTables":

@@ -31,7 +31,7 @@ class Transitions(NamedTuple):
     @classmethod
     def at(cls, conditional: Conditional, entries: np.ndarray) -> "Transitions":
         """Return the transitions at some entries of a conditional's table."""
-        shape = [len(axis.labels) for axis in (*conditional.parents, conditional.child)]
+        shape = _shape(conditional)
         *values, child = (part.astype(np.int32) for part in np.unravel_index(entries, shape))
         names = (parent.name for parent in conditional.parents)
         return cls(dict(zip(names, values, strict=True)), child, shape[-1])
@@ -63,7 +63,7 @@ class Recorded:
 
     def count(self, child: Label) -> int:
         """Return how many were observed of a child with its certain parents."""
-        return np.count_nonzero(self._cells[child] >= 0)
+        return int((self._cells[child] >= 0).sum())
 
     def transitions(self, conditional: Conditional) -> Transitions:
         """Return those in which the parents of a conditional from `Network.given` are known as well."""
@@ -84,4 +84,8 @@ class Recorded:
 
 def table_size(conditional: Conditional) -> int:
     """Return the entries of a transition's table, without building it."""
-    return math.prod(len(axis.labels) for axis in (*conditional.parents, conditional.child))
+    return math.prod(_shape(conditional))
+
+
+def _shape(conditional: Conditional) -> list[int]:
+    return [*(len(parent.labels) for parent in conditional.parents), len(conditional.child.labels)]
