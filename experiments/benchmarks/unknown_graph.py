@@ -138,7 +138,7 @@ def calibration() -> None:
     priors = bd.Priors(bd.priors.Dirichlet(0.5), bd.priors.Normal(noise=0.1))
     for share in SHARES:
         parts = []
-        for truth, posterior in collected(bd.Posterior(unsure(3, 3, share, 2), priors), 80, 20):
+        for truth, posterior in collected(bd.Posterior(unsure(3, 3, share, 2), priors), 60, 20):
             found = posterior.edge_probabilities()
             parts.append(pd.DataFrame({"said": found.to_numpy(), "true": is_edge(truth.structure, found)}))
         edges = pd.concat(parts)

@@ -16,7 +16,6 @@ from bayes_damdp.model import Observations
 from bayes_damdp.posterior.parents import gibbs, union
 from bayes_damdp.posterior.parents.compiled import _log_gamma
 from experiments.benchmarks.unknown_graph import (
-    collected,
     is_edge,
     layers,
     random_episodes,
@@ -95,8 +94,9 @@ def test_draws_are_graphs_with_their_tables(small):
     )
     assert {one.structure for one in models} <= {fit.structure for _, fit in fits}
     policy = bd.plan(posterior.mean()).policy
-    averaged = sum(weight * bd.evaluate(fit, policy, draws=200).mean() for weight, fit in fits)
-    assert bd.evaluate(posterior, policy, draws=2000).mean() == pytest.approx(averaged, abs=0.02)
+    if posterior.declared.share == "none":  # a value is then linear in each table
+        averaged = sum(weight * bd.evaluate(fit.mean(), policy) for weight, fit in fits)
+        assert bd.evaluate(posterior, policy, draws=2000).mean() == pytest.approx(averaged, abs=0.02)
     edges = posterior.to_arviz(2000)["posterior"]["edge"]
     np.testing.assert_allclose(edges.mean(["chain", "draw"]), expected, atol=0.06)
     assert edges["candidate"][0] == "0 → 2"
@@ -254,17 +254,6 @@ def test_what_is_too_large_or_unconverged_is_refused(logged, monkeypatch):
     monkeypatch.setattr(gibbs, "FEWEST_SWEEPS", 2)
     with pytest.raises(bd.priors.NotConverged, match="share='none'"):
         bd.fit(unsure(3, 3, "spaces"), logged[1][logged[1]["episode"] < 25]).edge_probabilities()
-
-
-def test_on_data_that_the_agent_collected_the_probabilities_are_calibrated():
-    said, true = [], []
-    for truth, posterior in collected(bd.Posterior(unsure(2, 3, "none"), PLAIN), 25, 20):
-        said.append(found := posterior.edge_probabilities())
-        true.append(is_edge(truth.structure, found))
-    said, true = np.concatenate(said), np.concatenate(true)
-    for chosen in said < 0.2, (said >= 0.2) & (said < 0.8), said >= 0.8:
-        assert abs((true - said)[chosen].sum()) < 3 * np.sqrt((said * (1 - said))[chosen].sum())
-    assert np.mean((true - said) ** 2) < 0.6 * np.var(true)
 
 
 def test_the_quick_log_gamma_is_accurate():

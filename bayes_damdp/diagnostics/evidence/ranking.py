@@ -189,9 +189,7 @@ def _recorded_on(
         raise InputError(f"the candidate {name!r} has other nodes, states or actions than the rest")
     states, actions, rewards = ([before[key] for key in now] for now, before in zip(new, old, strict=True))
     orders = zip(episodes, (states, actions, rewards, states, states), strict=False)
-    return jax.tree.structure(episodes).unflatten(
-        part[:, order] for part, order in orders if part is not None
-    )
+    return type(episodes)(*(part[:, order] for part, order in orders if part is not None))
 
 
 def _read(structure: Network, log: LogSource) -> Episode | Steps:

@@ -31,7 +31,7 @@ class Shape(NamedTuple):
     room: int
     outcomes: int
 
-    def walk[A: (np.ndarray, jax.Array)](self, table: A, absent: Callable[[A, int], A]) -> A:
+    def walk(self, table: Array, absent: Callable[..., Array]) -> Array:
         """Return the rows of every family, given a flat table for each of some children.
 
         Parent by parent, the rows so far either take its axis in, or are reduced over it by ``absent``.
@@ -42,7 +42,7 @@ class Shape(NamedTuple):
             taking = [rows.reshape(len(rows) * size, -1) for rows in by_taken]
             if optional:
                 without = [absent(rows.reshape(len(rows), size, -1), at) for rows in by_taken]
-                joined: list[A] = [xp.concat(pair) for pair in zip(without[1:], taking, strict=False)]
+                joined = [xp.concat(pair) for pair in zip(without[1:], taking, strict=False)]
                 taking = [without[0], *joined, taking[-1]][: self.room + 1]
             by_taken = taking
         return xp.concat(by_taken)
@@ -101,7 +101,7 @@ class Lattice:
         for shape, count in self._runs:
             # Walking each row's child and parents' values, with -1 for an absent one, tells where it ends up.
             grid = np.moveaxis(np.indices((count, *shape.sizes), np.int32), 0, -1).reshape(count, -1)
-            labels = shape.walk(grid, partial(_marked, 1 + len(shape.sizes)))
+            labels = np.asarray(shape.walk(grid, partial(_marked, 1 + len(shape.sizes))))
             for at, child in enumerate(children[first : first + count], first):
                 places = np.flatnonzero(labels[:, 0] == at - first)
                 values, certain = labels[places, 1:], families.structure.scope(child)
