@@ -14,7 +14,7 @@ import pandas as pd
 from bayes_damdp.data import Columns, LogCounts, LogSource, parse_log
 from bayes_damdp.data.records import Records, joined, listed
 from bayes_damdp.errors import InputError
-from bayes_damdp.keys import as_key, generator
+from bayes_damdp.keys import Seed, as_key, generator
 from bayes_damdp.model import (
     DAMDP,
     ByClass,
@@ -598,7 +598,7 @@ class Posterior(Described):
         model.drawn = True
         return self._with_functions(model, [draw.conditional for draw in parts])
 
-    def draw_vectors(self, draws: int, seed: int) -> np.ndarray:
+    def draw_vectors(self, draws: int, seed: Seed) -> np.ndarray:
         """Draw model vectors, one per row."""
         drawn = draw_blocks(self.whole, draws, generator(seed))
         return np.asarray(self.prior_layout.assemble([draw.cells.T for draw in drawn])).T

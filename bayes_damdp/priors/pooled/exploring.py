@@ -14,7 +14,7 @@ jackpots explain it.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
@@ -138,7 +138,7 @@ class ExploringRewards:
     def log_evidence(self, statistics: Statistics) -> float:
         count, width, classes = statistics.count, self.high - self.low, len(self.block.classes)
         prior = self.adapt(statistics)
-        normal = np.logaddexp.reduce(self._usual_or_loud(NOISES[:, None], statistics[:3]))
+        normal = reduce(np.logaddexp, self._usual_or_loud(NOISES[:, None], statistics[:3]))
         normal += gammaln(FACTOR_SHAPE + count / 2) - count / 2 * np.log(2 * np.pi * width**2)
         normal += FACTOR_SHAPE * np.log(FACTOR_SHAPE - 1) - gammaln(FACTOR_SHAPE)
         first = -(((statistics.mean - self.low - width / 2) / (MEAN_SD * width)) ** 2) / 2
