@@ -185,15 +185,13 @@ def _load(path: Path, options: dict[str, Any], like: "Farm | None" = None) -> "F
 
     for_table = {"turbine_type": options["turbine_type"], "columns": _headings(options["farm_column"])}
     if like is not None:
-        offline = [number for number, online in enumerate(like.online) if not online]
-        return load_farm(path, offline=offline, **({} if is_floris_file(path) else for_table))
-    lists = {
-        key: [name.strip() for name in options[key].split(",") if name.strip()]
-        for key in ("offline", "fixed")
-    }
-    return load_farm(
-        path, **{key: options.get(key) for key in ("rotor_diameter", *LIMITS)}, **for_table, **lists
+        stopped = [number for number, online in enumerate(like.online) if not online]
+        return load_farm(path, offline=stopped, **({} if is_floris_file(path) else for_table))
+    offline, fixed = (
+        [name.strip() for name in options[key].split(",") if name.strip()] for key in ("offline", "fixed")
     )
+    sizes = {key: options[key] for key in ("rotor_diameter", *LIMITS) if key in options}
+    return load_farm(path, offline=offline, fixed=fixed, **sizes, **for_table)
 
 
 def _folder(context: typer.Context, out: Path, *names: str) -> "OutputFolder":

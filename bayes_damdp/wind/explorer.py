@@ -39,7 +39,7 @@ class Campaign(NamedTuple):
     """An `Explorer`'s state: the statistics of the regression that it began with, and of its own episodes."""
 
     triangle: np.ndarray
-    count: np.ndarray
+    count: np.ndarray  # type: ignore[assignment]  # the name that stored campaigns have
     bands: Bands
 
 
@@ -128,7 +128,7 @@ class Explorer:
         start = self.start.coefficients
         if state.count != start.count or not np.array_equal(state.triangle, start.triangle):  # from a file
             start = start.given(start.shape, start.rate, state.triangle, state.count)
-        return SitePosterior(self.start.farm, self.start.direction_sd, start, state.bands)
+        return self.start.having(start, state.bands)
 
     def policy(self, state: Campaign, key: jax.Array, context: np.ndarray) -> Policy:
         random = np.random.default_rng(np.asarray(jax.random.key_data(key)))

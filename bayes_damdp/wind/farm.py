@@ -33,6 +33,7 @@ def floris_log_kept() -> Iterator[None]:
     }
     handlers, level = logger.handlers.copy(), logger.level
     manager["LOG_TO_FILE"] = False  # or setting up the console would open another file
+    logger.setLevel(logging.ERROR)  # FLORIS logs as it reads a model, before that model's settings apply
     try:
         yield
     finally:

@@ -99,9 +99,10 @@ def coefficient_count(farm: Farm) -> int:
     return WAKE_FEATURES + 2 * len(farm.types) + len(farm)
 
 
-def prior_scales(farm: Farm) -> np.ndarray:
+def prior_scales(farm: Farm, flexibility: float = 1.0) -> np.ndarray:
     """Return each coefficient's prior standard deviation, with a row for each of `SHARPNESSES`."""
     scales = np.ones((len(SHARPNESSES), coefficient_count(farm)))
+    scales[:, 4 * len(EFFECTS) : WAKE_FEATURES] = flexibility  # for `SMOOTH`
     scales[:, WAKE_FEATURES - SHARP[0].terms : WAKE_FEATURES] = np.array(SHARPNESSES)[:, None]
     return scales
 

@@ -102,7 +102,7 @@ def _speeds(
         swirl = np.pi / 2 * diameter * induction * (1 - induction) * rotor / tip_ratios[at, own]
         steer, before = yaw[at], turbulence[:, :, at : at + 1].copy()
         if wake["enable_secondary_steering"]:  # the yaw that would give the crosswind that is already there
-            itself = (part[..., :1, :] for part in geometry[:4])
+            itself = ahead[:1], across[..., :1, :], heights[:, at, None], gradient[:, at, None]
             (own_tips, own_swirl), _ = _vortices(*itself, *geometry[4:], shear, mirrored=False)
             sine = 2 * (sideways[at] - swirl * own_swirl[0, own]) / (tips * own_tips[0, own])
             steer = steer + np.arcsin(sine.clip(-1, 1)) / 2

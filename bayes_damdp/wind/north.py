@@ -34,8 +34,8 @@ NEGLIGIBLE = 2
 LEAST_EXPLAINED = 0.6
 """The layout's wakes must explain this share of how the turbines differ from sector to sector."""
 
-LATE = 144
-"""How many of the last rows are searched for a jump that is too recent to settle."""
+LATE, LEAST_LATE_JUMP = 144, 9
+"""The last rows that are searched for a recent jump, and its least degrees: vanes stray by less for hours."""
 
 LONGEST_MEMORY = 12.0
 SECTOR, FULL_SECTOR = 10, 20
@@ -169,7 +169,7 @@ def _late_jump(pattern: _Pattern, rows: np.ndarray, depth: int, best: int, memor
     rarity = -2 * np.log(np.bincount(np.abs(steps), minlength=181)[::-1].cumsum()[::-1].clip(1) / len(steps))
     own = steps[rows - 1, None]
     evidence = wakes + np.maximum(rarity[np.abs(own)] - rarity[np.abs(signed(own - jumps))], MARGIN)
-    hints = evidence[:, np.abs(jumps) > TOLERANCE].max(1)
+    hints = evidence[:, np.abs(jumps) >= LEAST_LATE_JUMP].max(1)
     if hints.max() <= JUMP:
         return ""
     return (

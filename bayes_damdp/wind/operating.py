@@ -24,6 +24,9 @@ from bayes_damdp.wind.winds import as_winds, direction_spread, grid, signed
 LEAST_YAW_VARIATION = 2.0
 """Degrees. Yaws that vary less than this tell nothing about steering."""
 
+TRIAL_FLEXIBILITY = 3.0
+"""Operating data are vague, so the usual prior would lend them a gain that the site may not have."""
+
 HELD_OUT = 0.2
 MOST_HELD_OUT = 2000
 FARM_VANE = "wd"
@@ -127,7 +130,7 @@ def fit(
 
     The vanes are checked against one another and against the wakes. Offsets and jumps are corrected, and
     data that do not settle the last offset are refused. Where the data hold steering, each turbine keeps to
-    the range of yaws that it has tried.
+    the range of yaws that it has tried, and a wind is steered only if a gain has probability 0.95.
 
     Parameters
     ----------
@@ -160,20 +163,22 @@ def fit(
     """
     direction_sd = SitePosterior(farm, direction_sd).direction_sd
     drift_sd, tell = direction_spread(drift_sd, "drift_sd"), progress or (lambda share: None)
-    farm, records, *north = northed(read_readings(farm, data, turbulence, columns or {}), direction_sd)
+    readings = read_readings(farm, data, turbulence, columns or {})
+    farm, records, north, frame = northed(readings, direction_sd)
     if winds is None or callable(winds):
         directions, speeds, turbulences = records.winds.T
         default = grid(
             _rounded(directions, 5), np.maximum(_rounded(speeds, 2), 2), np.median(turbulences).round(3)
         )
         winds = default if winds is None else winds(default)
-    winds, posterior, held_out = as_winds(winds), SitePosterior(farm, direction_sd), None
+    winds, held_out, steered = as_winds(winds), None, records.yaw_variation >= LEAST_YAW_VARIATION
+    posterior = SitePosterior(farm, direction_sd, flexibility=TRIAL_FLEXIBILITY if steered else 1)
     split = len(records.winds) - min(int(HELD_OUT * len(records.winds)), MOST_HELD_OUT)
     first, last = ([part[rows] for part in records[:3]] for rows in (slice(split), slice(split, None)))
     posterior = posterior.update(*first, progress=lambda share: tell(share / 2))
     if split < len(records.winds):
         posterior, held_out = posterior.update(*last), _held_out(posterior, *last)
-    tried = records.yaws if records.yaw_variation >= LEAST_YAW_VARIATION else None
+    tried = records.yaws if steered else None
     table = recommend(
         posterior,
         winds,
@@ -182,7 +187,7 @@ def fit(
         seed=seed,
         progress=lambda share: tell((1 + share) / 2),
     )
-    return Fitted(table, records.counts, records.yaw_variation, *north, held_out)
+    return Fitted(table, records.counts, records.yaw_variation, north, frame, held_out)
 
 
 def northed(readings: Readings, direction_sd: float) -> Northed:

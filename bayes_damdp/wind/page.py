@@ -3,17 +3,21 @@
 import os
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
-from bayes_damdp.diagnostics.page import Section, write_page
-from bayes_damdp.diagnostics.plot.style import COLOURS, GREY, legend, literal, panels
+from bayes_damdp.diagnostics.page import STYLE, Section, write_page
+from bayes_damdp.diagnostics.plot.labels import literal
+from bayes_damdp.diagnostics.plot.style import Canvas, colour, colours, faded
 from bayes_damdp.files.folders import OutputFolder
 from bayes_damdp.files.tables import write_table
 from bayes_damdp.model import arrays
+from bayes_damdp.model.labels import Label
 from bayes_damdp.wind.campaign import EPISODE, Learned
 from bayes_damdp.wind.farm import Farm
 from bayes_damdp.wind.features import MORE_TURBULENT
@@ -56,7 +60,7 @@ def report(result: Learned | Fitted, folder: str | os.PathLike[str], title: str 
     """
     names = "report.html", "yaw_table.csv", "posterior.nc", *["log.csv"] * isinstance(result, Learned)
     output = OutputFolder(folder, "wind report", names, {"title": title})
-    with output.writing() as draft:
+    with output.writing() as draft, plt.style.context(["default", STYLE]):
         _write(result, draft, title)
     return output.written[0]
 
@@ -125,15 +129,16 @@ def plot_farm(farm: Farm, wind: Wind, yaws: ArrayLike) -> Figure:
     places = (farm.positions - farm.positions.min(0)) / 1000
     radius = max(farm.diameters.max() / 2000, np.ptp(places, axis=0).max() / 45)
     width, height = np.ptp(places, axis=0) + 8 * radius
-    figure, ((axes,),) = panels(1, 1, 9, float(np.clip(8 * height / width + 0.9, 2.6, 7)))
-    arrow = {"arrowstyle": "-|>", "color": GREY, "shrinkA": 4, "shrinkB": 4}
+    canvas = Canvas(None, height=float(np.clip(50 * height / width + 6, 18, 50)))
+    (axes,) = canvas.axes
+    arrow = {"arrowstyle": "-|>", "color": faded(), "shrinkA": 4, "shrinkB": 4}
     for parent, child in wake_graph(farm, wind.direction).edges:
         axes.annotate("", places[child], places[parent], arrowprops=arrow, zorder=1)
     angles = np.radians(yaws - wind.direction)
     blades = radius * np.column_stack([np.cos(angles), np.sin(angles)])
-    colours = np.where(farm.online, np.where(yaws == 0, COLOURS[0], COLOURS[1]), GREY)
+    inks = np.where(farm.online, np.where(yaws == 0, colour(0), colour(1)), faded())
     axes.add_collection(
-        LineCollection(list(np.stack([places - blades, places + blades], 1)), colors=colours, lw=3)
+        LineCollection(list(np.stack([places - blades, places + blades], 1)), colors=inks, lw=3)
     )
     if len(farm) <= MAX_NAMED:
         for turbine, (x, y), yaw in zip(farm.turbines, places, yaws, strict=True):
@@ -142,7 +147,7 @@ def plot_farm(farm: Farm, wind: Wind, yaws: ArrayLike) -> Figure:
             axes.text(x, y + 1.15 * radius, label, ha="center", va="bottom", size=9 if len(farm) < 30 else 7)
     axes.set(xlim=(-4 * radius, width - 4 * radius), ylim=(-4 * radius, height - 4 * radius), aspect="equal")
     axes.set(xlabel="east (km)", ylabel="north (km)", title=f"Wind from {_name(np.array(wind))}")
-    return figure
+    return canvas.figure
 
 
 def _farm(table: YawTable, at: int) -> Section:
@@ -164,23 +169,23 @@ def _gain(table: YawTable) -> Section:
     if len(table.winds) > 1:
         along = summary.iloc[:, :3].nunique().idxmax()
         others = [name for name in summary.columns[:3] if name != along]
-        figure, ((axes,),) = panels(1, 1, 9, 3.4)
+        canvas = Canvas(None, height=24)
+        figure, (axes,) = canvas.figure, canvas.axes
         if along == "wind_direction":  # start after the widest gap, so that a sector through north is whole
             seen = np.unique(summary[along])
             first = seen[np.diff(seen, prepend=seen[-1] - 360).argmax()]
             summary[along] = first + (summary[along] - first) % 360
             axes.xaxis.set_major_formatter(lambda degrees, _: f"{degrees % 360:g}")
-        lines = {}
+        lines: dict[Label, Artist] = {}
         for number, (values, part) in enumerate(summary.groupby(others)):
             label = ", ".join(
                 f"{name.replace('_', ' ')} {v:g}" for name, v in zip(others, values, strict=True)
             )
-            colour = COLOURS[number % len(COLOURS)]
-            axes.vlines(part[along], part["low"], part["high"], color=colour, alpha=0.5)
-            (lines[label],) = axes.plot(part[along], part["gain_percent"], "o", color=colour, ms=4)
+            axes.vlines(part[along], part["low"], part["high"], color=colour(number), alpha=0.5)
+            (lines[label],) = axes.plot(part[along], part["gain_percent"], "o", color=colour(number), ms=4)
         axes.set(xlabel=str(along).replace("_", " "), ylabel="gain on zero yaw (%)")
-        if len(lines) <= len(COLOURS):
-            legend(axes, lines, loc="center left", bbox_to_anchor=(1, 0.5))
+        if len(lines) <= len(colours()):
+            canvas.legend(lines)
     return Section(
         "gain",
         "The gain",
@@ -206,20 +211,21 @@ def _comparison(table: YawTable, compared: np.ndarray, site: Farm | None) -> Sec
     powers = powers.reshape(len(powers), len(options), -1).sum(-1)
     frame = gain_summary(powers, powers[:, :1]).set_axis(pd.Index(list(options), name="yaws"))
     frame.insert(0, "power (MW)", powers.mean(0) / len(winds) / 1e6)
-    figure, ((axes,),) = panels(1, 1, 9, 2.4)
-    axes.axvline(0, color=GREY, lw=1)
-    axes.hlines(frame.index, frame["low"], frame["high"], color=COLOURS[0], lw=2)
-    (dots,) = axes.plot(frame["gain_percent"], frame.index, "o", color=COLOURS[0])
-    marks = {"posterior, with its 90% interval": dots}
+    canvas = Canvas(None, height=16)
+    figure, (axes,) = canvas.figure, canvas.axes
+    axes.axvline(0, color=faded(), lw=1)
+    axes.hlines(frame.index, frame["low"], frame["high"], color=colour(0), lw=2)
+    (dots,) = axes.plot(frame["gain_percent"], frame.index, "o", color=colour(0))
+    marks: dict[Label, Artist] = {"posterior, with its 90% interval": dots}
     if site is not None:
         turned, repeated, weights = spread(every_wind, every_yaw, posterior.direction_sd)
         true = weights @ site.flow(turned, repeated).powers.reshape(len(weights), len(options), -1).sum(-1)
         frame["true gain (%)"] = 100 * gain(true, true[0])
         (marks["the simulated site"],) = axes.plot(
-            frame["true gain (%)"], frame.index, "x", color=COLOURS[1], ms=9
+            frame["true gain (%)"], frame.index, "x", color=colour(1), ms=9
         )
     axes.set(xlabel="gain on zero yaw (%)", ylim=(-0.6, len(options) - 0.4))
-    legend(axes, marks, loc="center left", bbox_to_anchor=(1, 0.5))
+    canvas.legend(marks)
     which = (
         "" if len(winds) == len(table.winds) else f" These are the {len(winds)} winds with the most to gain."
     )
@@ -267,15 +273,16 @@ def _exploration(result: Learned) -> Section:
     megawatt_hours = EPISODE / pd.Timedelta(hours=1) / 1e6
     lost = (result.final - result.power) * megawatt_hours
     gained = (result.power - result.baseline) * megawatt_hours
-    figure, ((axes,),) = panels(1, 1, 9, 3)
+    canvas = Canvas(None)
+    figure, (axes,) = canvas.figure, canvas.axes
     episodes = np.arange(1, len(lost) + 1)
-    lines = {
-        "gained on zero yaw": axes.plot(episodes, gained.cumsum(), color=COLOURS[0])[0],
-        "lost on using the final table throughout": axes.plot(episodes, lost.cumsum(), color=COLOURS[1])[0],
+    lines: dict[Label, Artist] = {
+        "gained on zero yaw": axes.plot(episodes, gained.cumsum(), color=colour(0))[0],
+        "lost on using the final table throughout": axes.plot(episodes, lost.cumsum(), color=colour(1))[0],
     }
-    axes.axhline(0, color=GREY, lw=1)
+    axes.axhline(0, color=faded(), lw=1)
     axes.set(xlabel="episode", ylabel="energy (MWh)")
-    legend(axes, lines)
+    canvas.legend(lines)
     return Section(
         "exploration",
         "What exploring cost",
@@ -307,8 +314,8 @@ def _data(result: Fitted) -> Section:
         "The data",
         f"The posterior rests on {posterior.count:,} of {counts.sum():,} turbine readings. {result.accuracy}",
         "Each reading is counted under the first reason that applies. Of the usable ones, those that the "
-        "model puts near cut-in or rated power are left out too. Wind speeds scatter by "
-        f"{posterior.noise:.1%} about the fit from one row to the next, and errors that last longer are "
-        "allowed for. Nothing was explored, so no energy was spent on it.",
+        "model puts near cut-in or rated power are left out too. The noise in a wind speed is taken to be "
+        f"{posterior.noise:.1%}, and errors that last longer than a row are allowed for. "
+        "Nothing was explored, so no energy was spent on it.",
         table=counts.to_frame(),
     )

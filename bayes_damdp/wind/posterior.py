@@ -53,6 +53,8 @@ class SitePosterior:
         prior allows. `mean` and `sample` also weigh smoother ones. By default nothing has been observed.
     bands
         The statistics of periods that came after those, as `update` keeps them.
+    flexibility
+        How many times as far as usual the site's wakes may differ from the model's in smooth ways.
 
     Examples
     --------
@@ -67,10 +69,12 @@ class SitePosterior:
         direction_sd: float = 2.0,
         coefficients: Coefficients | None = None,
         bands: Bands | None = None,
+        flexibility: float = 1.0,
     ) -> None:
         if not isinstance(farm, Farm):
             raise InputError(f"expected a farm from bd.wind.load_farm, not {type(farm).__name__}")
         self.farm, self.direction_sd = farm, direction_spread(direction_sd, "direction_sd")
+        self.flexibility = between(flexibility, "flexibility", 0.1, 10)
         self._start, self.bands = coefficients or _prior(coefficient_count(farm)), bands
 
     def __repr__(self) -> str:
@@ -93,13 +97,13 @@ class SitePosterior:
         """The expected scatter of one turbine's log speed about the regression."""
         return float(self.coefficients.noises.probabilities @ self.coefficients.variances**0.5)
 
-    def having(self, coefficients: Coefficients) -> "SitePosterior":
-        """Return the posterior of the same farm that has this regression."""
-        return SitePosterior(self.farm, self.direction_sd, coefficients)
+    def having(self, coefficients: Coefficients | None, bands: Bands | None = None) -> "SitePosterior":
+        """Return the posterior of the same farm and prior that has these statistics."""
+        return SitePosterior(self.farm, self.direction_sd, coefficients, bands, self.flexibility)
 
     def prior(self) -> "SitePosterior":
         """Return what was believed before anything was observed."""
-        return SitePosterior(self.farm, self.direction_sd)
+        return self.having(None)
 
     def predict(self, winds: np.ndarray, yaws: np.ndarray) -> Prediction:
         """Run the model on rows of winds and yaws."""
@@ -151,7 +155,7 @@ class SitePosterior:
             bands = bands.added(rows, int(used.sum()))
             if progress:
                 progress((at[-1] + 1) / len(yaws))
-        return SitePosterior(self.farm, self.direction_sd, self._start, bands)
+        return self.having(self._start, bands)
 
     def observe(
         self, prediction: Prediction, winds: np.ndarray, powers: np.ndarray, speed_sd: float
@@ -163,7 +167,10 @@ class SitePosterior:
     @cached_property
     def _by_sharpness(self) -> tuple[np.ndarray, list[tuple[np.ndarray, Coefficients]]]:
         """Each sharpness's probability, with the coefficients' prior scales and standardised posterior."""
-        parts = [(scales, self.coefficients.rescaled(scales)) for scales in prior_scales(self.farm)]
+        parts = [
+            (scales, self.coefficients.rescaled(scales))
+            for scales in prior_scales(self.farm, self.flexibility)
+        ]
         return softmax([part.log_evidence() for _, part in parts]), parts
 
     def mean(self) -> np.ndarray:
@@ -224,6 +231,7 @@ class SitePosterior:
             "count": ("one", [self.count]),
         }
         declared = {"farm": self.farm.to_json(), "direction_sd": str(self.direction_sd)}
+        declared["flexibility"] = str(self.flexibility)
         netcdf.save(xr.DataTree(xr.Dataset(variables, attrs=netcdf.header(CONTENT) | declared)), path)
 
     def _per_turbine(self, values: ArrayLike, name: str) -> np.ndarray:
@@ -268,5 +276,6 @@ def load_posterior(path: PathLike) -> SitePosterior:
 
     stored = netcdf.load(path, CONTENT).to_dataset()
     with netcdf.decoding(path):
-        prior = SitePosterior(Farm.from_json(stored.attrs["farm"]), float(stored.attrs["direction_sd"]))
+        farm, flexibility = Farm.from_json(stored.attrs["farm"]), float(stored.attrs.get("flexibility", 1))
+        prior = SitePosterior(farm, float(stored.attrs["direction_sd"]), flexibility=flexibility)
         return prior.having(prior.coefficients.update(stored["triangle"].values, stored["count"].item()))

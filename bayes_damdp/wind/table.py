@@ -24,6 +24,9 @@ TO_KEEP = 2 / 3
 TO_LEAVE = 0.9
 """How likely a learned plan must be to beat that, and to beat zero yaw."""
 
+TO_STEER = 0.95
+"""How likely any plan must be to beat zero yaw, where steering was tried and so has to prove itself."""
+
 SOURCES = "zero", "model", "learned"
 SLACK = 2.0
 """Degrees beyond the yaws that were tried that still count as tried."""
@@ -126,7 +129,8 @@ def recommend(
         The standard deviation, in degrees, of how far the wind drifts from the direction that the yaws
         were set for. It comes on top of the posterior's own ``direction_sd``.
     tried
-        Rows of yaws. If given, each turbine keeps to the range that it has had in them.
+        The rows of yaws in a trial. If given, each turbine keeps to the range that it has had in them, and
+        any plan must beat zero yaw with probability 0.95.
     seed
         For the draws behind the probabilities.
     progress
@@ -152,7 +156,7 @@ def recommend(
         powers = posterior.farm_power(*every, draws, drift_sd).T.reshape(len(part), len(SOURCES), -1)
         for own_options, own_powers in zip(options, powers, strict=True):
             option, power = (dict(zip(SOURCES, own, strict=True)) for own in (own_options, own_powers))
-            source = choose(power)
+            source = choose(power, proven=tried is not None)
             rows.append((option[source], source, power[source], power["zero"], option["model"]))
         if progress:
             progress(len(rows) / len(winds))
@@ -170,14 +174,17 @@ def recommend(
     )
 
 
-def choose(power: dict[str, np.ndarray]) -> str:
+def choose(power: dict[str, np.ndarray], proven: bool = False) -> str:
     """Return which of ``"zero"``, ``"model"`` and ``"learned"`` to use, given paired draws of their power."""
 
     def chance(one: str, other: str) -> float:
         return float((power[one] > power[other] * (1 + LEAST_GAIN)).mean())
 
-    keep = "model" if chance("model", "zero") >= TO_KEEP else "zero"
-    return "learned" if min(chance("learned", keep), chance("learned", "zero")) >= TO_LEAVE else keep
+    to_keep, to_steer = (TO_STEER, TO_STEER) if proven else (TO_KEEP, TO_LEAVE)
+    keep = "model" if chance("model", "zero") >= to_keep else "zero"
+    return (
+        "learned" if chance("learned", keep) >= TO_LEAVE and chance("learned", "zero") >= to_steer else keep
+    )
 
 
 def _within(farm: Farm, tried: ArrayLike) -> Farm:

@@ -30,6 +30,7 @@ from bayes_damdp.wind.records import read_readings
 from bayes_damdp.wind.winds import signed
 
 CASES = Path(__file__).parents[2] / "tests/cases/wind"
+NORTH_SITES = "recovery_and_loss", "weak_steering", "jensen", "empirical_gauss"
 NOISES = 0.0, 0.02
 NO_CURL = dict.fromkeys(
     ["enable_secondary_steering", "enable_yaw_added_recovery", "enable_transverse_velocities"], False
@@ -210,10 +211,13 @@ def true_gains(site: wind.Farm, table: wind.YawTable, offset: float) -> np.ndarr
     return 100 * (steered / zero - 1)
 
 
-def north(seed: int = 7, name: str = "recovery_and_loss") -> None:
-    """Ten days of a row of three, logged 0 to 180 degrees off, with and without a jump half way."""
+def north(name: str, seed: int) -> None:
+    """Ten days of a row of three, logged 0 to 180 degrees off, with and without a jump half way.
+
+    The rules of `fit` were chosen on other seeds.
+    """
     farm, found = farm_of("row3"), []
-    site, cases = site_of(farm, name), list(product(range(0, 181, 20), (0, 0, 12, -40)))
+    site, cases = site_of(farm, name), list(product(range(0, 181, 20), (0, 12)))
     for (offset, jump), random in zip(cases, np.random.default_rng(seed).spawn(len(cases)), strict=True):
         data, last = operating_data(site, random, 1440), offset + jump
         data["wd"] += offset + jump * (data.index >= 720)
@@ -225,15 +229,16 @@ def north(seed: int = 7, name: str = "recovery_and_loss") -> None:
         true, stated = true_gains(site, fitted.table, last), fitted.table.summary()
         held = (stated["low"] <= true) & (true <= stated["high"])
         error = signed(fitted.north["offset"].iloc[-1] - last)
-        found.append((error, true.min(), held[0], *held[true != 0].agg(["sum", "size"])))
+        found.append((error, true.min(), true.mean(), held[0], *held[true != 0].agg(["sum", "size"])))
         print(
             offset, jump, error, true.round(2), (stated["gain_percent"] - true).round(2).tolist(), flush=True
         )
-    errors, worst, centre, held, steered = np.array(found, float).T
+    errors, worst, mean, centre, held, steered = np.array(found, float).T
     print(
-        f"{len(found)} of {len(cases)} fitted, with offsets within {np.abs(errors).max():g} degrees. "
-        f"The worst row gains {worst.min():+.2f}% (target -0.5%). The 90% interval holds the true gain in "
-        f"{centre.sum():g} along the row (target 85%), and in {held.sum():g} of {steered.sum():g} steered"
+        f"{name}: {len(found)} of {len(cases)} fitted, offsets within {np.abs(errors).max():g} degrees. "
+        f"The worst row gains {worst.min():+.2f}% (target -0.5%), and the mean {mean.mean():+.2f}%. "
+        f"The 90% interval holds the true gain in {centre.sum():g} along the row (target 17), "
+        f"and in {held.sum():g} of {steered.sum():g} steered"
     )
 
 
@@ -241,7 +246,7 @@ def late_jumps(trials: int = 30) -> None:
     """Five days of a row of three, whose vane jumps in the last rows."""
     farm, outcomes = farm_of("row3"), Counter()
     site = site_of(farm, "recovery_and_loss")
-    for random in np.random.default_rng(7).spawn(trials):
+    for random in np.random.default_rng(17).spawn(trials):
         data = operating_data(site, random, 720)
         for rows, jump in (0, 0), (8, 12), (16, -12), (25, 12), (8, 90):
             jumped = data.assign(wd=data["wd"] + jump * (data.index >= 720 - rows))
@@ -324,7 +329,7 @@ PARTS = {
     "variability": variability,
     "large": lambda: model(large=True),
     "large-sites": large_sites,
-    "north": north,
+    "north": lambda: [north(name, 21 + at) for at, name in enumerate(NORTH_SITES)],
     "late-jumps": late_jumps,
     "table-speed": table_speed,
     "year-speed": year_speed,

@@ -155,4 +155,8 @@ def test_the_command_needs_only_options_for_an_export(export, tmp_path, monkeypa
     for words in "A +176; B +176; C +3", "directions of turbine A", "80 m, 2000 kW", "with plain FLORIS":
         assert words in said
     assert pd.read_csv("out/wind/yaw_table.csv")["yaw_000"].item() > 0
-    assert wind.load_posterior("out/wind/posterior.nc").farm.rated.tolist() == pytest.approx([2e6] * 3, 0.01)
+    stored = wind.load_posterior("out/wind/posterior.nc")
+    assert (stored.flexibility, *stored.farm.rated) == pytest.approx([3, 2e6, 2e6, 2e6], 0.01)
+    assert (
+        CliRunner().invoke(cli.app, arguments).exit_code == 0
+    )  # the same settings may replace their results

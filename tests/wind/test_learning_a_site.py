@@ -109,6 +109,12 @@ def test_a_table_changes_only_for_a_probable_gain(model, learned, chosen):
     assert choose(power) == chosen
 
 
+def test_after_a_trial_the_model_gets_no_benefit_of_the_doubt():
+    likely = 101 + np.random.default_rng(0).normal(size=1000)
+    power = {"zero": np.full(1000, 100), "model": likely, "learned": likely}
+    assert (choose(power), choose(power, proven=True)) == ("model", "zero")
+
+
 def test_a_search_that_cannot_afford_single_turbines_steps_them_together(cases):
     farm, best = wind.load_farm(cases / "layout_grid3x3.csv"), np.repeat([25.0, 5, 0], 3)
 
@@ -165,7 +171,7 @@ def test_a_learner_runs_a_live_campaign_in_changing_winds(row3, vane, tmp_path):
     assert true_gain(vane.site, WEST, found) > 0.9 * true_gain(vane.site, WEST, vane.table.yaws[0])
 
     for call, message in [
-        (learner.ask, "needs the episode's context"),
+        (learner.ask, "episode's context is missing"),
         (lambda: learner.ask(context=[270, 8]), "one bd.wind.Wind"),
         (lambda: (learner.ask(context=WEST), learner.tell(dict.fromkeys("abc", 1500))), "seem to be in kW"),
         (lambda: learner.tell(dict.fromkeys("abc", 1e6), {"a": 30}), "unknown action"),
@@ -180,6 +186,15 @@ def test_a_learner_runs_a_live_campaign_in_changing_winds(row3, vane, tmp_path):
         with pytest.raises(bd.InputError, match=message):
             call()
     assert learner.episode == 20
+
+
+def test_a_campaign_that_was_stored_without_bands_goes_on(vane, tmp_path, monkeypatch):
+    explorer = wind.Explorer(vane.table.posterior.prior())
+    with monkeypatch.context() as patch:  # the state was the regression itself
+        patch.setattr(wind.Explorer, "init", lambda self, structure: vane.table.posterior.coefficients)
+        bd.Learner(explorer.structure, agent=explorer).save(tmp_path / "old.nc")
+    learner = bd.Learner.load(tmp_path / "old.nc", agent=explorer)
+    np.testing.assert_allclose(learner.posterior.mean(), vane.table.posterior.mean(), atol=1e-6)
 
 
 def test_a_posterior_is_stored_with_its_farm_and_reaches_arviz(vane, tmp_path):
