@@ -429,10 +429,11 @@ class Posterior(Described):
 
     def _filled(self, experience: Experience, grown: Ancestry) -> "Posterior":
         """Return this unobserved posterior with experience that was laid out for another."""
+        seen = None if self._history.hidden else self._history.seen
         try:
-            return self._believing(transfer.carried(experience, self._counted, self.priors, grown))
+            counted = transfer.carried(experience, self._counted, self.priors, grown)
+            return self._believing(transfer.caught_up(counted, seen, experience.behind))
         except NotSufficient as error:
-            seen = None if self._history.hidden else self._history.seen
             placed = None if seen is None else self.prior_layout.place(self.structure.observe(seen))
             if placed is None or np.count_nonzero(placed.cell >= 0) != experience.statistics.count.sum():
                 raise InputError(f"{error}, and not all the episodes were kept: fit the log again") from None
@@ -676,9 +677,12 @@ class Posterior(Described):
         """Write a netCDF file for `load_posterior`."""
         storage.save(storage.with_history(self.to_dataset(), self._history), path)
 
-    def to_dataset(self) -> "xr.Dataset":
-        """Return the declarations and all the statistics, without the episodes, for `from_dataset`."""
-        dataset = storage.to_dataset(self.prior_layout, self.priors, self.statistics)
+    def to_dataset(self, later: Statistics | None = None, leading: tuple[str, ...] = ()) -> "xr.Dataset":
+        """Return the declarations and all the statistics, without the episodes, for `from_dataset`.
+
+        With ``later`` statistics, it is of the posteriors along ``leading`` dimensions that a run led to.
+        """
+        dataset = storage.to_dataset(self.prior_layout, self.priors, later or self.statistics, leading)
         return transfer.with_own_statistics(dataset, self._experience)
 
 

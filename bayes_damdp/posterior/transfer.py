@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import Layout, Network, TableClass
+from bayes_damdp.model import Layout, Network, Record, TableClass
 from bayes_damdp.model.labels import Label
 from bayes_damdp.posterior.belief import Belief
 from bayes_damdp.posterior.growth import Ancestry
@@ -44,6 +44,8 @@ class Experience(NamedTuple):
     statistics: Statistics
     own: list[OwnStatistics]
     clock: float
+    behind: int = 0
+    """How many of the observations ``own`` has not seen. A run stores it as it was at the start."""
 
     @classmethod
     def of(cls, belief: Belief, priors: Priors) -> "Experience":
@@ -71,11 +73,15 @@ def with_own_statistics(dataset: "xr.Dataset", experience: Experience) -> "xr.Da
         for name, array in own.arrays.items()
     }
     parts = [[own.signatures, own.meaning, list(own.arrays)] for own in experience.own]
-    return dataset.assign(variables).assign_attrs(own_statistics=json.dumps(parts), clock=experience.clock)
+    return dataset.assign(variables).assign_attrs(
+        own_statistics=json.dumps(parts),
+        clock=experience.clock,
+        own_observations=int(experience.statistics.count.sum()),
+    )
 
 
-def own_statistics(dataset: "xr.Dataset") -> tuple[list[OwnStatistics], float]:
-    """Undo `with_own_statistics`: return the last two fields of an `Experience`."""
+def own_statistics(dataset: "xr.Dataset") -> tuple[list[OwnStatistics], float, int]:
+    """Undo `with_own_statistics`: return the last three fields of an `Experience`."""
     own = [
         OwnStatistics(
             signatures, meaning, {name: dataset[f"own{number}_{name}"].to_numpy() for name in names}
@@ -84,7 +90,12 @@ def own_statistics(dataset: "xr.Dataset") -> tuple[list[OwnStatistics], float]:
             json.loads(dataset.attrs.get("own_statistics", "[]"))
         )
     ]
-    return own, float(dataset.attrs.get("clock", 0))
+    total = int(dataset["count"].sum())
+    return (
+        own,
+        float(dataset.attrs.get("clock", 0)),
+        total - int(dataset.attrs.get("own_observations", total)),
+    )
 
 
 def _meaning(priors: Priors, block: Block, prior: Prior) -> str:
@@ -153,6 +164,16 @@ def carried(experience: Experience, fresh: Belief, priors: Priors, grown: Ancest
         for number, empty in enumerate(fresh.folded)
     ]
     return replace(belief, folded=tuple(folded), clock=np.array(experience.clock))
+
+
+def caught_up(belief: Belief, later: Record | None, behind: int) -> Belief:
+    """Return a belief whose priors' own statistics have seen its last observations too, the ``later``."""
+    if not (belief.folds and behind):
+        return belief
+    after = belief if later is None else belief.observe(later)
+    if after.statistics.count.sum() - belief.statistics.count.sum() != behind:
+        raise NotSufficient("a prior needs single observations")
+    return replace(after, statistics=belief.statistics)
 
 
 def _routes(experience: Experience, new: Layout, grown: Ancestry) -> tuple[np.ndarray, np.ndarray]:

@@ -31,6 +31,12 @@ def drawn(posterior, draws=2000):
     return posterior.to_arviz(draws)["posterior"].to_dataset().squeeze("chain")
 
 
+def test_an_agents_prior_gives_more_evidence_to_quiet_rewards_than_to_loud_ones():
+    noise, priors = np.random.default_rng(0).standard_normal((3, 40)), bd.Priors().exploring()
+    quiet, loud = (fitted(0.5 + sd * noise, priors=priors).log_evidence()[KEY] for sd in (0.01, 0.1))
+    assert quiet - loud == pytest.approx(117 * np.log(10), abs=8)  # each reward but an arm's first
+
+
 def test_clicks_have_the_beta_binomial_posterior():
     counts, clicks = np.array([200, 150, 300, 40, 500, 5]), np.array([9, 22, 13, 1, 61, 0])
     posterior = fitted([np.arange(n) < k for n, k in zip(counts, clicks, strict=True)])

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import jax.numpy as jnp
+import numpy as np
 import numpyro.distributions as dist
 
 from bayes_damdp.errors import InputError
@@ -42,7 +43,7 @@ def reward_log_likelihood(
         usual = jnp.asarray(values)[counts.argmax(0)]
         terms = (
             jnp.where(count > 0, count * log_density(distribution, jnp.where(count > 0, value, usual)), 0)
-            for value, count in zip(values, counts, strict=True)
+            for value, count in zip(np.asarray(values), counts, strict=True)
         )
         return sum(terms, jnp.zeros(()))
     if not is_summarised(distribution):
