@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import cycle, product, zip_longest
-from typing import Any, Literal, TypedDict, cast
+from typing import Literal, TypedDict, cast
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -18,7 +18,7 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, LogLocator, NullLocat
 from matplotlib.transforms import offset_copy
 from numpy.typing import ArrayLike
 
-from bayes_damdp.diagnostics.plot.labels import fitted, literal, wrapped
+from bayes_damdp.diagnostics.plot.labels import fitted, wrapped
 from bayes_damdp.errors import InputError
 from bayes_damdp.model.labels import Label
 
@@ -35,7 +35,6 @@ TICK, SHORT_LABEL = 6, 14
 
 # Okabe and Ito's colours, which stay distinct under the common kinds of colour blindness. Reports use them.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#8C6D31")
-GREY = "#B8B8B8"
 
 
 class Canvas:
@@ -196,17 +195,3 @@ def bars(axes: Axes, labels: Iterable[Label], lengths: ArrayLike, inks: str | Se
     """Draw labelled horizontal bars from the top down."""
     axes.barh(range(np.size(lengths)), lengths, 0.4, color=inks)
     label_rows(axes, labels)
-
-
-def panels(rows: int, columns: int, width: float, height: float) -> tuple[Figure, np.ndarray]:
-    """Return a figure and its grid of axes, each ``width`` by ``height`` inches."""
-    size = columns * width, rows * height
-    figure, grid = plt.subplots(rows, columns, figsize=size, layout="constrained", squeeze=False)
-    for axes in grid.flat:
-        axes.spines[["top", "right"]].set_visible(False)
-    return figure, grid
-
-
-def legend(axes: Axes, entries: Mapping[Label, Artist], **placement: Any) -> None:
-    """Add a legend of artists by label, wherever ``placement`` says."""
-    axes.legend(entries.values(), list(map(literal, entries)), frameon=False, fontsize="small", **placement)
