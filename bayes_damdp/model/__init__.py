@@ -2,7 +2,7 @@
 
 from bayes_damdp.model.arrays import Array
 from bayes_damdp.model.classes import MAX_AXES, MAX_TABLE_CELLS
-from bayes_damdp.model.episodes import Record, Rows, observe
+from bayes_damdp.model.episodes import Record, Rows
 from bayes_damdp.model.factored import FactoredMDP, FactoredStructure, flat_structure
 from bayes_damdp.model.intervals import Grid, Interval
 from bayes_damdp.model.kinds import from_text
@@ -46,6 +46,5 @@ __all__ = [
     "checked_table",
     "flat_structure",
     "from_text",
-    "observe",
     "own_key",
 ]

@@ -11,10 +11,8 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.model import arrays
 from bayes_damdp.model.labels import Label
 from bayes_damdp.model.layout import Axis, ByClass, Layout, Range, TableClass
-from bayes_damdp.model.naming import own_key, short_names
+from bayes_damdp.model.naming import short_names
 from bayes_damdp.model.variables import Conditional
-
-__all__ = ["Configurations", "Range", "find_classes", "own_key"]
 
 MAX_TABLE_CELLS = 100_000_000
 MAX_AXES = 64

@@ -181,10 +181,6 @@ class Rows:
 type Record = Episode | Rows | Steps
 
 
-def observe(structure: Network, episode: Record) -> Observations:
-    return structure.observe(episode)
-
-
 def completed(structure: Structure, episodes: Episode) -> Episode:
     """Return NumPy episodes with what their terminal states imply, so that rewards sum to the return.
 

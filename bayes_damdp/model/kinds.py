@@ -2,12 +2,9 @@
 
 import json
 from functools import lru_cache
-from typing import Any
 
 from bayes_damdp.model.factored import FactoredStructure
 from bayes_damdp.model.structure import Structure
-
-type AnyStructure = Structure | FactoredStructure
 
 
 @lru_cache(maxsize=4)  # every posterior in a result repeats its structure
@@ -15,10 +12,3 @@ def from_text(text: str) -> Structure | FactoredStructure:
     """Return the structure whose ``to_json`` this is the JSON of."""
     stored = json.loads(text)
     return (Structure if "nodes" in stored else FactoredStructure).from_json(stored)
-
-
-structure_from_text: Any = from_text
-
-
-def model_from_vector(structure: Any, vector: Any, distributions: Any = None) -> Any:
-    return structure.model(vector, distributions)

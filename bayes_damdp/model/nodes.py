@@ -88,9 +88,6 @@ class Node:
         """Which states nothing follows."""
         return ~np.isnan(self.payoffs)
 
-    def index(self, role: str, label: Label) -> int:
-        return (self.state if role == "state" else self.action).index(label)
-
     def state_index(self, reading: Label) -> int:
         return self.state.position(reading)
 

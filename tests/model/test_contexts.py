@@ -159,13 +159,20 @@ def test_a_factored_mdp_has_a_context_at_each_step():
     truth = bd.FactoredMDP(
         structure, {"queue": jnp.full((2, 2, 2), 0.5)}, {"takings": paid}, reward_noise=0.2
     )
-    result = bd.run(truth, {"a": bd.PSGRL()}, steps=400, seeds=1, keep_episodes=True)
+    linear = bd.priors.Regression(
+        lambda at: features({**at, "state": "busy", "action": at["sell"]}) | {"busy": at["queue"]},
+        noise=0.2,
+        scale=2,
+        shape=None,
+    )
+    priors = bd.Priors(bd.priors.Known(np.full((2, 2, 2), 0.5)), linear)
+    result = bd.run(truth, {"a": bd.PSGRL(priors)}, steps=400, seeds=1, keep_episodes=True)
     assert result["regret"].values[..., 300:].mean() < 0.05
-    fitted = bd.fit(structure, played := bd.runs.log_of(result, "a"))
+    fitted = bd.fit(structure, played := bd.runs.log_of(result, "a"), priors)
     assert [
         bd.plan(fitted.mean(), context=c).policy.act(0, {"queue": 1})["sell"] for c in (BRIGHT, DULL)
     ] == ["ices", "soup"]
-    learner = bd.Learner(structure)
+    learner = bd.Learner(structure, priors)
     for row in played[:10].itertuples():
         assert learner.ask({"queue": row.queue}, context={"sun": row.sun, "day": row.day}) == {
             "sell": row.sell
@@ -190,3 +197,10 @@ def test_the_likelihood_is_at_each_observations_own_context(posterior, log):
         expit(0.4 * (log.sun - 5) * np.where(log.state == "busy", 1, -1))
     )
     assert drawn.to_dataset().to_dataarray().mean().item() == pytest.approx(true.mean(), abs=0.02)
+
+
+def test_the_report_finds_a_model_that_ignores_the_context(log, tmp_path):
+    blind = bd.priors.Regression(lambda at: [1, at["action"] == "ices"], noise=0.2, shape=None)
+    posterior = bd.fit(STALL, log[:300], bd.Priors(bd.priors.Dirichlet(), blind))
+    page = bd.report(posterior, tmp_path, policy=bd.Policy.local(STALL, lambda *_: "soup")).read_text()
+    assert "fall outside their 90% predictive intervals" in page

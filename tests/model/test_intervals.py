@@ -4,17 +4,19 @@ import json
 
 import networkx as nx
 import numpy as np
-import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.stats import norm
 
 import bayes_damdp as bd
 from bayes_damdp.model import from_text
 from bayes_damdp.model.functions.given import Polynomial
 from bayes_damdp.model.functions.tabulating import tabulate
+from bayes_damdp.priors.grid import log_likelihood
+from models.inventory import truth
 
 STATES, ACTIONS, LENGTH = bd.Interval(-4, 4), bd.Interval(-3, 3), 3
 MOVE = Polynomial({"parent_state": 0.9, "parent_action": 0.5}, 0.2)
@@ -85,19 +87,19 @@ def test_the_defaults_learn_from_the_numbers_and_not_from_the_grid(log):
     np.testing.assert_allclose(coarse.vector, posterior.mean().vector, atol=1e-4)
 
 
-def test_a_model_counts_a_state_at_an_end_as_there_or_beyond():
-    graph = nx.DiGraph()
-    graph.add_node("tank", states=bd.Interval(0, 10), actions=1)
-    levels = np.random.default_rng(0).normal(-0.5, 1, 1000).clip(0)  # their average is 0.2
-    prior = bd.priors.Model(
-        lambda at: dist.Normal(numpyro.sample("level", dist.Normal(0, 3)), 1), draws=300, warmup=150
+def test_a_state_at_an_end_counts_as_there_or_beyond():
+    seen, entries = np.array([-4, 0.3, 4]), np.zeros(3, int)
+    found = log_likelihood(CHAIN.find(0), dist.Normal(1, 3), entries, seen, unread=False, censored=True)
+    np.testing.assert_allclose(
+        found, [norm.logcdf(-4, 1, 3), norm.logpdf(0.3, 1, 3), norm.logsf(4, 1, 3)], 1e-5
     )
-    structure = bd.Structure(graph, share="none", reward_range=(0, 1))
-    posterior = bd.fit(
-        structure, pd.DataFrame({"state": levels, "action": 0, "reward": 0.0}), bd.Priors(prior)
-    )
-    (chains,) = posterior.whole.chains.values()
-    assert chains.draws["level"].mean() == pytest.approx(-0.5, abs=0.12)
+
+
+def test_the_inventorys_table_is_that_of_its_demand():
+    model, stock = truth(), np.linspace(-15, 15, 33)
+    left = model.transitions["stock"][16, 16]  # none in stock, and 10 ordered
+    assert left @ stock == pytest.approx(10 - 4, abs=0.005)
+    assert left[stock > 11].sum() == 0
 
 
 def test_a_run_plays_real_numbers_and_a_learner_acts_as_it_did():
