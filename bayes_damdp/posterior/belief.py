@@ -116,7 +116,7 @@ class Belief:
 
     def at(self, context: Array) -> "Belief":
         """Return the belief whose draws and mean are tables in a context, a `Network.context_vector`."""
-        return replace(self, context=context)
+        return self if self.context is None else replace(self, context=context)  # a flat agent's has none
 
     def emptied(self) -> "Belief":
         """Return the belief, on the host, with the same priors and nothing observed."""
