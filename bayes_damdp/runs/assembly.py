@@ -15,7 +15,6 @@ import xarray as xr
 from bayes_damdp.errors import InputError
 from bayes_damdp.files import netcdf
 from bayes_damdp.model import Episode, Tables
-from bayes_damdp.posterior import storage
 from bayes_damdp.runs.concentration import Concentration
 from bayes_damdp.runs.trial import GridPoint, Trial, recorded_times, stack
 
@@ -205,7 +204,7 @@ def _posteriors(frame: _Frame, path: str, row: Sequence[Trial]) -> dict[str, xr.
     time = f"recorded_{frame.unit}"
 
     def group(posterior: Any, statistics: Any, *leading: str) -> xr.Dataset:
-        dataset = storage.to_dataset(posterior.prior_layout, posterior.priors, statistics, (*leading, time))
+        dataset = posterior.to_dataset(statistics, (*leading, time))
         return dataset.assign_coords({time: frame.recorded})
 
     if len({trial.setup.prior.structure for trial in row if trial.setup.prior}) == 1:
