@@ -49,7 +49,7 @@ nav:
   - Choose priors: [default-priors.md, swapping-a-prior.md, writing-a-prior.md]
   - Judge a posterior: [reading-the-report.md, arviz.md]
   - Experiments: [experiments.md, own-agent.md]
-  - Applications: [supply-chain.md, wind.md]
+  - Applications: [supply-chain.md, wind.md, wind-data.md, wind-method.md]
   - Look up: [command-line.md, storage.md, performance.md]
   - Reference:
       - reference.md
