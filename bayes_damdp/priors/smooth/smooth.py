@@ -117,8 +117,9 @@ class Chebyshev:
 
     @property
     def approximation(self) -> str:
-        labels = ", and fits probabilities by least squares" * (self.shape[-1] > 1)
-        return f"the Smooth prior takes its length scale and noise from the evidence{labels}"
+        if self.shape[-1] > 1:
+            return "the Smooth prior fits probabilities by least squares"
+        return "the Smooth prior takes its length scale and noise from the evidence"
 
     def features(self, table: TableClass, at: Mapping[str, Array]) -> Features:
         return self._features([one.signature for one in self.block.classes].index(table.signature), at)
