@@ -1,8 +1,10 @@
 """Bayes factors and evidence."""
 
 from collections.abc import Callable
+from typing import cast
 
 import pandas as pd
+from matplotlib.container import BarContainer
 from matplotlib.figure import Figure
 
 from bayes_damdp.diagnostics.evidence.factors import weakest
@@ -96,7 +98,8 @@ def rank_structures(table: pd.DataFrame, *, ax: Target = None) -> Figure:
     canvas = Canvas(ax, height=rows_height(len(top)))
     (axes,), behind = canvas.axes, top["difference"].abs()
     bars(axes, top.index, behind)
-    axes.bar_label(axes.containers[0], [f"{one:,.1f}" if one else "best" for one in behind], padding=3)
+    drawn = cast(BarContainer, axes.containers[-1])
+    axes.bar_label(drawn, [f"{one:,.1f}" if one else "best" for one in behind], padding=3)
     axes.set_xmargin(0.12)
     describe(axes, x="log evidence below the best")
     return canvas.figure
