@@ -35,9 +35,8 @@ def fit(posterior: Posterior) -> Content:
             continue
         numeric = table.kind == "reward" or table.axes[-1].real
         seen = np.asarray(value[own] if numeric else entry[own] % table.outcomes, np.float32)
-        new = np.asarray(
-            pointwise.replicate(functions[table.signature], table, entry[own], inputs[own], as_key(0))
-        )
+        at = table.at(entry[own], inputs[own])
+        new = np.asarray(pointwise.replicate(functions[table.signature], table, entry[own], at, as_key(0)))
         rank = ((new < seen).sum(0) + rng.random(len(own)) * ((new == seen).sum(0) + 1)) / (DRAWS + 1)
         found[table.name] = {"observations": len(own), "inside": np.mean(np.abs(rank - 0.5) < 0.45)}
         if numeric and table.parent_axes + table.context:
