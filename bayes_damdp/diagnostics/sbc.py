@@ -146,7 +146,8 @@ def _by_psgrl(
     seeds = rng.choice(2**31 - 1, replications, replace=False).tolist()
     draw = partial(on_union, start.structure, start.sample) if start.declared.candidates else start.sample
     agent = PSGRL(start.priors, start.declared if start.declared.candidates else None)
-    result = run(draw, {"psgrl": agent}, seeds=seeds, **{f"{start.structure.unit}s": episodes})
+    length, steps = (episodes, None) if start.structure.unit == "episode" else (None, episodes)
+    result = run(draw, {"psgrl": agent}, episodes=length, steps=steps, seeds=seeds)
     for seed in seeds:
         truth = draw(truth_key(as_key(seed)))
         yield truth.vector, posterior_of(result, "psgrl", seed, priors=start.priors)

@@ -67,7 +67,9 @@ class PriorRuns:
             raise InputError("a Model that reads the time has no one true table to be checked against")
         runs = [self._first_run(number, rng) for number in range(len(belief.priors))]
         self.sites = [sites for _, sites in runs]
-        self.vectors = belief.prior_layout.assemble([np.asarray(cells, float).T for cells, _ in runs]).T
+        self.vectors = np.asarray(
+            belief.prior_layout.assemble([np.asarray(cells, float).T for cells, _ in runs])
+        ).T
 
     def rewards(self, paid: np.ndarray) -> np.ndarray:
         """Return a reward from the models' likelihoods at each of the entries ``paid``, which runs lead.

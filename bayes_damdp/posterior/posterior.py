@@ -316,22 +316,22 @@ class Posterior(Described):
     def _experience(self) -> Experience:
         return Experience.of(self._counted, self.priors)
 
-    def keeping[Kind: (Episode, Steps)](self, episodes: Kind | None) -> "Posterior":
+    def keeping(self, episodes: Episode | Steps | None) -> "Posterior":
         """Return the posterior with the episodes that its statistics came from attached, not counted.
 
         Their ids count from 0. None withholds the `episodes` that it has.
         """
         if episodes is None:
             return self._with(_history=self._history._replace(hidden=True))
-        return self._with(_history=self._history._replace(seen=joined(episodes), ids=None, hidden=False))
+        return self._with(_history=self._history._replace(seen=_flat(episodes), ids=None, hidden=False))
 
     def prior(self) -> "Posterior":
         """Return what was believed before anything was observed."""
         return self._with(_counted=self._counted.emptied(), _history=History(), _sufficient=True, _carried=())
 
-    def observe[Kind: (Episode, Steps)](self, episodes: Kind) -> "Posterior":
+    def observe(self, episodes: Episode | Steps) -> "Posterior":
         """Return the posterior after more episodes, given as arrays of positions that are not checked."""
-        episodes = joined(episodes)
+        episodes = _flat(episodes)
         posterior = self._after(lambda belief: belief.observe(episodes))
         return posterior._with(_history=self._history.with_episodes(self.structure, episodes))._pruned()
 
@@ -773,6 +773,10 @@ def fit(
     [[0.33, 0.75]]
     """
     return starting_from(structure, priors).update(log, columns=columns, missing=missing)
+
+
+def _flat(episodes: Episode | Steps) -> Episode | Steps:
+    return joined(episodes)  # type: ignore[type-var]
 
 
 def _inferred(counted: Belief) -> Belief:

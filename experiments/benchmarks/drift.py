@@ -50,7 +50,7 @@ if __name__ == "__main__":
     seed = int(sys.argv[1]) if sys.argv[1:] else 0
     kinds = {"still": (EPISODES, 1), "wandering": (30, 0.98), "switching": (1000, 0)}
     print(
-        pd.DataFrame({name: regrets(changing(*kind, seed)) for name, kind in kinds.items()})
-        .round(2)
-        .to_string()
+        pd.DataFrame({name: regrets(changing(*kind, seed)) for name, kind in kinds.items()}).to_string(
+            float_format="%.2f"
+        )
     )

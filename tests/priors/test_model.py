@@ -85,11 +85,13 @@ def test_a_run_and_a_recommendation_learn_from_the_rows():
     truth = bd.FactoredMDP(
         SHOP, {"stock": np.full((3, 2, 3), 1 / 3)}, {"takings": dist.StudentT(3, means, 0.5)}
     )
-    result = bd.run(truth, {"psgrl": bd.PSGRL(HEAVY)}, steps=70, seeds=2)
+    result = bd.run(
+        truth, {"psgrl": bd.PSGRL(bd.fit(SHOP, earlier := shop_log(40), HEAVY))}, steps=70, seeds=2
+    )
     learned = bd.posterior_of(result, "psgrl", 1, priors=HEAVY)
     assert_moments(
         learned.to_arviz()["posterior"]["effect"].values,
-        student(bd.runs.log_of(result, "psgrl", 1).dropna()).sum(1),
+        student(pd.concat([earlier, bd.runs.log_of(result, "psgrl", 1).dropna()])).sum(1),
     )
     assert bd.recommend(bd.fit(SHOP, shop_log(200), HEAVY)).gain.mean() > 0.3
 
