@@ -6,6 +6,7 @@ import networkx as nx
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import pandas as pd
 import pytest
 from numpyro import handlers
 from scipy.special import logsumexp, softmax
@@ -70,10 +71,33 @@ def for_all_classes(name):
 
 
 def test_every_built_in_prior_is_held_to_the_contract():
-    assert {type(prior) for pair in PAIRS.values() for prior in pair} == {
-        *BUILT_IN.values(),
-        priors.NumPyro,
-    } - {priors.Drifting}
+    """`Smooth` needs real numbers, and is held to it below. `Drifting` needs times, and has its own file."""
+    held = {type(prior) for pair in PAIRS.values() for prior in pair} | {priors.Smooth, priors.Drifting}
+    assert held == {*BUILT_IN.values(), priors.NumPyro}
+
+
+@pytest.mark.usefixtures("quick_compilation")
+def test_a_smooth_fit_is_the_numpyro_model_weighted_by_its_likelihood():
+    graph = nx.DiGraph()
+    graph.add_node("dial", states=1, actions=bd.Interval(0, 1))
+    structure = bd.Structure(graph, share="none", reward_range=(0, 1), points=5)
+    log = pd.DataFrame({"state": 0, "action": [0.1, 0.8], "reward": [0.3, 0.8]})
+    posterior = bd.fit(structure, log, bd.Priors(priors.Known([1])))
+    model = posterior.numpyro_model
+
+    def weighted(key):
+        trace = handlers.trace(handlers.seed(model, key)).get_trace()
+        site = trace["reward_dial.observed"]
+        return trace["reward_dial"]["value"][0], site["fn"].log_prob(site["value"]).sum()
+
+    drawn, likelihood = map(
+        np.float64, jax.jit(jax.vmap(weighted))(jax.random.split(jax.random.key(0), 200_000))
+    )
+    weight, table = softmax(likelihood), posterior.table("dial", "reward", draws=4000)
+    sd = np.sqrt(weight @ (drawn - weight @ drawn) ** 2)
+    assert weight @ weight < 1 / 500
+    assert (np.abs(table["mean"] - weight @ drawn) < 0.15 * sd).all()
+    np.testing.assert_allclose(table["sd"], sd, rtol=0.15)
 
 
 @pytest.mark.parametrize("name", PAIRS)
@@ -85,7 +109,10 @@ def test_a_fit_is_the_priors_own_model_weighted_by_its_likelihood(name):
     groups = ["posterior_predictive", "log_likelihood", "log_prior"]
     prior_layout, tree = posterior.prior_layout, posterior.to_arviz(2000, groups=groups)
     assert np.isfinite(tree["log_prior"]["tables"] + tree["log_likelihood"]["visits"]).all()
-    tables = [tree["posterior"][key].stack(sample=["chain", "draw"]) for key in posterior.layout.classes]
+    tables = [
+        tree["posterior"][one.name].stack(sample=["chain", "draw"])
+        for one in posterior.layout.classes.values()
+    ]
     draws = np.concatenate([table.values.reshape(-1, table.shape[-1]) for table in tables]).T
     parts = zip(
         prior_layout.cells,

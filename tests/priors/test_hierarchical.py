@@ -21,7 +21,7 @@ def test_the_chains_agree_with_quadrature_and_the_loops_shortcut_is_close():
     prior = Hierarchical(Dirichlet([1, 2, 1, 1], support=[1, 1, 1, 0]), STRENGTHS)
     posterior = bd.Posterior(structure, bd.Priors(by_class={key: prior})).prior()
     for leaf, row in enumerate(counts, 1):
-        posterior.layout.table(posterior.statistics.count, f"{key}@{leaf}")[0, 0, :3] = row
+        posterior.layout.table(posterior.statistics.count, f"P@{leaf}")[0, 0, :3] = row
     posterior = posterior.with_statistics(posterior.statistics)
 
     points = np.reshape(np.meshgrid(*[(np.arange(150) + 1 / 3) / 150] * 2), (2, -1)).T
@@ -35,7 +35,7 @@ def test_the_chains_agree_with_quadrature_and_the_loops_shortcut_is_close():
 
     def of_leaves(vector):
         return np.stack(
-            [posterior.layout.table(vector, f"{key}@{leaf}")[..., 0, 0, :] for leaf in range(1, 5)], -2
+            [posterior.layout.table(vector, f"P@{leaf}")[..., 0, 0, :] for leaf in range(1, 5)], -2
         )
 
     draws = of_leaves(posterior.draw_vectors(8000, 0))
