@@ -4,6 +4,7 @@ from bayes_damdp.model.arrays import Array
 from bayes_damdp.model.classes import MAX_AXES, MAX_TABLE_CELLS
 from bayes_damdp.model.episodes import Record, Rows
 from bayes_damdp.model.factored import FactoredMDP, FactoredStructure, flat_structure
+from bayes_damdp.model.functions.child import ChildModel
 from bayes_damdp.model.intervals import Grid, Interval
 from bayes_damdp.model.kinds import from_text
 from bayes_damdp.model.layout import Axis, ByClass, Layout, Range, TableClass
@@ -12,7 +13,7 @@ from bayes_damdp.model.network import Network
 from bayes_damdp.model.reachable import Reachable
 from bayes_damdp.model.records import Episode, Observations, Steps
 from bayes_damdp.model.structure import DAMDP, Structure
-from bayes_damdp.model.tables import ChildModel, Tables, checked_table
+from bayes_damdp.model.tables import Tables, checked_table
 from bayes_damdp.model.variables import Conditional, Kind, Parent, Variable
 
 __all__ = [

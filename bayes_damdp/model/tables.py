@@ -11,6 +11,7 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.model import arrays
 from bayes_damdp.model.arrays import Array
 from bayes_damdp.model.display import Described, Listing, Part, by_class, shape
+from bayes_damdp.model.functions.child import ChildModel
 from bayes_damdp.model.labels import Label, by_name
 from bayes_damdp.model.layout import ByClass, Layout, TableClass
 from bayes_damdp.model.variables import Kind, Variable
@@ -43,13 +44,6 @@ class HasDensity(Protocol):
     """A NumPyro distribution, told apart without importing JAX into a model made of arrays."""
 
     def log_prob(self, value: Array) -> Array: ...
-
-
-class ChildModel(Protocol):
-    """A model of a child given its inputs, which need not be those of a row of its table. It is a pytree."""
-
-    def distribution(self, table: TableClass, at: Mapping[str, Array]) -> "Distribution":
-        """Return the child's distribution at each of the inputs, which are as `TableClass.at` gives them."""
 
 
 class Tables[S: LaidOut](Described):

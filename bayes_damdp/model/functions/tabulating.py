@@ -11,10 +11,10 @@ from numpyro.distributions import Distribution, Normal, TransformedDistribution
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model.arrays import Array
+from bayes_damdp.model.functions.child import ChildModel
 from bayes_damdp.model.functions.distributions import ends, is_categorical, moments, unexpanded
 from bayes_damdp.model.intervals import Grid
 from bayes_damdp.model.layout import TableClass
-from bayes_damdp.model.tables import ChildModel
 
 SAMPLES = 2048
 """How many draws stand in for a real state's distribution, if NumPyro has no cdf for it."""
