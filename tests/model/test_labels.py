@@ -39,7 +39,7 @@ def test_numbers_that_float32_cannot_tell_apart_are_not_guessed():
 def test_true_is_not_one():
     structure = apart(a={"states": [0, 1], "actions": 1}, b={"states": [False, True], "actions": 1})
     drawn = bd.Posterior(structure, PRIORS).to_arviz(2).posterior
-    labels = [drawn[drawn[f"initial@{node}"].dims[-1]].values.tolist() for node in "ab"]
+    labels = [drawn[drawn[f"initial_{node}"].dims[-1]].values.tolist() for node in "ab"]
     assert labels == [[0, 1], ["False", "True"]]
 
     factored = bd.FactoredStructure(
@@ -69,6 +69,6 @@ def test_labels_survive_saving_with_their_spaces(tmp_path_factory, labels, name)
 
 @pytest.mark.parametrize("name", ["chain", "draw", "state", "action"])
 def test_a_class_may_be_named_like_a_dimension(name):
-    structure = apart(n={"states": 1, "actions": 2, "reward_class": name})
+    structure = apart(**{node: {"states": 1, "actions": 2, "reward_class": name} for node in "mn"})
     tree = bd.Posterior(structure, PRIORS).to_arviz(5, groups=["posterior_predictive"])
-    assert tree.posterior[f"table({name})"].dims == ("chain", "draw", "state", "action")
+    assert tree.posterior[f"table_{name}"].dims == ("chain", "draw", "state", "action")

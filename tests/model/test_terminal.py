@@ -136,7 +136,7 @@ def test_a_prior_takes_tables_in_the_users_shapes_and_learns_no_payoff():
     drawn = posterior.to_arviz(3).posterior
     assert drawn["state"].values.tolist() == [0, 1, 2, 3]
     assert (drawn["R"].sel(state=3) == 5).all()
-    assert not drawn["sd(R)"].sel(state=3).any()
+    assert not drawn["sd_R"].sel(state=3).any()
 
 
 def log(*rows):
