@@ -106,16 +106,16 @@ def regret(shares: tuple[str, ...] = SHARES) -> None:
 
 def sysadmin(shares: tuple[str, ...] = SHARES) -> None:
     for share in shares:
-        truth = bd.problems.ippc_sysadmin(1, share)
+        truth, seeds = bd.problems.ippc_sysadmin(1, share), 8 if share == "spaces" else SEEDS
         stored = (
             truth.structure.to_json()
         )  # each scope is the machine, its parents, and whether it is rebooted
         stored["transitions"] = [[name, [scope[0], scope[-1]]] for name, scope in stored["transitions"]]
         unknown = bd.FactoredStructure.from_json(stored | {"candidates": "all", "max_parents": 3})
         agents = {"known": bd.FactoredPSRL(EQUAL), "learned": bd.FactoredPSRL(EQUAL, unknown)}
-        result, seconds = timed(bd.run, truth, agents, steps=30_000, seeds=SEEDS, progress=False)
+        result, seconds = timed(bd.run, truth, agents, steps=30_000, seeds=seeds, progress=False)
         totals = result["regret"].sum("step").transpose("seed", "agent").to_pandas()
-        for seed in range(SEEDS):
+        for seed in range(seeds):
             found = bd.posterior_of(result, "learned", seed).edge_probabilities()
             true = is_edge(truth.structure, found)
             totals.loc[seed, ["least true edge", "likeliest other"]] = found[true].min(), found[~true].max()
