@@ -1,7 +1,7 @@
 """A program with log-sum-exp in place of each maximum, and its gradient in reverse mode.
 
 `jax.grad` of the whole program gives the same numbers, but compiling it takes longer than all its uses: on a
-lattice 12 wide and 5 deep, 40 gradients take 11 s that way and 2.2 s this way.
+lattice 12 wide and 5 deep with ``max_cells=7200``, 40 gradients take 5.6 s that way and 0.4 s this way.
 """
 
 from collections.abc import Callable, Mapping
