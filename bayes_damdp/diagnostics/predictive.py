@@ -17,7 +17,7 @@ from bayes_damdp.priors.statistics import accumulate
 STATISTICS = ("level", "noise", "contrast", "drift")
 
 
-class Sample(NamedTuple):
+class RowData(NamedTuple):
     """One class's data, real or replicated along a leading axis, by row.
 
     ``average`` ends in the next states' frequencies or in the one mean reward, and ``squares`` is the
@@ -85,7 +85,7 @@ def predictive_checks(posterior: Posterior, *, draws: int = 400, seed: int = 0) 
             posterior.priors.of(layout[key]), Drifting
         )  # its draws are of now, not of the log
         if (seen := np.flatnonzero(samples[0].visits)).size and not drifts:
-            samples = [Sample(*(field[seen] for field in sample)) for sample in samples]
+            samples = [RowData(*(field[seen] for field in sample)) for sample in samples]
             observed[at] = _describe(*samples)
             for source, drawn in enumerate(models):
                 copies = [_replicate(layout, key, seen, sample.visits, drawn, rng) for sample in samples]
@@ -124,22 +124,22 @@ def _halves(structure: Network, episodes: Episode | Steps | None) -> list[Statis
     return [accumulate(empty, Observations(*half), np.zeros(0)) for half in halves]
 
 
-def _sample(layout: Layout, key: str, statistics: Statistics) -> Sample:
+def _sample(layout: Layout, key: str, statistics: Statistics) -> RowData:
     span = layout.span(key)
     if layout[key].kind == "reward":
-        return Sample(statistics.count[span], statistics.mean[span, None], statistics.squares[span])
+        return RowData(statistics.count[span], statistics.mean[span, None], statistics.squares[span])
     return _of_counts(statistics.count[span].reshape(-1, layout[key].outcomes))
 
 
-def _of_counts(counts: np.ndarray) -> Sample:
+def _of_counts(counts: np.ndarray) -> RowData:
     total = counts.sum(-1)
     frequency = counts / np.maximum(total, 1)[..., None]
-    return Sample(total, frequency, (counts * (1 - frequency)).sum(-1))
+    return RowData(total, frequency, (counts * (1 - frequency)).sum(-1))
 
 
 def _replicate(
     layout: Layout, key: str, rows: np.ndarray, count: np.ndarray, drawn: Draws, rng: np.random.Generator
-) -> Sample:
+) -> RowData:
     span = layout.span(key)
     cells = drawn.vectors[:, span].reshape(len(drawn.vectors), -1, layout[key].outcomes)[:, rows]
     if layout[key].kind == "transition":
@@ -147,7 +147,7 @@ def _replicate(
     if (chances := drawn.probabilities[:, span][:, rows]).any():
         histogram = rng.multinomial(count, chances)
         mean = (histogram @ drawn.values / np.maximum(count, 1))[..., None]
-        return Sample(count, mean, (histogram * (drawn.values - mean) ** 2).sum(-1))
+        return RowData(count, mean, (histogram * (drawn.values - mean) ** 2).sum(-1))
     noise = drawn.noise[:, span][:, rows]
     mean = cells[..., 0] + noise / np.sqrt(np.maximum(count, 1)) * rng.standard_normal(noise.shape)
     squares = noise**2 * rng.gamma(np.maximum(count - 1, 0) / 2, 2, noise.shape)
@@ -156,10 +156,10 @@ def _replicate(
         share = rng.binomial(count, chance) / np.maximum(count, 1)
         mean = np.where(chance > 0, usual + share * (prize - usual), mean)
         squares = np.where(chance > 0, count * share * (1 - share) * (prize - usual) ** 2, squares)
-    return Sample(count, mean[..., None], squares)
+    return RowData(count, mean[..., None], squares)
 
 
-def _describe(whole: Sample, *halves: Sample) -> np.ndarray:
+def _describe(whole: RowData, *halves: RowData) -> np.ndarray:
     def root_mean(squares: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.sqrt(squares @ weights / (weights.sum() or np.nan))
 

@@ -33,7 +33,7 @@ from bayes_damdp.runs import cell_of, posterior_of, structure_of, truth_of
 type Candidates = Mapping[str, Network] | None
 
 
-class Part(NamedTuple):
+class PendingSection(NamedTuple):
     """A section that is yet to be computed."""
 
     name: str
@@ -124,19 +124,20 @@ def report_on_fit(
     parts = _on_posterior(posterior, examine, advice.policy, truth, candidates)
     if not posterior.structure.real:
         parts.insert(
-            0, Part("recommendation", "What to do", partial(decisions.recommendation, examine, table))
+            0,
+            PendingSection("recommendation", "What to do", partial(decisions.recommendation, examine, table)),
         )
     return _write(folder, title, advice.sentences(), _scope(posterior), parts)
 
 
 def _write(
-    folder: str | os.PathLike[str], title: str, opening: list[str], scope: str, parts: list[Part]
+    folder: str | os.PathLike[str], title: str, opening: list[str], scope: str, parts: list[PendingSection]
 ) -> Path:
     with plt.style.context(["default", STYLE]):
         return write_page(folder, title, scope, _sections(parts), opening)
 
 
-def _sections(parts: list[Part]) -> Iterator[Section]:
+def _sections(parts: list[PendingSection]) -> Iterator[Section]:
     reasons = {}
     for name, title, build in parts:
         try:
@@ -173,30 +174,36 @@ def _on_posterior(
     truth: Problem | Tables | None,
     candidates: Candidates,
     coverage: Callable[[], Content] | None = None,
-) -> list[Part]:
+) -> list[PendingSection]:
     """Return the sections on one posterior. That of a run brings its ``coverage``."""
     if posterior.structure.real:
         real = any(one.interval for one in posterior.structure.state_variables)
         return [
-            Part("predictive", "Does the model fit the data?", partial(functions.fit, posterior)),
-            *[Part("ends", "Are the intervals wide enough?", partial(functions.ends, posterior))] * real,
-            Part("decision", "The checks on single decisions and tables", functions.by_entry),
+            PendingSection("predictive", "Does the model fit the data?", partial(functions.fit, posterior)),
+            *[PendingSection("ends", "Are the intervals wide enough?", partial(functions.ends, posterior))]
+            * real,
+            PendingSection("decision", "The checks on single decisions and tables", functions.by_entry),
             _structure(posterior.declared),
         ]
     # Calibration tests the priors' code and never reads the log, so it is run only for a user's own.
     modules = (type(posterior.priors.of(table)).__module__ for table in posterior.structure.classes.values())
     own_priors = not all(module.startswith("bayes_damdp.") for module in modules)
-    calibration = Part(
+    calibration = PendingSection(
         "calibration", "Do the priors update correctly?", partial(on_posterior.calibration, posterior)
     )
     return [
-        Part("decision", "Is the decision safe?", partial(decisions.decision, examine, policy)),
-        Part("owed", "Where would more data help?", partial(decisions.regret_owed, posterior, truth)),
-        Part("learned", "How much was learned?", partial(on_posterior.learned, posterior)),
-        *[Part("transitions", "What leads to what?", build) for build in on_posterior.transitions(posterior)],
-        Part("predictive", "Does the model fit the data?", partial(predictive_checks, posterior)),
-        *map(Part._make, evidence.sections(posterior, candidates)),
-        Part(
+        PendingSection("decision", "Is the decision safe?", partial(decisions.decision, examine, policy)),
+        PendingSection(
+            "owed", "Where would more data help?", partial(decisions.regret_owed, posterior, truth)
+        ),
+        PendingSection("learned", "How much was learned?", partial(on_posterior.learned, posterior)),
+        *[
+            PendingSection("transitions", "What leads to what?", build)
+            for build in on_posterior.transitions(posterior)
+        ],
+        PendingSection("predictive", "Does the model fit the data?", partial(predictive_checks, posterior)),
+        *map(PendingSection._make, evidence.sections(posterior, candidates)),
+        PendingSection(
             "intervals",
             "How wide are the intervals?",
             coverage or partial(on_posterior.intervals, posterior, truth),
@@ -206,21 +213,25 @@ def _on_posterior(
     ]
 
 
-def _structure(structure: Network) -> Part:
-    return Part("graph", "The structure", partial(on_posterior.graph, structure))
+def _structure(structure: Network) -> PendingSection:
+    return PendingSection("graph", "The structure", partial(on_posterior.graph, structure))
 
 
-def _on_run(result: xr.DataTree, policy: AnyPolicy | None, candidates: Candidates) -> tuple[str, list[Part]]:
+def _on_run(
+    result: xr.DataTree, policy: AnyPolicy | None, candidates: Candidates
+) -> tuple[str, list[PendingSection]]:
     trials = measure(result)
     scope = f"{plural(trials.shape[-1], str(trials.dims[-1]))} and {plural(trials.sizes['seed'], 'seed')}."
-    parts = [Part("regret", "Which agent does best?", partial(on_run.regret, result))]
+    parts = [PendingSection("regret", "Which agent does best?", partial(on_run.regret, result))]
     if json.loads(result.attrs.get("approximations", "{}")):
-        parts.append(Part("approximations", "What is approximate?", partial(on_run.approximations, result)))
+        parts.append(
+            PendingSection("approximations", "What is approximate?", partial(on_run.approximations, result))
+        )
     if json.loads(result.attrs["failures"]):
-        parts.append(Part("failures", "Failed trials", partial(on_run.failures, result)))
-    narrowing = partial(Part, "concentration", "Does regret fall as the posterior narrows?")
+        parts.append(PendingSection("failures", "Failed trials", partial(on_run.failures, result)))
+    narrowing = partial(PendingSection, "concentration", "Does regret fall as the posterior narrows?")
     if json.loads(result.attrs["grid"]):
-        parts.append(Part("sweep", "Across the grid", partial(on_run.sweep, result)))
+        parts.append(PendingSection("sweep", "Across the grid", partial(on_run.sweep, result)))
         parts.append(narrowing(partial(on_run.grid_concentration, result)))
         return f"{scope} For the checks on one cell, report on bd.runs.cell_of(result, ...).", parts
     result = cell_of(result)
@@ -229,13 +240,17 @@ def _on_run(result: xr.DataTree, policy: AnyPolicy | None, candidates: Candidate
     agent, posterior, remark = _examined(result, seed)
     if trials.name == "regret":
         parts.append(
-            Part("growth", "Does regret grow as the theory says?", partial(on_run.growth, result, agent))
+            PendingSection(
+                "growth", "Does regret grow as the theory says?", partial(on_run.growth, result, agent)
+            )
         )
     if agent is None or posterior is None:
         return scope + remark, [*parts, _structure(structure_of(result))]
     if posterior.declared.candidates:
         parts.append(
-            Part("sharpening", "Are the edges found?", partial(evidence.sharpening, result, agent, seed))
+            PendingSection(
+                "sharpening", "Are the edges found?", partial(evidence.sharpening, result, agent, seed)
+            )
         )
     examine, covered = (
         partial(decisions.examined, posterior, policy),

@@ -18,7 +18,7 @@ from bayes_damdp.model.tables import Tables
 MAX_FLAT_CELLS = 20_000_000
 
 
-class Numbering(NamedTuple):
+class ActionNumbering(NamedTuple):
     """How one layer's joint actions are numbered, for each joint state (rows) and node (columns).
 
     In joint action ``a``, a node takes its ``(a // stride) % choices``-th legal action.
@@ -124,13 +124,13 @@ class FlatStructure(Structure):
         payoffs = endings.payoff(own, group).sum(1)
         return {row: payoffs[row] for row in np.flatnonzero(~np.isnan(payoffs)).tolist()}
 
-    def _number(self, layer: int) -> Numbering:
+    def _number(self, layer: int) -> ActionNumbering:
         wiring, frontier = self.source.wiring, self.frontiers[layer]
         state = frontier.rows[:, [frontier.scope.index(wiring.state[at]) for at in self.groups[layer]]]
         choices = np.ones_like(state)
         for column, at in enumerate(self.groups[layer]):
             choices[:, column] = wiring.nodes[at].legal.sum(1)[state[:, column]]
-        return Numbering(state, choices, np.cumprod(choices, 1) // choices)
+        return ActionNumbering(state, choices, np.cumprod(choices, 1) // choices)
 
     def _label(self, frontier: Frontier, row: np.ndarray) -> str:
         wiring, parts = self.source.wiring, []

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 type Share = Literal["spaces", "none"]
 
 
-class Visits(Protocol):
+class SparseRecord(Protocol):
     """A record that finds its own observations, as `Rows` does."""
 
     def observe(self, structure: "Network") -> Observations: ...
@@ -277,7 +277,7 @@ class Network(Described, ABC):
                 "candidate edges are weighed by their tables, so cannot go with a context or an Interval"
             )
 
-    def observe(self, record: Episode | Steps | Visits) -> Observations:
+    def observe(self, record: Episode | Steps | SparseRecord) -> Observations:
         """Return an observation for each of `conditionals`, along the last axis of NumPy or JAX arrays.
 
         One is dropped if anything that it needs is unknown, or if a terminal state fixes it.
@@ -291,7 +291,7 @@ class Network(Described, ABC):
             cells = or_unknown(~xp.isnan(readings[..., self.columns.context]).any(-1, keepdims=True), cells)
         return Observations(cells, xp.concat([record.rewards, readings[..., : rows.shape[-1]]], axis=-1))
 
-    def inputs(self, record: Episode | Steps | Visits) -> Array:
+    def inputs(self, record: Episode | Steps | SparseRecord) -> Array:
         """Return each observation's context and then its parents' numbers, along one more axis.
 
         A parent that is not real has NaN. The axis is empty unless the structure is `real`.

@@ -40,7 +40,7 @@ class LaidOut(Protocol):
 
 
 @runtime_checkable
-class HasDensity(Protocol):
+class AnyDistribution(Protocol):
     """A NumPyro distribution, told apart without importing JAX into a model made of arrays."""
 
     def log_prob(self, value: Array) -> Array: ...
@@ -217,7 +217,7 @@ def is_function(table: TableClass, entry: object) -> bool:
 
 
 def _is_distribution(entry: object) -> bool:
-    return not isinstance(entry, np.ndarray) and isinstance(entry, HasDensity)  # the first test is quick
+    return not isinstance(entry, np.ndarray) and isinstance(entry, AnyDistribution)  # the first test is quick
 
 
 def _checked(table: TableClass, given: Mapping[str, Entry]) -> np.ndarray:

@@ -47,7 +47,7 @@ def to_arviz(
     groups = [groups] if isinstance(groups, str) else groups
     for group in set(groups) - {*ALWAYS, *ON_REQUEST}:
         raise unknown("group", group, [*ALWAYS, *ON_REQUEST])
-    rng, names = generator(seed), Names(posterior.structure.layout)
+    rng, names = generator(seed), Dimensions(posterior.structure.layout)
     after, before = (
         Sample(belief, arrays.whole(draws, "draws", 1), rng, names) for belief in (posterior, prior)
     )
@@ -109,7 +109,7 @@ def _paired(tree: dict[str, "xr.Dataset"]) -> dict[str, "xr.Dataset"]:
     }
 
 
-class Names:
+class Dimensions:
     """Dimension names for axes, and their coordinates.
 
     Axes with the same name and labels share a dimension; other labels get ``action_2`` and so on.
@@ -164,7 +164,7 @@ class Names:
 class Sample:
     """Draws of a belief as ArviZ has them: in as many chains as its priors ran, or in one."""
 
-    def __init__(self, belief: Belief, draws: int, rng: np.random.Generator, names: Names) -> None:
+    def __init__(self, belief: Belief, draws: int, rng: np.random.Generator, names: Dimensions) -> None:
         self.belief, self.names = belief, names
         ran = [chains.diverging for chains in belief.chains.values()]
         self.chains = len(ran[0]) if ran else 1
@@ -260,7 +260,7 @@ def _untied(densities: np.ndarray) -> np.ndarray:
     return densities
 
 
-def _observed(belief: Belief, names: Names) -> Variables:
+def _observed(belief: Belief, names: Dimensions) -> Variables:
     layout, variables = belief.prior_layout.layout, {}
     for table, dimensions in names.classes.items():
         seen = layout.table(belief.statistics.count, table.signature)

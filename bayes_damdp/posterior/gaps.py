@@ -38,7 +38,7 @@ _log_density = jax.jit(log_density)
 
 
 @dataclass
-class Factor:
+class LinkedTable:
     """A table that some episodes or steps each read at one entry.
 
     Attributes
@@ -61,7 +61,7 @@ class Factor:
     @classmethod
     def of(
         cls, axes: Sequence[tuple[list[np.ndarray], np.ndarray, int]], table: TableClass | None
-    ) -> "Factor":
+    ) -> "LinkedTable":
         """Return the factor whose axes each have these sites, positions by their values, and length."""
         lengths = [length for *_, length in axes]
         terms = [(sites, code * math.prod(lengths[at + 1 :])) for at, (sites, code, _) in enumerate(axes)]
@@ -72,7 +72,7 @@ class Factor:
         """The sites that are read, by variable and then by episode or step."""
         return np.stack([one for sites, _ in self.terms for one in sites])
 
-    def only(self, chosen: np.ndarray) -> "Factor":
+    def only(self, chosen: np.ndarray) -> "LinkedTable":
         terms = [([one[chosen] for one in sites], code) for sites, code in self.terms]
         return replace(self, terms=terms, rewards=None if self.rewards is None else self.rewards[chosen])
 
@@ -85,7 +85,7 @@ class Move(NamedTuple):
 
     sites: np.ndarray
     labels: int
-    parts: list[tuple[int, Factor, np.ndarray]]
+    parts: list[tuple[int, LinkedTable, np.ndarray]]
 
 
 def completions(
@@ -162,26 +162,26 @@ class Gaps:
     def _axis(self, variable: Variable, sites: np.ndarray) -> tuple[list[np.ndarray], np.ndarray, int]:
         return [sites[:, self._columns[variable]]], np.arange(len(variable.labels)), len(variable.labels)
 
-    def _conditional(self, conditional: Conditional) -> Factor:
+    def _conditional(self, conditional: Conditional) -> LinkedTable:
         axes = [
             ([self._now[:, self._columns[one]] for one in parent.variables], parent.code, len(parent.labels))
             for parent in conditional.parents
         ]
         table = self._structure.layout[conditional.signature]
         if conditional.kind == "transition":
-            return Factor.of([*axes, self._axis(conditional.child, self._next)], table)
+            return LinkedTable.of([*axes, self._axis(conditional.child, self._next)], table)
         paid = np.asarray(self._record.rewards[:, conditional.child.column], float)
-        return replace(Factor.of(axes, table), rewards=paid).only(~np.isnan(paid))
+        return replace(LinkedTable.of(axes, table), rewards=paid).only(~np.isnan(paid))
 
-    def _nuisance(self, first: np.ndarray) -> Iterator[Factor]:
+    def _nuisance(self, first: np.ndarray) -> Iterator[LinkedTable]:
         states = self._structure.state_variables
         by_name = {state.name: [state] for state in states}
         few = math.prod(len(state.labels) for state in states) <= MOST_BEHAVIOUR_ROWS
         for action in self._structure.action_variables:
             seen = by_name.get(action.name, states if few else ())
-            yield Factor.of([self._axis(one, self._now) for one in (*seen, action)], None)
+            yield LinkedTable.of([self._axis(one, self._now) for one in (*seen, action)], None)
         if isinstance(self._record, Steps):
-            yield from (Factor.of([self._axis(one, self._now)], None).only(first) for one in states)
+            yield from (LinkedTable.of([self._axis(one, self._now)], None).only(first) for one in states)
 
     def _inferable(self) -> np.ndarray:
         """Return which sites are missing, of a variable that is sometimes seen, and upstream of what is."""
@@ -204,7 +204,7 @@ class Gaps:
 
     def _moves(self) -> Iterator[Move]:
         group = np.where(self.missing, 2 * self._variable + self._turn, -1)
-        parts: dict[int, list[tuple[int, Factor, np.ndarray]]] = {}
+        parts: dict[int, list[tuple[int, LinkedTable, np.ndarray]]] = {}
         for number, factor in enumerate(self._factors):
             for own in np.unique(found := group[sites := factor.sites]).tolist():
                 chosen = (found == own).any(0)
@@ -275,7 +275,9 @@ def _candidates(values: np.ndarray, moved: np.ndarray, labels: int, read: np.nda
     return np.where((read == moved)[:, None], np.arange(labels), values[read][:, None])
 
 
-def _of_rewards(factor: Factor, entries: np.ndarray, rewards: dict[str, Distribution]) -> np.ndarray | float:
+def _of_rewards(
+    factor: LinkedTable, entries: np.ndarray, rewards: dict[str, Distribution]
+) -> np.ndarray | float:
     """Return the log density of a factor's rewards, had each been paid at each of its ``entries``."""
     if factor.rewards is None or (table := factor.table) is None or table.signature not in rewards:
         return 0.0

@@ -699,6 +699,7 @@ def load_posterior(path: str | os.PathLike[str], priors: Priors | None = None) -
     Returns
     -------
     Posterior
+        It is as it was saved.
 
     Examples
     --------

@@ -32,7 +32,7 @@ MOST_HELD_OUT = 2000
 FARM_VANE = "wd"
 
 
-class HeldOut(NamedTuple):
+class PowerErrors(NamedTuple):
     """The mean absolute errors of farm power, as shares of it, in ``rows`` that were not fitted."""
 
     rows: int
@@ -75,7 +75,7 @@ class Fitted:
     yaw_variation: float
     north: pd.DataFrame = field(repr=False)
     directions: str
-    held_out: HeldOut | None
+    held_out: PowerErrors | None
 
     def __str__(self) -> str:
         return "\n".join(
@@ -249,7 +249,7 @@ def _in_words(north: pd.DataFrame) -> str:
 
 def _held_out(
     posterior: SitePosterior, winds: np.ndarray, yaws: np.ndarray, powers: np.ndarray
-) -> HeldOut | None:
+) -> PowerErrors | None:
     """Compare the summed power of each row's usable turbines with the posterior's and the model's."""
     farm, totals = posterior.farm, np.zeros((3, len(winds)))
     coefficients = np.outer([1, 0], posterior.mean())
@@ -260,7 +260,7 @@ def _held_out(
         totals[1:, rows] = prediction.farm_power(farm, coefficients, used)
     if not totals[0].any():
         return None
-    return HeldOut(len(winds), *(np.abs(totals[1:] - totals[0]).sum(1) / totals[0].sum()).tolist())
+    return PowerErrors(len(winds), *(np.abs(totals[1:] - totals[0]).sum(1) / totals[0].sum()).tolist())
 
 
 def _rounded(values: np.ndarray, step: float) -> np.ndarray:

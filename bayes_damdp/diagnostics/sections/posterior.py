@@ -115,7 +115,7 @@ def interval_table(measured: xr.Dataset) -> pd.DataFrame:
 
 def calibration(posterior: Posterior) -> Content:
     if refits(posterior) or posterior.declared.candidates:
-        raise InputError("every replication would need a slow fit of its own; call bd.diagnostics.calibration")
+        raise InputError("every replication would need a slow fit; call bd.diagnostics.calibration")
     ranks = sbc.calibration(posterior.declared, posterior.priors, replications=replications(posterior))
     table = ranks.drop_vars("rank").to_dataframe().sort_values("p_value", kind="stable")
     failed = [

@@ -13,7 +13,7 @@ from bayes_damdp.model.functions.inputs import At, MissingInput
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.models.functions import Child, Function, OfInputs, OfTables
 from bayes_damdp.priors.models.inferred import METHODS, Inferred
-from bayes_damdp.priors.models.program import Program, alone
+from bayes_damdp.priors.models.program import ModelProgram, alone
 from bayes_damdp.priors.protocol import Traits
 from bayes_damdp.priors.tables.categorical import reward_values
 
@@ -68,7 +68,7 @@ class Model(NamedTuple):
 
     @alone
     def _suits(self, root: TableClass) -> bool:
-        program = Program(OfInputs(_checked(self)), Block([root]), (), 0, 0)
+        program = ModelProgram(OfInputs(_checked(self)), Block([root]), (), 0, 0)
         try:
             jax.eval_shape(lambda: handlers.seed(program.declare, 0)()[root].batch_shape)
         except MissingInput:
@@ -131,7 +131,7 @@ def _bound(prior: Model | NumPyro, function: Function, block: Block, values: tup
     if (growth := float(arrays.numbers(prior.growth, "growth", ()))) <= 1:
         raise InputError(f"growth must be more than 1, not {prior.growth!r}")
     lengths = arrays.whole(prior.warmup, "warmup", 1, 10**6), arrays.whole(prior.draws, "draws", 4, 10**6)
-    program = Program(function, block, values, *lengths).vetted()
+    program = ModelProgram(function, block, values, *lengths).vetted()
     if program.discrete and prior.method == "svi":
         raise InputError("SVI cannot fit discrete latent variables: use method='nuts'")
     return Inferred.unobserved(program, prior.method, growth)

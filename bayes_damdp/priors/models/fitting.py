@@ -11,13 +11,13 @@ from numpyro.infer import MCMC, NUTS, SVI, DiscreteHMCGibbs, Trace_ELBO
 from numpyro.infer.autoguide import AutoMultivariateNormal
 
 from bayes_damdp.priors.chains import CHAINS, Chains
-from bayes_damdp.priors.models.program import Program, alone
+from bayes_damdp.priors.models.program import ModelProgram, alone
 
 SVI_STEPS = 3000
 
 
 class Target[Data](Protocol):
-    """A model to sample, with the attributes of a `Program`. It must be hashable."""
+    """A model to sample, with the attributes of a `ModelProgram`. It must be hashable."""
 
     @property
     def warmup(self) -> int: ...
@@ -76,7 +76,7 @@ def by_svi[Data](target: Target[Data], key: jax.Array, seen: Data, effort: int) 
 
 @partial(jax.jit, static_argnums=0)
 @alone
-def from_prior(program: Program, key: jax.Array) -> Chains:
+def from_prior(program: ModelProgram, key: jax.Array) -> Chains:
     """Return independent draws of a prior that has no factor."""
 
     def one(key: jax.Array) -> dict[str, jax.Array]:

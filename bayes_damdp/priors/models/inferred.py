@@ -24,7 +24,7 @@ from bayes_damdp.priors.limits import check_size
 from bayes_damdp.priors.models import fitting
 from bayes_damdp.priors.models.functions import OfInputs, Sharing
 from bayes_damdp.priors.models.observed import Observed
-from bayes_damdp.priors.models.program import Program, Sites
+from bayes_damdp.priors.models.program import ModelProgram, Sites
 from bayes_damdp.priors.numerics import Array
 from bayes_damdp.priors.protocol import Traits
 from bayes_damdp.priors.rows import Folded, ObservedRows
@@ -41,7 +41,7 @@ THINNED, FEW = 256, 8
 class DrawnModel:
     """A `Model` with values for its latent variables: a `ChildModel`, by default at ``time``."""
 
-    program: Program = field(metadata={"static": True})
+    program: ModelProgram = field(metadata={"static": True})
     sites: Sites
     time: Array | None
 
@@ -66,7 +66,7 @@ class Inferred:
         The single observations, on the way to `refit`, if statistics will not do.
     """
 
-    program: Program = field(metadata={"static": True})
+    program: ModelProgram = field(metadata={"static": True})
     method: str = field(metadata={"static": True})
     growth: float = field(metadata={"static": True})
     chains: Chains
@@ -78,7 +78,7 @@ class Inferred:
 
     @staticmethod
     @lru_cache(maxsize=16)
-    def unobserved(program: Program, method: str, growth: float) -> "Inferred":
+    def unobserved(program: ModelProgram, method: str, growth: float) -> "Inferred":
         """Return the prior, once its draws are seen to be valid."""
         shapes = fitting.from_prior.eval_shape(program, as_key(0)).draws.values()
         check_size(sum(site.size for site in shapes), "the NumPyro model's draws", "ask for fewer")
@@ -190,7 +190,7 @@ class Inferred:
         return np.asarray(jax.lax.map(self.program.log_prior, sites))
 
 
-def _nothing(program: Program) -> object:
+def _nothing(program: ModelProgram) -> object:
     if not program.summarised:
         return program.chunks(row_log.logged(program.empty_log()))
     size, measured = program.block.size, sum(table.size for table in program.block.classes if table.measured)
@@ -202,7 +202,7 @@ def _nothing(program: Program) -> object:
 
 @partial(jax.jit, static_argnums=0)
 def _sample(
-    program: Program, chains: Chains, time: Array | None, context: Array | None, key: jax.Array
+    program: ModelProgram, chains: Chains, time: Array | None, context: Array | None, key: jax.Array
 ) -> Draw:
     draw = program.at(sites := chains.pick(key), 0.0 if time is None else time, context)
     of_inputs = isinstance(program.function, OfInputs)
@@ -211,7 +211,7 @@ def _sample(
 
 @partial(jax.jit, static_argnums=0)
 def _moments(
-    program: Program, chains: Chains, time: Array | float, context: Array | None = None
+    program: ModelProgram, chains: Chains, time: Array | float, context: Array | None = None
 ) -> tuple[Array, Array, dict[tuple[str, str], Array]]:
     """Return the tables' means and variances; and by class and parameter, how many draws are invalid."""
 
@@ -230,7 +230,7 @@ def _moments(
     return mean, squares / count, jax.tree.map(jnp.mean, invalid)
 
 
-def _invalid(program: Program, draw: Draw) -> dict[tuple[str, str], Array]:
+def _invalid(program: ModelProgram, draw: Draw) -> dict[tuple[str, str], Array]:
     found = dict[tuple[str, str], Array]()
     for table, start in zip(program.block.classes, program.block.edges, strict=False):
         cells = draw.cells[start : start + table.size].reshape(table.shape)
@@ -245,7 +245,7 @@ def _invalid(program: Program, draw: Draw) -> dict[tuple[str, str], Array]:
     return found
 
 
-def _checked_moments(program: Program, chains: Chains) -> tuple[np.ndarray, np.ndarray]:
+def _checked_moments(program: ModelProgram, chains: Chains) -> tuple[np.ndarray, np.ndarray]:
     *moments, invalid = jax.device_get(_moments(program, chains, np.float32(0)))
     for (name, parameter), share in sorted(invalid.items(), key=lambda item: item[0][1] == "mean"):
         if share:

@@ -10,12 +10,12 @@ import numpyro.distributions as dist
 
 from bayes_damdp.model import Observations, TableClass
 from bayes_damdp.priors import grid
-from bayes_damdp.priors.models.program import Program, Sites
+from bayes_damdp.priors.models.program import ModelProgram, Sites
 from bayes_damdp.priors.numerics import Array
 from bayes_damdp.priors.rows import ObservedRows, times
 
 
-class Part(NamedTuple):
+class ClassRows(NamedTuple):
     """One class's observations: their ``places`` among all, their child, and which have a number."""
 
     table: TableClass
@@ -30,12 +30,12 @@ class Observed(dist.Distribution):
     arg_constraints: ClassVar[dict[str, dist.constraints.Constraint]] = {}
     support = dist.constraints.real
 
-    def __init__(self, parts: Sequence[Part], seen: np.ndarray) -> None:
+    def __init__(self, parts: Sequence[ClassRows], seen: np.ndarray) -> None:
         self.parts, self.seen = parts, seen
         super().__init__(seen.shape, validate_args=False)
 
     @classmethod
-    def of(cls, program: Program, sites: Sites, rows: Observations | ObservedRows) -> "Observed":
+    def of(cls, program: ModelProgram, sites: Sites, rows: Observations | ObservedRows) -> "Observed":
         """Return the distribution of a block's observations, given the latent variables."""
         cell, seen = np.asarray(rows.cell), np.array(rows.value, float)
         time = np.zeros(len(cell)) if times(rows) is None else np.asarray(times(rows))
@@ -53,7 +53,7 @@ class Observed(dist.Distribution):
             if isinstance(child, dist.Distribution):
                 read = grid.has_density(table, child) & ~np.isnan(seen[own := places[table]])
                 seen[own] = np.where(read, seen[own], entries[table] % table.outcomes)
-                parts.append(Part(table, own, child, read))
+                parts.append(ClassRows(table, own, child, read))
         return cls(parts, seen)
 
     def log_prob(self, value: Array, intermediates: object = None) -> jax.Array:

@@ -72,7 +72,7 @@ class Chunks(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Program:
+class ModelProgram:
     """What of a user's model is compiled in. `vetted` finds the attributes after ``draws``.
 
     Attributes
@@ -121,7 +121,7 @@ class Program:
         return empty_log(max(widths) * self.real)
 
     @alone
-    def vetted(self) -> "Program":
+    def vetted(self) -> "ModelProgram":
         """Return the program with what tracing its function shows, or refuse the function."""
         read, found = set[str](), dict[str, bool]()
         sites: dict[str, Message] = {}
@@ -316,7 +316,7 @@ class Program:
         total, gradient = jax.lax.fori_loop(0, chunks.used, add, nothing)
         return total + sum((gradient[name] * (real[name] - fixed[name])).sum() for name in real)
 
-    def reading(self, rows: ObservedRows) -> "Program":
+    def reading(self, rows: ObservedRows) -> "ModelProgram":
         """Return the program whose likelihood has the cases that some observations need."""
         owner = np.searchsorted(self.block.edges, rows.cell, side="right") - 1
         ends = (

@@ -74,7 +74,7 @@ class PooledRewards(NamedTuple):
         )
 
 
-class Learned(NamedTuple):
+class BothKinds(NamedTuple):
     """Both kinds of posterior, in units of each range from an ``origin``; ``coin`` is one's probability."""
 
     origin: np.ndarray
@@ -92,7 +92,7 @@ class SharedRewards:
     block: Block = field(metadata={"static": True})
     hierarchy: Hierarchy
     ranges: np.ndarray
-    learned: Learned | None
+    learned: BothKinds | None
 
     @property
     def traits(self) -> Traits:
@@ -127,7 +127,7 @@ class SharedRewards:
         coin = np.where(whole.count > 0, coins.found, COIN_SHARE)
         chances = self.hierarchy.fit(Counts.of(coins.counts))
         return replace(
-            self, learned=Learned(origin, coin, coins, chances, Effects.fit(owner, seen, ends.mean(1)))
+            self, learned=BothKinds(origin, coin, coins, chances, Effects.fit(owner, seen, ends.mean(1)))
         )
 
     def sample(self, key: jax.Array) -> Draw:
@@ -188,7 +188,7 @@ class SharedRewards:
         return ((1 - coin) * effects.log_density((level - self.ranges.mean(1)) / self._width, *sizes)).sum(1)
 
     @property
-    def _learned(self) -> Learned:
+    def _learned(self) -> BothKinds:
         return self.learned or self.update(Statistics(*np.zeros((4, len(self._owner)))))._learned
 
     @property

@@ -24,7 +24,7 @@ from bayes_damdp.priors.statistics import Statistics
 VARIANCE_DRAWS = 32
 
 
-class Features(NamedTuple):
+class RegressionRows(NamedTuple):
     """Rows of a regression: a child is ``origin + unit * (values @ weights[group] + noise)``."""
 
     group: Array
@@ -54,10 +54,10 @@ class Design(Protocol):
     @property
     def approximation(self) -> str: ...
 
-    def features(self, table: TableClass, at: Mapping[str, Array]) -> Features:
+    def features(self, table: TableClass, at: Mapping[str, Array]) -> RegressionRows:
         """Return the features at some inputs of one class."""
 
-    def observed(self, cell: Array, inputs: Array | None) -> Features:
+    def observed(self, cell: Array, inputs: Array | None) -> RegressionRows:
         """Return the features of observations at entries of the block."""
 
     def tuned(self, own: Folded, before: Array | None) -> Folded:
@@ -79,7 +79,7 @@ class LinearChild:
     def distribution(self, table: TableClass, at: Mapping[str, Array]) -> dist.Distribution:
         return self.given(self.design.features(table, at))
 
-    def given(self, features: Features) -> dist.Distribution:
+    def given(self, features: RegressionRows) -> dist.Distribution:
         (group, values, origin, unit), (_, groups, size, targets) = features, self.design.shape
         weights = jnp.reshape(self.weights, (-1, size, targets))
         own = weights[0] if len(weights) == 1 else weights[group]

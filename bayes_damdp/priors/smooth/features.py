@@ -16,7 +16,7 @@ from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.draw import Labelled
 from bayes_damdp.priors.numerics import Array
 from bayes_damdp.priors.rows import Folded
-from bayes_damdp.priors.smooth.conjugate import Features
+from bayes_damdp.priors.smooth.conjugate import RegressionRows
 
 type FeatureFunction = Callable[[At], Mapping[str, ArrayLike] | Sequence[ArrayLike] | Array]
 type ByClassOrFunction = Callable[[At], ArrayLike] | tuple[float, ...]
@@ -41,7 +41,7 @@ class UsersFeatures:
     def shape(self) -> tuple[int, int, int, int]:
         return 1, 1, len(self.names), 1
 
-    def features(self, table: TableClass, at: Mapping[str, Array]) -> Features:
+    def features(self, table: TableClass, at: Mapping[str, Array]) -> RegressionRows:
         given, number = (
             At(table, at, set()),
             [one.signature for one in self.block.classes].index(table.signature),
@@ -52,9 +52,9 @@ class UsersFeatures:
         )
         values = ones[:, None] * _stacked(self.function(given), self.names)
         origin = offset + values @ np.array(self.loc)
-        return Features(ones.astype(int) * 0, values / noise[:, None], origin, noise)
+        return RegressionRows(ones.astype(int) * 0, values / noise[:, None], origin, noise)
 
-    def observed(self, cell: Array, inputs: Array | None) -> Features:
+    def observed(self, cell: Array, inputs: Array | None) -> RegressionRows:
         owner, each = (cell[:, None] >= self.block.edges[1:]).sum(1), []
         for table, start in zip(self.block.classes, self.block.edges, strict=False):
             each.append(self.features(table, table.at((cell - start).clip(0, table.size - 1), inputs)))

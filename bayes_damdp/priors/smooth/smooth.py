@@ -19,7 +19,7 @@ from bayes_damdp.priors.numerics import Array, namespaces, while_loop
 from bayes_damdp.priors.protocol import Traits
 from bayes_damdp.priors.rows import Folded
 from bayes_damdp.priors.smooth import roots
-from bayes_damdp.priors.smooth.conjugate import BasisRegression, Features
+from bayes_damdp.priors.smooth.conjugate import BasisRegression, RegressionRows
 
 MAX_DEGREE, MAX_FEATURES, MAX_WORK = 40, 70, 2e7
 """The basis has every product up to the highest degree that fits, and at least those of degree 1."""
@@ -121,13 +121,13 @@ class Chebyshev:
             return "the Smooth prior fits probabilities by least squares"
         return "the Smooth prior takes its length scale and noise from the evidence"
 
-    def features(self, table: TableClass, at: Mapping[str, Array]) -> Features:
+    def features(self, table: TableClass, at: Mapping[str, Array]) -> RegressionRows:
         return self._features([one.signature for one in self.block.classes].index(table.signature), at)
 
-    def observed(self, cell: Array, inputs: Array | None) -> Features:
+    def observed(self, cell: Array, inputs: Array | None) -> RegressionRows:
         return self._features(cell // self._table.size, self._table.at(cell % self._table.size, inputs))
 
-    def _features(self, group: Array | int, at: Mapping[str, Array]) -> Features:
+    def _features(self, group: Array | int, at: Mapping[str, Array]) -> RegressionRows:
         (xp, _), table, terms = namespaces(group, dict(at)), self._table, self._terms[1]
         ones = xp.ones(np.broadcast_shapes((1,), np.shape(group), *map(np.shape, at.values())))
         values = ones[:, None] * np.ones(len(terms))
@@ -143,7 +143,7 @@ class Chebyshev:
                 values *= xp.where(
                     factors, (_positions(axis, given) == factors - 1) - 1 / len(axis.labels), 1
                 )
-        return Features(
+        return RegressionRows(
             xp.broadcast_to(group, ones.shape), values, *(ones * part for part in self._scale(table))
         )
 

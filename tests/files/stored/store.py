@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import bayes_damdp as bd
-from bayes_damdp.priors import Categorical, Dirichlet, Hierarchical, Normal
+from bayes_damdp.priors import Categorical, Dirichlet, Drifting, Hierarchical, Normal
 
 PROBLEM = """share: none
 reward_range: [0, 1]
@@ -75,7 +75,7 @@ def of_posterior(posterior):
 def of_learner(learner, path):
     """Return what a learner knows and, for one of each kind, what it goes on to advise."""
     numbers = of_posterior(learner.posterior) if hasattr(learner.agent, "belief") else {}
-    numbers["where"] = repr(learner)
+    numbers["where"] = repr(learner) + (repr(learner.tickets) if learner.tickets else "")
     followed = path.stem in ("learner_graph_midway", "learner_factored_default")
     return numbers | ({"advice": play(learner, 8, seed=3)} if followed else {})
 
@@ -94,6 +94,32 @@ def numbers_in(path):
     return (
         of_learner(bd.Learner.load(path), path) if "learner" in path.name else of_result(bd.load_result(path))
     )
+
+
+def store_later_kinds():
+    """Store what format version 3 added."""
+    log, plain = logs()[0], bd.Priors(Dirichlet(0.3), Categorical([0, 0.5, 1]))
+    bd.fit(graph(), log, bd.Priors(Drifting(), Drifting())).save("posterior_graph_drifting.nc")
+    nodes = graph().to_graph()
+    nodes.remove_edge("well", "left")
+    nodes.nodes["left"]["layer"] = 1
+    unsure = bd.Structure(nodes, share="none", reward_range=(0, 1), candidates="previous")
+    bd.fit(unsure, log, plain).save("posterior_graph_candidates.nc")
+    nodes = nx.DiGraph()
+    nodes.add_node("tank", states=bd.Interval(0, 1), actions=2)
+    real = bd.Structure(nodes, share="none", reward_range=(0, 1), context={"day": ["work", "rest"]}, points=5)
+    level = np.linspace(0, 1, 30)
+    rows = {"state": level, "action": [0, 1] * 15, "day": ["work", "rest", "rest"] * 10, "reward": level**2}
+    bd.fit(real, pd.DataFrame(rows)).save("posterior_graph_real.nc")
+    for kind, structure, states in (
+        ("graph", graph(), {"well": "wet"}),
+        ("factored", factored(), {"x": 0, "y": 1}),
+    ):
+        learner = bd.Learner(structure, seed=7)
+        for name in "north", "south":
+            learner.start(name).ask(states)
+        learner.tickets["north"].tell({"well" if kind == "graph" else "r": 0.5})
+        learner.save(f"learner_{kind}_tickets.nc")
 
 
 def store():
@@ -121,6 +147,7 @@ def store():
     bd.run(truth(graph()), agents, episodes=7, seeds=2, keep_episodes=True, out="run")
     result = bd.run(truth(factored()), {"psrl": bd.FactoredPSRL()}, steps=20, seeds=2, keep_episodes=True)
     bd.save_result(result, "result_factored.nc")
+    store_later_kinds()
     Path("shop.yaml").write_text(PROBLEM)
     Path("shop.csv").write_text(LOG)
     command = "fit", "shop.yaml", "shop.csv", "--out", "fit", "--draws", "20"
