@@ -14,7 +14,9 @@ def random_problem(graph: nx.DiGraph, seed: int = 0) -> bd.DAMDP:
     rewards = {"R(3x3)": 0.4 * np.arange(3)[:, None] + 0.2 * rng.random((3, 3))}
     shapes = sorted({table.shape for table in structure.classes.values() if table.kind == "transition"})
     rows = {shape: rng.dirichlet(np.full(3, 0.3), shape[:-1]) for shape in shapes}
-    transitions = {key: rows[table.shape] for key, table in structure.classes.items() if table.kind != "reward"}
+    transitions = {
+        key: rows[table.shape] for key, table in structure.classes.items() if table.kind != "reward"
+    }
     return bd.DAMDP(structure, transitions, rewards, reward_noise=0.1)
 
 

@@ -8,7 +8,7 @@ from bayes_damdp.planning.finite.policy import Rules
 
 
 def carried(rules: Rules, at: int, wiring: Wiring) -> tuple[Scope, np.ndarray]:
-    """Return the variables of ``wiring`` that a node's rule reads, and the rule's entry at each of their values.
+    """Return the variables of ``wiring`` that a node's rule reads, and its entry at each of their values.
 
     A signal that the other graph sends is worked out from its node's state and action.
     """

@@ -14,7 +14,7 @@ import numpy as np
 from bayes_damdp.model import FactoredStructure
 
 PRODUCTS_PER_CELL = 20
-"""A matrix product does about so many multiply-adds in the time that variable elimination takes for a cell."""
+"""A matrix product does about so many multiply-adds while variable elimination does one cell."""
 
 
 class DenseBackup:
