@@ -1,6 +1,6 @@
 # `make demo` and `make test` are all the set-up there is: each builds .venv when it is missing or stale.
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 INSTALLED := .venv/installed
 # Each worker has one core, and BLAS's threads would spin against the other's. The docs' examples and the tests
 # share compiled code; with a size limit, JAX locks the folder.
@@ -8,17 +8,20 @@ WORKERS := OPENBLAS_NUM_THREADS=1 XLA_FLAGS=--xla_backend_optimization_level=0 \
 	JAX_COMPILATION_CACHE_DIR=$(CURDIR)/.jax_cache \
 	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0.2 JAX_COMPILATION_CACHE_MAX_SIZE=2147483648
 
-.PHONY: demo test docs benchmark constraints
+.PHONY: demo test lint docs benchmark constraints
 
 demo: .venv/installed-bare
 	$(BIN)/bayes-damdp run experiments/demo.yaml --out out/demo
 
-test: docs
+test: $(INSTALLED)
+	$(MAKE) --jobs 2 lint docs
+	$(WORKERS) $(BIN)/pytest -q -n 2 --dist worksteal
+
+lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
-	$(WORKERS) $(BIN)/pytest -q -n 2 --dist worksteal
 
 docs: $(INSTALLED)
 	@# The build runs every example. `make docs EXAMPLES=quickstart` runs one page's.

@@ -43,7 +43,7 @@ nav:
   - Home: index.md
   - Start: [quickstart.md, concepts.md]
   - Tutorials: [tutorial-log.md, tutorial-regret.md, tutorial-prior.md]
-  - Describe a problem: [declaring.md, problem-files.md, large-graphs.md, factored.md]
+  - Describe a problem: [declaring.md, problem-files.md, large-graphs.md, factored.md, rddl.md]
   - Go further: [contexts.md, continuous.md, unknown-graph.md, drift.md, missing-states.md]
   - Learn and decide: [logs.md, recommending.md, own-loop.md, factored-learning.md]
   - Choose priors: [default-priors.md, swapping-a-prior.md, writing-a-prior.md]

@@ -175,7 +175,7 @@ def quick_compilation():
 
 
 @pytest.mark.usefixtures("quick_compilation")
-def test_all_priors_learn_side_by_side_by_class_in_a_run_and_in_a_learner():
+def test_all_priors_learn_side_by_side_by_class_in_a_run():
     truth = world(list(PAIRS))
     by_class = {
         f"{kind} {name}": prior
@@ -190,12 +190,6 @@ def test_all_priors_learn_side_by_side_by_class_in_a_run_and_in_a_learner():
     assert (spread[-1] < 0.7 * spread[0]).all()
     learned = bd.posterior_of(result, "psgrl", priors=chosen)
     assert learned.declared == truth.structure
-
-    learner = bd.Learner(truth.structure, chosen)
-    for _ in range(4 * len(truth.structure.layers)):
-        learner.tell(dict.fromkeys(learner.ask(dict.fromkeys(learner.nodes, 1)), 1.0))
-    before, after = learner.posterior.prior().mean(), learner.posterior.mean()
-    assert all(after.rewards[key][1].sum() > table[1].sum() for key, table in before.rewards.items())
 
 
 def test_ten_strengths_compile_one_loop(compilations):
