@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -49,7 +49,7 @@ class PSRL:
     @staticmethod
     def policy(state: Belief, key: jax.Array) -> Policy:
         table = _translation(state.structure)
-        flat = best_policy(state.structure, jnp.asarray(state.sample(key)))
+        flat = best_policy(cast(FlatStructure, state.structure), jnp.asarray(state.sample(key)))
         joint = flat.choices[np.array(flat.rules.offsets)[table.layer] + table.joint_state]
         return Policy(
             jnp.asarray(table.actions)[table.first + joint // table.stride % table.choices], table.rules
@@ -61,7 +61,7 @@ class PSRL:
         wiring = table.rules.structure.wiring
         cells = episode.states * wiring.action_counts + episode.actions
         entry = table.rules.addresses.find(jnp.asarray(wiring.codes), cells)
-        layers, count = table.node_layers, len(state.structure.nodes)
+        layers, count = table.node_layers, len(state.structure.state_variables)
         digits = jnp.asarray(table.ranks)[jnp.asarray(table.first)[entry] + episode.actions]
         states = jnp.asarray(table.joint_state)[entry[np.unique(layers, return_index=True)[1]]]
         actions = jax.ops.segment_sum(digits * jnp.asarray(table.stride)[entry], layers, count)

@@ -14,7 +14,7 @@ from bayes_damdp.compilation import shared_jit
 from bayes_damdp.environments.precision import double_from, widened
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import agent_key, resume_key
-from bayes_damdp.model import Episode, Network, Steps
+from bayes_damdp.model import Array, Episode, Network, Steps
 from bayes_damdp.model.labels import Label
 
 
@@ -121,7 +121,7 @@ def resumed(agent: Agent, schedule: Schedule, time: int, key: jax.Array) -> Sche
 
 @shared_jit
 def _ready(
-    methods: Methods, schedule: Schedule, key: jax.Array, time: int, context: jax.Array | None
+    methods: Methods, schedule: Schedule, key: jax.Array, time: int, context: Array | None
 ) -> tuple[Schedule, AnyPolicy]:
     return ready_in(context, schedule, methods, key, time)
 

@@ -100,7 +100,7 @@ type Schedule = EachEpisode | ReplanState
 
 
 def ready_in(
-    context: jax.Array | None, schedule: Schedule, methods: Methods, key: jax.Array, time: Time
+    context: Array | None, schedule: Schedule, methods: Methods, key: jax.Array, time: Time
 ) -> tuple[Schedule, AnyPolicy]:
     """Return what ``schedule.ready`` does while the agent's beliefs give their tables in a context."""
 

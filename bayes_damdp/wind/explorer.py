@@ -49,7 +49,7 @@ def explore(
     """Return yaws for each row of `Wind`: the best in the DAMDP of its own draw from the posterior."""
     farm, count = posterior.farm, len(winds)
     # At the sharpest, since a site looks smooth until an edge has been tried.
-    draws, _ = posterior.coefficients.sample_many(random, count + SAFETY_DRAWS)
+    draws = np.asarray(posterior.coefficients.sample_many(random, count + SAFETY_DRAWS)[0])
     steered = random.random(count) >= BASELINE_SHARE
     yaws = np.zeros((2 * count, len(farm)))
     for at in filter(steered.__getitem__, np.lexsort(winds.T)):  # equal winds together share a DAMDP
@@ -122,7 +122,8 @@ class Explorer:
         if structure != self.structure:
             raise InputError("give the Learner this agent's own structure, explorer.structure")
         start = self.start.coefficients
-        return Campaign(start.triangle, start.count, Bands.empty(len(self.start.farm), len(start.triangle)))
+        bands = Bands.empty(len(self.start.farm), len(start.triangle))
+        return Campaign(np.asarray(start.triangle), start.count, bands)
 
     def posterior(self, state: Campaign) -> SitePosterior:
         start = self.start.coefficients

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from bayes_damdp.agents.learning import Learning, Progress
-from bayes_damdp.agents.tickets.ticket import Ticket
+from bayes_damdp.agents.tickets.ticket import Ticket, readings_of
 from bayes_damdp.agents.validation import known_number
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import to_numpy
@@ -72,14 +72,14 @@ class EpisodeTicket(Ticket):
         seen, acting, given = state.seen, self._acting(), self._by_node(states, "state")
         seen.actions[list(acting)] = -1
         if self._structure.real:
-            seen.readings[self._structure.columns.actions][list(acting)] = np.nan
+            readings_of(seen)[self._structure.columns.actions][list(acting)] = np.nan
             self._note(seen, state.context)
         for at, node in acting.items():
             if node not in given and len(node.declared) > 1:
                 raise InputError(f"the state of node {node.name!r} is missing")
             seen.states[at] = node.state_index(given[node]) if node in given else 0
-            if node.bins is not None and seen.readings is not None:
-                seen.readings[at] = known_number(
+            if node.bins is not None:
+                readings_of(seen)[at] = known_number(
                     node.reading(given[node]), f"the reading of node {node.name!r}"
                 )
         self._learning.validator.check(seen)
@@ -91,7 +91,7 @@ class EpisodeTicket(Ticket):
         )
         with self._learning.precision(progress.time):
             if self._structure.points:
-                numbers = seen.readings[self._structure.columns.actions]
+                numbers = readings_of(seen)[self._structure.columns.actions]
                 seen.actions[layer], numbers[layer] = policy.interpolate(
                     self.layer, seen, self._generator(state)
                 )
@@ -118,7 +118,7 @@ class EpisodeTicket(Ticket):
             if node in taken:
                 seen.actions[at] = node.action_index(seen.states[at], taken[node])
                 if node.action.interval:
-                    seen.readings[structure.columns.actions][at] = node.action.number(taken[node])
+                    readings_of(seen)[structure.columns.actions][at] = node.action.number(taken[node])
             if node.stops[seen.states[at]]:
                 node.check_payoff(seen.states[at], reward)
             elif node in paid:
@@ -148,7 +148,8 @@ class EpisodeTicket(Ticket):
     def _unplayed(self, draw: int, policy: Policy | None) -> OpenEpisode:
         count = len(self._structure.nodes)
         readings = np.full(self._structure.columns.width if self._structure.real else count, np.nan)
-        seen = Episode(*np.full((2, count), -1, np.int32), np.full(count, np.nan), readings)
+        states, actions = np.full((2, count), -1, np.int32)
+        seen = Episode(states, actions, np.full(count, np.nan), readings)
         return OpenEpisode(draw, policy, seen, self._structure.playing(0, seen.states)[0], False, None)
 
     def _draft(self) -> OpenEpisode:
@@ -177,7 +178,7 @@ class EpisodeTicket(Ticket):
 
     def _note(self, seen: Episode, context: np.ndarray | None) -> None:
         if self._structure.context_variables:
-            seen.readings[self._structure.columns.context] = context
+            readings_of(seen)[self._structure.columns.context] = context
 
     def _acting(self) -> dict[int, Node]:
         """Return the nodes to be asked or told, by position."""

@@ -2,11 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any, Self, cast
+
+import numpy as np
 
 from bayes_damdp.agents.learning import Learning, Progress
 from bayes_damdp.agents.protocol import AnyPolicy
 from bayes_damdp.errors import InputError
+from bayes_damdp.model import Episode, Steps
 from bayes_damdp.model.labels import Label
 
 
@@ -91,3 +94,8 @@ class Ticket(ABC):
     def _check_open(self) -> None:
         if self.done:
             raise InputError("this ticket is done: start another")
+
+
+def readings_of(record: Episode | Steps) -> np.ndarray:
+    """Return the array of real numbers, to read or fill in, of a record whose structure has any."""
+    return cast(np.ndarray, record.readings)

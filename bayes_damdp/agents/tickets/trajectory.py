@@ -9,7 +9,7 @@ import numpy as np
 
 from bayes_damdp.agents.learning import Learning, Progress
 from bayes_damdp.agents.schedule import ReplanState
-from bayes_damdp.agents.tickets.ticket import Ticket
+from bayes_damdp.agents.tickets.ticket import Ticket, readings_of
 from bayes_damdp.agents.validation import known_number
 from bayes_damdp.compilation import shared_jit
 from bayes_damdp.environments.records import BATCH, unknown_steps
@@ -74,7 +74,7 @@ class TrajectoryTicket(Ticket):
         structure, learning, state = self._structure, self._learning, self._seeing(states)
         seen, given = state.current, structure.context_vector(context)
         if structure.real:
-            seen.readings[structure.columns.context] = given
+            readings_of(seen)[structure.columns.context] = given
         if state.draw < 0:
             state = state._replace(draw=learning.progress.drawn)
         before = learning.progress
@@ -85,9 +85,9 @@ class TrajectoryTicket(Ticket):
             choose = partial(_choose, policy, key, int(state.steps))
             if structure.points:
                 actions, numbers = step_actions(
-                    structure, choose, seen.states, seen.readings[structure.columns.states]
+                    structure, choose, seen.states, readings_of(seen)[structure.columns.states]
                 )
-                seen.readings[structure.columns.actions] = numbers
+                readings_of(seen)[structure.columns.actions] = numbers
             else:
                 actions, numbers = np.asarray(choose(seen.states)), np.zeros(len(structure.actions))
         self.state = state._replace(policy=policy, current=seen._replace(actions=actions), asked=True)
@@ -116,11 +116,11 @@ class TrajectoryTicket(Ticket):
         paid = np.array([known_number(value, f"the reward {name!r}") for name, value in given.items()])
         step = unknown_steps(structure)._replace(states=state.current.states, actions=taken, rewards=paid)
         if structure.real:
-            own, told = state.current.readings, structure.numbers(others, structure.action_variables)
-            step.readings[len(structure.states) :] = own[len(structure.states) :]
-            np.copyto(step.readings[structure.columns.actions], told, where=~np.isnan(told))
+            own, told = readings_of(state.current), structure.numbers(others, structure.action_variables)
+            readings_of(step)[len(structure.states) :] = own[len(structure.states) :]
+            np.copyto(readings_of(step)[structure.columns.actions], told, where=~np.isnan(told))
         if context is not None:
-            step.readings[structure.columns.context] = structure.context_vector(context)
+            readings_of(step)[structure.columns.context] = structure.context_vector(context)
         learning.validator.check(step)
         before, progress = self._when_asked or (None, learning.progress)
         if before is not learning.progress:  # another ticket has moved the learner on
@@ -179,7 +179,9 @@ class TrajectoryTicket(Ticket):
     def _completed(state: PendingStep) -> Steps:
         seen, told, count = state.current, state.told, len(state.current.states)
         readings = (
-            None if seen.readings is None else np.concat([seen.readings[:count], told.readings[count:]])
+            None
+            if seen.readings is None
+            else np.concat([readings_of(seen)[:count], readings_of(told)[count:]])
         )
         return told if state.gap else told._replace(following=seen.states, readings=readings)
 
@@ -196,7 +198,9 @@ class TrajectoryTicket(Ticket):
     def _ready(self, progress: Progress, state: PendingStep) -> tuple[Progress, FactoredPolicy]:
         key = trajectory_key(self._learning.key, int(state.draw))
         structure = self._structure
-        context = state.current.readings[structure.columns.context] if structure.context_variables else None
+        context = (
+            readings_of(state.current)[structure.columns.context] if structure.context_variables else None
+        )
         progress, policy = self._learning.ready(
             self._counted(progress, state), key, int(state.steps), context
         )
