@@ -14,7 +14,7 @@ from bayes_damdp.model import Network, Tables
 from bayes_damdp.planning.recorded.kernels import Array
 
 
-class Centred(NamedTuple):
+class CentredModel(NamedTuple):
     """Model vectors with their rewards moved, and what that takes out of an episode or a step in each."""
 
     vector: Array
@@ -33,7 +33,7 @@ class RewardCells(NamedTuple):
     rows: np.ndarray
 
 
-def centred(structure: Network, vectors: Array, *, best: bool = False) -> Centred:
+def centred(structure: Network, vectors: Array, *, best: bool = False) -> CentredModel:
     """Measure each class's rewards from the one nearest to zero, in NumPy or JAX, along the last axis.
 
     That at most doubles any of them, so no digit of ``vectors`` is lost. The ``best`` reward is the origin
@@ -49,10 +49,10 @@ def centred(structure: Network, vectors: Array, *, best: bool = False) -> Centre
     origins = xp.concatenate([origin(vectors[..., group]) for group in cells.groups], -1)
     rewards, rest = xp.split(vectors, [len(cells.rows)], -1)
     moved = xp.concatenate([rewards - origins[..., cells.rows], rest], -1)
-    return Centred(moved, (origins * cells.members).sum(-1))
+    return CentredModel(moved, (origins * cells.members).sum(-1))
 
 
-def centred_near(model: Tables, value: float) -> Centred:
+def centred_near(model: Tables, value: float) -> CentredModel:
     """Return the model `centred` in the way that leaves less of ``value``, for sums in float32.
 
     A table alone cannot tell a penalty below the usual rewards from a jackpot above them; the value can.

@@ -10,7 +10,7 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.model import Structure
 from bayes_damdp.model.wiring import Addresses
 from bayes_damdp.planning.backup import action_values, maximise
-from bayes_damdp.planning.finite.gradient import Smooth
+from bayes_damdp.planning.finite.gradient import SmoothedProgram
 from bayes_damdp.planning.finite.search import Search, SearchPolicy, Term
 from bayes_damdp.planning.finite.tighten import tighten
 from bayes_damdp.planning.recorded.algebra import Algebra, Read, Table
@@ -115,7 +115,7 @@ class BoundedPlanner:
         return float(bound), SearchPolicy.of(scores, search)
 
     @cached_property
-    def tightening(self) -> tuple[Program, Smooth, Program]:
+    def tightening(self) -> tuple[Program, SmoothedProgram, Program]:
         """The programs that start the shifts, smooth the bound given them, and finish like `one_pass`."""
         start, offsets = self._program(self.algebra, [backup.shifts for backup in self.backups])
         free = Algebra(self.algebra.sizes)
@@ -129,7 +129,7 @@ class BoundedPlanner:
         together.close_stage(self.backups[-1].value)
         return (
             start,
-            Smooth(Program(together)),
+            SmoothedProgram(Program(together)),
             self._program(free, [backup.scores for backup in self.backups])[0],
         )
 

@@ -22,7 +22,7 @@ from bayes_damdp.planning.recorded.schedule import Pick
 COMPILED_CELLS = 300_000
 
 
-class Smooth:
+class SmoothedProgram:
     """The smoothed value of a program of one stage, with its gradient in the input ``shifts``.
 
     It runs batch by batch. The few kernels that do most of the work are compiled, each once.

@@ -8,7 +8,7 @@ import jax
 import numpy as np
 import optax
 
-from bayes_damdp.planning.finite.gradient import Smooth
+from bayes_damdp.planning.finite.gradient import SmoothedProgram
 
 STEPS = 40
 # The first and last temperature and step size, in units of the gap per node. Unlike the rewards' spread, that
@@ -20,7 +20,9 @@ LARGEST_IN_FLOAT32 = 100_000
 """In the same units. Beside a larger reward or shift, float32 would round by a tenth of a temperature."""
 
 
-def tighten(smooth: Smooth, model: np.ndarray, rewards: int, shifts: np.ndarray, gap: float) -> np.ndarray:
+def tighten(
+    smooth: SmoothedProgram, model: np.ndarray, rewards: int, shifts: np.ndarray, gap: float
+) -> np.ndarray:
     """Return better shifts, by Adam as the temperature falls. ``model`` opens with ``rewards`` rewards.
 
     Adam scales each cell's step by its own gradients, which differ by orders of magnitude between common
@@ -29,8 +31,8 @@ def tighten(smooth: Smooth, model: np.ndarray, rewards: int, shifts: np.ndarray,
     double = max(np.abs(model[:rewards]).max(), np.abs(shifts).max()) > LARGEST_IN_FLOAT32 * gap
     real = np.float64 if double else np.float32
     shifts, moments = shifts / gap, jax.jit(ADAM.init)(np.zeros(len(shifts), np.float32))
-    first, last = np.transpose([TEMPERATURES, STEP_SIZES])
-    for temperature, size in np.geomspace(first, last, STEPS):
+    schedule = zip(np.geomspace(*TEMPERATURES, STEPS), np.geomspace(*STEP_SIZES, STEPS), strict=True)
+    for temperature, size in schedule:
         scaled = np.concatenate([model[:rewards] / (gap * temperature), model[rewards:]])
         with jax.enable_x64(bool(double)):
             _, gradient = smooth(

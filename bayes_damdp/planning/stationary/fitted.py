@@ -125,9 +125,8 @@ def _rounds(structure: FactoredStructure, objective: Objective) -> int:
 def improve(state: FittedValueState, key: jax.Array, steps: int, pace: ArrayLike) -> FittedValueState:
     """Move the particles some steps, and fit to what they met. The ``pace`` is from 0 to 1."""
     policy, value, form = state.policy, state.policy.value, features(state.policy.structure)
-    particles, (met, backed_up, follows) = jax.lax.scan(
-        partial(_wander, policy), state.particles, jax.random.split(key, steps)
-    )
+    particles, path = jax.lax.scan(partial(_wander, policy), state.particles, jax.random.split(key, steps))
+    met, backed_up, follows = path
     states, chances = (jnp.concatenate(one, axis=1) for one in (met.states, met.chances))
     rows, blend = form(lookahead(policy.structure).indicators(states)), policy.blend(met.left.ravel())
     # The tables are fitted at the states drawn, so the luck of the draw cancels from the errors.
