@@ -10,7 +10,7 @@ from bayes_damdp.model import Episode, Structure
 from bayes_damdp.planning.finite.exact import LOOP_CELLS, evaluator, fitting_planner
 from bayes_damdp.planning.finite.policy import Policy
 from bayes_damdp.planning.finite.search import SearchPolicy
-from bayes_damdp.planning.finite.simulation import Simulator, play, simulator_of
+from bayes_damdp.planning.finite.simulation import CompiledSimulator, play, simulator_of
 from bayes_damdp.planning.origin import centred_near
 from bayes_damdp.planning.problem import Problem, model_of
 from bayes_damdp.planning.solve import plan
@@ -22,7 +22,7 @@ class TrueDAMDP:
     """The `TrueModel` of a problem on a graph."""
 
     structure: Structure = field(metadata={"static": True})
-    simulator: Simulator
+    simulator: CompiledSimulator
     centred_model: jax.Array
     centred_optimum: jax.Array
     reference: Policy | None

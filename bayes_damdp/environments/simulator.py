@@ -13,8 +13,7 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.model import Array, FactoredMDP, FactoredStructure, Network, arrays
 from bayes_damdp.model.labels import Label, text
 from bayes_damdp.planning import Problem
-from bayes_damdp.planning.finite.simulation import Simulator as CompiledSimulator
-from bayes_damdp.planning.finite.simulation import simulator_of
+from bayes_damdp.planning.finite.simulation import CompiledSimulator, simulator_of
 from bayes_damdp.planning.problem import model_of
 from bayes_damdp.planning.rewards import RewardNoise
 from bayes_damdp.planning.stationary.dynamics import move

@@ -17,7 +17,7 @@ from bayes_damdp.planning.problem import Problem, model_of
 from bayes_damdp.planning.rewards import RewardNoise
 
 
-class Simulator(Protocol):
+class CompiledSimulator(Protocol):
     """A JAX pytree that draws a problem's states and rewards. ``cells`` is each node's cell so far."""
 
     def noise(self, key: jax.Array) -> tuple[Any, Any]:
@@ -65,12 +65,12 @@ class TableSimulator:
         return self.reward_noise.draw(self.vector, self.structure.reward_offsets + cells, noise)
 
 
-def simulator_of(problem: Problem) -> Simulator:
+def simulator_of(problem: Problem) -> CompiledSimulator:
     """Return the problem's own simulator, or one that draws from its tables."""
     return getattr(problem, "simulator", None) or TableSimulator.of(model_of(problem))
 
 
-def play(simulator: Simulator, policy: Policy, key: jax.Array) -> Episode:
+def play(simulator: CompiledSimulator, policy: Policy, key: jax.Array) -> Episode:
     """Play one episode. The noise depends on ``key`` alone, so two policies can face the same."""
     state_noise, reward_noise = simulator.noise(key)
     if isinstance(policy, SearchPolicy):
@@ -81,7 +81,7 @@ def play(simulator: Simulator, policy: Policy, key: jax.Array) -> Episode:
     return Episode(states, actions, simulator.rewards(reward_noise, cells))
 
 
-def _by_search(simulator: Simulator, policy: Any, noise: Any) -> jax.Array:
+def _by_search(simulator: CompiledSimulator, policy: Any, noise: Any) -> jax.Array:
     steps, noise = jax.tree.map(jnp.asarray, (policy.rules.steps, noise))
 
     def draw(at: jax.Array, cells: jax.Array) -> jax.Array:
@@ -95,7 +95,7 @@ def _by_search(simulator: Simulator, policy: Any, noise: Any) -> jax.Array:
     return jax.lax.fori_loop(0, len(steps.node_starts) - 1, act, jnp.zeros_like(steps.action_counts))
 
 
-def _by_tables(simulator: Simulator, policy: Policy, noise: Any, key: jax.Array) -> jax.Array:
+def _by_tables(simulator: CompiledSimulator, policy: Policy, noise: Any, key: jax.Array) -> jax.Array:
     structure, stochastic = policy.rules.structure, isinstance(policy, StochasticPolicy)
     codes, action_counts = jnp.asarray(structure.wiring.codes), structure.wiring.action_counts
 
