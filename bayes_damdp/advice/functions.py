@@ -5,6 +5,7 @@ Instead, each reward is charged for its uncertainty, and the best policy must be
 """
 
 from dataclasses import dataclass, replace
+from itertools import chain
 
 import numpy as np
 
@@ -23,6 +24,7 @@ from bayes_damdp.posterior.draws import draw_blocks
 from bayes_damdp.posterior.predictive import Models
 
 MOST_CONTEXTS, FEWEST_CONTEXTS, DRAWN_ENTRIES = 200, 8, 50_000_000
+CONTEXTS_PER_FEATURE, DEGREE = 8, 3
 MOST_DRAWS, FEWEST_DRAWS = 500, 100
 CAUTION, SPREAD_DRAWS = 1.0, 100
 """How many standard deviations a reward is lowered by, and how many draws those are taken from."""
@@ -33,6 +35,10 @@ class FunctionRecommendation(Recommendation):
     """A `Recommendation` whose ``gain`` is over the log's own return, with a ``remark`` on its value."""
 
     remark: str = ""
+
+    @property
+    def _subject(self) -> str:
+        return super()._subject if self.gain is None or self.improves else "The most promising policy"
 
     def sentences(self) -> list[str]:
         verdict, *rest = super().sentences()
@@ -47,7 +53,7 @@ class FunctionRecommendation(Recommendation):
 
 def recommend_function(posterior: Posterior, draws: int | None, seed: int) -> Recommendation:
     """Do as `recommend` for a `Network.real` structure."""
-    structure, rows, rng = posterior.structure, posterior.rows, generator(seed)
+    structure, rows, rng, luck = posterior.structure, posterior.rows, generator(seed), 0.0
     draws = draws or int(np.clip(DRAWN_ENTRIES // (10 * structure.layout.size), FEWEST_DRAWS, MOST_DRAWS))
     if not structure.context_variables or posterior.context is not None:
         policy = plan(_cautious(posterior, seed)).policy
@@ -56,11 +62,13 @@ def recommend_function(posterior: Posterior, draws: int | None, seed: int) -> Re
     elif rows is None:
         raise InputError("the posterior kept no log to take contexts from: use posterior.at(context)")
     else:
-        advice = _over_contexts(posterior, rows, draws, seed)
+        advice, luck = _over_contexts(posterior, rows, draws, seed)
+    # Other contexts may come than the log's. That widens the value, but not the gain in the same contexts.
+    in_log, advice = advice.value, replace(advice, value=rng.normal(advice.value, luck)) if luck else advice
     unknown = np.full(structure.layout.rewards, np.nan)
     if rows is None or (earned := logged(structure, rows).earned(unknown)) is None:
         return advice
-    gain = advice.value - rng.normal(earned, earned.standard_error, draws)
+    gain = in_log - rng.normal(earned, earned.standard_error, draws)
     # The best policy cannot be worse than what was done, unless the model is wrong.
     worse = earned - ERRORS * earned.standard_error > np.quantile(np.asarray(advice.value), 1 - LOW)
     return replace(advice, gain=gain, logged=earned, contradiction="logged" if worse else None)
@@ -74,8 +82,10 @@ def _cautious(posterior: Posterior, seed: int) -> Tables:
     return model.with_functions({one: Averaged(drawn[one], CAUTION) for one in paid if one in drawn})
 
 
-def _over_contexts(posterior: Posterior, rows: Records, draws: int, seed: int) -> FunctionRecommendation:
-    """Value the policy on a sample of the log's contexts. The sample's own error widens the draws."""
+def _over_contexts(
+    posterior: Posterior, rows: Records, draws: int, seed: int
+) -> tuple[FunctionRecommendation, float]:
+    """Value the policy in the log's contexts, from a sample. Also return the error of having only those."""
     structure, mean, rng = posterior.structure, _cautious(posterior, seed), np.random.default_rng([seed, 1])
     seen, size = _contexts(structure, rows), draws * structure.layout.size
     chosen = rng.permutation(len(seen))[: np.clip(DRAWN_ENTRIES // size, FEWEST_CONTEXTS, MOST_CONTEXTS)]
@@ -87,10 +97,35 @@ def _over_contexts(posterior: Posterior, rows: Records, draws: int, seed: int) -
             for found, context in zip(plans, contexts, strict=True)
         ]
     )
-    error = values.mean(1).std() / np.sqrt(max(len(values) - 1, 1))
+    weights, error = _weights(structure, seen, chosen, values.mean(1))
     lasting = ", each taken to last" * (structure.unit == "step")
-    remark = f"The value is an average over {len(values):,} of the log's contexts{lasting}. "
-    return FunctionRecommendation(ContextualPolicy(mean), rng.normal(values.mean(0), error), remark=remark)  # type: ignore[arg-type]
+    remark = f"The value is estimated from {len(values):,} of the log's contexts{lasting}. "
+    value = rng.normal(weights @ values, error)
+    advice = FunctionRecommendation(ContextualPolicy(mean), value, remark=remark)  # type: ignore[arg-type]
+    return advice, float(values.mean(1).std() / np.sqrt(len(seen)))
+
+
+def _weights(
+    structure: Network, seen: np.ndarray, chosen: np.ndarray, values: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Return weights that make the ``chosen`` contexts like all those seen, and the error left in a mean.
+
+    This is the regression estimator of survey sampling. With equal weights, a sample of lucky contexts would
+    pass for a gain over the whole log.
+    """
+    most, features, curves = max(len(chosen) // CONTEXTS_PER_FEATURE, 1), [np.ones(len(seen))], []
+    for variable, column in zip(structure.context_variables, seen.T, strict=True):
+        if variable.interval:
+            rank = 2 * np.searchsorted(np.sort(column), column) / len(column) - 1  # tames a long tail
+            features.append((column - column.mean()) / (column.std() or 1))
+            curves.append([rank**power for power in range(1, DEGREE + 1)])
+        else:
+            features += [column == label for label in np.unique(column[chosen])[1:most]]
+    design = np.column_stack([*features, *chain(*zip(*curves, strict=True))][:most])
+    inverse = np.linalg.pinv(design[chosen])
+    weights, fitted = design.mean(0) @ inverse, design[chosen] @ inverse
+    left_out = (values - fitted @ values) / np.maximum(1 - fitted.diagonal(), 1e-6)
+    return weights, float(np.linalg.norm(weights * left_out))
 
 
 def _contexts(structure: Network, rows: Records) -> np.ndarray:

@@ -75,8 +75,7 @@ class Recommendation:
 
     def sentences(self) -> list[str]:
         """Return the verdict, what to do differently, and then the figures and checks behind it."""
-        unit = self.policy.period
-        subject = "The logged behaviour" if self.keeps else "The recommended policy"
+        unit, subject = self.policy.period, self._subject
         claim = "The posterior says that " + subject.lower() if self.contradiction else subject
         found = [self._verdict(unit)]
         if (change := self.change) is not None:
@@ -100,6 +99,10 @@ class Recommendation:
                 f"Values are simulated, each with an error of about {self.value.standard_error:.2g}."
             )
         return found
+
+    @property
+    def _subject(self) -> str:
+        return "The logged behaviour" if self.keeps else "The recommended policy"
 
     def _caveat(self, check: HeldOut) -> str:
         if self.logged is None or self.contradiction:

@@ -11,7 +11,14 @@ from bayes_damdp.data.columns import Columns, LogSource, read_columns
 from bayes_damdp.data.ids import number_hashes, read_ids
 from bayes_damdp.data.log import Log
 from bayes_damdp.data.records import by_episode
-from bayes_damdp.data.values import check_twins, names_in_log, read_context, read_rewards, read_values
+from bayes_damdp.data.values import (
+    check_twins,
+    names_in_log,
+    needs_column,
+    read_context,
+    read_rewards,
+    read_values,
+)
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.files.tables import Sheet
 from bayes_damdp.files.tables.cells import cell_text
@@ -68,6 +75,7 @@ def _sheet(
     spare = {"episode": alone, "node": alone, "reward": len(known) == len(structure.nodes), "reading": True}
     context = {text(one.name): [one] for one in structure.context_variables}
     held = {"state": structure.state_variables, "action": structure.action_variables, **context}
+    spare |= {name: not needs_column(held[name]) for name in ("state", "action")}
     numeric = ["reward", "reading", *(name for name in held if all(one.interval for one in held[name]))]
     required = [name for name in (*COLUMNS, *context) if not spare.get(name)]
     return read_columns(source, required, [name for name in spare if spare[name]], columns, numeric, missing)

@@ -26,6 +26,8 @@ def read_values(
 
     A number is in the column ``reading`` if the sheet has that, or else in place of the label.
     """
+    if column not in sheet:
+        return np.full(len(sheet), -1, np.int32), None
     if all(one.bins is None for one in variables):
         return _positions(sheet, *sheet.labels(column), variables, owner), None
     binned = np.array([one.bins is not None for one in variables]).take(owner)
@@ -53,6 +55,11 @@ def read_values(
             f"add a column {reading!r}, and put readings there and labels in {column!r}"
         )
     return found, _bounded(sheet, "reading", readings)
+
+
+def needs_column(variables: Iterable[Variable]) -> bool:
+    """Return whether a column of these variables could say anything. An only value may be left out."""
+    return any(len(one.labels) > 1 or one.bins is not None for one in variables)
 
 
 def read_context(sheet: Sheet, variables: Sequence[Variable]) -> np.ndarray:

@@ -13,7 +13,7 @@ from bayes_damdp.data.columns import Columns, LogSource, how, read_columns
 from bayes_damdp.data.ids import number_hashes, read_ids, row_hashes
 from bayes_damdp.data.log import Log
 from bayes_damdp.data.records import Stamps
-from bayes_damdp.data.values import check_twins, read_context, read_rewards, read_values
+from bayes_damdp.data.values import check_twins, needs_column, read_context, read_rewards, read_values
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.tables import Sheet
 from bayes_damdp.files.tables.cells import as_text, cell_text
@@ -95,6 +95,8 @@ class _Reader:
             one for one in map(reading_column, structure.bins) if folded(one) not in map(folded, names)
         ]
         spare = [*(text(name) for name in structure.rewards if name in known), *readings]
+        played = *structure.state_variables, *structure.action_variables
+        spare += [text(one.name) for one in played if not needs_column([one])]
         roles = [name for name in (*CLOCKS, "date", *UNITS) if name not in map(folded, names)]
         self._source = _with_index(source, roles) if isinstance(source, pd.DataFrame) else source
         self._required = [name for name in names if name not in spare]

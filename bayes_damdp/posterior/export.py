@@ -90,6 +90,7 @@ def _paired(tree: dict[str, "xr.Dataset"]) -> dict[str, "xr.Dataset"]:
     """
     paired = {name: tree[name] for name in ("observed_data", "posterior_predictive")}
     shown = [name for name, values in tree["posterior_predictive"].items() if values.notnull().any()]
+    shown = [name for name in shown if _varies(name, paired.values())] or shown
     shown = sorted(shown, key=lambda name: "visit" not in paired["observed_data"][name].dims)[:MAX_PANELS]
     if "visits" in tree.get("log_likelihood", ()):
         # `az.loo` takes a single likelihood, and `az.loo_pit` one for each observed variable.
@@ -107,6 +108,11 @@ def _paired(tree: dict[str, "xr.Dataset"]) -> dict[str, "xr.Dataset"]:
         group: data.set_coords([name for name in data.data_vars if name not in shown])
         for group, data in paired.items()
     }
+
+
+def _varies(name: Hashable, groups: Iterable["xr.Dataset"]) -> bool:
+    """Return whether there is anything to check: a node's only state, for one, would get an empty panel."""
+    return bool(np.ptp([[float(data[name].min()), float(data[name].max())] for data in groups]) != 0)
 
 
 class Dimensions:

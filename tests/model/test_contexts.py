@@ -190,6 +190,21 @@ def test_a_recommendation_holds_the_true_value_over_the_logs_contexts(log):
     assert actions == [{"stall": "ices"}, {"stall": "soup"}]
 
 
+def test_lucky_contexts_do_not_pass_for_a_gain():
+    rng = np.random.default_rng(0)
+    sun, actions = 10 * rng.beta(0.5, 3, 4000), rng.choice(["soup", "ices"], 4000)
+    idle = pd.DataFrame({"sun": sun, "day": "work", "state": "busy", "action": actions})
+    idle["reward"] = rng.normal(0.3 * sun, 0.05)  # the action does nothing
+    priors = bd.Priors(
+        bd.priors.Known([0, 1]),
+        bd.priors.Regression(lambda at: features(at) | {"warmth": at["sun"]}, noise=0.05, scale=2),
+    )
+    advice = bd.recommend(bd.fit(STALL, idle, priors), draws=100)
+    assert not advice.improves
+    assert np.abs(advice.gain).max() < 4 * advice.logged.standard_error
+    assert "The most promising policy is worth" in str(advice)
+
+
 def test_the_likelihood_is_at_each_observations_own_context(posterior, log):
     drawn = posterior.to_arviz(20, groups=["log_likelihood"])["log_likelihood"]
     noise = log.reward - takings(log.state == "busy", log.action == "ices", log.sun, log.day == "rest")

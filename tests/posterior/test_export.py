@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import arviz as az
+import networkx as nx
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -197,3 +198,13 @@ def test_an_observation_that_no_draw_allows_is_an_error_and_not_a_nan(monkeypatc
     monkeypatch.setattr(Visits, "log_likelihood", lambda self, models: np.array([[0, -np.inf]] * 2))
     with pytest.raises(bd.InputError, match="no probability at all"):
         POSTERIOR.to_arviz(2, groups=["log_likelihood"])
+
+
+def test_predictive_checks_have_no_panel_for_an_only_state():
+    graph = nx.DiGraph()
+    graph.add_node("patient", states=1, actions=2)
+    log = pd.DataFrame({"state": 0, "action": [0, 1] * 3, "reward": np.arange(6) / 6})
+    posterior = bd.fit(bd.Structure(graph, share="none", reward_range=(0, 1)), log)
+    shown = set(posterior.to_arviz(10, groups=["posterior_predictive"])["observed_data"].data_vars)
+    assert "reward" in shown
+    assert not shown & {"state_index", "count_initial_patient"}

@@ -266,3 +266,23 @@ def test_labels_are_not_binned_as_if_they_were_readings():
     assert policy.act(0, {"tank": 2}) == {"tank": 2}
     with pytest.raises(bd.InputError, match="unknown state 25"):
         policy.act(0, {"tank": 25})
+
+
+def test_a_column_that_could_hold_only_one_value_may_be_left_out():
+    graph = nx.DiGraph()
+    graph.add_node("patient", states=1, actions=["no", "yes"])
+    trial = bd.Structure(graph, share="none", reward_range=(0, 1))
+    weather = bd.FactoredStructure(
+        {"sky": ["no", "yes"]},
+        {"wait": 1},
+        {"sky": ["sky", "wait"]},
+        {"reward": ["sky"]},
+        share="none",
+        reward_range=(0, 1),
+    )
+    for structure, needed, only in (trial, "action", "state"), (weather, "sky", "wait"):
+        log = pd.DataFrame({needed: ["no", "yes", "yes"], "reward": [0, 1, 0.5]})
+        short, whole = (bd.fit(structure, one).statistics for one in (log, log.assign(**{only: 0})))
+        np.testing.assert_array_equal(short.count, whole.count)
+        with pytest.raises(bd.InputError, match=f"no column '{needed}'"):
+            bd.fit(structure, log.drop(columns=needed))
