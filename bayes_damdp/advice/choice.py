@@ -110,7 +110,10 @@ def recommend(
     best = boldest if supported and not contradiction else len(policies) - 1
     advice = Recommendation(policies[best], values[best], None, usual, earned, held_out, contradiction, exact)
     advice = replace(
-        advice, gain=None if baseline is None else gains[best], keeps=policies[best] is behaviour
+        advice,
+        gain=None if baseline is None else gains[best],
+        keeps=policies[best] is behaviour,
+        gaps=bool(posterior.whole.completions),
     )
     return replace(advice, change=log.change(advice.policy, seed)) if advice.improves else advice
 

@@ -47,6 +47,8 @@ class Recommendation:
         Whether ``policy`` is the logged behaviour itself.
     change
         If it `improves`: how often, and where most often, it would have acted otherwise than the log.
+    gaps
+        Whether missing states were inferred. The held-out check cannot use those.
     """
 
     policy: AnyPolicy
@@ -59,6 +61,7 @@ class Recommendation:
     exact: bool = True
     keeps: bool = False
     change: Change | None = None
+    gaps: bool = False
 
     @property
     def improves(self) -> bool:
@@ -88,10 +91,7 @@ class Recommendation:
             found.append(f"The log earned {_estimate(self.logged, self.logged.standard_error)} {unit}.")
         # The check is of a bolder policy than the log's, so it is beside the point where the log is kept.
         if (check := self.held_out) is not None and (self.improves or self.contradiction == "held out"):
-            found.append(
-                f"As a check, a policy chosen on half of the log earns {_estimate(*check[:2])} in the other "
-                f"half, where {_interval(check.expected)} was expected{self._caveat(check)}."
-            )
+            found.append(self._checked(check))
         if not self.exact:
             found.append("The problem is too large to plan exactly, so a better policy may exist.")
         if isinstance(self.value, Estimates):
@@ -103,6 +103,18 @@ class Recommendation:
     @property
     def _subject(self) -> str:
         return "The logged behaviour" if self.keeps else "The recommended policy"
+
+    def _checked(self, check: HeldOut) -> str:
+        if self.gaps:  # blanks seldom fall by chance, so the figures would be biased, though alike
+            agreement = "less than" if self.contradiction == "held out" else "no less than"
+            return (
+                f"As a check, a policy chosen on half of the log earns {agreement} expected in the other "
+                "half, as far as states were recorded."
+            )
+        return (
+            f"As a check, a policy chosen on half of the log earns {_estimate(*check[:2])} in the other "
+            f"half, where {_interval(check.expected)} was expected{self._caveat(check)}."
+        )
 
     def _caveat(self, check: HeldOut) -> str:
         if self.logged is None or self.contradiction:

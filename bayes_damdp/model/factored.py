@@ -35,7 +35,7 @@ from bayes_damdp.model.reachable import Reachable, in_steps, support_of
 from bayes_damdp.model.readings import read_context
 from bayes_damdp.model.records import Episode, Steps
 from bayes_damdp.model.scopes import check_names, check_size, read_scope, read_signal
-from bayes_damdp.model.stages import Decision, Factor, Stage, factor
+from bayes_damdp.model.stages import ActionChoice, Factor, Stage, factor
 from bayes_damdp.model.tables import Given, Tables
 from bayes_damdp.model.variables import Conditional, Kind, Parent, Variable, on_grid, read_bins
 from bayes_damdp.model.wiring import Addresses, addresses
@@ -400,7 +400,7 @@ class FactoredStructure(Network):
             for states, at, allowed in self.constraints.masks
         }
         return Stage(
-            tuple(Decision(2 * count + at, penalties.get(at), {}) for at in range(len(self.actions))),
+            tuple(ActionChoice(2 * count + at, penalties.get(at), {}) for at in range(len(self.actions))),
             tuple(map(self._factor, self.conditionals[:paid])),
             {at: self._factor(one, at) for at, one in enumerate(self.conditionals[paid:])},
         )

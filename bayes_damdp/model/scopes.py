@@ -16,7 +16,8 @@ from bayes_damdp.model.variables import Conditional, Parent
 def check_names(**groups: Mapping[Label, object]) -> None:
     for what, group in groups.items():
         if not isinstance(group, Mapping) or not (group or what == "signals"):
-            raise InputError(f"{what} must be a mapping by name with at least one entry, not {group!r}")
+            hint = ". If there is nothing to choose, give one action with one label" * (what == "actions")
+            raise InputError(f"{what} must be a mapping by name with at least one entry, not {group!r}{hint}")
     names = [name for group in groups.values() for name in group]
     for spelt in map(text, names), names:  # True and 1 are written apart, but are one key of a dict
         name, repeats = Counter(spelt).most_common(1)[0]

@@ -15,7 +15,7 @@ class Factor(NamedTuple):
     values: np.ndarray
 
 
-class Decision(NamedTuple):
+class ActionChoice(NamedTuple):
     """An action variable.
 
     Attributes
@@ -38,7 +38,7 @@ class Stage(NamedTuple):
     is keyed by the variable drawn, which is part of its factor's scope.
     """
 
-    decisions: tuple[Decision, ...]
+    decisions: tuple[ActionChoice, ...]
     rewards: tuple[Factor, ...]
     transitions: Mapping[int, Factor]
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from bayes_damdp.model.labels import Label, Space, digest, text
 from bayes_damdp.model.nodes import Link, Node
-from bayes_damdp.model.stages import Decision, Scope, factor
+from bayes_damdp.model.stages import ActionChoice, Scope, factor
 
 
 class Input(NamedTuple):
@@ -76,7 +76,7 @@ class Wiring:
         self.owners: list[int] = []
         self.state = [0] * len(nodes)
         self.inputs: dict[Link, Input] = {}
-        self.decisions: dict[int, Decision] = {}
+        self.decisions: dict[int, ActionChoice] = {}
         self._carriers: dict[int, tuple[Label, Link]] = {}
         self._bases: list[int] = []
         self._codes: dict[bytes, int] = {}
@@ -166,7 +166,7 @@ class Wiring:
                 )
             self.inputs[link] = Input((partitions[code.tobytes()],), sent[order])
         penalty = None if unrestricted else factor((state, action), np.where(node.legal, 0, -np.inf))
-        self.decisions[at] = Decision(action, penalty, signals)
+        self.decisions[at] = ActionChoice(action, penalty, signals)
 
     def _grid(self, node: Node) -> np.ndarray:
         """Return the state, the action and the cell number of each cell."""

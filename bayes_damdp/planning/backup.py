@@ -9,7 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
-from bayes_damdp.model.stages import Decision, Factor, Scope, Stage
+from bayes_damdp.model.stages import ActionChoice, Factor, Scope, Stage
 from bayes_damdp.planning.recorded.algebra import Algebra, Table
 from bayes_damdp.planning.relaxation import Relaxation
 
@@ -79,10 +79,10 @@ def expect(algebra: Algebra, table: Table, transitions: Mapping[int, Table]) -> 
 
 def maximise(
     algebra: Algebra,
-    decisions: Sequence[Decision],
+    decisions: Sequence[ActionChoice],
     terms: Iterable[Table],
     relaxation: Relaxation | None = None,
-) -> tuple[list[Table], list[tuple[Decision, Table | None]]]:
+) -> tuple[list[Table], list[tuple[ActionChoice, Table | None]]]:
     """Maximise a sum of tables over the actions, the one with the smallest joint table first.
 
     Returns what is left of the sum, and the table that each decision maximised, in order. With a
@@ -130,7 +130,7 @@ def maximise(
     return value, totals
 
 
-def decide(algebra: Algebra, totals: Sequence[tuple[Decision, Table | None]]) -> dict[int, Table]:
+def decide(algebra: Algebra, totals: Sequence[tuple[ActionChoice, Table | None]]) -> dict[int, Table]:
     """Return each maximising action as a table of observed variables alone, the last maximised first."""
     known: dict[int, Table] = {}
     for decision, total in reversed(totals):
@@ -143,7 +143,7 @@ def decide(algebra: Algebra, totals: Sequence[tuple[Decision, Table | None]]) ->
 
 
 def _eliminate(
-    algebra: Algebra, decision: Decision, tables: list[Table], relaxation: Relaxation | None
+    algebra: Algebra, decision: ActionChoice, tables: list[Table], relaxation: Relaxation | None
 ) -> tuple[list[Table], Table | None]:
     signals = {variable: algebra.read(None, factor) for variable, factor in decision.signals.items()}
     tables = [algebra.lookup(table, signals) for table in tables]
@@ -158,7 +158,7 @@ def _eliminate(
     return [*others, algebra.max(total, decision.action)], total
 
 
-def _settle(algebra: Algebra, known: dict[int, Table], decision: Decision, rule: Table) -> None:
+def _settle(algebra: Algebra, known: dict[int, Table], decision: ActionChoice, rule: Table) -> None:
     known[decision.action] = rule
     for variable, factor in decision.signals.items():
         known[variable] = algebra.lookup(algebra.read(None, factor), {decision.action: rule})

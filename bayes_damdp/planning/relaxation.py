@@ -8,7 +8,7 @@ Flerova, Dechter and Otten, 2012), and `tighten` improves them.
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
-from bayes_damdp.model.stages import Decision, Factor, Scope, Stage
+from bayes_damdp.model.stages import ActionChoice, Factor, Scope, Stage
 from bayes_damdp.planning.recorded.algebra import Algebra, Table
 
 
@@ -60,7 +60,7 @@ class Relaxation:
         self._decided: dict[int, int] = {}
         self._undecided = {v for decision in stage.decisions for v in (decision.action, *decision.signals)}
 
-    def maximise(self, decision: Decision, tables: list[Table], penalty: list[Table]) -> list[Table]:
+    def maximise(self, decision: ActionChoice, tables: list[Table], penalty: list[Table]) -> list[Table]:
         """Return tables whose sum is at least the maximum of ``tables`` over the decision's action."""
         algebra, released = self.algebra, []
         # The states of the nodes decided longest ago matter least to this one, so they go first.

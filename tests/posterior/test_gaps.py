@@ -101,3 +101,16 @@ def test_states_that_nothing_depends_on_are_left_alone():
     first, second, hidden = hidden_by_its_child(50)
     log = log_of(first, np.where(hidden, np.nan, second), hidden=np.zeros(50, bool))
     assert bd.fit(pair(), log, PRIORS).whole.fit_approximation == ""
+
+
+def test_a_recommendation_gives_no_held_out_figure_that_the_blanks_have_biased():
+    first, second, hidden = hidden_by_its_child(600)
+    action = np.arange(600) % 2
+    log = log_of(first, second, hidden, action, 1.0 * action * first).fillna({"reward": 0})
+    priors = bd.Priors(Dirichlet(), Normal(0.1))
+    advice = bd.recommend(bd.fit(pair(actions=2), log, priors), draws=100)
+    assert advice.improves
+    assert np.mean(advice.value) == pytest.approx(first.mean(), abs=0.07)
+    assert advice.held_out.estimate < first.mean() - 0.1
+    assert "no less than expected" in str(advice)
+    assert "was expected" not in str(advice)

@@ -31,7 +31,7 @@ INTERVALS = (
 def learned(posterior: Posterior) -> Content:
     draws = model_draws(posterior, 200)
     table = classes.learned(posterior, draws=draws)
-    left = (table["posterior_sd"] / table["prior_sd"]).dropna().sort_values()
+    left = (table["posterior_sd"] / table["prior_sd"]).dropna().sort_values().clip(upper=1)
     finding = "The prior is certain of every table."
     if len(left):
         least = class_name(posterior.structure.find(left.index[-1]))

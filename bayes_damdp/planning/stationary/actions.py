@@ -13,7 +13,7 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.keys import fast
 from bayes_damdp.model import FactoredStructure
 from bayes_damdp.model.labels import Label
-from bayes_damdp.model.stages import Decision, Factor, Scope, factor
+from bayes_damdp.model.stages import ActionChoice, Factor, Scope, factor
 from bayes_damdp.planning.backup import decide, maximise
 from bayes_damdp.planning.recorded.algebra import Algebra, TooLarge
 from bayes_damdp.planning.recorded.program import Program
@@ -97,7 +97,7 @@ class EliminatedActions(ActionTables):
         parts = np.split(np.arange(sum(self.sizes), dtype=np.int32), np.cumsum(self.sizes[:-1], dtype=int))
         terms = [algebra.read("model", Factor(*table)) for table in zip(self.scopes, parts, strict=True)]
         terms += [algebra.read(None, table) for table in self.counting]
-        totals = maximise(algebra, [Decision(at, None, {}) for at in range(len(self.shape))], terms)[1]
+        totals = maximise(algebra, [ActionChoice(at, None, {}) for at in range(len(self.shape))], terms)[1]
         rules = decide(algebra, totals)
         self._argmax = Program.of(algebra, [rules[at] for at in range(len(structure.actions))])
 
