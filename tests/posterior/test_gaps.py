@@ -110,7 +110,8 @@ def test_a_recommendation_gives_no_held_out_figure_that_the_blanks_have_biased()
     priors = bd.Priors(Dirichlet(), Normal(0.1))
     advice = bd.recommend(bd.fit(pair(actions=2), log, priors), draws=100)
     assert advice.improves
-    assert np.mean(advice.value) == pytest.approx(first.mean(), abs=0.07)
-    assert advice.held_out.estimate < first.mean() - 0.1
+    best = first.mean() + second.mean()  # both nodes share the table that pays
+    assert np.mean(advice.value) == pytest.approx(best, abs=0.07)
+    assert advice.held_out.estimate < best - 0.1
     assert "no less than expected" in str(advice)
     assert "was expected" not in str(advice)
