@@ -34,7 +34,7 @@ from bayes_damdp.model.network import Network, Share
 from bayes_damdp.model.reachable import Reachable, in_steps, support_of
 from bayes_damdp.model.readings import read_context
 from bayes_damdp.model.records import Episode, Steps
-from bayes_damdp.model.scopes import check_names, check_size, read_scope, read_signal
+from bayes_damdp.model.scopes import check_names, check_size, read_scope, read_signal, summand
 from bayes_damdp.model.stages import ActionChoice, Factor, Stage, factor
 from bayes_damdp.model.tables import Given, Tables
 from bayes_damdp.model.variables import Conditional, Kind, Parent, Variable, on_grid, read_bins
@@ -67,6 +67,7 @@ class FactoredStructure(Network):
     signals
         Summaries of one variable, by name: ``(variable, values)``, with a whole number from 0 for each
         of its labels. A machine that sees only whether it is the one being repaired can share its table.
+        With a list of state variables, it is the sum of their values, such as how many neighbours are down.
     classes
         Class names for some state variables and reward terms, overriding ``share``.
     initial
@@ -269,9 +270,12 @@ class FactoredStructure(Network):
 
     def _grid(self, conditional: Conditional) -> tuple[list[Variable], list[np.ndarray]]:
         """Return the variables that a conditional reads, and its row at each of their joint values."""
-        variables = sorted({parent.variables[0] for parent in conditional.parents}, key=self.number)
+        variables = sorted(
+            {one for parent in conditional.parents for one in parent.variables}, key=self.number
+        )
         grid = np.indices([len(variable.labels) for variable in variables], sparse=True)
-        return variables, [p.code[grid[variables.index(p.variables[0])]] for p in conditional.parents]
+        axes = dict(zip(variables, grid, strict=True))
+        return variables, [p.code[*(axes[one] for one in p.variables)] for p in conditional.parents]
 
     def __repr__(self) -> str:
         return (
@@ -343,19 +347,20 @@ class FactoredStructure(Network):
     @cached_property
     def codes(self) -> np.ndarray:
         """Every variable's and signal's position on its axis, as `addresses` reads them."""
-        return np.concatenate([parent.code for parent in self._parents.values()])
+        return np.concatenate([summand(parent) for parent in self._parents.values()])
 
     @cached_property
     def addresses(self) -> Addresses:
         """Where each reward term's entry lies in the model vector, and then each state variable's row."""
-        edges = np.cumsum([0, *(len(parent.code) for parent in self._parents.values())])
+        edges = np.cumsum([0, *(len(summand(parent)) for parent in self._parents.values())])
         bases, terms = dict(zip(self._parents, edges, strict=False)), []
         for conditional in self.conditionals:
             shape = self.layout[conditional.signature].shape
             terms.append(
                 [
-                    (self.number(parent.variables[0]), bases[parent.name], math.prod(shape[slot + 1 :]))
+                    (self.number(variable), bases[parent.name], math.prod(shape[slot + 1 :]))
                     for slot, parent in enumerate(conditional.parents)
+                    for variable in parent.variables
                 ]
             )
         return addresses([self.layout.offsets[one.signature] for one in self.conditionals], terms)
@@ -447,12 +452,17 @@ class FactoredStructure(Network):
             "actions": {name: stated(labels) for name, labels in self.actions.items()},
             "transitions": self.transitions,
             "rewards": self.rewards,
-            "signals": {name: (s.source, (*s.code.tolist(),)) for name, s in self.signals.items()},
+            "signals": {name: _stated(signal) for name, signal in self.signals.items()},
             "classes": self._named,
             "initial": self.initial,
             "share": self.share,
             "reward_range": self._ranges,
         } | {part: given for part, given in optional.items() if given}
+
+
+def _stated(signal: Parent) -> tuple[Label, tuple[int, ...]]:
+    names = tuple(one.name for one in signal.variables)
+    return names if len(names) > 1 else names[0], tuple(summand(signal).tolist())
 
 
 def _pairs(stored: Sequence[Sequence[object]]) -> dict[Label, Any]:

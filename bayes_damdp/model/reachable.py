@@ -85,8 +85,8 @@ def in_steps(
     def rows(conditional: Conditional) -> np.ndarray:
         found = np.array(True)
         for parent in conditional.parents:
-            (source,) = parent.variables
-            sent = parent.code[values[source.column]] if source.role == "state" else parent.code
+            met = (values[v.column] if v.role == "state" else range(len(v.labels)) for v in parent.variables)
+            sent = parent.code[np.ix_(*met)].ravel()
             found = np.logical_and.outer(found, np.bincount(sent, minlength=len(parent.labels)) > 0)
         return found & layout[conditional.signature].possible
 

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import reduce
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.model import arrays
 from bayes_damdp.model.classes import MAX_AXES, MAX_TABLE_CELLS
 from bayes_damdp.model.labels import Label, counted, from_json, text
-from bayes_damdp.model.variables import Conditional, Parent
+from bayes_damdp.model.variables import Conditional, Parent, Variable
 
 
 def check_names(**groups: Mapping[Label, object]) -> None:
@@ -29,14 +30,38 @@ def read_signal(name: Label, signal: object, variables: Mapping[str, Parent]) ->
     where = f"signal {name!r}"
     if isinstance(signal, str) or not isinstance(signal, Sequence) or len(signal) != 2:
         raise InputError(f"{where} must be a variable's name and a value for each of its labels")
-    if (variable := text(from_json(signal[0]))) not in variables:
-        raise unknown("variable", variable, variables, where)
-    if (source := variables[variable]).variables[0].interval:
-        raise InputError(f"{where} cannot summarise {variable!r}, which has an Interval")
-    code = arrays.numbers(signal[1], f"the values of {where}", source.code.shape)
-    if ((code < 0) | (code >= max(len(code), 2)) | (code % 1 != 0)).any():
-        raise InputError(f"the values of {where} must be whole numbers from 0 to {max(len(code) - 1, 1)}")
-    return Parent(text(name), source.variables, counted(int(code.max()) + 1), code.astype(np.int32))
+    named = from_json(signal[0])
+    several = isinstance(named, tuple) and len(named) > 1 and text(named) not in variables
+    for name_read in (names := list(map(text, named if several else [named]))):
+        if name_read not in variables:
+            raise unknown("variable", name_read, variables, where)
+    sources = tuple(variables[one].variables[0] for one in names)
+    for source in (source for source in sources if source.interval):
+        raise InputError(f"{where} cannot summarise {text(source.name)!r}, which has an Interval")
+    count = len(sources[0].labels)
+    if several:
+        _check_summed(sources, where)
+    code = arrays.numbers(signal[1], f"the values of {where}", (count,))
+    if ((code < 0) | (code >= max(count, 2)) | (code % 1 != 0)).any():
+        raise InputError(f"the values of {where} must be whole numbers from 0 to {max(count - 1, 1)}")
+    total = reduce(np.add.outer, [code.astype(np.int32)] * len(sources))
+    return Parent(text(name), sources, counted(int(total.max()) + 1), total)
+
+
+def _check_summed(sources: Sequence[Variable], where: str) -> None:
+    if len(set(sources)) < len(sources) or any(one.role != "state" for one in sources):
+        raise InputError(f"{where} can sum only over distinct state variables")
+    if len({len(one.labels) for one in sources}) > 1:
+        raise InputError(f"the variables of {where} must have equally many labels")
+    if len(sources) >= MAX_AXES or len(sources[0].labels) ** len(sources) > MAX_TABLE_CELLS:
+        raise InputError(f"the variables of {where} have over {MAX_TABLE_CELLS:,} joint values: use fewer")
+
+
+def summand(parent: Parent) -> np.ndarray:
+    """Return what each label of one of its variables adds to a parent's position."""
+    others = len(parent.variables) - 1
+    along = parent.code[:, *[0] * others]
+    return along - along[0] // (others + 1) * others
 
 
 def read_scope(name: Label, scope: object, parents: Mapping[str, Parent]) -> tuple[Label, ...]:
@@ -58,7 +83,7 @@ def check_size(conditionals: Sequence[Conditional]) -> None:
     """Refuse tables that are too large, as declared or as a planner lays them over the variables."""
     entries = 0
     for child, parents, _, _ in conditionals:
-        read = math.prod(len(variable.labels) for variable in {parent.variables[0] for parent in parents})
+        read = math.prod(len(variable.labels) for variable in {v for one in parents for v in one.variables})
         entries += max(read, math.prod(len(parent.labels) for parent in parents)) * (len(child.labels) or 1)
         if entries > MAX_TABLE_CELLS:
             raise InputError(

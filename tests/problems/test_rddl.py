@@ -110,7 +110,13 @@ def check_against_simulator(files, steps, seed=0):
 
 @pytest.mark.parametrize(
     "case",
-    [(2014, "Elevators", 2), (2014, "Tamarisk", 1), (2014, "Traffic", 1), (2018, "AcademicAdvising", 1)],
+    [
+        (2014, "Elevators", 2),
+        (2014, "Tamarisk", 1),
+        (2014, "Traffic", 1),
+        (2014, "Wildfire", 1),
+        (2018, "AcademicAdvising", 1),
+    ],
 )
 def test_a_competitions_problem_plays_as_in_the_simulator(case):
     check_against_simulator(competition(*case), 80)
@@ -143,6 +149,17 @@ def test_numbers_decide_neither_classes_nor_parents(tmp_path, wear):
     assert first.transition_class["open___a"] != first.transition_class["open___c"]
     alike = bd.problems.from_rddl(*written(tmp_path, DOMAIN.replace("WEAR(?t)", "WEAR(@a)"))).structure
     assert alike.transition_class["open___a"] == alike.transition_class["open___c"]
+
+
+def test_a_rule_that_counts_its_neighbours_has_a_row_for_each_count(tmp_path):
+    mdp = bd.problems.from_rddl(*competition(2014, "Wildfire", 1))
+    table = mdp.transitions["burning___x2__y1"]
+    assert mdp.structure.transitions["burning___x2__y1"][-1] == "count 1 of burning___x2__y1"
+    np.testing.assert_allclose(table[0, 0, 0, 1:, 1], 1 / (1 + np.exp(4.5 - np.arange(1, table.shape[-2]))))
+    bd.problems.save(mdp, tmp_path / "wildfire.yaml")
+    again = bd.problems.load(tmp_path / "wildfire.yaml").problem
+    assert again.structure.to_json()["signals"] == mdp.structure.to_json()["signals"]
+    np.testing.assert_allclose(again.vector, mdp.vector)
 
 
 def test_a_reward_may_read_the_next_state(tmp_path):

@@ -73,7 +73,7 @@ class Diagram:
             self._add(one, one.member, 1)
 
     def _add(self, conditional: Conditional, label: Label, layer: int) -> None:
-        sources = (self.of_variable.get(parent.variables[0]) for parent in conditional.parents)
+        sources = (self.of_variable.get(one) for parent in conditional.parents for one in parent.variables)
         self.of_child[conditional.child] = len(self.dots)
         self.dots.append(Dot(label, layer, sorted({at for at in sources if at is not None})))
 

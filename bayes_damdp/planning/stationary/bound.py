@@ -9,6 +9,7 @@ It is tighter if the tables agree separately in each *case*: each value of the l
 where that would make the programme too large, each of a few groups of its values.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import reduce
@@ -17,7 +18,7 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike
 
-from bayes_damdp.model import FactoredMDP, FactoredStructure
+from bayes_damdp.model import FactoredMDP, FactoredStructure, Parent
 from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.penalties import floored
 from bayes_damdp.planning.stationary.objective import Objective
@@ -119,7 +120,11 @@ class Shares:
 
 def _rows(structure: FactoredStructure) -> np.ndarray:
     """Return the rows of each reward term's and state variable's table, or 0 for one that is left out."""
-    rows = np.array([structure.layout[one.signature].possible.size for one in structure.conditionals])
+
+    def width(parent: Parent) -> int:  # a sum is laid out over all its variables
+        return parent.code.size if len(parent.variables) > 1 else len(parent.labels)
+
+    rows = np.array([math.prod(map(width, one.parents)) for one in structure.conditionals])
     order = np.argsort(rows, kind="stable")
     rows[order[np.cumsum(rows[order]) > MAX_ROWS]] = 0
     return rows

@@ -12,6 +12,7 @@ from bayes_damdp.model.labels import Label, digest
 from bayes_damdp.model.nodes import MAX_TABLE_CELLS
 from bayes_damdp.problems.rddl import constraints, tables
 from bayes_damdp.problems.rddl import expressions as ex
+from bayes_damdp.problems.rddl.counts import CountedScope
 from bayes_damdp.problems.rddl.expressions import Expression
 from bayes_damdp.problems.rddl.grounding import Grounder
 from bayes_damdp.problems.rddl.parsing import parse
@@ -35,7 +36,8 @@ def from_rddl(domain_file: PathLike, instance_file: PathLike) -> FactoredMDP:
     can go straight to that simulator. The reward is split into terms, and ``max-nondef-actions`` and the
     constraints on actions become ``at_most`` and ``legal``. Fluents share a class where their rules, with
     the Boolean non-fluents folded in, differ only in which fluents they read. Numerical non-fluents count
-    by name and never by value, so the classes say nothing of the true probabilities.
+    by name and never by value, so the classes say nothing of the true probabilities. Where a rule asks only
+    how many of three or more fluents are true, it reads a signal that counts them.
 
     Parameters
     ----------
@@ -58,7 +60,7 @@ def from_rddl(domain_file: PathLike, instance_file: PathLike) -> FactoredMDP:
     >>> folder = SysAdmin.__path__[0]
     >>> mdp = bd.problems.from_rddl(f"{folder}/MDP/domain.rddl", f"{folder}/MDP/instance1.rddl")
     >>> mdp.structure.transitions["running___c4"]
-    ('reboot___c4', 'running___c4', 'running___c1', 'running___c3', 'running___c6')
+    ('reboot___c4', 'running___c4', 'count 1 of running___c4')
     """
     return read_rddl(domain_file, instance_file).mdp
 
@@ -96,6 +98,8 @@ def _model(model: "RDDLLiftedModel") -> FactoredMDP:
         for name, labels in (states | actions).items()
     }
     moves = dict(_transitions(grounder, ranges))
+    boolean = {name for name, labels in states.items() if labels == _TRUTHS}
+    scopes = {name: CountedScope.of(name, rule, boolean) for name, rule in moves.items()}
     with located("the reward"):
         terms = _reward_terms(grounder)
         for term in terms.values():
@@ -111,7 +115,8 @@ def _model(model: "RDDLLiftedModel") -> FactoredMDP:
                     raise InputError(
                         f"with its table, the tables pass the limit of {MAX_TABLE_CELLS:,} entries"
                     )
-                transitions[key] = tables.probabilities(moves[name], ranges[name], ranges)
+                whole = tables.probabilities(moves[name], ranges[name], ranges)
+                transitions[key] = scopes[name].rows(whole, moves[name].scope)
             else:
                 rewards[key] = tables.means(terms[name], terms[name].scope, ranges)
     with located("the constraints"):
@@ -121,12 +126,13 @@ def _model(model: "RDDLLiftedModel") -> FactoredMDP:
     structure = FactoredStructure(
         {name: list(labels) for name, labels in states.items()},
         {name: list(labels) for name, labels in actions.items()},
-        {name: rule.scope for name, rule in moves.items()},
+        {name: scope.names for name, scope in scopes.items()},
         {name: term.scope for name, term in terms.items()},
         share="none",
         reward_range={
             key: (paid.min(), paid.max() + (paid.min() == paid.max())) for key, paid in rewards.items()
         },
+        signals={name: (group, (0, 1)) for scope in scopes.values() for name, group in scope.counts.items()},
         classes=classes,
         initial={ground: value for _, ground, value in grounder.values(model.state_fluents)},
         legal=legal,

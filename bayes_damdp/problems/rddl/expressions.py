@@ -7,6 +7,7 @@ non-fluent keeps its name, so that what a rule reads and which rules are alike n
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial, reduce
+from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -207,12 +208,33 @@ def substituted(whole: Expression, rules: Mapping[str, Expression], used: set[st
     return substituted(rules[name], rules, used)
 
 
+def exchangeable(whole: Expression) -> list[list[str]]:
+    """Return groups of fluents that occur only side by side, in sums and the like, so in no order."""
+    places: dict[str, list[int]] = {}
+
+    def visit(node: Expression) -> None:
+        together = next(numbers)
+        for arg in node.args:
+            if arg.op == "fluent":
+                places.setdefault(arg.reads[0], []).append(
+                    together if node.op in ASSOCIATIVE else next(numbers)
+                )
+            else:
+                visit(arg)
+
+    numbers, groups = count(), dict[tuple[int, ...], list[str]]()
+    visit(whole)
+    for name, own in places.items():
+        groups.setdefault(tuple(own), []).append(name)
+    return list(groups.values())
+
+
 def conjuncts(whole: Expression) -> Sequence[Expression]:
     return whole.args if whole.op == "^" else [whole]
 
 
-def _only_in(position: Expression, count: int, at: int, part: Expression) -> Expression:
-    return _node("pick", (position, *(part if other == at else FALSE for other in range(count))))
+def _only_in(position: Expression, branches: int, at: int, part: Expression) -> Expression:
+    return _node("pick", (position, *(part if other == at else FALSE for other in range(branches))))
 
 
 def _node(op: str, args: tuple[Expression, ...]) -> Expression:
