@@ -87,7 +87,7 @@ def _over_contexts(
 ) -> tuple[FunctionRecommendation, float]:
     """Value the policy in the log's contexts, from a sample. Also return the error of having only those."""
     structure, mean, rng = posterior.structure, _cautious(posterior, seed), np.random.default_rng([seed, 1])
-    seen, size = _contexts(structure, rows), draws * structure.layout.size
+    (seen, returns), size = _contexts(structure, rows), draws * structure.layout.size
     chosen = rng.permutation(len(seen))[: np.clip(DRAWN_ENTRIES // size, FEWEST_CONTEXTS, MOST_CONTEXTS)]
     contexts = [_labelled(structure, row) for row in seen[chosen]]
     plans = plan_many(structure, np.array([mean.at(context).vector for context in contexts]))
@@ -97,7 +97,7 @@ def _over_contexts(
             for found, context in zip(plans, contexts, strict=True)
         ]
     )
-    weights, error = _weights(structure, seen, chosen, values.mean(1))
+    weights, error = _weights(structure, seen, returns, chosen, values.mean(1))
     lasting = ", each taken to last" * (structure.unit == "step")
     remark = f"The value is estimated from {len(values):,} of the log's contexts{lasting}. "
     value = rng.normal(weights @ values, error)
@@ -106,14 +106,15 @@ def _over_contexts(
 
 
 def _weights(
-    structure: Network, seen: np.ndarray, chosen: np.ndarray, values: np.ndarray
+    structure: Network, seen: np.ndarray, returns: np.ndarray, chosen: np.ndarray, values: np.ndarray
 ) -> tuple[np.ndarray, float]:
     """Return weights that make the ``chosen`` contexts like all those seen, and the error left in a mean.
 
     This is the regression estimator of survey sampling. With equal weights, a sample of lucky contexts would
-    pass for a gain over the whole log.
+    pass for a gain over the whole log. What each episode ``returns`` tells such luck, whatever its shape.
     """
-    most, features, curves = max(len(chosen) // CONTEXTS_PER_FEATURE, 1), [np.ones(len(seen))], []
+    most, curves = max(len(chosen) // CONTEXTS_PER_FEATURE, 1), []
+    features = [np.ones(len(seen)), (returns - returns.mean()) / (returns.std() or 1)]
     for variable, column in zip(structure.context_variables, seen.T, strict=True):
         if variable.interval:
             rank = 2 * np.searchsorted(np.sort(column), column) / len(column) - 1  # tames a long tail
@@ -128,12 +129,16 @@ def _weights(
     return weights, float(np.linalg.norm(weights * left_out))
 
 
-def _contexts(structure: Network, rows: Records) -> np.ndarray:
-    """Return the context of each episode or step that has one."""
-    count = len(structure.context_variables)
-    seen = np.asarray((rows.seen if isinstance(rows, Rows) else rows).readings)[:, -count:]
-    seen = seen[np.unique(rows.episode, return_index=True)[1]] if isinstance(rows, Rows) else seen
-    return seen[~np.isnan(seen).any(1)]
+def _contexts(structure: Network, rows: Records) -> tuple[np.ndarray, np.ndarray]:
+    """Return the context of each episode or step that has one, and the sum of its known rewards."""
+    record = rows.seen if isinstance(rows, Rows) else rows
+    seen = np.asarray(record.readings)[:, -len(structure.context_variables) :]
+    returns = np.nansum(np.reshape(record.rewards, (len(seen), -1)), 1)
+    if isinstance(rows, Rows):
+        _, first, episode = np.unique(rows.episode, return_index=True, return_inverse=True)
+        seen, returns = seen[first], np.bincount(episode, returns)
+    known = ~np.isnan(seen).any(1)
+    return seen[known], returns[known]
 
 
 def _labelled(structure: Network, context: np.ndarray) -> dict[Label, Label]:

@@ -131,7 +131,7 @@ class FactoredStructure(Network):
         *,
         share: Share,
         reward_range: Range | Mapping[Any, Range],
-        signals: Mapping[Any, tuple[Label, Sequence[int]]] | None = None,
+        signals: Mapping[Any, tuple[Label | Sequence[Label], Sequence[int]]] | None = None,
         classes: Mapping[Any, str] | None = None,
         initial: Mapping[Any, Label] | None = None,
         bins: Mapping[Any, ArrayLike] | None = None,

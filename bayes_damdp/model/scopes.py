@@ -31,15 +31,15 @@ def read_signal(name: Label, signal: object, variables: Mapping[str, Parent]) ->
     if isinstance(signal, str) or not isinstance(signal, Sequence) or len(signal) != 2:
         raise InputError(f"{where} must be a variable's name and a value for each of its labels")
     named = from_json(signal[0])
-    several = isinstance(named, tuple) and len(named) > 1 and text(named) not in variables
-    for name_read in (names := list(map(text, named if several else [named]))):
-        if name_read not in variables:
-            raise unknown("variable", name_read, variables, where)
+    listed = named if isinstance(named, tuple) and len(named) > 1 and text(named) not in variables else ()
+    names = [text(one) for one in listed or [named]]
+    for absent in (one for one in names if one not in variables):
+        raise unknown("variable", absent, variables, where)
     sources = tuple(variables[one].variables[0] for one in names)
     for source in (source for source in sources if source.interval):
         raise InputError(f"{where} cannot summarise {text(source.name)!r}, which has an Interval")
     count = len(sources[0].labels)
-    if several:
+    if listed:
         _check_summed(sources, where)
     code = arrays.numbers(signal[1], f"the values of {where}", (count,))
     if ((code < 0) | (code >= max(count, 2)) | (code % 1 != 0)).any():
@@ -60,7 +60,7 @@ def _check_summed(sources: Sequence[Variable], where: str) -> None:
 def summand(parent: Parent) -> np.ndarray:
     """Return what each label of one of its variables adds to a parent's position."""
     others = len(parent.variables) - 1
-    along = parent.code[:, *[0] * others]
+    along = parent.code.reshape(len(parent.code), -1)[:, 0]
     return along - along[0] // (others + 1) * others
 
 
