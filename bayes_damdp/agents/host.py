@@ -38,8 +38,9 @@ def after_pause(agent: Agent, state: State, time: int, key: jax.Array) -> State:
         return node.refitted(key) if isinstance(node, Belief) and time in node.refit_times(time) else node
 
     state = jax.tree.map(refitted, state, is_leaf=is_belief)
-    due = isinstance(agent, PausingAgent) and time in agent.pauses(state, time)
-    return agent.resume(state, time, key) if due and isinstance(agent, PausingAgent) else state
+    if isinstance(agent, PausingAgent) and time in agent.pauses(state, time):
+        return agent.resume(state, time, key)
+    return state
 
 
 def posterior_in(agent: Agent, state: State) -> Posterior:

@@ -16,6 +16,7 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.keys import agent_key, resume_key
 from bayes_damdp.model import Array, Episode, Network, Steps
 from bayes_damdp.model.labels import Label
+from bayes_damdp.posterior.checks import check_reward_ranges
 
 
 class Progress(NamedTuple):
@@ -94,7 +95,8 @@ class Learning:
     def check_averages(self, progress: Progress) -> None:
         """Refuse a progress whose rewards average far outside their range."""
         if self._bayesian:
-            self.validator.check_averages(self._bayesian.belief(self.caught_up(progress).schedule.agent))
+            belief = self._bayesian.belief(self.caught_up(progress).schedule.agent)
+            check_reward_ranges(belief, repeated=True)
 
     def resumed(self, progress: Progress) -> Progress:
         """Return the progress after any work in Python that is due at its time."""

@@ -67,18 +67,8 @@ class ObservationValidator:
                     f"({', '.join(f'{value:g}' for value in values)})"
                 )
 
-    @staticmethod
-    def check_averages(belief: Belief) -> None:
-        """Check the rewards that a belief has counted against ``reward_range``."""
-        checks.check_reward_ranges(belief, repeated=True)
-
     def _where(self, at: int) -> str:
-        return f"{self._noun(at)} {self._structure.conditionals[at].member!r}"
-
-    def _noun(self, at: int) -> str:
-        if self._structure.unit == "episode":
-            return "node"
-        return "reward term" if self._structure.conditionals[at].kind == "reward" else "variable"
+        return str(self._structure.conditionals[at].child)
 
 
 def known_number(value: object, where: str) -> float:

@@ -363,7 +363,9 @@ class Belief:
     def variance(self) -> Array:
         """Return the variance of each entry of the model vector."""
         if self.completions:
-            return np.mean([one.variance() + (one.mean() - self.mean()) ** 2 for one in self.completions], 0)
+            means = np.array([one.mean() for one in self.completions])
+            within = np.array([one.variance() for one in self.completions])
+            return (within + (means - means.mean(0)) ** 2).mean(0)
         variance = self.prior_layout.gather([_variance(part) for part in self.posteriors()])
         return variance * ~self.structure.layout.fixed
 

@@ -372,9 +372,7 @@ class Posterior(Described):
     def _recounted(self, history: History) -> "Posterior":
         """Return this unobserved posterior with a history that has kept everything."""
         placed = self.structure.observe(cast(Record, history.seen))
-        return self._believing(self._counted.count(placed, self._stamps(history, placed)))._with(
-            _history=history
-        )
+        return self._believing(self._counting(history, placed))._with(_history=history)
 
     def edge_probabilities(self) -> pd.Series:
         """Return the probability of each of the structure's candidate edges.
