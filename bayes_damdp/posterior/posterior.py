@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from copy import copy
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal, cast
@@ -21,10 +20,7 @@ from bayes_damdp.model import (
     ChildModel,
     Episode,
     FactoredMDP,
-    Layout,
     Network,
-    Observations,
-    Record,
     Rows,
     Steps,
     TableClass,
@@ -33,25 +29,23 @@ from bayes_damdp.model import (
 from bayes_damdp.model.display import Described, Part, by_class
 from bayes_damdp.model.functions.tabulating import Averaged
 from bayes_damdp.model.labels import Label
-from bayes_damdp.posterior import checks, storage, transfer
+from bayes_damdp.posterior import carrying, storage, transfer
 from bayes_damdp.posterior.belief import Belief
 from bayes_damdp.posterior.draws import draw_blocks, draw_once
 from bayes_damdp.posterior.evidence import log_evidence
 from bayes_damdp.posterior.export import to_arviz
-from bayes_damdp.posterior.gaps import completions
 from bayes_damdp.posterior.generative import joint_model
-from bayes_damdp.posterior.growth import Ancestry, ancestry, relabelled
-from bayes_damdp.posterior.history import History
+from bayes_damdp.posterior.inference import Inference
 from bayes_damdp.posterior.origin import Origin
 from bayes_damdp.posterior.parents import union as graphs
-from bayes_damdp.posterior.parents.inference import ParentPosterior
 from bayes_damdp.posterior.prior_layout import PriorLayout
+from bayes_damdp.posterior.state import PosteriorState
 from bayes_damdp.posterior.tables import entries_of, summarise
-from bayes_damdp.posterior.transfer import Experience, NotSufficient
+from bayes_damdp.posterior.transfer import Experience
 from bayes_damdp.priors import Known, Priors, Statistics
 from bayes_damdp.priors.draw import reward_distributions
 from bayes_damdp.priors.numerics import to_device
-from bayes_damdp.priors.protocol import Functional, Refitted
+from bayes_damdp.priors.protocol import Functional
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -78,64 +72,56 @@ class Posterior(Described):
         The context that `at` fixed, with labels as their positions.
     """
 
-    _history = History()
-    _sufficient = True
-    context: np.ndarray | None = None
-    _carried: tuple[Belief, ...] = ()
-    """Beliefs with completed logs, where the episodes that they came from mean nothing any more."""
-
-    def __init__(
-        self,
-        structure: Network,
-        priors: Priors | None = None,
-        elsewhere: Iterable[TableClass] = (),
-        union: Network | None = None,
-    ) -> None:
+    def __init__(self, structure: Network, priors: Priors | None = None) -> None:
         _check_kinds(structure, priors)
-        self.declared = structure
-        self.priors, self.elsewhere = (priors or Priors()).keyed(structure), tuple(elsewhere)
-        self.structure = self.priors.refine(union or graphs.union_of(structure))
-        classes = [*self.structure.layout.classes.values(), *self.elsewhere]
-        self.layout = Layout(classes) if self.elsewhere else self.structure.layout
-        self._on_tables = graphs.over_parents(self.priors, structure, self.structure)
-        self._counted = Belief.unobserved(self.structure, self.declared, self.layout, self._on_tables)
+        self._hold(Inference(PosteriorState.unobserved(structure, priors or Priors())), None)
+
+    def _hold(self, inference: Inference, context: np.ndarray | None) -> None:
+        self._inference, self._state, self.context = inference, inference.state, context
+        self.structure, self.declared = self._state.structure, self._state.declared
+        self.priors, self.layout = self._state.priors, self._state.layout
+
+    @classmethod
+    def _from(cls, inference: Inference, context: np.ndarray | None = None) -> "Posterior":
+        posterior = cls.__new__(cls)
+        posterior._hold(inference, context)
+        return posterior
+
+    def _with(self, state: PosteriorState) -> "Posterior":
+        return self._from(Inference(state), self.context)
+
+    def _in_context(self, belief: Belief) -> Belief:
+        if self.context is None:
+            return belief
+        return replace(belief.at(self.context), completions=tuple(map(self._in_context, belief.completions)))
 
     @property
     def statistics(self) -> Statistics:
         """What was observed, per cell of ``layout``."""
-        return self._counted.statistics
+        return self._state.counted.statistics
 
-    @cached_property
+    @property
     def episodes(self) -> Episode | Steps | None:
         """Everything that was observed: an `Episode` with one episode per row, or `Steps`.
 
         It is None unless all of it was kept, and where such arrays would be large and mostly empty.
         """
-        if isinstance(kept := self._kept, Rows):
-            return None if kept.sparse else kept.dense()
-        return kept
+        return self._state.episodes
 
     @property
     def rows(self) -> Records | None:
         """The same as `episodes`, with episodes as a list of visits, however few each has."""
-        return None if self._kept is None else listed(self.structure, self._kept)
-
-    @cached_property
-    def _kept(self) -> Record | None:
-        if (seen := self._history.seen) is None or self._history.hidden:
-            return None
-        kept = np.count_nonzero(self.structure.observe(seen).cell >= 0)
-        return seen if kept == self.statistics.count.sum() else None
+        return None if self._state.kept is None else listed(self.structure, self._state.kept)
 
     @property
     def log_counts(self) -> LogCounts | None:
         """How many rows of its logs were used and dropped; None if it read no log."""
-        return self._history.counts
+        return self._state.history.counts
 
     @property
     def prior_layout(self) -> PriorLayout:
         """How the cells of ``layout`` divide among the priors."""
-        return self._counted.prior_layout
+        return self._state.counted.prior_layout
 
     @cached_property
     def whole(self) -> Belief:
@@ -143,38 +129,7 @@ class Posterior(Described):
 
         Priors that need MCMC run it when this is first used, and raise `NotConverged` if it fails.
         """
-        return self._refitted.converged()
-
-    @cached_property
-    def _refitted(self) -> Belief:
-        if not self._sufficient:
-            raise NotSufficient("a prior needs the single observations, and was given only their statistics")
-        if drawn := self._completions:
-            return replace(drawn[-1], statistics=self.statistics, completions=drawn)
-        return _inferred(self._counted)
-
-    @cached_property
-    def _completions(self) -> tuple[Belief, ...]:
-        """A belief for each draw of the missing states; none if there are none, or no episodes."""
-        if self._kept is None:
-            return tuple(map(_inferred, self._carried))
-        if (seen := self._incomplete) is None:
-            return ()
-        empty, history = self.prior(), self._history._replace(seen=seen)
-
-        def counted(record: Episode | Steps) -> Belief:
-            placed = self.prior_layout.place(self.structure.observe(record))
-            return replace(empty._counting(history, placed), clock=self._counted.clock)
-
-        return completions(self.structure, seen, history.named.stamps, counted)
-
-    @property
-    def _incomplete(self) -> Episode | Steps | None:
-        """The `episodes`, if a state may be missing from them. Most logs are told whole more cheaply."""
-        kept = self._kept
-        if isinstance(kept, Rows) and len(kept.node) == np.prod(kept.shape) and kept.seen.states.min() >= 0:
-            return None
-        return None if self.structure.real or self.declared.candidates else self.episodes
+        return self._in_context(self._inference.belief.converged())
 
     def __repr__(self) -> str:
         log = f"; from logs of {self.log_counts}" if self.log_counts else ""
@@ -199,17 +154,23 @@ class Posterior(Described):
         Of missing states, it takes one draw as if that had been observed.
         """
         if self.declared.candidates:
-            graphs.check_covers(self.declared, self.structure, lambda: self._parents)
+            graphs.check_covers(self.declared, self.structure, lambda: self._state.parents)
         drawn = []
         for key, table in self.layout.classes.items():
             seen = self.statistics.count[self.layout.span(key)].reshape(-1, table.outcomes).any(1)
             drawn.append(np.repeat(table.possible.ravel() | seen, table.outcomes))
         belief = Belief.unobserved(
-            self.structure, self.declared, self.layout, self._on_tables.exploring(), np.concatenate(drawn)
+            self.structure,
+            self.declared,
+            self.layout,
+            self._state.on_tables.exploring(),
+            np.concatenate(drawn),
         )
         origin = Origin.of(self, *self._identity(), *map(np.asarray, jax.tree.leaves(belief.priors)))
         belief = replace(
-            belief.counting_as([self._counted, *self._completions][-1]), origin=origin, mark=origin.mark
+            belief.counting_as([self._state.counted, *self._inference.completions][-1]),
+            origin=origin,
+            mark=origin.mark,
         )
         return to_device(belief.refitted(as_key(0)).totalled())
 
@@ -218,7 +179,13 @@ class Posterior(Described):
         stated = [self.priors.of(table) for table in self.layout.classes.values()]
         numbers = [leaf for leaf in jax.tree.leaves(stated) if isinstance(leaf, int | float)]
         names = [type(prior).__name__ for prior in stated]
-        return [self.declared.fingerprint, names, numbers, self.statistics.count, self._history.named.hashes]
+        return [
+            self.declared.fingerprint,
+            names,
+            numbers,
+            self.statistics.count,
+            self._state.history.named.hashes,
+        ]
 
     @classmethod
     def of(cls, belief: Belief) -> "Posterior":
@@ -244,77 +211,29 @@ class Posterior(Described):
         start = None if belief.origin is None or belief.mark is None else belief.origin.find(belief.mark)
         if not isinstance(start, Posterior):
             raise InputError("Posterior.of needs a belief that posterior.belief() made")
-        return start._held._believing(start._held._counted.counting_as(belief))
+        held = start._held._state
+        return start._with(held.believing(held.counted.counting_as(belief)))
 
     @cached_property
     def _held(self) -> "Posterior":
-        return self.keeping(None)._with(_carried=()).exploring()
-
-    def _with(self, **attributes: object) -> "Posterior":
-        posterior = copy(self)
-        vars(posterior).update(attributes)
-        stale = (
-            ("whole", "_refitted", "_completions", "_parents")
-            if attributes.keys() & {"_counted", "_carried"}
-            else ()
-        )
-        for cached in "episodes", "_kept", "_held", *stale:
-            vars(posterior).pop(cached, None)
-        return posterior
+        """The posterior that an agent starts from, which has no episodes."""
+        return self._with(replace(self._state.without_episodes(), completed=())).exploring()
 
     def with_statistics(self, statistics: Statistics) -> "Posterior":
         """Return the posterior with these statistics instead, once they are checked against the priors.
 
         They do not serve a prior that keeps its own, such as `Drifting`: see `among` for that.
         """
-        counted = replace(self._counted.emptied(), statistics=statistics)
-        return self._believing(counted)._with(
-            _sufficient=not counted.folds, _carried=(), _history=self._history._replace(hidden=True)
-        )
+        return self._with(self._state.with_statistics(statistics))
 
     def among(self, chosen: np.ndarray) -> "Posterior":
         """Return the posterior given only those of its `rows` that a Boolean array chooses."""
         if (rows := self.rows) is None:
             raise InputError("the posterior did not keep all its episodes or steps")
-        placed, prior = self.prior_layout.place(self.structure.observe(rows)), self.prior()
+        state, placed = self._state, self._state.placed(rows)
         wanted = np.tile(chosen, 2) if isinstance(rows, Rows) else chosen[:, None]
-        placed = placed._replace(cell=np.where(wanted, placed.cell, -1))
-        counted = prior._counting(self._history._replace(seen=rows), placed)
-        return prior._believing(replace(counted, clock=self._counted.clock))
-
-    def _after(self, count: Callable[[Belief], Belief]) -> "Posterior":
-        return self._believing(count(self._counted))._with(_carried=tuple(map(count, self._carried)))
-
-    def _believing(self, counted: Belief) -> "Posterior":
-        """Return the posterior with what a belief has counted, once that is checked against the priors."""
-        counted = counted.on_host()
-        checks.check_support(counted)
-        checks.check_statistics(counted)
-        return self._with(_counted=counted)
-
-    def _counting(self, history: History, latest: Observations) -> Belief:
-        """Return the belief after the observations that end a history."""
-        return self._counted.count(latest, self._stamps(history, latest), self._inputs(history, latest))
-
-    def _inputs(self, history: History, latest: Observations) -> np.ndarray | None:
-        if not self.structure.real or history.seen is None:
-            return None
-        inputs, count = np.asarray(self.structure.inputs(history.seen)), len(latest.cell)
-        if isinstance(history.seen, Rows):
-            return np.concatenate([half[len(half) - count // 2 :] for half in np.split(inputs, 2)])
-        return inputs[len(inputs) - count :]
-
-    def _stamps(self, history: History, latest: Observations) -> tuple[np.ndarray, np.ndarray] | None:
-        """Return the units and the times of the observations that end a history, if a prior needs them."""
-        if self._counted.clock is None:
-            return None
-        unit, time = history.stamps(latest)
-        # What was counted but not kept, as by a learner, came first.
-        return unit, time + max(float(self._counted.clock) - self._history.named.end, 0)
-
-    @property
-    def _experience(self) -> Experience:
-        return Experience.of(self._counted, self.priors)
+        counted = state.counted_afresh(rows, placed._replace(cell=np.where(wanted, placed.cell, -1)))
+        return self._with(state.emptied().believing(counted))
 
     def keeping(self, episodes: Episode | Steps | None) -> "Posterior":
         """Return the posterior with the episodes that its statistics came from attached, not counted.
@@ -322,18 +241,17 @@ class Posterior(Described):
         Their ids count from 0. None withholds the `episodes` that it has.
         """
         if episodes is None:
-            return self._with(_history=self._history._replace(hidden=True))
-        return self._with(_history=self._history._replace(seen=_flat(episodes), ids=None, hidden=False))
+            return self._with(self._state.without_episodes())
+        history = self._state.history._replace(seen=_flat(episodes), ids=None, hidden=False)
+        return self._with(replace(self._state, history=history))
 
     def prior(self) -> "Posterior":
         """Return what was believed before anything was observed."""
-        return self._with(_counted=self._counted.emptied(), _history=History(), _sufficient=True, _carried=())
+        return self._with(self._state.emptied())
 
     def observe(self, episodes: Episode | Steps) -> "Posterior":
         """Return the posterior after more episodes, given as arrays of positions that are not checked."""
-        episodes = _flat(episodes)
-        posterior = self._after(lambda belief: belief.observe(episodes))
-        return posterior._with(_history=self._history.with_episodes(self.structure, episodes))._pruned()
+        return self._with(self._state.with_episodes(_flat(episodes)))
 
     def update(
         self, log: LogSource, *, columns: Columns | None = None, missing: Iterable[float | str] | None = None
@@ -345,34 +263,7 @@ class Posterior(Described):
         classes = [table for table in self.structure.classes.values() if table.kind == "reward"]
         known = {name for one in classes if isinstance(self.priors.of(one), Known) for name in one.members}
         parsed = parse_log(self.structure, log, columns, missing, known, alone=False)
-        history, (observations, where) = self._history.with_log(self.structure, parsed)
-        placed = self.prior_layout.place(observations)
-        check = checks.RewardCheck(self.layout, self._counted, "list it in missing=[...] (--missing)")
-        check.refuse(placed, where, parsed.vouched)
-        with checks.blaming(parsed.sheet.source, where, placed):
-            stamps, inputs = self._stamps(history, placed), self._inputs(history, placed)
-            posterior = self._after(lambda belief: belief.count(placed, stamps, inputs))
-            checks.check_reward_ranges(posterior)
-        return posterior._with(_history=history)._pruned()
-
-    @cached_property
-    def _parents(self) -> ParentPosterior:
-        if self.episodes is None and self.statistics.count.any():
-            return graphs.from_counts(self._counted.posteriors())
-        return graphs.from_record(self.declared, self.priors, self.episodes)
-
-    def _pruned(self) -> "Posterior":
-        """Return the posterior on the union of the edges that are now plausible, if it can count again."""
-        if not self.declared.candidates or self.episodes is None:
-            return self
-        union = graphs.union_of(self.declared, self._parents)
-        fresh = Posterior(self.declared, self.priors, union=union)._recounted(self._history)
-        return fresh._with(_parents=self._parents)
-
-    def _recounted(self, history: History) -> "Posterior":
-        """Return this unobserved posterior with a history that has kept everything."""
-        placed = self.structure.observe(cast(Record, history.seen))
-        return self._believing(self._counting(history, placed))._with(_history=history)
+        return self._with(self._state.with_log(parsed))
 
     def edge_probabilities(self) -> pd.Series:
         """Return the probability of each of the structure's candidate edges.
@@ -398,8 +289,8 @@ class Posterior(Described):
         """
         if not self.declared.candidates:
             raise InputError("the structure has no candidates: give it some, as with candidates='previous'")
-        found = self._parents.converged().edges.copy()
-        found.attrs["standard_error"] = self._parents.standard_error
+        found = self._state.parents.converged().edges.copy()
+        found.attrs["standard_error"] = self._state.parents.standard_error
         return found
 
     def with_priors(self, priors: Priors) -> "Posterior":
@@ -408,34 +299,14 @@ class Posterior(Described):
         A prior that needs more than the statistics hold, such as counts per node or per reward value, is
         served from the kept `episodes`. Without those it is an error.
         """
-        fresh = Posterior(self.declared, priors, self.elsewhere)._with(_history=self._history)
-        return self._carried_to(fresh, {})
+        _check_kinds(self.declared, priors)
+        return self._with(carrying.under_priors(self._inference, priors or Priors()))
 
     def exploring(self) -> "Posterior":
         """Return the posterior under the priors as an agent holds them; see `Priors.exploring`."""
         held = self.priors.exploring()
         same = all(held.of(table) is self.priors.of(table) for table in self.layout.classes.values())
         return self if same else self.with_priors(held)
-
-    def _carried_to(self, fresh: "Posterior", grown: Ancestry) -> "Posterior":
-        """Return an unobserved posterior with this one's experience, and the states that it inferred."""
-        posterior = fresh._filled(self._experience, grown)
-        if posterior._kept is not None:
-            return posterior
-        drawn = (Experience.of(belief, self.priors) for belief in self._completions)
-        return posterior._with(_carried=tuple(fresh._filled(one, grown)._counted for one in drawn))
-
-    def _filled(self, experience: Experience, grown: Ancestry) -> "Posterior":
-        """Return this unobserved posterior with experience that was laid out for another."""
-        seen = None if self._history.hidden else self._history.seen
-        try:
-            counted = transfer.carried(experience, self._counted, self.priors, grown)
-            return self._believing(transfer.caught_up(counted, seen, experience.behind))
-        except NotSufficient as error:
-            placed = None if seen is None else self.prior_layout.place(self.structure.observe(seen))
-            if placed is None or np.count_nonzero(placed.cell >= 0) != experience.statistics.count.sum():
-                raise InputError(f"{error}, and not all the episodes were kept: fit the log again") from None
-        return self._believing(self.prior()._counting(self._history, placed))
 
     def on(self, structure: Network, priors: Priors | None = None) -> "Posterior":
         """Return what is known, applied to another structure.
@@ -465,31 +336,9 @@ class Posterior(Described):
         True
         """
         _check_kinds(structure, priors)
-        if structure != self.declared and (self.declared.candidates or structure.candidates):
-            if self.episodes is None or not structure.same_variables(self.declared):
-                raise InputError(
-                    "with candidate edges, a posterior carries over only by its kept episodes, to other "
-                    "edges between the same nodes: fit the log on the new structure"
-                )
-            return Posterior(structure, priors or self.priors)._recounted(self._history)._pruned()
-        if structure in (self.declared, self.structure):
+        if structure == self.declared or (structure == self.structure and not self.declared.candidates):
             return self
-        offered, grown = priors and priors.keyed(structure), ancestry(self.declared, structure, self.layout)
-        priors = transfer.extended(self.priors, self.layout, structure, offered, grown)
-        refined = priors.refine(structure)
-        grown, here = ancestry(self.structure, refined, self.layout), refined.layout.classes
-        gone = here.keys() | {old for olds in grown.values() for old in olds}
-        elsewhere = [
-            replace(table, members=()) for key, table in self.layout.classes.items() if key not in gone
-        ]
-        fresh = Posterior(structure, priors.only_for([*here.values(), *elsewhere]), elsewhere)
-        history = self._history
-        if grown and history.seen is not None and (seen := relabelled(history.seen, self.structure, refined)):
-            history = history._replace(seen=seen)
-        elif here.keys() != self.structure.layout.classes.keys() or not self.structure.same_wiring(structure):
-            history = history.without_values(self.structure)
-        grown = transfer.without_double_counting(grown, priors, self.layout, refined)
-        return self._carried_to(fresh._with(_history=history), grown)
+        return self._from(Inference(carrying.on_structure(self._inference, structure, priors)))
 
     def mean(self) -> DAMDP | FactoredMDP:
         """Return the model made of each table's expectation."""
@@ -532,11 +381,7 @@ class Posterior(Described):
         """
         if context is None and self.context is not None:
             return self
-        vector = self.structure.context_vector(context)
-        posterior = self._with(_counted=self._counted.at(vector), context=vector)
-        if "_refitted" in vars(self) or any(isinstance(one, Refitted) for one in self._counted.priors):
-            vars(posterior)["_refitted"] = self._refitted.at(vector)  # one fit serves every context
-        return posterior
+        return self._from(self._inference, self.structure.context_vector(context))
 
     def table(
         self,
@@ -593,7 +438,7 @@ class Posterior(Described):
             self.prior_layout.assemble([draw.cells for draw in parts]), distributions
         )
         if self.declared.candidates:
-            model = graphs.on_drawn_graph(model, self._parents, self.priors, generator(key))
+            model = graphs.on_drawn_graph(model, self._state.parents, self.priors, generator(key))
         model.drawn = True
         return self._with_functions(model, [draw.conditional for draw in parts])
 
@@ -620,17 +465,7 @@ class Posterior(Described):
         >>> Predictive(model, num_samples=5)(jax.random.key(0))[structure.find(0, "reward").name].shape
         (5, 2, 2)
         """
-        placed = Observations(np.zeros((0, 1), np.int32), np.zeros((0, 1)))
-        if self._kept is not None:
-            placed = self.prior_layout.place(self.structure.observe(self._kept))
-        elif self.statistics.count.any():
-            raise InputError(
-                "numpyro_model needs the single observations, and not all the episodes were kept"
-            )
-        return joint_model(
-            self._counted,
-            self._counted.rows(placed, self._history.stamps(placed), self._inputs(self._history, placed)),
-        )
+        return joint_model(self._in_context(self._state.counted), self._state.observed_rows())
 
     def log_evidence(self) -> pd.Series:
         """Return the log marginal likelihood of what each class observed, in float64; its sum is the total.
@@ -638,7 +473,7 @@ class Posterior(Described):
         Classes that share parameters have one entry, named by their keys joined with " + ". `Known`
         rewards have no likelihood, so add 0. It is an error if a prior has no closed form for it.
         """
-        return log_evidence(self._counted, self._on_tables)
+        return log_evidence(self._state.counted, self._state.on_tables)
 
     def to_arviz(
         self, draws: int = 1000, *, seed: int = 0, groups: Collection[str] = (), check: bool = True
@@ -667,13 +502,13 @@ class Posterior(Described):
         check
             False gives even chains that did not converge, to find out why.
         """
-        belief = self.whole if check else self._refitted
-        times = self._history.named.stamps.time
-        return to_arviz(belief, self.prior()._counted, self.episodes, draws, seed, groups, times)
+        belief = self.whole if check else self._in_context(self._inference.belief)
+        prior, times = self._in_context(self._state.counted.emptied()), self._state.history.named.stamps.time
+        return to_arviz(belief, prior, self.episodes, draws, seed, groups, times)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a netCDF file for `load_posterior`."""
-        storage.save(storage.with_history(self.to_dataset(), self._history), path)
+        storage.save(storage.with_history(self.to_dataset(), self._state.history), path)
 
     def to_dataset(self, later: Statistics | None = None, leading: tuple[str, ...] = ()) -> "xr.Dataset":
         """Return the declarations and all the statistics, without the episodes, for `from_dataset`.
@@ -681,106 +516,16 @@ class Posterior(Described):
         With ``later`` statistics, it is of the posteriors along ``leading`` dimensions that a run led to.
         """
         dataset = storage.to_dataset(self.prior_layout, self.priors, later or self.statistics, leading)
-        return transfer.with_own_statistics(dataset, self._experience)
-
-
-def load_posterior(path: str | os.PathLike[str], priors: Priors | None = None) -> Posterior:
-    """Read a posterior that `Posterior.save` wrote.
-
-    Parameters
-    ----------
-    path
-        The netCDF file.
-    priors
-        Priors to use in place of the stored ones. Those that are code, as a `Model` is, must be given again.
-
-    Returns
-    -------
-    Posterior
-        It is as it was saved.
-
-    Examples
-    --------
-    >>> posterior = bd.Posterior(bd.problems.river_swim(states=2, horizon=2).structure)
-    >>> posterior.save("posterior.nc")
-    >>> bd.load_posterior("posterior.nc").structure == posterior.structure
-    True
-    """
-    from bayes_damdp.files import netcdf
-
-    dataset = storage.load(path)
-    with netcdf.decoding(path):
-        return from_dataset(dataset, priors)
+        return transfer.with_own_statistics(dataset, Experience.of(self._state.counted, self.priors))
 
 
 def from_dataset(dataset: "xr.Dataset", priors: Priors | None = None) -> Posterior:
     """Return the posterior in a dataset of `storage.to_dataset`."""
-    stored = storage.read(dataset)
-    fresh = Posterior(
-        stored.structure, priors or storage.read_priors(dataset), stored.elsewhere, stored.union
-    )
-    experience = Experience(
-        stored.layout, stored.values, stored.statistics, *transfer.own_statistics(dataset)
-    )
-    return fresh._with(_history=stored.history)._filled(experience, {})
-
-
-def starting_from(structure: Network, priors: Priors | Posterior | None) -> Posterior:
-    """Return the posterior that learning on ``structure`` starts from."""
-    return priors.on(structure) if isinstance(priors, Posterior) else Posterior(structure, priors)
-
-
-def fit(
-    structure: Network,
-    log: LogSource,
-    priors: Priors | Posterior | None = None,
-    *,
-    columns: Columns | None = None,
-    missing: Iterable[float | str] | None = None,
-) -> Posterior:
-    """Return the posterior given logged episodes.
-
-    Parameters
-    ----------
-    structure
-        The graph and its classes.
-    log
-        A DataFrame or a file with one row per episode and node, in any order, and columns
-        ``episode``, ``node``, ``state``, ``action`` and ``reward``. For a `FactoredStructure`, one row
-        per step, with a column for each variable and reward term, and optionally ``step`` or ``time``
-        and ``unit``. Rewards that are `Known` need no column, nor do a single node's name and episodes.
-    priors
-        Priors, or an earlier posterior to continue from. None means the default priors.
-    columns
-        The log's own headings where they differ, as in ``{"episode": "Date", "node": "Shop"}``.
-    missing
-        The log's own codes for a missing value, as in ``[-99]``.
-
-    Returns
-    -------
-    Posterior
-        It keeps the episodes, so that `Posterior.update` can recognise them in a later log.
-
-    Examples
-    --------
-    >>> graph = nx.DiGraph()
-    >>> graph.add_node("advert", states=1, actions=["red", "blue"])
-    >>> structure = bd.Structure(graph, share="none", reward_range=(0, 1))
-    >>> log = pd.DataFrame({"state": 0, "action": ["red", "blue", "blue"], "reward": [0, 1, 1]})
-    >>> posterior = bd.fit(structure, log, bd.Priors(reward=bd.priors.Categorical([0, 1])))
-    >>> posterior.mean().rewards["advert"].round(2).tolist()
-    [[0.33, 0.75]]
-    """
-    return starting_from(structure, priors).update(log, columns=columns, missing=missing)
+    return Posterior._from(Inference(carrying.from_dataset(dataset, priors)))
 
 
 def _flat(episodes: Episode | Steps) -> Episode | Steps:
     return joined(episodes)  # type: ignore[type-var]
-
-
-def _inferred(counted: Belief) -> Belief:
-    needed = any(isinstance(prior, Refitted) for prior in counted.priors)
-    return counted.inferred(as_key(0)) if needed else counted
 
 
 def _check_kinds(structure: object, priors: object) -> None:
