@@ -115,7 +115,7 @@ def test_each_step_keeps_its_unit_and_time_through_later_exports(tmp_path):
     posterior = bd.load_posterior(tmp_path / "early.nc").update(
         log[(FLEET["step"] > 9) & (FLEET["step"] != 20)]
     )
-    unit, time = posterior._history.stamps(PUMP.observe(posterior.rows))
+    unit, time = posterior._state.history.stamps(PUMP.observe(posterior.rows))
     logged = FLEET.set_index("output").loc[posterior.rows.rewards[:, 0]]
     np.testing.assert_array_equal(unit[:, 0], logged["site"] - 7)
     np.testing.assert_allclose(time[:, 1], logged["step"] - 2)
