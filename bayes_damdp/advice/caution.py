@@ -47,8 +47,10 @@ class Caution:
         for table in layout.classes.values():
             if table.kind == "reward":
                 charge = self._charge(layout.table(self.counts, table.signature), (-1,), price)
-                layout.table(vector, table.signature)[...] -= charge
-        return plan_many(structure, layout.completed(vector)[None])[0]
+                layout.table(vector, table.signature)[...] -= charge * ~layout.table(
+                    layout.fixed, table.signature
+                )
+        return plan_many(structure, vector[None])[0]
 
     def _with_terms(self, structure: FactoredStructure, price: float) -> FactoredMDP:
         """Return the model with one more reward term for each table that an action indexes."""

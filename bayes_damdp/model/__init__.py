@@ -12,6 +12,7 @@ from bayes_damdp.model.naming import own_key
 from bayes_damdp.model.network import Network
 from bayes_damdp.model.reachable import Reachable
 from bayes_damdp.model.records import Episode, Observations, Steps
+from bayes_damdp.model.selection import Selection
 from bayes_damdp.model.structure import DAMDP, Structure
 from bayes_damdp.model.tables import Tables, checked_table
 from bayes_damdp.model.variables import Conditional, Kind, Parent, Variable
@@ -39,6 +40,7 @@ __all__ = [
     "Reachable",
     "Record",
     "Rows",
+    "Selection",
     "Steps",
     "Structure",
     "TableClass",

@@ -6,8 +6,8 @@ from typing import Any, Protocol, overload
 import jax
 import numpy as np
 
-from bayes_damdp.keys import as_key
-from bayes_damdp.model import FactoredMDP, FactoredStructure, Network, Structure, Tables, arrays
+from bayes_damdp.keys import Seed, as_key
+from bayes_damdp.model import FactoredMDP, FactoredStructure, Network, Selection, Structure, Tables, arrays
 from bayes_damdp.model.labels import Label
 from bayes_damdp.planning.compiled import AnyPolicy
 from bayes_damdp.planning.finite.evaluation import BLOCK_CELLS, GraphEvaluator
@@ -24,11 +24,17 @@ class Evaluator(Protocol):
 
     Attributes
     ----------
-    exact
-        The positions of the policies whose values are within reach of being computed.
+    selection
+        The entries of a model vector that are read. Vectors may be given with only those.
+    policies, exact
+        The policies, and the positions of those whose values are within reach of being computed.
     """
 
+    selection: Selection
     exact: list[int]
+
+    @property
+    def policies(self) -> Sequence[AnyPolicy]: ...
 
     def computed(self, vectors: np.ndarray) -> np.ndarray:
         """Return a row of values for each of the ``exact`` policies, with a column per model vector."""
@@ -112,7 +118,7 @@ def evaluate(
     model = in_context(problem if isinstance(problem, FactoredMDP) else model_of(problem), context)
     if model.refinable and grid_of(policy) > model.structure.points:
         model = model.at(points=grid_of(policy))
-    evaluator = _evaluator(model.structure, [policy], discount)
+    evaluator = evaluator_of(model.structure, [policy], discount)
     if evaluator.exact:
         return float(evaluator.computed(model.vector[None])[0, 0])
     return evaluator.simulated(0, model.vector, seed, None)
@@ -123,30 +129,30 @@ def evaluate_many(
 ) -> list[np.ndarray]:
     """Return what `evaluate` gives for each of several policies, drawing each model only once."""
     blocks = drawn_blocks(posterior, arrays.whole(draws, "draws", 1), seed)
-    return _in_blocks(posterior.structure, blocks, policies, seed, discount)
+    return values_in(evaluator_of(posterior.structure, policies, discount), blocks, seed)
 
 
 def evaluate_in(structure: Network, vectors: np.ndarray, policy: AnyPolicy, seed: int = 0) -> np.ndarray:
     """Return a policy's value in each of some model vectors, as `evaluate` does in a posterior's draws."""
-    return _in_blocks(structure, [np.asarray(vectors, float)], [policy], seed, None)[0]
+    return values_in(evaluator_of(structure, [policy]), [np.asarray(vectors, float)], seed)[0]
 
 
 def drawn_blocks(posterior: Uncertain, draws: int, seed: int) -> Iterator[np.ndarray]:
     """Yield ``draws`` model vectors in float64, in blocks whose size depends on the structure alone."""
-    size = max(BLOCK_CELLS // posterior.structure.layout.size, 1)
+    for count, own in batches(posterior.structure.layout.size, draws, seed):
+        yield np.asarray(posterior.draw_vectors(count, own), float)
+
+
+def batches(entries: int, draws: int, seed: int) -> Iterator[tuple[int, Seed]]:
+    """Yield how many models of so many entries to draw at a time, each with a seed."""
+    size = max(BLOCK_CELLS // entries, 1)
     for first in range(0, draws, size):
-        own = jax.random.fold_in(as_key(seed), first) if first else seed
-        yield np.asarray(posterior.draw_vectors(min(size, draws - first), own), float)
+        yield min(size, draws - first), jax.random.fold_in(as_key(seed), first) if first else seed
 
 
-def _in_blocks(
-    structure: Network,
-    blocks: Iterable[np.ndarray],
-    policies: Sequence[AnyPolicy],
-    seed: int,
-    discount: float | None,
-) -> list[np.ndarray]:
-    evaluator = _evaluator(structure, policies, discount)
+def values_in(evaluator: Evaluator, blocks: Iterable[np.ndarray], seed: int) -> list[np.ndarray]:
+    """Return each policy's values in some blocks of model vectors."""
+    policies = evaluator.policies
     simulated: dict[int, list[Estimate]] = {
         at: [] for at in range(len(policies)) if at not in evaluator.exact
     }
@@ -161,7 +167,10 @@ def _in_blocks(
     return [Estimates.of(simulated[at]) if at in simulated else next(rows) for at in range(len(policies))]
 
 
-def _evaluator(structure: Network, policies: Sequence[AnyPolicy], discount: float | None) -> Evaluator:
+def evaluator_of(
+    structure: Network, policies: Sequence[AnyPolicy], discount: float | None = None
+) -> Evaluator:
+    """Return the `Evaluator` of the structure's kind."""
     policies = [on_grid(policy, structure.points) for policy in policies]
     if isinstance(structure, FactoredStructure):
         return FactoredEvaluator(structure, policies, discount)

@@ -2,11 +2,9 @@
 
 from typing import Protocol, runtime_checkable
 
-import jax
-import numpy as np
-
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import DAMDP, FactoredMDP, Network
+from bayes_damdp.keys import Seed
+from bayes_damdp.model import DAMDP, Array, FactoredMDP, Network
 
 
 @runtime_checkable
@@ -24,7 +22,7 @@ class Uncertain(Protocol):
     @property
     def structure(self) -> Network: ...
 
-    def draw_vectors(self, draws: int, seed: int | jax.Array) -> np.ndarray | jax.Array:
+    def draw_vectors(self, draws: int, seed: Seed) -> Array:
         """Return model vectors on ``structure``, one per row."""
 
 

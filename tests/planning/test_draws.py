@@ -92,3 +92,22 @@ def test_a_policys_gain_weighs_the_traps_by_their_chances_however_rare():
     model = one_factor([[[1, 1e-30, 3e-30]], [[0, 1, 0]], [[0, 0, 1]]], [[5], [0.2], [1]])
     policy = bd.FactoredPolicy.from_function(model.structure, lambda states: {"a": 0})
     assert bd.evaluate(model, policy) == pytest.approx(0.25 * 0.2 + 0.75, rel=1e-14)
+
+
+@settings(max_examples=15)
+@given(st.integers(0, 10**6), st.booleans())
+def test_a_chain_is_valued_from_the_rows_in_use_as_from_whole_tables(seed, ends):
+    rng = np.random.default_rng(seed)
+    tables = rng.dirichlet(np.ones(5), (5, 4)), rng.random((5, 4))
+    mdp = bd.problems.finite_mdp(
+        *tables, 4, np.full(5, 0.2), reward_range=(0, 1), terminal={4: 2} if ends else None
+    )
+    coin = bd.Policy.local(mdp.structure, lambda node, state: {0: 0.3, 1 + node % 2: 0.7})
+    policies = [bd.plan(mdp).policy, coin]
+    expected = [bd.evaluate(mdp, policy) for policy in policies]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("bayes_damdp.planning.finite.chain.LARGE_TABLE", 0)
+        both, alone = (evaluation.GraphEvaluator(mdp.structure, some) for some in (policies, [coin]))
+    assert alone.selection.layout.size < mdp.structure.layout.size
+    assert both.computed(mdp.vector[None])[:, 0] == pytest.approx(expected, rel=1e-12)
+    assert alone.computed(mdp.vector[None, alone.selection.entries]) == pytest.approx(expected[1], rel=1e-12)

@@ -8,7 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.keys import as_key
-from bayes_damdp.model import DAMDP, Structure
+from bayes_damdp.model import DAMDP, Selection, Structure
+from bayes_damdp.planning.finite.chain import Chain
 from bayes_damdp.planning.finite.exact import MAX_WORK, TooWide, evaluator
 from bayes_damdp.planning.finite.policy import Policy, Rules
 from bayes_damdp.planning.finite.search import SearchPolicy
@@ -31,9 +32,13 @@ class GraphEvaluator:
     def __init__(self, structure: Structure, policies: Sequence[object]) -> None:
         self.structure = structure
         self.policies = checked(policies, Policy, "a Policy", "Policy.local(structure, choose)")
-        self.exact = [at for at, policy in enumerate(self.policies) if _within_reach(structure, policy)]
+        self._chain = Chain(structure, self.policies) if Chain.suits(structure, self.policies) else None
+        self.selection = self._chain.selection if self._chain else Selection(structure.layout)
+        self.exact = [
+            at for at, policy in enumerate(self.policies) if self._chain or _within_reach(structure, policy)
+        ]
         alike: dict[Rules, list[int]] = {}
-        for at in self.exact:
+        for at in () if self._chain else self.exact:
             alike.setdefault(self.policies[at].rules, []).append(at)
         self._groups = []
         for rules, same in alike.items():
@@ -44,7 +49,9 @@ class GraphEvaluator:
                 self._groups.append((list(own), program, {rules.input: columns}))
 
     def computed(self, vectors: np.ndarray) -> np.ndarray:
-        moved, shifts = centred(self.structure, vectors)
+        moved, shifts = centred(self.structure, self.selection.within(vectors))
+        if self._chain:
+            return np.transpose([*map(self._chain.values, moved)]) + shifts
         values = np.zeros((len(self.policies), len(vectors)))
         for own, program, policies in self._groups:
             values[own] = np.transpose([value for value, _ in program.each(moved, **policies)])

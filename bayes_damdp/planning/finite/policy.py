@@ -278,6 +278,24 @@ class Policy(BasePolicy):
         entries = self.rules.layer_addresses[layer].find(self.rules.structure.wiring.codes, cells)
         return np.asarray(self.choices)[entries]
 
+    @property
+    def is_local(self) -> bool:
+        """Whether each node looks at nothing but its own state."""
+        states = self.rules.structure.wiring.state
+        return not self.approximation and all(
+            set(scope) <= {own} for scope, own in zip(self.rules.scopes, states, strict=True)
+        )
+
+    def probabilities(self, node: Label) -> np.ndarray:
+        """Return one node's probabilities, with axes (state, action), if the policy `is_local`."""
+        wiring = self.rules.structure.wiring
+        at = wiring.index[self.rules.structure.node(node).name]
+        if self.approximation or set(self.rules.scopes[at]) - {wiring.state[at]}:
+            raise InputError(f"the action of node {node!r} depends on more than its own state")
+        (states, actions), start = wiring.nodes[at].legal.shape, self.rules.offsets[at]
+        chosen = np.broadcast_to(np.asarray(self.choices)[start : start + self.rules.sizes[at]], states)
+        return 1.0 * (chosen[:, None] == np.arange(actions))
+
     def table(self, node: Label) -> pd.DataFrame:
         """Return one node's rule: a column for each thing that it looks at, and the ``action`` taken.
 
@@ -306,7 +324,6 @@ class StochasticPolicy(Policy):
     """
 
     def probabilities(self, node: Label) -> np.ndarray:
-        """Return one node's probabilities, with axes (state, action)."""
         found = self.rules.structure.node(node)
         start = self.rules.offsets[self.rules.structure.wiring.index[found.name]]
         return np.asarray(self.choices)[start : start + found.legal.size].reshape(found.legal.shape)

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from bayes_damdp.keys import as_key
-from bayes_damdp.model import FactoredStructure
+from bayes_damdp.model import FactoredStructure, Selection
 from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.policy import checked
 from bayes_damdp.planning.solution import Estimate
@@ -25,7 +25,7 @@ class FactoredEvaluator:
     def __init__(
         self, structure: FactoredStructure, policies: Sequence[object], discount: float | None
     ) -> None:
-        self.structure = structure
+        self.structure, self.selection = structure, Selection(structure.layout)
         rule = "FactoredPolicy.from_function(structure, choose)"
         self.policies = checked(policies, FactoredPolicy, "a policy for a factored MDP", rule)
         for policy in self.policies:
