@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self, runtime_checkable
 
 import numpy as np
 
@@ -27,6 +27,15 @@ if TYPE_CHECKING:
     from numpyro.distributions import Distribution
 
 type Share = Literal["spaces", "none"]
+type GivenContext = Mapping[Label, Label] | Sequence[Label] | np.ndarray
+"""A value for each context variable: by name, in a mapping or a named tuple, or else in their order."""
+
+
+@runtime_checkable
+class NamedFields(Protocol):
+    """A named tuple."""
+
+    def _asdict(self) -> dict[Label, Label]: ...
 
 
 class SparseRecord(Protocol):
@@ -96,13 +105,19 @@ class Network(Described, ABC):
         """The context variables as they were declared."""
         return {one.name: stated(one.labels) for one in self.context_variables}
 
-    def context_vector(self, context: Mapping[Label, Label] | None) -> np.ndarray:
+    def context_vector(self, context: GivenContext | None) -> np.ndarray:
         """Return a checked context: each real variable's number, and the position of each other's label."""
         names = [one.name for one in self.context_variables]
         if context is None and names:
             raise InputError(f"the structure has a context, so give context={{{names[0]!r}: ...}}")
         if context is not None and not names:
             raise InputError("the structure has no context: declare it with Structure(..., context={...})")
+        if isinstance(context, NamedFields):
+            context = context._asdict()
+        elif isinstance(context, tuple | list | np.ndarray):
+            if len(context := np.array(context, object).ravel().tolist()) != len(names):
+                raise InputError(f"the context needs one value for each of {listed(names)}")
+            context = dict(zip(names, context, strict=True))
         values = by_name({} if context is None else context, names, "context variable", "the context")
         pairs = zip(self.context_variables, values.values(), strict=True)
         return np.array(
