@@ -9,12 +9,8 @@ import numpy as np
 from bayes_damdp.errors import InputError
 from bayes_damdp.model.network import Network
 from bayes_damdp.model.nodes import contradicts
-from bayes_damdp.model.records import Episode, Observations, Steps, moved, or_unknown, paid
+from bayes_damdp.model.records import BLOCK, Episode, Observations, Steps, moved, or_unknown, paid
 from bayes_damdp.model.structure import Structure
-from bayes_damdp.model.wiring import Addresses
-
-BLOCK = 2**15
-"""Rows to work on at a time, so that what is computed on the way stays in the cache."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +41,10 @@ class Rows:
         """Whether arrays over all episodes and nodes would be large and mostly empty."""
         return self.shape[0] * self.shape[1] > 4 * len(self.node) + 1_000_000
 
+    def blocks(self) -> list[slice]:
+        """Return the rows in runs of `BLOCK`."""
+        return [slice(start, min(start + BLOCK, len(self.node))) for start in range(0, len(self.node), BLOCK)]
+
     def _keys(self, node: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
         return self.episode[rows] * np.int64(self.shape[1]) + node
 
@@ -52,13 +52,19 @@ class Rows:
     def _index(self) -> np.ndarray:
         """The row at each (episode, node), or -1."""
         index = np.full(self.shape[0] * self.shape[1], -1, np.int32)
-        index[self._keys(self.node)] = np.arange(len(self.node), dtype=np.int32)
+        for at in self.blocks():
+            index[self._keys(self.node[at], at)] = np.arange(at.start, at.stop, dtype=np.int32)
         return index
 
     @cached_property
     def _sorted(self) -> tuple[np.ndarray, np.ndarray]:
         """Each (episode, node) that occurs, in order, and a row that has it."""
         return np.unique(self._keys(self.node), return_index=True)
+
+    @property
+    def visits(self) -> int:
+        """The number of distinct (episode, node) pairs."""
+        return len(self._sorted[0]) if self.sparse else int(np.count_nonzero(self._index >= 0))
 
     def find(self, node: np.ndarray, rows: slice = slice(None)) -> np.ndarray:
         """Return for each of ``rows`` one row of the given node in its episode, or -1 if there is none."""
@@ -155,27 +161,33 @@ class Rows:
 
     def _observe(self, structure: Structure) -> Observations:
         (states, actions, rewards, readings), count = self.seen, len(self.node)
-        blocks = [slice(start, min(start + BLOCK, count)) for start in range(0, count, BLOCK)]
         cells, found = np.full(count + 1, -1, np.int32), np.empty((2, count), np.int32)  # row -1 has no cell
-        for at in blocks:
+        for at in self.blocks():
             node = self.node[at]
             cells[at] = structure.cells(states[at], actions[at], node)
             found[0, at] = paid(
                 or_unknown(cells[at] >= 0, cells[at] + structure.reward_offsets.take(node)), rewards[at]
             )
-        for at in blocks:
-            # Transposed, so that each parent's column is contiguous.
-            offset, parents, base, stride = (
-                part.T.take(self.node[at], -1) for part in structure.row_addresses
-            )
-            rows = Addresses(offset, self.find(parents, at).T, base.T, stride.T)
+        for at in self.blocks():
             reached = structure.reached(states[at], self.node[at])
-            found[1, at] = moved(rows.find_known(structure.wiring.codes, cells), reached)
+            found[1, at] = moved(self._transition_rows(structure, cells, at), reached)
         if structure.real:
             numbers = np.full((count, 2 + len(structure.context)), np.nan) if readings is None else readings
             found[:, np.isnan(numbers[:, 2:]).any(1)], readings = -1, numbers[:, 0]
         values = np.concat([rewards, np.broadcast_to(np.nan, count) if readings is None else readings])
         return Observations(found.ravel(), values)
+
+    def _transition_rows(self, structure: Structure, cells: np.ndarray, at: slice) -> np.ndarray:
+        """Do as `Addresses.find_known`, a parent at a time, since NumPy is slow along a short last axis."""
+        node, (offset, *terms) = self.node[at].astype(np.intp), structure.row_addresses
+        rows, known = offset.take(node), np.ones(len(node), bool)
+        for slot in range(terms[0].shape[1]):
+            parent, base, stride = (part[:, slot].take(node) for part in terms)
+            read = cells.take(self.find(parent, at))
+            signal = structure.wiring.codes.take(base + read, mode="clip")
+            rows += stride * signal
+            known &= (read != -1) & (signal >= 0) | (stride == 0)
+        return or_unknown(known, rows)
 
 
 type Record = Episode | Rows | Steps

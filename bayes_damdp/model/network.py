@@ -18,7 +18,7 @@ from bayes_damdp.model.layout import Axis, ByClass, Range, TableClass
 from bayes_damdp.model.naming import own_key
 from bayes_damdp.model.reachable import Reachable
 from bayes_damdp.model.readings import Columns, Grids
-from bayes_damdp.model.records import Episode, Observations, Steps, moved, or_unknown, paid
+from bayes_damdp.model.records import BLOCK, Episode, Observations, Steps, moved, or_unknown, paid, sliced
 from bayes_damdp.model.restating import laid_over
 from bayes_damdp.model.tables import Tables
 from bayes_damdp.model.variables import Conditional, Kind, Variable
@@ -299,12 +299,25 @@ class Network(Described, ABC):
         """
         if not isinstance(record, Episode | Steps):
             return record.observe(self)
+        size = max(4 * BLOCK // len(self.conditionals), 256)
+        if isinstance(record.states, np.ndarray) and record.states.ndim == 2 and len(record.states) > size:
+            return self._observe_blocks(record, size)
         xp, (entries, rows, reached) = record.states.__array_namespace__(), self._visited(record)
         readings = self._readings(record)
         cells = xp.concat([paid(entries, record.rewards), moved(rows, reached)], axis=-1)
         if self.context_variables:
             cells = or_unknown(~xp.isnan(readings[..., self.columns.context]).any(-1, keepdims=True), cells)
         return Observations(cells, xp.concat([record.rewards, readings[..., : rows.shape[-1]]], axis=-1))
+
+    def _observe_blocks(self, record: Episode | Steps, size: int) -> Observations:
+        """Observe a long record a few rows at a time, which takes a fraction of the time and the memory."""
+        shape = len(record.states), len(self.conditionals)
+        first = self.observe(sliced(record, slice(1)))
+        whole = Observations(*(np.empty(shape, part.dtype) for part in first))
+        for start in range(0, shape[0], size):
+            rows = slice(start, start + size)
+            whole.cell[rows], whole.value[rows] = self.observe(sliced(record, rows))
+        return whole
 
     def inputs(self, record: Episode | Steps | SparseRecord) -> Array:
         """Return each observation's context and then its parents' numbers, along one more axis.

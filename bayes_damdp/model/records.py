@@ -4,6 +4,9 @@ from typing import NamedTuple
 
 from bayes_damdp.model.arrays import Array
 
+BLOCK = 2**15
+"""Rows to work on at a time, so that what is computed on the way stays in the cache."""
+
 
 class Episode[A: Array](NamedTuple):
     """What each node saw, did and earned, along the last axis in the order of ``structure.nodes``.
@@ -54,6 +57,11 @@ class Observations[A: Array](NamedTuple):
 
     cell: A
     value: A
+
+
+def sliced[Kind: Episode | Steps](record: Kind, rows: slice) -> Kind:
+    """Return some of a record's episodes or steps."""
+    return record._make(None if part is None else part[rows] for part in record)  # type: ignore[return-value]
 
 
 def paid(entries: Array, rewards: Array) -> Array:

@@ -42,7 +42,8 @@ class Addresses(NamedTuple):
         A cell is -1 where the state is unknown, and -2 less the state where only the action is.
         """
         xp, read = cells.__array_namespace__(), cells[..., self.owner]
-        values = xp.take(codes, self.base + read, mode="clip")  # padding can point before the start
+        # Padding can point before the start. Unlike `take`, indexing keeps a long axis innermost in memory.
+        values = codes[xp.maximum(self.base + read, 0)]
         found = self.offset + (self.stride * values).sum(-1, dtype=self.offset.dtype)
         return xp.where(((read != -1) & (values >= 0) | (self.stride == 0)).all(-1), found, -1)
 
