@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from bayes_damdp.data.columns import how
 from bayes_damdp.errors import InputError
-from bayes_damdp.files import dates
+from bayes_damdp.files.numerals import cast
 from bayes_damdp.files.tables import Sheet
 from bayes_damdp.files.tables.cells import as_text
 
@@ -58,7 +58,7 @@ def read_clock(sheet: Sheet, column: str) -> Clock:
     for row in np.flatnonzero(np.isnat(dated[0]) if dated else np.isnan(readings[0])):
         raise InputError(f"{sheet.where(row)}: this row has no {column}")
     if dated and cells.dtype.kind not in "mM":  # a shorter export of digits may have been taken for numbers
-        numbers = dates.cast(pa.array(as_text(cells)), pa.float64())
+        numbers = cast(pa.array(as_text(cells)), pa.float64())
         readings += [] if numbers is None else [numbers]
     counts = not dated and column == "step"
     for row in np.flatnonzero(counts and readings[0] != np.floor(readings[0])):
@@ -103,6 +103,7 @@ def one_step(gaps: np.ndarray, length: float) -> np.ndarray:
 def step_length(gaps: np.ndarray) -> float:
     """Return the shortest gap that is common: longer ones are holes, however many there are."""
     gaps = np.sort(gaps)
-    alike = gaps.searchsorted(gaps * (1 + 2 * JITTER), side="right") - np.arange(len(gaps))
-    first = (2 * alike >= alike.max()).argmax()
-    return float(np.median(gaps[first : first + alike[first]]))
+    starts = np.flatnonzero(np.append(True, gaps[1:] != gaps[:-1]))
+    ends = gaps.searchsorted(gaps[starts] * (1 + 2 * JITTER), side="right")
+    first = (2 * (ends - starts) >= (ends - starts).max()).argmax()
+    return float(np.median(gaps[starts[first] : ends[first]]))

@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.files import dates
+from bayes_damdp.files.numerals import cast
 from bayes_damdp.files.tables import Sheet
 
 _ODD = np.uint64(0x9E3779B97F4A7C15)
@@ -16,13 +17,17 @@ def read_ids(sheet: Sheet, column: str) -> tuple[np.ndarray, list[np.ndarray]]:
 
     Ids that can be read in several ways have hashes for each, the likeliest first.
     """
+    numbers = sheet.whole_numbers(column)
+    if numbers is not None and len(numbers) and -(2**53) < numbers.min() <= numbers.max() < 2**53:
+        codes, found = numbered(numbers)
+        return codes, [number_hashes(found)]
     codes, ids = sheet.labels(column)
     if (ids == "").any():
         raise InputError(f"{sheet.where((ids == '')[codes].argmax())}: this row has no {column}")
     if ids.str.contains(".0", regex=False).any() or ids.str.contains(",0", regex=False).any():
         ids = ids.str.replace(r"^(-?\d+)[.,](00?|0000+)$", r"\1", regex=True)  # but 1,000 is not 1
     merged, distinct = pd.factorize(ids)
-    if (numbers := dates.cast(pa.array(distinct), pa.float64())) is not None:
+    if (numbers := cast(pa.array(distinct), pa.float64())) is not None:
         order = np.argsort(numbers, kind="stable")  # `007` and `7` stay apart
         merged, hashes = np.argsort(order)[merged], [number_hashes(numbers := numbers[order])]
         if not (np.diff(numbers) > 0).all() or np.abs(numbers).max(initial=0) >= 2**53:
@@ -36,7 +41,17 @@ def read_ids(sheet: Sheet, column: str) -> tuple[np.ndarray, list[np.ndarray]]:
         hashes = [text_hashes(distinct)]
     if len(hashes) > 1:
         hashes.sort(key=lambda option: pd.Index(option).has_duplicates)
-    return codes if (np.diff(merged) == 1).all() else merged[codes], hashes
+    return codes if (np.diff(merged) == 1).all() else merged.astype(np.int32)[codes], hashes
+
+
+def numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return each integer's position among the distinct ones, in 32 bits, and those in order."""
+    if not len(keys) or (span := keys.max() - (least := keys.min())) > 4 * len(keys):
+        codes, found = pd.factorize(keys, sort=True)
+        return codes.astype(np.int32), found
+    keys, occurs = np.subtract(keys, least, dtype=np.int32, casting="unsafe"), np.zeros(span + 1, bool)
+    occurs[keys] = True  # three times as fast as hashing
+    return (np.cumsum(occurs, dtype=np.int32) - 1)[keys], least + np.flatnonzero(occurs)
 
 
 def number_hashes(numbers: np.ndarray) -> np.ndarray:

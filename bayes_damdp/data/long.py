@@ -55,7 +55,7 @@ def read_long(
         numbers = (np.full(len(sheet), np.nan) if one is None else one for one in (readings, amounts))
         readings = np.column_stack([*numbers, _context(sheet, structure, episode)])
     seen = Episode(states, actions, rewards.result(), readings)
-    rows = Rows(structure, episode, np.array(present, np.int32).take(owner), seen)
+    rows = Rows(structure, episode, np.array(present, np.int32)[owner], seen)
     _fill_forced(rows)
     _check_legal(sheet, rows)
     rows, distinct = _distinct(sheet, rows)
@@ -101,7 +101,7 @@ def _episodes(sheet: Sheet) -> tuple[np.ndarray, list[np.ndarray]]:
 def _nodes(sheet: Sheet, structure: Structure) -> tuple[np.ndarray, list[int]]:
     """Return each row's position in a list of the nodes that occur, and that list."""
     if "node" not in sheet:
-        return np.zeros(len(sheet), int), [0]
+        return np.zeros(len(sheet), np.int8), [0]
     (codes, written), names, present = sheet.labels("node"), names_in_log(structure.nodes), []
     for code, name in enumerate(written.tolist()):
         if (at := names.find(name)) is None:
@@ -132,18 +132,22 @@ def _check_legal(sheet: Sheet, rows: Rows) -> None:
     (states, actions, *_), node, wiring = rows.seen, rows.node, rows.structure.wiring
     masks = [np.ones(0, bool) if one.legal.all() else one.legal.ravel() for one in wiring.nodes]
     sizes = np.array([len(mask) for mask in masks])
-    at = np.flatnonzero((sizes > 0).take(node) & (states >= 0) & (actions >= 0))
-    cells = (np.cumsum(sizes) - sizes)[node[at]] + states[at] * wiring.action_counts[node[at]] + actions[at]
-    for row in at[~np.concatenate(masks)[cells]]:
-        raise InputError(f"{sheet.where(row)}: {wiring.nodes[node[row]].refusal(states[row], actions[row])}")
+    legal, starts = np.concatenate(masks), np.cumsum(sizes) - sizes
+    for block in rows.blocks() if len(legal) else ():
+        own, state, action = node[block], states[block], actions[block]
+        at = np.flatnonzero((sizes > 0).take(own) & (state >= 0) & (action >= 0))
+        cells = starts.take(own := own[at]) + state[at] * wiring.action_counts.take(own) + action[at]
+        for row in block.start + at[~legal.take(cells)]:
+            refusal = wiring.nodes[node[row]].refusal(states[row], actions[row])
+            raise InputError(f"{sheet.where(row)}: {refusal}")
 
 
 def _distinct(sheet: Sheet, rows: Rows) -> tuple[Rows, Sheet]:
     """Drop the rows that repeat another, and refuse those that contradict one."""
-    twin = rows.find(rows.node)
-    kept = twin == np.arange(len(twin), dtype=twin.dtype)
-    if kept.all():
+    if rows.visits == len(sheet):
         return rows, sheet
+    twin = rows.find(rows.node)
+    kept = twin == np.arange(len(twin))
 
     def whose(row: int) -> str:
         node, episode = rows.structure.state_variables[rows.node[row]], sheet.frame["episode"].iloc[row]

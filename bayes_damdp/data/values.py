@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 import numpy as np
 import pandas as pd
 
+from bayes_damdp.data.ids import numbered
 from bayes_damdp.errors import InputError, located
 from bayes_damdp.files.tables import Sheet
 from bayes_damdp.model import Variable
@@ -30,14 +31,14 @@ def read_values(
         return np.full(len(sheet), -1, np.int32), None
     if all(one.bins is None for one in variables):
         return _positions(sheet, *sheet.labels(column), variables, owner), None
-    binned = np.array([one.bins is not None for one in variables]).take(owner)
-    real = np.array([one.interval is not None for one in variables]).take(owner)
+    binned = np.array([one.bins is not None for one in variables])[owner]
+    real = np.array([one.interval is not None for one in variables])[owner]
     readings, codes, labels = sheet.mixed(column, real if reading in sheet else binned)
     if reading in sheet:
         apart = sheet.numbers(reading)
         readings = np.where(binned & np.isnan(readings), apart, readings)
-    rows = np.flatnonzero(~np.isnan(readings))
-    codes[rows] = len(labels)
+    rows = np.flatnonzero(measured := ~np.isnan(readings))
+    codes = np.where(measured, np.int32(len(labels)), codes)
     found = _positions(sheet, codes, labels.append(pd.Index([""])), variables, owner)
     # A float32 reading of 0.7 is just below the edge 0.7, unless that is rounded alike.
     precision = "f4" if sheet.frame[reading if reading in sheet else column].dtype == "f4" else float
@@ -75,7 +76,7 @@ def read_rewards(sheet: Sheet, column: str) -> np.ndarray:
     """Return a column of rewards, which are all missing if the sheet lacks it."""
     if column not in sheet:
         return np.full(len(sheet), np.nan)
-    return _bounded(sheet, column, sheet.numbers(column).copy())  # a posterior keeps it, and frames change
+    return _bounded(sheet, column, sheet.numbers(column))
 
 
 def names_in_log(labels: Iterable[Label]) -> Names:
@@ -110,24 +111,17 @@ def _positions(
     """Look each text up once for each set of labels that it occurs with."""
     space, _ = pd.factorize(np.array([spell(one.labels) for one in variables], object))
     names = [names_in_log(variables[at].labels) for at in np.unique(space, return_index=True)[1]]
-    keys = (space * len(texts)).take(owner) + codes if len(names) > 1 else codes
-    codes, pairs = _numbered(keys, len(names) * len(texts))
+    pairs = np.arange(len(texts))
+    if len(names) > 1 or any(one.bins is not None for one in variables):  # not all the pairs occur
+        kind = np.promote_types(np.int32, np.min_scalar_type(-len(names) * len(texts)))
+        codes, pairs = numbered((space * len(texts)).astype(kind)[owner] + codes)
     spaces, written = np.divmod(pairs, max(len(texts), 1))
     found = [names[at].find(label) for at, label in zip(spaces, texts[written].tolist(), strict=True)]
     for code in (code for code, at in enumerate(found) if at is None):
         if not sheet.is_missing(label := texts[written[code]]):
             with located(sheet.where(row := (codes == code).argmax())):
                 variables[owner[row]].index(label)
-    return np.array([-1 if at is None else at for at in found], np.int32).take(codes)
-
-
-def _numbered(keys: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return each key's position among the distinct ones, and those. Keys lie below ``size``."""
-    if size > len(keys):
-        return pd.factorize(keys)
-    occurs = np.zeros(size, bool)  # three times as fast as hashing
-    occurs[keys] = True
-    return (np.cumsum(occurs, dtype=np.int32) - 1).take(keys), np.flatnonzero(occurs)
+    return np.array([-1 if at is None else at for at in found], np.int32)[codes]
 
 
 def _check_interval(sheet: Sheet, variable: Variable, rows: np.ndarray, numbers: np.ndarray) -> None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -18,7 +19,7 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.files.tables import Sheet
 from bayes_damdp.files.tables.cells import as_text, cell_text
 from bayes_damdp.files.text import folded
-from bayes_damdp.model import FactoredStructure, Steps
+from bayes_damdp.model import FactoredStructure, Steps, Variable
 from bayes_damdp.model.labels import Label, text
 
 CLOCKS = ("step", "time")
@@ -155,31 +156,45 @@ class _Reader:
 
 def _cells(structure: FactoredStructure, sheet: Sheet) -> dict[str, np.ndarray]:
     """Return each variable's positions and readings, and each term's rewards, by their column."""
-    seen, owner = {}, np.zeros(len(sheet), np.int8)
-    for variable in (*structure.state_variables, *structure.action_variables):
-        name, reading = text(variable.name), reading_column(variable.name)
-        seen[name], readings = read_values(sheet, name, [variable], owner, reading)
-        seen[name] *= len(variable.labels) > 1  # an only value may be left out
-        seen |= {} if readings is None else {f"reading of {name}": readings}
+    variables, owner = (
+        (*structure.state_variables, *structure.action_variables),
+        np.zeros(len(sheet), np.int8),
+    )
+
+    def read(variable: Variable) -> dict[str, np.ndarray]:
+        name = text(variable.name)
+        positions, readings = read_values(sheet, name, [variable], owner, reading_column(name))
+        positions *= len(variable.labels) > 1  # an only value may be left out
+        return {name: positions} | ({} if readings is None else {f"reading of {name}": readings})
+
+    with ThreadPoolExecutor(2) as pool:  # Arrow and NumPy release the interpreter's lock
+        seen = {name: values for found in pool.map(read, variables) for name, values in found.items()}
     seen |= zip(map(text, structure.context), read_context(sheet, structure.context_variables).T, strict=True)
     return seen | {name: read_rewards(sheet, name) for name in map(text, structure.rewards)}
 
 
 def _steps(structure: FactoredStructure, seen: Mapping[str, np.ndarray], line: Timeline) -> Steps:
+    def stacked(columns: Sequence[np.ndarray]) -> np.ndarray:
+        """Put the columns side by side, each in one stretch of memory, and their rows in order."""
+        table = np.empty((len(line.order), len(columns)), columns[0].dtype, order="F")
+        for values, column in zip(columns, table.T, strict=True):
+            values.take(line.order, out=column, mode="clip")
+        return table
+
     def following(values: np.ndarray, unknown: float) -> np.ndarray:
         shifted = np.full_like(values, unknown)
-        shifted[:-1][line.joined] = values[1:][line.joined]
+        np.copyto(shifted[:-1], values[1:], where=line.joined[:, None])
         return shifted
 
     states, actions, rewards = (
-        np.stack([seen[text(name)] for name in names], 1)[line.order]
+        stacked([seen[text(name)] for name in names])
         for names in (structure.states, structure.actions, structure.rewards)
     )
     if not (structure.bins or structure.real):
         return Steps(states, actions, rewards, following(states, -1))
     names = [*(f"reading of {text(name)}" for name in structure.variables), *map(text, structure.context)]
     absent = np.full(len(line.twin), np.nan)
-    own = np.stack([seen.get(name, absent) for name in names], 1)[line.order]
+    own = stacked([seen.get(name, absent) for name in names])
     readings = following(own[:, : states.shape[1]], np.nan)
     return Steps(
         states,

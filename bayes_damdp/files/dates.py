@@ -6,12 +6,13 @@ dates most evenly is taken, if it alone leaves no hole, or if all of them sort t
 
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from bayes_damdp.files.numerals import cast
 
 EVEN = 1.35
 """The longest gap over the shortest, in dates without a hole: months differ, and loggers run late."""
@@ -76,16 +77,16 @@ def unevenness(times: np.ndarray) -> float:
     return float(gaps.max() / gaps.min()) if len(gaps) else 1.0
 
 
-def cast(cells: pa.Array, kind: pa.DataType) -> np.ndarray | None:
-    """Return texts as another type, if Arrow can read them all."""
-    with suppress(pa.ArrowInvalid):
-        pc.cast(cells[:1], kind)  # a cast that fails is slow, so try it on one first
-        return np.asarray(pc.cast(cells, kind))
-    return None
+def standard(cells: pa.Array | pa.ChunkedArray) -> np.ndarray | None:
+    """Return texts as dates if they are all in ISO 8601, which has one reading."""
+    return cast(cells, pa.timestamp("us")) if cells.null_count < len(cells) else None
 
 
 def _spelt(texts: pd.Index) -> Iterator[np.ndarray]:
     spellings = [pa.array(texts)]
+    if (times := standard(spellings[0])) is not None:
+        yield times
+        return
     for mark, orders in _ORDERS.items():
         if pc.any(pc.match_substring_regex(spellings[0], short := _SHORT.format(mark))).as_py():
             spellings = [pc.replace_substring_regex(one, short, to) for one in spellings for to in orders]

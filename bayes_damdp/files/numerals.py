@@ -1,6 +1,7 @@
 """Columns of numbers as people write them."""
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -22,11 +23,8 @@ def parse_numbers(cells: pa.ChunkedArray, delimiter: str, blame: Callable[[np.in
     A column has one decimal mark. Where its cells allow either, as in ``1,234``, the file's ``delimiter``
     may settle it; otherwise that is an error. ``blame`` names the cell at a position.
     """
-    if delimiter != ";":
-        try:
-            return pc.cast(cells, pa.float64()).to_numpy()
-        except pa.ArrowInvalid:
-            pass
+    if delimiter != ";" and (values := cast(cells, pa.float64())) is not None:
+        return values
     cells = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), "\N{MINUS SIGN}", "-")
     cells = pc.if_else(pc.is_in(cells, pa.array(MISSING)), None, cells)
     misfits = {mark: _misfits(cells, mark) for mark in ".,"}
@@ -47,6 +45,14 @@ def parse_numbers(cells: pa.ChunkedArray, delimiter: str, blame: Callable[[np.in
     digits = pc.replace_substring_regex(cells, rf"[^0-9a-z+\-{marks[0]}]", "")
     values = pc.cast(pc.replace_substring(digits, ",", "."), pa.float64()).to_numpy()
     return np.where(_has(cells, "%"), values / 100, values)
+
+
+def cast(cells: pa.Array | pa.ChunkedArray, kind: pa.DataType) -> np.ndarray | None:
+    """Return texts as another type, if Arrow can read them all."""
+    with suppress(pa.ArrowInvalid):
+        pc.cast(cells[:1], kind)  # a cast that fails is slow, so try it on one first
+        return np.asarray(pc.cast(cells, kind))
+    return None
 
 
 def _misfits(cells: pa.ChunkedArray, mark: str) -> np.ndarray:

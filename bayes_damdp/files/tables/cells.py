@@ -5,6 +5,7 @@ from datetime import datetime
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from bayes_damdp.model.labels import text
 
@@ -27,6 +28,20 @@ def as_text(cells: pd.Series | pd.Index) -> pd.Index:
     if cells.dtype.kind == "f":  # pandas would widen float32, whose 0.1 is then 0.10000000149
         cells = cells.to_numpy(f"f{cells.dtype.itemsize}", na_value=np.nan)
     return pd.Index([cell_text(cell) for cell in cells], dtype="str")
+
+
+def distinct(cells: pd.Series) -> tuple[np.ndarray, pd.Index]:
+    """Return each cell's position among the distinct ones, in 32 bits, and those in the order they come."""
+    if isinstance(cells.dtype, pd.StringDtype):  # pandas would make two more copies of the positions
+        encoded = pa.chunked_array(pa.array(cells)).dictionary_encode("encode").combine_chunks()
+        return encoded.indices.to_numpy(), pd.Index(encoded.dictionary.to_pandas(), dtype="str")
+    if cells.dtype == object and {bool, np.bool} & set(map(type, cells)):  # True equals 1, another label
+        cells = cells.map(cell_text)
+    try:
+        codes, values = pd.factorize(cells, use_na_sentinel=False)
+    except (TypeError, pa.ArrowException):  # lists, which stand for tuples
+        codes, values = pd.factorize(cells.map(cell_text), use_na_sentinel=False)
+    return codes.astype(np.int32), values
 
 
 def is_blank(cells: pd.Series) -> np.ndarray:

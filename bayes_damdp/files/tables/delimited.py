@@ -1,6 +1,8 @@
 """Tables in delimited text, such as CSV and TSV."""
 
+import codecs
 import csv
+import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -23,33 +25,34 @@ if TYPE_CHECKING:
     from _csv import Reader
 
 _BLOCK = 2**18
-_LINE = re.compile(r"(?!\Z)[^\r\n]*(?:\r\n?|\n)?")
+_LINE = re.compile(rb"(?!\Z)[^\r\n]*(?:\r\n?|\n)?")
 
 
 def from_text(path: PathLike, wanted: Wanted) -> Sheet:
     _check_line_count(existing(path, limits.MAX_BYTES))
-    content = read_text(path, limits.MAX_BYTES)
+    content = _utf8(path)
     with damaged(path, "delimited text"):
         start = list(islice(_lines(content), limits.HEADER_ROWS)) or [""]
         (above, delimiter), header = wanted.header(
-            ((above, delimiter), next(_records(line[: csv.field_size_limit()], 0, delimiter), []))
+            ((above, delimiter), next(_records([line[: csv.field_size_limit()]], delimiter), []))
             for above, line in enumerate(start)
             for delimiter in ",;\t|"
         )
         columns = wanted.positions(header, f"{path}, line {above + 1}")
-        skipped = sum(map(len, start[: above + 1]))
+        skipped = len("".join(start[: above + 1]).encode())
 
         def place(record: int) -> str:
-            records = _records(read_text(path, limits.MAX_BYTES), skipped, delimiter)  # not worth keeping
+            records = _records(_lines(_utf8(path)[skipped:]), delimiter)  # not worth keeping
             with damaged(path, "delimited text"):
                 next(islice(records, record, record), None)
             return f"line {above + records.line_num + 2}"
 
         try:
-            frame = _even_rows(content, skipped, delimiter, len(header), columns, wanted.numeric)
+            frame = _even_rows(content[skipped:], delimiter, len(header), columns, wanted.numeric)
         except pa.ArrowInvalid:
             with located(path):
-                frame = _uneven_rows(_records(content, skipped, delimiter), len(header), columns, place)
+                records = _records(_lines(content[skipped:]), delimiter)
+                frame = _uneven_rows(records, len(header), columns, place)
     return Sheet(str(path), frame, place, header, delimiter)
 
 
@@ -63,27 +66,39 @@ def _check_line_count(file: Path) -> None:
             limits.check_rows(file, ends.max(), limits.MAX_ROWS)
 
 
-def _lines(content: str, start: int = 0) -> Iterator[str]:
-    for line in _LINE.finditer(content, start):  # a StringIO would copy the text at four bytes a character
-        if line.end() - line.start() > limits.MAX_LINE:
+def _utf8(path: PathLike) -> pa.Buffer:
+    """Return a file's text as UTF-8. A file that is so already is neither decoded nor copied.
+
+    Arrow owns the memory: its threads can let go of it while Python is exiting, which would otherwise abort.
+    """
+    with existing(path, limits.MAX_BYTES).open("rb") as stream:
+        content = pa.allocate_buffer(os.fstat(stream.fileno()).st_size)
+        content = content[: stream.readinto(memoryview(content))]
+    with suppress(pa.ArrowInvalid):
+        ends = pa.py_buffer(np.array([0, content.size], np.int64))
+        pa.LargeStringArray.from_buffers(1, ends, content).validate(full=True)
+        if np.frombuffer(content, np.uint8).min(initial=1):
+            return content[3:] if content[:3].to_pybytes() == codecs.BOM_UTF8 else content
+    return pa.array([read_text(path, limits.MAX_BYTES)], pa.large_string()).buffers()[-1]
+
+
+def _lines(content: pa.Buffer) -> Iterator[str]:
+    for line in _LINE.finditer(memoryview(content)):
+        # A character takes at most four bytes, so a huge line is refused without being copied.
+        if line.end() - line.start() > 4 * limits.MAX_LINE or len(text := line[0].decode()) > limits.MAX_LINE:
             raise csv.Error(f"a line is longer than the limit of {limits.MAX_LINE:,} characters")
-        yield line[0]
+        yield text
 
 
-def _records(content: str, start: int, delimiter: str) -> "Reader":
-    return csv.reader(_lines(content, start), delimiter=delimiter, skipinitialspace=True)
+def _records(lines: Iterable[str], delimiter: str) -> "Reader":
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
 
 
 def _even_rows(
-    content: str, start: int, delimiter: str, width: int, columns: dict[str, int], numeric: Sequence[str]
+    body: pa.Buffer, delimiter: str, width: int, columns: dict[str, int], numeric: Sequence[str]
 ) -> pd.DataFrame:
     """Parse at full speed, which needs every row to be as long as the header."""
-    # Arrow's threads can let go of their input while Python is exiting, which aborts if Python owns it.
-    body = pa.array([content], pa.large_string()).buffers()[-1][len(content[:start].encode()) :]
-    if (quoted := content.find('"', start) >= 0) and _has_odd_quotes(
-        np.frombuffer(body, np.uint8), delimiter
-    ):
-        raise pa.ArrowInvalid("Arrow would misread a quote that is left open or follows a space")
+    quoted = _has_quotes(np.frombuffer(body, np.uint8), delimiter)
 
     def parsed(numeric: Sequence[str]) -> pd.DataFrame:
         types = {
@@ -107,16 +122,18 @@ def _even_rows(
     return parsed(())
 
 
-def _has_odd_quotes(body: np.ndarray, delimiter: str) -> bool:
-    """Return whether a quote is left open, or follows a delimiter and a space. `str.find` is much slower."""
+def _has_quotes(body: np.ndarray, delimiter: str) -> bool:
+    """Return whether there are quotes. Refuse those that Arrow would misread: left open, or after a space."""
     count = 0
     for start in range(0, len(body), _BLOCK):
         block = body[start : start + _BLOCK + 2]
-        quotes = block == ord('"')
-        count += int(np.count_nonzero(quotes[:_BLOCK]))
-        if (quotes[2:] & (block[1:-1] == ord(" ")) & (block[:-2] == ord(delimiter))).any():
-            return True
-    return bool(count % 2)
+        if (quotes := block == ord('"')).any():
+            count += int(np.count_nonzero(quotes[:_BLOCK]))
+            if (quotes[2:] & (block[1:-1] == ord(" ")) & (block[:-2] == ord(delimiter))).any():
+                raise pa.ArrowInvalid("a quote follows a space")
+    if count % 2:
+        raise pa.ArrowInvalid("a quote is left open")
+    return count > 0
 
 
 def _uneven_rows(

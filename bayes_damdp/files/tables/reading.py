@@ -50,7 +50,7 @@ def _from_frame(frame: pd.DataFrame, wanted: Wanted) -> Sheet:
         frame = frame.reset_index(allow_duplicates=True)
     columns = wanted.positions(list(frame.columns), "the DataFrame")
     chosen = frame.iloc[:, list(columns.values())].set_axis(list(columns), axis=1)
-    labels, chosen = frame.index, chosen.reset_index(drop=True)
+    labels, chosen = frame.index, chosen.reset_index(drop=True).copy()  # results outlast changes to it
     return Sheet("the DataFrame", chosen, lambda row: f"row {text(labels[row])}", list(frame.columns))
 
 

@@ -8,11 +8,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.files import dates
-from bayes_damdp.files.numerals import MISSING, NUMERAL, parse_numbers
-from bayes_damdp.files.tables.cells import as_text, cell_text, unescaped
+from bayes_damdp.files.numerals import MISSING, NUMERAL, cast, parse_numbers
+from bayes_damdp.files.tables.cells import as_text, cell_text, distinct, unescaped
 from bayes_damdp.model.labels import loosely
 
 FLAGS = dict.fromkeys(["1", "true", "yes", "y", "wahr"], 1) | dict.fromkeys(
@@ -83,7 +84,8 @@ class Sheet:
 
     def are_missing(self, texts: pd.Index) -> np.ndarray:
         """Return `is_missing` for many texts at once, with the user's codes matched as they are written."""
-        return texts.str.strip().str.casefold().isin([*MISSING, *self.missing])
+        folded = texts.str.lower() if texts.str.isascii().all() else texts.str.casefold()  # which is slow
+        return folded.str.strip().isin([*MISSING, *self.missing])
 
     def take(self, rows: np.ndarray) -> "Sheet":
         """Return the table of the rows that a Boolean mask picks."""
@@ -91,17 +93,23 @@ class Sheet:
 
     def labels(self, column: str) -> tuple[np.ndarray, pd.Index]:
         """Return each row's position among some texts, and those texts. A blank cell's text is empty."""
-        cells = self.frame[column]
-        if cells.dtype == object and {bool, np.bool} & set(map(type, cells)):  # True equals 1, another label
-            cells = cells.map(cell_text)
-        try:
-            codes, values = pd.factorize(cells, use_na_sentinel=False)
-        except (TypeError, pa.ArrowException):  # lists, which stand for tuples
-            codes, values = pd.factorize(cells.map(cell_text), use_na_sentinel=False)
+        codes, values = distinct(self.frame[column])
         texts = as_text(values).fillna("").str.strip()
         if self.delimiter and texts.str.startswith("'").any():
             texts = texts.map(unescaped)
         return codes, texts
+
+    def whole_numbers(self, column: str) -> np.ndarray | None:
+        """Return a column as integers, if each cell is one and none has a leading zero. That is quick."""
+        if (cells := self.frame[column]).dtype.kind == "i":
+            return None if cells.hasnans else cells.to_numpy(np.int64)
+        if not isinstance(cells.dtype, pd.StringDtype) or (texts := pa.array(cells)).null_count:
+            return None
+        if (numbers := cast(texts, pa.int64())) is None:
+            return None
+        return (
+            numbers if set(pc.unique(texts.filter(pc.starts_with(texts, "0"))).to_pylist()) <= {"0"} else None
+        )
 
     def texts(self, column: str) -> list[str]:
         """Return each row's text."""
@@ -126,17 +134,24 @@ class Sheet:
             numbers = np.where(rows, self.numbers(column), np.nan)
             return numbers, *replace(self, frame=cells.mask(rows[:, None])).labels(column)
         codes, labels = self.labels(column)
-        example = np.full(len(labels), -1)  # each distinct text is parsed once, in a row that has it
-        picked = np.flatnonzero(rows & labels.str.fullmatch(NUMERAL, case=False)[codes])
-        example[codes[picked[::-1]]] = picked[::-1]
-        values, numbers = np.full(len(labels), np.nan), np.full(len(self), np.nan)
-        values[example >= 0] = replace(self, frame=cells.iloc[example[example >= 0]]).numbers(column)
-        numbers[picked] = values[codes[picked]]
+        wanted = np.zeros(len(labels), bool)
+        wanted[codes[rows]] = True
+        at, values = (
+            np.flatnonzero(wanted & labels.str.fullmatch(NUMERAL, case=False)),
+            np.full(len(labels), np.nan),
+        )
+        values[at] = self._parsed(
+            labels[at], lambda one: self.blame(column, (rows & (codes == at[one])).argmax())
+        )
+        numbers = values[codes]
+        numbers[~rows] = np.nan
         return numbers, codes, labels
 
     def numbers(self, column: str) -> np.ndarray:
         """Return a column as finite numbers, with NaN for the missing ones."""
-        cells, blame = self.frame[column], partial(self.blame, column)
+        return self._parsed(self.frame[column], partial(self.blame, column))
+
+    def _parsed(self, cells: pd.Series | pd.Index, blame: Callable[[Position], str]) -> np.ndarray:
         if cells.dtype.kind in "fiub":
             values = cells.to_numpy(float, na_value=np.nan)
         else:
@@ -160,6 +175,9 @@ class Sheet:
             return [pd.DatetimeIndex(cells).as_unit("us").asi8.view("M8[us]")]
         if cells.dtype.kind in "fiu" and not dates.readings(as_text(cells.dropna().iloc[:1000])):
             return []  # without making text of every number
+        plain = isinstance(cells.dtype, pd.StringDtype) and not self.missing
+        if plain and (times := dates.standard(pa.array(cells))) is not None:
+            return [times]  # without numbering the distinct ones
         codes, texts = self.labels(column)
         known = np.flatnonzero(~self.are_missing(texts))
         if not (options := dates.readings(texts[known])):
