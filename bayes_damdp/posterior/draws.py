@@ -1,20 +1,22 @@
 """Draws of a belief, on the host."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import jax
 import numpy as np
 from numpyro.distributions import Distribution
 
 from bayes_damdp.keys import as_key, generator
+from bayes_damdp.model import Selection
+from bayes_damdp.planning.evaluation import batches
 from bayes_damdp.posterior.belief import Belief
 from bayes_damdp.priors import Draw, Prior
 from bayes_damdp.priors.chains import chains_in, is_chains
 from bayes_damdp.priors.draw import as_draw, map_parameters
 from bayes_damdp.priors.numerics import to_device
-from bayes_damdp.priors.protocol import HostSampler, on_host
+from bayes_damdp.priors.protocol import HostSampler, Restrictable, on_host
 
-__all__ = ["draw_blocks", "draw_once", "generator"]
+__all__ = ["draw_blocks", "draw_once", "draw_selected", "generator"]
 
 
 def draw_once(belief: Belief, key: jax.Array) -> list[Draw]:
@@ -46,12 +48,30 @@ def draw_blocks(
         order = rng.permutation(len(completions))[:count]
         drawn = [draw_blocks(completions[at], -(-count // len(order)), rng) for at in order]
         return [_interleaved(parts, count) for parts in zip(*drawn, strict=True)]
-    return [
-        part.sample_many(rng, count)
-        if isinstance(part, HostSampler)
-        else _compiled(part, count, rng, in_order)
-        for part in belief.posteriors()
-    ]
+    return [_draw_many(part, count, rng, in_order) for part in belief.posteriors()]
+
+
+def draw_selected(
+    belief: Belief, selection: Selection, draws: int, seed: int
+) -> Iterator[tuple[np.ndarray, list[Draw]]]:
+    """Yield, a few at a time, model vectors with only some entries, and the draws that they come from.
+
+    A prior that is `Restrictable` draws nothing else.
+    """
+    layout, parts = belief.prior_layout, [] if belief.completions else [*belief.posteriors()]
+    entries, cells = layout.placement[selection.entries], list(layout.cells)
+    wanted, sources = np.zeros(layout.layout.size, bool), np.zeros(layout.layout.size, np.int32)
+    wanted[entries] = True
+    for at, part in enumerate(parts):
+        if isinstance(part, Restrictable) and not (own := wanted[cells[at]]).all() and own.any():
+            parts[at], cells[at] = part.restricted(own), cells[at][own]
+    sources[np.concatenate(cells)] = np.arange(size := sum(map(len, cells)))
+    sources = sources[entries]
+    for count, own_seed in batches(max(size, len(entries)), draws, seed):
+        rng = generator(own_seed)
+        drawn = [_draw_many(part, count, rng, False) for part in parts] or draw_blocks(belief, count, rng)
+        vectors = np.concatenate([draw.cells for draw in drawn], 1).take(sources, 1)
+        yield np.asarray(selection.layout.completed(vectors), float), drawn
 
 
 def _interleaved(draws: Sequence[Draw], count: int) -> Draw:
@@ -68,7 +88,9 @@ def _reshaped(draw: Draw) -> Draw:
     return draw
 
 
-def _compiled(posterior: Prior, count: int, rng: np.random.Generator, in_order: bool) -> Draw:
+def _draw_many(posterior: Prior, count: int, rng: np.random.Generator, in_order: bool) -> Draw:
+    if isinstance(posterior, HostSampler):
+        return posterior.sample_many(rng, count)
     positions, chains = np.arange(count), chains_in(posterior)
     if chains is not None and not in_order:
         positions = np.resize(rng.permutation(chains.diverging.size), count)

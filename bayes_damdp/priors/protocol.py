@@ -194,6 +194,14 @@ class HostSampler(Protocol):
         """Return draws along a leading axis."""
 
 
+@runtime_checkable
+class Restrictable(Protocol):
+    """A posterior that can save work by drawing only some of its rows."""
+
+    def restricted(self, wanted: np.ndarray) -> Prior:
+        """Return one whose draws hold only the block's entries that are marked, which are whole rows."""
+
+
 def traits_of(prior: Declaration | Prior) -> Traits:
     """Return a declaration's or a prior's traits."""
     return prior.traits if isinstance(prior, HasTraits) else Traits()
