@@ -111,6 +111,17 @@ class SharedRows:
         )
         return Draw(self._cells(drawn.rows), None, parameters)
 
+    def restricted(self, wanted: np.ndarray) -> "SharedRows":
+        kept, groups = np.concatenate([rows[:, 0] for rows in self.block.rows(wanted)]), self.hierarchy.groups
+        by_row = {name: getattr(groups, name)[kept] for name in ("owner", "width", "group", "offset")}
+        row, outcome, observed = (part[kept[self.counts.row]] for part in self.counts)
+        return SharedRows(
+            Block(self.block.classes, self.block.kept[wanted]),
+            self.hierarchy._replace(groups=groups._replace(**by_row)),
+            Counts(np.cumsum(kept)[row] - 1, outcome, observed),
+            self._fit,
+        )
+
     def log_evidence(self, statistics: Statistics) -> float:
         return float(self.update(statistics)._fit.log_evidence.sum())
 
