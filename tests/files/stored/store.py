@@ -80,6 +80,20 @@ def of_learner(learner, path):
     return numbers | ({"advice": play(learner, 8, seed=3)} if followed else {})
 
 
+def explorer():
+    farm = bd.wind.load_farm(pd.DataFrame({"x_m": [0, 630], "y_m": 0}))
+    return bd.wind.Explorer(bd.wind.SitePosterior(farm))
+
+
+def of_campaign(learner):
+    """Return what a wind campaign knows before and after its open episode, whose wind it must remember."""
+    before = learner.posterior
+    learner.ask()
+    learner.tell({"0": 1.5e6, "1": 0.9e6}, {"0": 20.0, "1": 0.0})
+    numbers = {"before": before.mean()[-4:], "after": learner.posterior.mean()[-4:]}
+    return {"where": repr(learner)} | {name: one.tolist() for name, one in numbers.items()}
+
+
 def of_result(result):
     numbers = {name: result[name].values.astype(float).sum(-1).tolist() for name in ("regret", "reward")}
     numbers["truth"] = bd.runs.truth_of(result).vector.tolist()
@@ -88,6 +102,8 @@ def of_result(result):
 
 def numbers_in(path):
     """Open a stored file by the kind in its name, and return its numbers."""
+    if "campaign" in path.name:
+        return of_campaign(bd.Learner.load(path, agent=explorer()))
     if "posterior" in path.name:
         posterior = bd.load_posterior(path)
         return of_posterior(posterior) | {"rows": len(posterior.episodes.states)}
@@ -122,6 +138,15 @@ def store_later_kinds():
         learner.save(f"learner_{kind}_tickets.nc")
 
 
+def store_campaign():
+    learner = bd.Learner((agent := explorer()).structure, seed=7, agent=agent)
+    for speed, watts in (8, 1.7e6), (9, 2.6e6), (7, 1.2e6):  # a wind without wakes keeps the file small
+        learner.ask(context=bd.wind.Wind(0, speed))
+        learner.tell({"0": watts, "1": 0.95 * watts})
+    learner.ask(context=bd.wind.Wind(271, 8))
+    learner.save("campaign.nc")
+
+
 def store():
     named = bd.Priors(Dirichlet(0.3), Categorical([0, 0.5, 1]))
     pooled = bd.Priors(Hierarchical(Dirichlet()), Normal(0.3))
@@ -148,6 +173,7 @@ def store():
     result = bd.run(truth(factored()), {"psrl": bd.FactoredPSRL()}, steps=20, seeds=2, keep_episodes=True)
     bd.save_result(result, "result_factored.nc")
     store_later_kinds()
+    store_campaign()
     Path("shop.yaml").write_text(PROBLEM)
     Path("shop.csv").write_text(LOG)
     command = "fit", "shop.yaml", "shop.csv", "--out", "fit", "--draws", "20"
