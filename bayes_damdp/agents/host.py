@@ -2,14 +2,16 @@
 
 import jax
 
+from bayes_damdp.agents.context import reads_context
 from bayes_damdp.agents.protocol import (
     Agent,
     ApproximateAgent,
     BayesianAgent,
-    ContextualAgent,
     PausingAgent,
+    PreciseAgent,
     State,
 )
+from bayes_damdp.environments.precision import double_from
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import as_key
 from bayes_damdp.model import Network
@@ -23,6 +25,13 @@ def is_belief(node: object) -> bool:
 
 def beliefs_in(state: State) -> list[Belief]:
     return list(filter(is_belief, jax.tree.leaves(state, is_leaf=is_belief)))
+
+
+def needs_double_from(agent: Agent, structure: Network) -> int:
+    """Return after how many episodes or steps an agent is run in 64 bits."""
+    if isinstance(agent, PreciseAgent) and agent.needs_float64:
+        return 0
+    return double_from(structure, agent.priors if isinstance(agent, BayesianAgent) else None)
 
 
 def pause_times(agent: Agent, state: State, length: int) -> set[int]:
@@ -45,8 +54,6 @@ def after_pause(agent: Agent, state: State, time: int, key: jax.Array) -> State:
 
 def posterior_in(agent: Agent, state: State) -> Posterior:
     """Return the posterior that an agent's state holds."""
-    if isinstance(agent, ContextualAgent):
-        return agent.posterior(state)
     if not isinstance(agent, BayesianAgent):
         raise InputError(f"{type(agent).__name__} keeps no posterior")
     return Posterior.of(agent.belief(state))
@@ -57,7 +64,9 @@ def approximation_of(agent: Agent, structure: Network, state: State) -> str:
     planning = None
     if isinstance(agent, ApproximateAgent):
         planning = agent.approximation(state)
-    elif not (isinstance(agent, ContextualAgent) or plans_exactly(structure)):
+    elif not plans_exactly(structure):
         planning = jax.eval_shape(agent.policy, state, as_key(0)).approximation
-    remarks = planning, *(belief.approximation for belief in beliefs_in(state))
+    remarks = [planning, *(belief.approximation for belief in beliefs_in(state))]
+    if structure.context_variables and jax.tree.leaves(state) and not reads_context(state):
+        remarks.append("it ignores the context, and learns one policy for all of them")
     return "; ".join(dict.fromkeys(filter(None, remarks)))

@@ -7,7 +7,7 @@ from typing import Any
 from bayes_damdp.agents import saved
 from bayes_damdp.agents.host import approximation_of, posterior_in
 from bayes_damdp.agents.learning import Learning
-from bayes_damdp.agents.protocol import Agent, AnyPolicy, State
+from bayes_damdp.agents.protocol import Agent, AnyPolicy, ReportingAgent, State
 from bayes_damdp.agents.psgrl import PSGRL
 from bayes_damdp.agents.tickets import EpisodeTicket, Ticket, open_ticket
 from bayes_damdp.errors import InputError
@@ -15,6 +15,7 @@ from bayes_damdp.files.text import PathLike
 from bayes_damdp.keys import Seed, as_key
 from bayes_damdp.model import Episode, Network, Steps
 from bayes_damdp.model.labels import Label
+from bayes_damdp.model.network import GivenContext
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors import Priors
 
@@ -124,7 +125,8 @@ class Learner:
     @property
     def posterior(self) -> Posterior:
         """What those have taught."""
-        return posterior_in(self.agent, self.state)
+        agent, state = self.agent, self.state
+        return agent.posterior(state) if isinstance(agent, ReportingAgent) else posterior_in(agent, state)
 
     @property
     def approximation(self) -> str:
@@ -164,7 +166,9 @@ class Learner:
             raise InputError(f"ticket {name!r} is still open: find it in learner.tickets, or close it")
         return open_ticket(learning, name)
 
-    def ask(self, states: Mapping[Label, Any] | None = None, *, context: Any = None) -> dict[Label, Label]:
+    def ask(
+        self, states: Mapping[Label, Any] | None = None, *, context: GivenContext | None = None
+    ) -> dict[Label, Label]:
         """Return the actions to take. Asking again before `tell` replaces what was given.
 
         Parameters
@@ -173,7 +177,8 @@ class Learner:
             The state of each of `nodes`, or of each state variable; a number where there are bins or an
             `Interval`. A node with one state may be left out.
         context
-            With a graph's first layer, or with each step: a number or a label for each context variable.
+            With a graph's first layer, or with each step: a number or a label for each context variable,
+            in a mapping or a named tuple.
 
         Returns
         -------
@@ -187,7 +192,7 @@ class Learner:
         rewards: Mapping[Label, float | None],
         actions: Mapping[Label, Label] | None = None,
         *,
-        context: Any = None,
+        context: GivenContext | None = None,
     ) -> None:
         """Record what the actions earned. After a graph's last layer, learn and begin the next episode.
 

@@ -6,14 +6,14 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from bayes_damdp.agents.host import after_pause, pause_times
-from bayes_damdp.agents.protocol import Agent, AnyPolicy, BayesianAgent, ContextualAgent, Methods, check_agent
+from bayes_damdp.agents.host import after_pause, needs_double_from, pause_times
+from bayes_damdp.agents.protocol import Agent, AnyPolicy, BayesianAgent, Methods, check_agent
 from bayes_damdp.agents.schedule import EachEpisode, Schedule, first_schedule, ready_in
 from bayes_damdp.agents.validation import ObservationValidator
 from bayes_damdp.compilation import shared_jit
-from bayes_damdp.environments.precision import double_from, widened
+from bayes_damdp.environments.precision import widened
 from bayes_damdp.errors import InputError
-from bayes_damdp.keys import agent_key, resume_key
+from bayes_damdp.keys import resume_key
 from bayes_damdp.model import Array, Episode, Network, Steps
 from bayes_damdp.model.labels import Label
 from bayes_damdp.posterior.checks import check_reward_ranges
@@ -41,16 +41,15 @@ class Learning:
                 f"expected a Structure, such as problem.structure, not {type(structure).__name__}"
             )
         self.structure, self.agent, self.key, self.methods = structure, agent, key, Methods.of(agent)
-        self.contextual = agent if isinstance(agent, ContextualAgent) and agent.contextual else None
         self._bayesian = agent if isinstance(agent, BayesianAgent) else None
-        self._double_from = double_from(structure, self._bayesian.priors if self._bayesian else None)
+        self._double_from = needs_double_from(agent, structure)
         with self.precision(time):
             self.first = self._first_schedule()
             belief = self._bayesian.belief(self.first.agent) if self._bayesian else None
             self.validator = ObservationValidator(structure, belief)
         self.progress = Progress(self.first, 0, 0)
         self.tickets: dict[Label, Any] = {}
-        self._some_policy: AnyPolicy | None = None
+        self._pauses, self._listed_to = set[int](), -1
         self.last: Episode | Steps | None = None
 
     def precision(self, time: int) -> AbstractContextManager[object]:
@@ -58,34 +57,20 @@ class Learning:
         return jax.enable_x64(time >= self._double_from)
 
     def ready(
-        self, progress: Progress, key: jax.Array, time: int, context: np.ndarray | None = None
+        self, progress: Progress, key: jax.Array, time: int, context: np.ndarray
     ) -> tuple[Progress, AnyPolicy]:
         """Return the policy for the episode or step that is drawn with this key and time."""
-        if self.contextual and context is not None:
-            return progress, self.contextual.policy(progress.schedule.agent, agent_key(key, time), context)
         with self.precision(progress.time):
             schedule, policy = _ready(self.methods, progress.schedule, key, time, context)
         return progress._replace(schedule=schedule), policy
 
-    def policy_form(self, context: np.ndarray | None) -> AnyPolicy:
-        """Return some policy of the form that the agent's have."""
-        if self._some_policy is None:
-            self._some_policy = self.ready(self.progress, self.key, 0, context)[1]
-        return self._some_policy
-
-    def recorded(
-        self, progress: Progress, seen: Episode | Steps, context: np.ndarray | None = None
-    ) -> Progress:
+    def recorded(self, progress: Progress, seen: Episode | Steps) -> Progress:
         """Return the progress after one more episode or step."""
         schedule, time = progress.schedule, progress.time + 1
-        if self.contextual and context is not None and isinstance(seen, Episode):
-            schedule = EachEpisode(self.contextual.update(schedule.agent, seen, context))
-        else:
-            with self.precision(time):
-                if time == self._double_from:
-                    schedule = widened(schedule, self._first_schedule())
-                schedule = _record(self.methods, schedule, seen)
-        return Progress(schedule, time, progress.drawn)
+        with self.precision(time):
+            if time == self._double_from:
+                schedule = widened(schedule, self._first_schedule())
+            return Progress(_record(self.methods, schedule, seen), time, progress.drawn)
 
     def caught_up(self, progress: Progress) -> Progress:
         """Return the progress in which the agent has seen all that was recorded."""
@@ -101,7 +86,10 @@ class Learning:
     def resumed(self, progress: Progress) -> Progress:
         """Return the progress after any work in Python that is due at its time."""
         schedule, time, _ = progress
-        if time not in pause_times(self.agent, schedule.agent, time):
+        if time > self._listed_to:
+            self._listed_to = 2 * time + 1
+            self._pauses = pause_times(self.agent, self.first.agent, self._listed_to)
+        if time not in self._pauses:
             return progress
         with self.precision(time):
             return progress._replace(schedule=resumed(self.agent, schedule, time, self.key))
@@ -123,7 +111,7 @@ def resumed(agent: Agent, schedule: Schedule, time: int, key: jax.Array) -> Sche
 
 @shared_jit
 def _ready(
-    methods: Methods, schedule: Schedule, key: jax.Array, time: int, context: Array | None
+    methods: Methods, schedule: Schedule, key: jax.Array, time: int, context: Array
 ) -> tuple[Schedule, AnyPolicy]:
     return ready_in(context, schedule, methods, key, time)
 

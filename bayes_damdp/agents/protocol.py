@@ -1,17 +1,15 @@
 """What an agent is, and what more it may offer the loops."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
 import jax
-import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import Time
 from bayes_damdp.model import Episode, Network, Steps
 from bayes_damdp.model.reachable import Reachable
-from bayes_damdp.planning import Policy
 from bayes_damdp.planning.compiled import AnyPolicy
 from bayes_damdp.posterior import Belief, Posterior
 from bayes_damdp.priors import Priors
@@ -25,7 +23,8 @@ class Agent(Protocol):
     """A learning algorithm, as pure functions of a state, for a graph or a factored MDP.
 
     `policy` and `update` are compiled. Where they are static methods, agents whose states differ only in
-    numbers share one compilation. The loop refits every `Belief` in the state whose priors need MCMC.
+    numbers share one compilation. The loop refits every `Belief` in the state whose priors need MCMC, and
+    puts each `Belief` and `Context` in the episode's context.
     """
 
     def init(self, structure: Any) -> State:
@@ -62,7 +61,7 @@ class ReplanningAgent(Protocol):
 class PausingAgent(Protocol):
     """An agent with work that cannot be compiled."""
 
-    def pauses(self, state: State, length: int) -> list[int]:
+    def pauses(self, state: State, length: int) -> Collection[int]:
         """Return after how many episodes or steps, up to ``length``, `resume` is to be called."""
 
     def resume(self, state: State, time: int, key: jax.Array) -> State:
@@ -88,19 +87,18 @@ class InformedAgent(Protocol):
 
 
 @runtime_checkable
-class ContextualAgent(Protocol):
-    """An agent that runs in Python and reads the numbers given to `Learner.ask` as its ``context``."""
+class PreciseAgent(Protocol):
+    """An agent whose state needs 64-bit numbers, so that the loops run it in JAX's 64-bit mode."""
 
-    contextual: bool
+    needs_float64: bool
 
-    def policy(self, state: State, key: jax.Array, context: np.ndarray) -> Policy:
-        """Return the policy for an episode in that context."""
 
-    def update(self, state: State, episode: Episode, context: np.ndarray) -> State:
-        """Return the state after it."""
+@runtime_checkable
+class ReportingAgent(Protocol):
+    """An agent that keeps what it has learned in a form of its own."""
 
     def posterior(self, state: State) -> Any:
-        """Return what `Learner.posterior` gives."""
+        """Return what `Learner.posterior` gives. Runs in Python."""
 
 
 @jax.tree_util.register_static
@@ -128,6 +126,12 @@ def check_agent(agent: object, name: str) -> None:
     if isinstance(agent, type) or not isinstance(agent, Agent):
         raise InputError(
             f"{name} must be an agent such as bd.PSGRL(), with init, policy and update, not {agent!r}"
+        )
+    if getattr(agent, "contextual", False):
+        raise InputError(
+            f"{type(agent).__name__} sets contextual = True, which no longer has a meaning. Declare the "
+            "context with Structure(..., context={...}), and keep bd.agents.Context.of(structure) in the "
+            "agent's state: see 'Add your own agent' in the docs"
         )
 
 

@@ -4,19 +4,17 @@ A schedule holds the agent's state. Every loop takes the same turn with it: `rea
 played for at most `room` units of time, and `record` takes what was observed, a row for each.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_damdp.agents.host import is_belief
+from bayes_damdp.agents.context import placed
 from bayes_damdp.agents.protocol import AnyPolicy, Methods, State
 from bayes_damdp.environments.records import BATCH, unknown_steps
 from bayes_damdp.keys import Time, agent_key, as_key
 from bayes_damdp.model import Array, Episode, FactoredStructure, Network, Steps
-from bayes_damdp.posterior import Belief
 
 
 class EachEpisode(NamedTuple):
@@ -102,26 +100,24 @@ type Schedule = EachEpisode | ReplanState
 def ready_in(
     context: Array | None, schedule: Schedule, methods: Methods, key: jax.Array, time: Time
 ) -> tuple[Schedule, AnyPolicy]:
-    """Return what ``schedule.ready`` does while the agent's beliefs give their tables in a context."""
-
-    def moved(schedule: Schedule, to: Callable[[Belief], Array]) -> Schedule:
-        return jax.tree.map(
-            lambda one: one.at(to(one)) if is_belief(one) else one, schedule, is_leaf=is_belief
-        )
-
+    """Return what ``schedule.ready`` does while the agent's state is in a context."""
     if context is None or not len(context):
         return schedule.ready(methods, key, time)
-    schedule, policy = moved(schedule, lambda _: context).ready(methods, key, time)
-    return moved(schedule, lambda belief: jnp.asarray(belief.structure.typical_context)), policy
+    schedule, policy = schedule._replace(agent=placed(schedule.agent, context)).ready(methods, key, time)
+    return schedule._replace(agent=placed(schedule.agent, None)), policy
+
+
+def blank_policy(methods: Methods, state: State) -> AnyPolicy:
+    """Return a policy of the form that an agent's have, without planning."""
+    form = jax.eval_shape(methods.policy, state, as_key(0))
+    return jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), form)
 
 
 def first_schedule(structure: Network, methods: Methods, state: State) -> Schedule:
     """Return the schedule of an agent in its first ``state``."""
     if not isinstance(structure, FactoredStructure):
         return EachEpisode(state)
-    form = jax.eval_shape(methods.policy, state, as_key(0))
-    policy, zero = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), form), np.int32(0)
-    batch = unknown_steps(structure, BATCH)
+    policy, batch, zero = blank_policy(methods, state), unknown_steps(structure, BATCH), np.int32(0)
     # A plan is for one context, so with those every episode is one step long.
     scope = np.int32(2**31 - 1 if structure.context_variables else structure.largest_scope)
     return jax.device_put(ReplanState(state, policy, zero, batch, zero, zero, scope))

@@ -8,22 +8,13 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayes_damdp.agents.host import approximation_of, posterior_in
+from bayes_damdp.agents.host import approximation_of, needs_double_from, posterior_in
 from bayes_damdp.agents.learning import Learning
-from bayes_damdp.agents.protocol import (
-    Agent,
-    BayesianAgent,
-    ContextualAgent,
-    InformedAgent,
-    Methods,
-    check_agent,
-)
+from bayes_damdp.agents.protocol import Agent, BayesianAgent, InformedAgent, Methods, check_agent
 from bayes_damdp.agents.schedule import first_schedule
 from bayes_damdp.environments import Environment
 from bayes_damdp.environments.identity import settings_of
-from bayes_damdp.environments.precision import double_from
 from bayes_damdp.environments.stepped import RunningSimulator, SimulatorEnvironment
-from bayes_damdp.errors import InputError
 from bayes_damdp.keys import as_key, is_key, to_numpy
 from bayes_damdp.model.labels import digest
 from bayes_damdp.posterior import Posterior
@@ -57,15 +48,9 @@ class AgentOnProblem:
 
     def __init__(self, environment: Environment, agent: Agent, length: int = 0) -> None:
         check_agent(agent, "each of the agents")
-        if isinstance(agent, ContextualAgent) and agent.contextual:
-            raise InputError(
-                f"{type(agent).__name__} needs each episode's context, so step it with a bd.Learner"
-            )
         self.environment, self.agent, self.methods = environment, agent, Methods.of(agent)
         self.bayesian = agent if isinstance(agent, BayesianAgent) else None
-        self._double_from = double_from(
-            environment.structure, self.bayesian.priors if self.bayesian else None
-        )
+        self._double_from = needs_double_from(agent, environment.structure)
         self._start(length >= self._double_from)
 
     def allow_for(self, length: int) -> None:

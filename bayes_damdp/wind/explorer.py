@@ -1,23 +1,30 @@
 """Posterior sampling on a site, as an agent for `bd.Learner`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import networkx as nx
 import numpy as np
 
+from bayes_damdp.agents import Context
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import Episode, Structure
+from bayes_damdp.model import Array, Episode, Interval, Structure
 from bayes_damdp.model.labels import digest
 from bayes_damdp.planning import Policy
+from bayes_damdp.planning.finite.policy import local_rules
 from bayes_damdp.wind.features import Prediction
 from bayes_damdp.wind.posterior import SPEED_SD, SitePosterior
 from bayes_damdp.wind.serial import Bands
 from bayes_damdp.wind.steering import steering_for
 from bayes_damdp.wind.table import gain
 from bayes_damdp.wind.winds import Wind, as_winds, between
+
+CONTEXT = {"direction": Interval(0, 360), "speed": Interval(0, 50), "turbulence": Interval(0, 0.5)}
+"""The fields of a `Wind`, as the context of a structure."""
 
 SAFETY_DRAWS = 200
 RISK = 0.25
@@ -36,11 +43,21 @@ class Trials(NamedTuple):
 
 
 class Campaign(NamedTuple):
-    """An `Explorer`'s state: the statistics of the regression that it began with, and of its own episodes."""
+    """An `Explorer`'s state.
 
-    triangle: np.ndarray
-    count: np.ndarray  # type: ignore[assignment]  # the name that stored campaigns have
+    Attributes
+    ----------
+    triangle, count, bands
+        The statistics of the regression that it began with, and of its own episodes.
+    wind, last
+        The wind to advise for, and the episode that was last told.
+    """
+
+    triangle: Array
+    count: Array  # type: ignore[assignment]  # the name that stored campaigns have
     bands: Bands
+    wind: Context
+    last: Episode
 
 
 def explore(
@@ -91,7 +108,7 @@ class Explorer:
     start: SitePosterior
     max_loss: float = 0.05
     speed_sd: float = SPEED_SD
-    contextual: ClassVar = True
+    needs_float64: ClassVar = True
 
     def __post_init__(self) -> None:
         if not isinstance(self.start, SitePosterior):
@@ -100,12 +117,12 @@ class Explorer:
 
     @cached_property
     def structure(self) -> Structure:
-        """The online turbines by name, which all act at once. Actions are yaws, and rewards are watts."""
+        """The online turbines by name, which all act at once. They choose yaws and earn watts."""
         graph, farm = nx.DiGraph(), self.start.farm
         graph.add_nodes_from(
             (one.name, {"states": 1, "actions": one.yaws}) for one in farm.turbines if one.online
         )
-        return Structure(graph, share="none", reward_range=(0, farm.rated.max()))
+        return Structure(graph, share="none", reward_range=(0, farm.rated.max()), context=CONTEXT)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -113,39 +130,71 @@ class Explorer:
         return digest(self.start.farm.to_json(), self.start.direction_sd)
 
     @cached_property
-    def _numbers(self) -> dict[Any, int]:
+    def _numbers(self) -> list[int]:
         """Each node's place in the farm, in the order of the structure's nodes."""
         numbers = {turbine.name: number for number, turbine in enumerate(self.start.farm.turbines)}
-        return {name: numbers[str(name)] for name in self.structure.nodes}
+        return [numbers[str(name)] for name in self.structure.nodes]
 
     def init(self, structure: Structure) -> Campaign:
         if structure != self.structure:
             raise InputError("give the Learner this agent's own structure, explorer.structure")
-        start = self.start.coefficients
+        start, size = self.start.coefficients, len(structure.nodes)
         bands = Bands.empty(len(self.start.farm), len(start.triangle))
-        return Campaign(np.asarray(start.triangle), start.count, bands)
+        last = Episode(*np.zeros((2, size), np.int32), np.zeros(size), np.zeros(structure.columns.width))
+        return Campaign(start.triangle, start.count, bands, Context.of(structure), last)
+
+    def policy(self, state: Campaign, key: jax.Array) -> Policy:
+        rules, shape = local_rules(self.structure), jax.ShapeDtypeStruct((len(self._numbers),), np.int32)
+        return Policy(_in_python(self._choose, shape, state, jax.random.key_data(key)), rules)
+
+    @staticmethod
+    def update(state: Campaign, episode: Episode) -> Campaign:
+        return state._replace(last=episode)
+
+    @staticmethod
+    def pauses(state: Campaign, length: int) -> range:
+        return range(1, length + 1)
+
+    def resume(self, state: Campaign, time: int, key: jax.Array) -> Campaign:
+        """Learn from the last episode, which takes the wake model."""
+        _, actions, rewards, readings = jax.device_get(state.last)
+        yaws, powers = np.zeros((2, len(self.start.farm)))
+        nodes, wind = self.structure.nodes.values(), readings[self.structure.columns.context]
+        yaws[self._numbers] = [node.actions[action] for node, action in zip(nodes, actions, strict=True)]
+        powers[self._numbers] = rewards
+        return state._replace(
+            bands=self.posterior(state).update(wind, yaws, powers, speed_sd=self.speed_sd).bands
+        )
 
     def posterior(self, state: Campaign) -> SitePosterior:
-        start = self.start.coefficients
-        if state.count != start.count or not np.array_equal(state.triangle, start.triangle):  # from a file
-            start = start.given(start.shape, start.rate, state.triangle, state.count)
-        return self.start.having(start, state.bands)
+        start, (triangle, count, bands) = self.start.coefficients, jax.device_get(state[:3])
+        if count != start.count or not np.array_equal(triangle, start.triangle):  # from a file
+            start = start.given(start.shape, start.rate, triangle, count)
+        return self.start.having(start, bands)
 
-    def policy(self, state: Campaign, key: jax.Array, context: np.ndarray) -> Policy:
-        random = np.random.default_rng(np.asarray(jax.random.key_data(key)))
-        (yaws,) = explore(self.posterior(state), _one_wind(context), self.max_loss, random).yaws
-        return Policy.local(self.structure, lambda name, _: yaws[self._numbers[name]])
-
-    def update(self, state: Campaign, episode: Episode, context: np.ndarray) -> Campaign:
-        yaws, powers = np.zeros((2, len(self.start.farm)))
-        numbers, nodes = list(self._numbers.values()), self.structure.nodes.values()
-        yaws[numbers] = [node.actions[action] for node, action in zip(nodes, episode.actions, strict=True)]
-        powers[numbers] = episode.rewards
-        posterior = self.posterior(state).update(_one_wind(context), yaws, powers, speed_sd=self.speed_sd)
-        return state._replace(bands=posterior.bands or state.bands)
+    def _choose(self, state: Campaign, seed: np.ndarray) -> np.ndarray:
+        """Return each node's action. A wind that cannot be, such as a calm, gets zero yaw."""
+        try:
+            winds = as_winds(state.wind.vector)
+        except InputError:  # compiled code cannot raise it, so `resume` does
+            yaws = np.zeros(len(self.start.farm))
+        else:
+            (yaws,) = explore(self.posterior(state), winds, self.max_loss, np.random.default_rng(seed)).yaws
+        pairs = zip(self.structure.nodes.values(), yaws[self._numbers], strict=True)
+        return np.array([node.actions.index(yaw) for node, yaw in pairs], np.int32)
 
 
-def _one_wind(context: np.ndarray) -> np.ndarray:
-    if context.shape != (3,):
-        raise InputError("the context must be one bd.wind.Wind(direction, speed, turbulence)")
-    return as_winds(context)
+def _in_python(
+    function: Callable[..., np.ndarray], result: jax.ShapeDtypeStruct, *arguments: object
+) -> Array:
+    """Call NumPy code from compiled code, with arrays as bytes: JAX's threads would round them to 32 bits."""
+    leaves, tree = jax.tree.flatten(arguments)
+    types = [jnp.result_type(leaf) for leaf in leaves]
+
+    def call(*raw: jax.Array) -> np.ndarray:
+        return function(
+            *tree.unflatten(np.asarray(one).view(of)[..., 0] for one, of in zip(raw, types, strict=True))
+        )
+
+    raw = (jax.lax.bitcast_convert_type(leaf, np.uint8) for leaf in leaves)
+    return jax.pure_callback(call, result, *raw, vmap_method="sequential")

@@ -166,13 +166,15 @@ def test_a_learner_runs_a_live_campaign_in_changing_winds(row3, vane, tmp_path):
         told.append((measured, yaws, vane.site.flow(measured, yaws).powers[0]))
         learner.tell(dict(zip("cab", told[-1][2], strict=True)), stuck, context=measured)
     at_once = explorer.start.update(*zip(*told, strict=True))
-    np.testing.assert_allclose(learner.posterior.mean(), at_once.mean(), atol=1e-3)
+    np.testing.assert_allclose(learner.posterior.mean(), at_once.mean(), atol=1e-8)
     found = wind.recommend(learner.posterior, WEST).yaws[0]
     assert true_gain(vane.site, WEST, found) > 0.9 * true_gain(vane.site, WEST, vane.table.yaws[0])
 
     for call, message in [
         (learner.ask, "episode's context is missing"),
-        (lambda: learner.ask(context=[270, 8]), "one bd.wind.Wind"),
+        (lambda: learner.ask(context=[270, 8]), "one value for each of direction, speed, turbulence"),
+        (lambda: learner.ask(context=wind.Wind(270, 8, 6)), "'turbulence' is 6"),
+        (lambda: (learner.ask(context=wind.Wind(270, 0)), learner.tell(dict.fromkeys("abc", 0))), "above 0"),
         (lambda: (learner.ask(context=WEST), learner.tell(dict.fromkeys("abc", 1500))), "seem to be in kW"),
         (lambda: learner.tell(dict.fromkeys("abc", 1e6), {"a": 30}), "unknown action"),
         (
@@ -181,20 +183,11 @@ def test_a_learner_runs_a_live_campaign_in_changing_winds(row3, vane, tmp_path):
             ),
             "set up otherwise",
         ),
-        (lambda: bd.run(bd.problems.named("chain"), {"it": explorer}, episodes=1), "with a bd.Learner"),
+        (lambda: bd.run(bd.problems.named("chain"), {"it": explorer}, episodes=1), "own structure"),
     ]:
         with pytest.raises(bd.InputError, match=message):
             call()
     assert learner.episode == 20
-
-
-def test_a_campaign_that_was_stored_without_bands_goes_on(vane, tmp_path, monkeypatch):
-    explorer = wind.Explorer(vane.table.posterior.prior())
-    with monkeypatch.context() as patch:  # the state was the regression itself
-        patch.setattr(wind.Explorer, "init", lambda self, structure: vane.table.posterior.coefficients)
-        bd.Learner(explorer.structure, agent=explorer).save(tmp_path / "old.nc")
-    learner = bd.Learner.load(tmp_path / "old.nc", agent=explorer)
-    np.testing.assert_allclose(learner.posterior.mean(), vane.table.posterior.mean(), atol=1e-6)
 
 
 def test_a_posterior_is_stored_with_its_farm_and_reaches_arviz(vane, tmp_path):
@@ -253,17 +246,14 @@ def test_errors_that_are_largest_where_a_weight_is_learned_widen_its_interval():
     assert np.std(scores) == pytest.approx(1, abs=0.25)  # one noise for all rows would give 2.2
 
 
-def test_a_live_campaign_allows_for_errors_that_last(row3):
-    explorer, random = wind.Explorer(wind.SitePosterior(row3, 0)), np.random.default_rng(0)
+def test_updates_allow_for_errors_that_last(row3):
+    start, random = wind.SitePosterior(row3, 0), np.random.default_rng(0)
     watts = row3.flow(WEST, np.zeros(3)).powers * np.exp(random.normal(0, 0.01, (64, 3)).cumsum(0))
-    state, zero = explorer.init(explorer.structure), np.zeros(3, int)
-    for row in watts:
-        state = explorer.update(state, bd.Episode(zero, zero, row), np.array(WEST))
-    winds, start = np.array([WEST] * 64), explorer.start
-    independent = start.observe(start.predict(winds, 0 * watts), winds, watts, 0.03)
+    in_order, shuffled = (
+        start.update(WEST, 0 * rows, rows) for rows in (watts, random.permutation(watts))
+    )
     live, naive = (
-        one.farm_power(WEST, np.zeros((1, 3)), one.sample(random, 500)).std()
-        for one in (explorer.posterior(state), independent)
+        one.farm_power(WEST, np.zeros((1, 3)), one.sample(random, 500)).std() for one in (in_order, shuffled)
     )
     assert live > 2 * naive
 

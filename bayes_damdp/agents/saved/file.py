@@ -12,11 +12,10 @@ from bayes_damdp.agents.catalogue import BY_CLASS_NAME
 from bayes_damdp.agents.host import is_belief
 from bayes_damdp.agents.learning import Learning, Progress
 from bayes_damdp.agents.protocol import Agent, BayesianAgent, State
-from bayes_damdp.agents.saved import leaves
+from bayes_damdp.agents.saved import leaves, migration
 from bayes_damdp.agents.saved.declaration import OTHER_PRIORS, check_same, declaration_of
-from bayes_damdp.agents.saved.leaves import Leaves, filled, leaves_of
-from bayes_damdp.agents.saved.migration import without_tickets
-from bayes_damdp.agents.schedule import ReplanState, Schedule
+from bayes_damdp.agents.saved.leaves import Leaves, filled, has, leaves_of
+from bayes_damdp.agents.schedule import blank_policy
 from bayes_damdp.agents.tickets import Ticket, open_ticket
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.text import PathLike
@@ -25,14 +24,12 @@ from bayes_damdp.model import from_text
 from bayes_damdp.model.labels import Label, from_json, to_json
 from bayes_damdp.posterior import Belief, Posterior
 from bayes_damdp.posterior.posterior import from_dataset
-from bayes_damdp.priors import Dirichlet, NormalInverseGamma, Priors
+from bayes_damdp.priors import Priors
 from bayes_damdp.priors.protocol import learns
 
 if TYPE_CHECKING:
     import xarray as xr
 
-FIRST_DEFAULTS = Priors(Dirichlet(), NormalInverseGamma())
-"""What an agent without priors had in format version 1, which did not name them."""
 _AGAIN = "pass the agent again, as in Learner.load(path, agent=...)"
 
 
@@ -83,10 +80,10 @@ class StoredLearner:
         self._start = tree.children["start"].to_dataset(inherit=False) if "start" in tree.children else None
         if self.declared["priors"] is None:
             self.declared["priors"] = (
-                json.loads(self._start.attrs["priors"]) if self._start else FIRST_DEFAULTS.to_json()
+                json.loads(self._start.attrs["priors"]) if self._start else migration.FIRST_DEFAULTS.to_json()
             )
         if tree.attrs["format_version"] < 3:
-            self.progress, *tickets = without_tickets(tree, self.structure)
+            self.progress, *tickets = migration.without_tickets(tree, self.structure)
         else:
             (self.progress,), tickets = (
                 leaves.from_dataset(tree.children[n].dataset) for n in ("progress", "tickets")
@@ -107,14 +104,17 @@ class StoredLearner:
         agent = self._built_in() if given is None else self._with_priors(given)
         key = jax.random.wrap_key_data(jax.numpy.asarray(self.progress["key"]), impl="threefry2x32")
         time, drawn = (int(self.progress[name].item()) for name in (".time", ".drawn"))
-        learning = Learning(self.structure, agent, key, time)
+        wider, tickets = migration.declaring_context(self.structure, agent), self.tickets
+        learning = Learning(wider or self.structure, agent, key, time)
+        if wider:
+            tickets = {name: migration.context_in_readings(one, wider) for name, one in tickets.items()}
         with learning.precision(time):
-            state = self._state(agent, learning.first.agent, compare=given is not None)
-            schedule = self._schedule(learning, state)
-            learning.progress = Progress(
-                schedule if learning.contextual else jax.device_put(schedule), time, drawn
-            )
-        own, *_ = (self._ticket(learning, name, stored) for name, stored in self.tickets.items())
+            stored = migration.with_later_leaves(self.progress, leaves_of(learning.progress), bool(wider))
+            state = self._state(agent, learning.first.agent, stored, compare=given is not None)
+            schedule = filled(learning.first._replace(agent=None), stored, ".schedule")._replace(agent=state)
+            schedule = migration.with_policy(schedule, self.progress, learning)
+            learning.progress = Progress(jax.device_put(schedule), time, drawn)
+            own, *_ = _tickets(learning, tickets)
         return learning, own
 
     def _priors(self) -> Priors | Posterior:
@@ -138,7 +138,7 @@ class StoredLearner:
         except InputError as error:
             raise InputError(f"its priors cannot be rebuilt from the file: {_AGAIN}") from error
 
-    def _state(self, agent: Agent, first: State, compare: bool) -> State:
+    def _state(self, agent: Agent, first: State, stored: Leaves, compare: bool) -> State:
         """Return the agent's stored state. A prior that learns nothing in a loop is the agent's own."""
         coded = refit = False
         if compare:
@@ -149,44 +149,31 @@ class StoredLearner:
 
         def prior(own: Any, where: str) -> Any:
             if not isinstance(agent, BayesianAgent) or (learns(own) and not refit):
-                return filled(own, self.progress, where)
-            if coded and not learns(own) and not _close(own, filled(own, self.progress, where)):
+                return filled(own, stored, where)
+            if coded and not learns(own) and not _close(own, filled(own, stored, where)):
                 raise InputError(OTHER_PRIORS)
             return own
 
         def part(path: jax.tree_util.KeyPath, node: object) -> object:
             where = f".schedule.agent{jax.tree_util.keystr(path)}"
             if not isinstance(node, Belief):
-                return filled(node, self.progress, where)
+                return filled(node, stored, where)
             priors = tuple(prior(own, f"{where}.priors[{at}]") for at, own in enumerate(node.priors))
-            belief = replace(
-                node.restored({path.removeprefix(where): leaf for path, leaf in self.progress.items()}),
-                priors=priors,
-            )
+            seen = filled(replace(node, priors=(), observed=None, mark=None), stored, where)
+            belief = replace(seen, priors=priors, mark=node.mark).totalled()
             return belief.refitted(jax.random.key(0)) if refit else belief
 
         return jax.tree.map_with_path(part, first, is_leaf=is_belief)
 
-    def _schedule(self, learning: Learning, state: State) -> Schedule:
-        like = learning.first._replace(agent=None)
-        if isinstance(like, ReplanState) and not _has(self.progress, ".schedule.policy"):  # the state held it
-            policy = learning.methods.policy(jax.device_put(state), learning.key)
-            stored = self.progress | {f".schedule.policy{at}": leaf for at, leaf in leaves_of(policy).items()}
-            return filled(like, stored, ".schedule")._replace(agent=state)
-        return filled(like, self.progress, ".schedule")._replace(agent=state)
 
-    @staticmethod
-    def _ticket(learning: Learning, name: Label, stored: Leaves) -> Ticket:
-        ticket = open_ticket(learning, name)
-        like = ticket.state._replace(context=stored[".context"]) if ".context" in stored else ticket.state
-        if _has(stored, ".policy"):
-            like = like._replace(policy=learning.policy_form(stored.get(".context")))
-        ticket.state = filled(like, stored)
-        return ticket
-
-
-def _has(stored: Leaves, part: str) -> bool:
-    return any(path.startswith(part) for path in stored)
+def _tickets(learning: Learning, stored: dict[Label, Leaves]) -> list[Ticket]:
+    planned = {name for name, own in stored.items() if has(own, ".policy")}
+    policy = blank_policy(learning.methods, learning.first.agent) if planned else None
+    tickets = [open_ticket(learning, name) for name in stored]
+    for ticket in tickets:
+        like = ticket.state._replace(policy=policy) if ticket.name in planned else ticket.state
+        ticket.state = filled(like, stored[ticket.name])
+    return tickets
 
 
 def _close(one: object, other: object) -> bool:

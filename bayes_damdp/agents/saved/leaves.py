@@ -1,6 +1,5 @@
 """Pytrees as flat arrays that are named by their paths."""
 
-import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -22,18 +21,21 @@ def leaves_of(tree: object) -> Leaves:
     }
 
 
+def has(leaves: Leaves, part: str) -> bool:
+    return any(path.startswith(part) for path in leaves)
+
+
 def filled[Tree](like: Tree, leaves: Leaves, where: str = "") -> Tree:
     """Return a pytree of the form of ``like`` from the leaves whose paths begin with ``where``."""
 
     def stored(path: jax.tree_util.KeyPath, leaf: Any) -> object:
         name, fresh = where + jax.tree_util.keystr(path), to_numpy(leaf)
-        if re.search(r"\.rounding$|\.bands\.", name) and name not in leaves:  # older formats carried none
-            return leaf
-        if name not in leaves or leaves[name].size != fresh.size:
-            if re.search(r"\.(plan|schedule\.policy)\.", name):  # an older planner's: it is planned again
-                return leaf
+        # A prior's log of rows, which says how far it is filled, may be longer by now.
+        is_log = fresh.ndim and name.rpartition("[")[0] + "['filled']" in leaves
+        if name not in leaves or not (is_log or leaves[name].size == fresh.size):
             raise InputError("the stored state has another form than this agent's: are the priors the same?")
-        array: Any = leaves[name].astype(fresh.dtype).reshape(fresh.shape)
+        shape = (-1, *fresh.shape[1:]) if is_log else fresh.shape
+        array: Any = leaves[name].astype(fresh.dtype).reshape(shape)
         if is_key(leaf):
             return jax.random.wrap_key_data(array, impl=jax.random.key_impl(leaf))
         return array.item() if isinstance(leaf, int) else array

@@ -11,9 +11,10 @@ from bayes_damdp.agents.tickets.ticket import Ticket, readings_of
 from bayes_damdp.agents.validation import known_number
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import to_numpy
-from bayes_damdp.model import Episode, Structure, arrays
+from bayes_damdp.model import Episode, Structure
 from bayes_damdp.model.episodes import completed
 from bayes_damdp.model.labels import Label
+from bayes_damdp.model.network import GivenContext
 from bayes_damdp.model.nodes import Node
 from bayes_damdp.planning import Policy, StochasticPolicy
 from bayes_damdp.planning.real.acting import labelled
@@ -27,7 +28,6 @@ class OpenEpisode(NamedTuple):
     seen: Episode
     layer: int
     asked: bool
-    context: np.ndarray | None
 
 
 class EpisodeTicket(Ticket):
@@ -38,7 +38,6 @@ class EpisodeTicket(Ticket):
     def __init__(self, learning: Learning, name: Label) -> None:
         super().__init__(learning, name)
         self._structure = cast(Structure, learning.structure)
-        self._needs_context = bool(learning.contextual or self._structure.context_variables)
         self.state = self._unplayed(-1, None)
 
     @property
@@ -57,23 +56,25 @@ class EpisodeTicket(Ticket):
 
     @property
     def policy(self) -> Policy | None:
-        if self.state.context is not None or not self._needs_context:
+        if not self._lacks_context(self.state.seen):
             self._learning.progress, self.state = self._with_policy(self.state)
         return self.state.policy
 
-    def ask(self, states: Mapping[Label, Any] | None = None, *, context: Any = None) -> dict[Label, Label]:
+    def ask(
+        self, states: Mapping[Label, Any] | None = None, *, context: GivenContext | None = None
+    ) -> dict[Label, Label]:
         state, wiring = self._draft(), self._structure.wiring
         if context is not None:
             if self.layer != self._unplayed(-1, None).layer:
                 raise InputError("the context can be given only when the first layer is asked")
-            state = state._replace(policy=None, context=self._checked(context))
-        elif self._needs_context and state.context is None:
+            state = state._replace(policy=None)
+            self._note(state.seen, context)
+        elif self._lacks_context(state.seen):
             raise InputError("the episode's context is missing: give it with ask(states, context=...)")
         seen, acting, given = state.seen, self._acting(), self._by_node(states, "state")
         seen.actions[list(acting)] = -1
         if self._structure.real:
             readings_of(seen)[self._structure.columns.actions][list(acting)] = np.nan
-            self._note(seen, state.context)
         for at, node in acting.items():
             if node not in given and len(node.declared) > 1:
                 raise InputError(f"the state of node {node.name!r} is missing")
@@ -107,7 +108,7 @@ class EpisodeTicket(Ticket):
         rewards: Mapping[Label, float | None],
         actions: Mapping[Label, Label] | None = None,
         *,
-        context: Any = None,
+        context: GivenContext | None = None,
     ) -> None:
         state, structure, learning = self._draft(), self._structure, self._learning
         if not self.asked:
@@ -135,22 +136,23 @@ class EpisodeTicket(Ticket):
                 raise InputError("the context can be corrected only when the last layer is told")
             self.state = state._replace(seen=seen, layer=layer, asked=False)
             return
-        told = state.context if context is None else self._checked(context)
-        self._note(seen, told)
-        progress = learning.recorded(learning.progress, seen := completed(structure, seen), told)
+        if context is not None:
+            self._note(seen, context)
+        progress = learning.recorded(learning.progress, seen := completed(structure, seen))
         learning.check_averages(progress)
         learning.progress, learning.last = learning.resumed(progress), seen
         self.close()
 
     def discard(self) -> None:
-        self.state = self._unplayed(self.state.draw, None if self._needs_context else self.state.policy)
+        policy = None if self._structure.context_variables else self.state.policy
+        self.state = self._unplayed(self.state.draw, policy)
 
     def _unplayed(self, draw: int, policy: Policy | None) -> OpenEpisode:
         count = len(self._structure.nodes)
         readings = np.full(self._structure.columns.width if self._structure.real else count, np.nan)
         states, actions = np.full((2, count), -1, np.int32)
         seen = Episode(states, actions, np.full(count, np.nan), readings)
-        return OpenEpisode(draw, policy, seen, self._structure.playing(0, seen.states)[0], False, None)
+        return OpenEpisode(draw, policy, seen, self._structure.playing(0, seen.states)[0], False)
 
     def _draft(self) -> OpenEpisode:
         self._check_open()
@@ -161,7 +163,8 @@ class EpisodeTicket(Ticket):
         if state.draw < 0:
             progress, state = progress._replace(drawn=progress.drawn + 1), state._replace(draw=progress.drawn)
         if state.policy is None:
-            progress, policy = learning.ready(progress, learning.key, int(state.draw), state.context)
+            context = self._context(state.seen)
+            progress, policy = learning.ready(progress, learning.key, int(state.draw), context)
             state = state._replace(policy=jax.device_get(policy))
         return progress, state
 
@@ -171,14 +174,8 @@ class EpisodeTicket(Ticket):
             return None
         return np.random.default_rng([*to_numpy(self._learning.key).tolist(), state.draw, self.layer])
 
-    def _checked(self, context: Any) -> np.ndarray:
-        if self._learning.contextual:
-            return arrays.numbers(context, "the context").ravel()
-        return self._structure.context_vector(context)
-
-    def _note(self, seen: Episode, context: np.ndarray | None) -> None:
-        if self._structure.context_variables:
-            readings_of(seen)[self._structure.columns.context] = context
+    def _lacks_context(self, seen: Episode) -> bool:
+        return bool(np.isnan(self._context(seen)).any())
 
     def _acting(self) -> dict[int, Node]:
         """Return the nodes to be asked or told, by position."""

@@ -11,6 +11,7 @@ from bayes_damdp.agents.protocol import AnyPolicy
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Episode, Steps
 from bayes_damdp.model.labels import Label
+from bayes_damdp.model.network import GivenContext
 
 
 class Ticket(ABC):
@@ -55,7 +56,9 @@ class Ticket(ABC):
         """The policy that it follows. It may be None before the first `ask`."""
 
     @abstractmethod
-    def ask(self, states: Mapping[Label, Any] | None = None, *, context: Any = None) -> dict[Label, Label]:
+    def ask(
+        self, states: Mapping[Label, Any] | None = None, *, context: GivenContext | None = None
+    ) -> dict[Label, Label]:
         """Return the actions to take, as `Learner.ask` does."""
 
     @abstractmethod
@@ -64,7 +67,7 @@ class Ticket(ABC):
         rewards: Mapping[Label, float | None],
         actions: Mapping[Label, Label] | None = None,
         *,
-        context: Any = None,
+        context: GivenContext | None = None,
     ) -> None:
         """Record what they earned, as `Learner.tell` does."""
 
@@ -90,6 +93,15 @@ class Ticket(ABC):
                 self._learning.progress = self._learning.resumed(self.settled(self._learning.progress))
             self._learning.tickets.pop(self.name, None)
             self.done = True
+
+    def _context(self, record: Episode | Steps) -> np.ndarray:
+        """Return the context in a record: empty if the structure has none, and NaN until it is given."""
+        structure = self._learning.structure
+        return readings_of(record)[structure.columns.context] if structure.context_variables else np.zeros(0)
+
+    def _note(self, record: Episode | Steps, context: GivenContext | None) -> None:
+        """Check a context, and write it into a record."""
+        self._context(record)[:] = self._learning.structure.context_vector(context)
 
     def _check_open(self) -> None:
         if self.done:

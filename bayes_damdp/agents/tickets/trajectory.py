@@ -17,6 +17,7 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.keys import action_key, trajectory_key
 from bayes_damdp.model import FactoredStructure, Steps
 from bayes_damdp.model.labels import Label, by_name
+from bayes_damdp.model.network import GivenContext
 from bayes_damdp.planning.real.acting import labelled, step_actions
 from bayes_damdp.planning.stationary.policy import FactoredPolicy, action_labels
 
@@ -69,12 +70,12 @@ class TrajectoryTicket(Ticket):
     def policy(self) -> FactoredPolicy | None:
         return self.state.policy
 
-    def ask(self, states: Mapping[Label, Any] | None = None, *, context: Any = None) -> dict[Label, Label]:
+    def ask(
+        self, states: Mapping[Label, Any] | None = None, *, context: GivenContext | None = None
+    ) -> dict[Label, Label]:
         self._check_open()
         structure, learning, state = self._structure, self._learning, self._seeing(states)
-        seen, given = state.current, structure.context_vector(context)
-        if structure.real:
-            readings_of(seen)[structure.columns.context] = given
+        self._note(seen := state.current, context)
         if state.draw < 0:
             state = state._replace(draw=learning.progress.drawn)
         before = learning.progress
@@ -99,7 +100,7 @@ class TrajectoryTicket(Ticket):
         rewards: Mapping[Label, float | None],
         actions: Mapping[Label, Label] | None = None,
         *,
-        context: Any = None,
+        context: GivenContext | None = None,
     ) -> None:
         self._check_open()
         structure, learning, state = self._structure, self._learning, self.state
@@ -120,7 +121,7 @@ class TrajectoryTicket(Ticket):
             readings_of(step)[len(structure.states) :] = own[len(structure.states) :]
             np.copyto(readings_of(step)[structure.columns.actions], told, where=~np.isnan(told))
         if context is not None:
-            readings_of(step)[structure.columns.context] = structure.context_vector(context)
+            self._note(step, context)
         learning.validator.check(step)
         before, progress = self._when_asked or (None, learning.progress)
         if before is not learning.progress:  # another ticket has moved the learner on
@@ -197,13 +198,8 @@ class TrajectoryTicket(Ticket):
 
     def _ready(self, progress: Progress, state: PendingStep) -> tuple[Progress, FactoredPolicy]:
         key = trajectory_key(self._learning.key, int(state.draw))
-        structure = self._structure
-        context = (
-            readings_of(state.current)[structure.columns.context] if structure.context_variables else None
-        )
-        progress, policy = self._learning.ready(
-            self._counted(progress, state), key, int(state.steps), context
-        )
+        counted, context = self._counted(progress, state), self._context(state.current)
+        progress, policy = self._learning.ready(counted, key, int(state.steps), context)
         return progress, cast(FactoredPolicy, policy)
 
 

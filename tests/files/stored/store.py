@@ -90,7 +90,7 @@ def of_campaign(learner):
     before = learner.posterior
     learner.ask()
     learner.tell({"0": 1.5e6, "1": 0.9e6}, {"0": 20.0, "1": 0.0})
-    numbers = {"before": before.mean()[-4:], "after": learner.posterior.mean()[-4:]}
+    numbers = {"before": before.mean()[-4:], "after": learner.posterior.mean()[-4:].round(3)}
     return {"where": repr(learner)} | {name: one.tolist() for name, one in numbers.items()}
 
 
