@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from bayes_damdp.model import Layout, Observations
-from bayes_damdp.model.episodes import BLOCK
+from bayes_damdp.model.records import BLOCK
 from bayes_damdp.priors.numerics import Array, add_at, namespaces
 
 
@@ -65,17 +65,15 @@ def accumulate_running(
         measured = np.flatnonzero((cell >= 0) & (cell < len(statistics.mean)))
         cell, value = cell[measured].astype(np.intp), value[measured]
 
-    def at(array: Array) -> Array:
-        return xp.take(array, cell, mode="clip")
-
-    # Chan's update for merging samples, written per observation. No term is negative, so nothing cancels.
-    before, after = at(statistics.count), xp.maximum(at(count), 1)
+    # Chan's update for merging samples. No term is negative, so nothing cancels.
+    size, (to_mean, to_squares) = len(statistics.mean), rounding
+    before, after = statistics.count[:size], xp.maximum(count[:size], 1)
     # A new cell starts from one of its own numbers, so that equal numbers add exactly nothing.
-    origin, (to_mean, to_squares) = _set(statistics.mean, xp.where(before == 0, cell, -1), value), rounding
-    distance = value - at(origin) - at(to_mean)
-    step = add_at(cell, distance / after, len(origin))
-    spread = (distance - at(step)) ** 2 + before / xp.maximum(after - before, 1) * at(step) ** 2
-    to_mean, to_squares = to_mean + step, to_squares + add_at(cell, spread, len(origin))
+    origin = xp.where(before == 0, _set(statistics.mean, cell, value), statistics.mean)
+    distance = value - xp.take(origin, cell, mode="clip") - xp.take(to_mean, cell, mode="clip")
+    step = add_at(cell, distance, size) / after
+    spread = add_at(cell, (distance - xp.take(step, cell, mode="clip")) ** 2, size) + before * step**2
+    to_mean, to_squares = to_mean + step, to_squares + spread
     mean, squares = origin + to_mean, statistics.squares + to_squares
     rounding = xp.stack([to_mean - (mean - origin), to_squares - (squares - statistics.squares)])
     histogram = statistics.histogram
