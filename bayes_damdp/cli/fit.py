@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from bayes_damdp.cli import output
+from bayes_damdp.cli import output, startup
 from bayes_damdp.errors import InputError
 
 _NO_CONTEXT = {"note": "the policy depends on the context: add --context NAME=VALUE for its table in one"}
@@ -44,12 +44,13 @@ def fit(
     if len(instance) > 1:
         raise InputError(f"fit reads one log, not {len(files)} files: join them first")
     headings = output.headings(column)
-    import bayes_damdp as bd
-    from bayes_damdp.cli.recommendation import figures
-    from bayes_damdp.data import LogCounts
-    from bayes_damdp.files.folders import OutputFolder
-    from bayes_damdp.files.tables import write_table
-    from bayes_damdp.problems.policy_table import policy_table
+    with startup.importing():
+        import bayes_damdp as bd
+        from bayes_damdp.cli.recommendation import figures
+        from bayes_damdp.data import LogCounts
+        from bayes_damdp.files.folders import OutputFolder
+        from bayes_damdp.files.tables import write_table
+        from bayes_damdp.problems.policy_table import policy_table
 
     file = output.find_problem(target, *instance)
     situation, unsure = given and output.context_of(file.structure, given), bool(file.structure.candidates)
@@ -66,7 +67,8 @@ def fit(
         tables["edges"] = edges.reset_index(name="probability")
     with folder.writing() as draft:
         if report:
-            from bayes_damdp.diagnostics.reports import report_on_fit
+            with startup.importing():
+                from bayes_damdp.diagnostics.reports import report_on_fit
 
             report_on_fit(posterior, draft, file.title, advice, advised)
         posterior.save(draft / "posterior.nc")

@@ -33,9 +33,9 @@ def inspect(
 
     readers: dict[str, Callable[[Path], Facts]] = {
         **dict.fromkeys(
-            [".yaml", ".yml", ".json", ".graphml", ".rddl"], partial(_problem, instance=instance)
+            [".yaml", ".yml", ".json", ".graphml", ".xml", ".rddl"], partial(_problem, instance=instance)
         ),
-        **dict.fromkeys([".csv", ".tsv", ".xlsx", ".parquet"], _table),
+        **dict.fromkeys([".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".parquet", ".pq"], _table),
         **dict.fromkeys([".html", ".png"], _viewable),
     }
     in_checkpoints = file.parent.name == "checkpoints" and file.with_name("settings.json").is_file()
@@ -132,8 +132,11 @@ def _table(path: Path) -> Facts:
     from bayes_damdp.files.tables import read_table
 
     table = read_table(path)
-    rows = pd.DataFrame({name: table.texts(name) for name in table.frame})
-    distinct = [(name, cells.nunique(), cells.unique()[:SAMPLED].tolist()) for name, cells in rows.items()]
+    labelled = {name: table.labels(name) for name in table.frame}
+    rows = pd.DataFrame({name: texts[codes] for name, (codes, texts) in labelled.items()})
+    distinct = [
+        (name, texts.nunique(), texts.unique()[:SAMPLED].tolist()) for name, (_, texts) in labelled.items()
+    ]
     columns = pd.DataFrame(distinct, columns=["column", "distinct", "first values"])
     return {"content": "table", "length": len(table), "columns": columns, "rows": rows}
 

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from bayes_damdp.cli import output
+from bayes_damdp.cli import output, startup
 from bayes_damdp.errors import InputError, located
 
 
@@ -33,10 +33,11 @@ def plan(
     as_json: output.JsonOption = False,
 ) -> None:
     """Solve a problem whose tables are known: print its value, an upper bound and the policy."""
-    import bayes_damdp as bd
-    from bayes_damdp.files.folders import OutputFolder
-    from bayes_damdp.files.tables import write_table
-    from bayes_damdp.problems.policy_table import policy_table
+    with startup.importing():
+        import bayes_damdp as bd
+        from bayes_damdp.files.folders import OutputFolder
+        from bayes_damdp.files.tables import write_table
+        from bayes_damdp.problems.policy_table import policy_table
 
     file = output.find_problem(target, instance)
     if file.problem is None:

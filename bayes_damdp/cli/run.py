@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from bayes_damdp.cli import startup
 from bayes_damdp.cli.output import InstanceArgument, JsonOption, show
 from bayes_damdp.errors import InputError, require
 
@@ -52,13 +53,18 @@ def run(
 
     The same command again resumes the run, or extends it to more episodes or seeds.
     """
-    import bayes_damdp as bd
-    from bayes_damdp.files.folders import OutputFolder
+    with startup.importing():
+        from bayes_damdp.diagnostics import report, summary
+        from bayes_damdp.diagnostics.page import in_words, number
+        from bayes_damdp.diagnostics.sections.run import opening
+        from bayes_damdp.diagnostics.words import plural
+        from bayes_damdp.files.folders import OutputFolder
+        from bayes_damdp.runs import run_experiment
 
     folder = out or Path("out", Path(instance or target).stem)
     OutputFolder(folder, "report", ["report.html"], {})  # if that is to be refused, then before the run
     with _client(scheduler) as client:
-        result = bd.runs.run_experiment(
+        result = run_experiment(
             target,
             instance=instance,
             agents=None if agents is None else [name.strip() for name in agents.split(",")],
@@ -72,7 +78,7 @@ def run(
             progress=not as_json,
         )
     title, failures = json.loads(result.attrs["settings"])["title"], json.loads(result.attrs["failures"])
-    page, table = bd.report(result, folder, title=title), bd.summary(result).reset_index()
+    page, table = report(result, folder, title=title), summary(result).reset_index()
     unit, kind = result.attrs["time"], result.attrs["regret_kind"]
     approximations = json.loads(result.attrs["approximations"])
     if as_json:
@@ -81,10 +87,6 @@ def run(
         outcome |= {"failures": failures, "result": str(folder / "result.nc"), "report": str(page)}
         show(outcome, as_json)
     else:
-        from bayes_damdp.diagnostics.page import in_words, number
-        from bayes_damdp.diagnostics.sections.run import opening
-        from bayes_damdp.diagnostics.words import plural
-
         size = f"{plural(result.sizes[unit], unit)}, {plural(result.sizes['seed'], 'seed')}"
         typer.echo("\n".join(opening(result)) + "\n")
         typer.echo(f"{title}: total regret ({kind}) over {size}")

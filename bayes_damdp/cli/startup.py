@@ -4,8 +4,12 @@ import atexit
 import gc
 import os
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+_YOUNG_OBJECTS = 100_000
+"""New objects between collections, in the command's own process."""
 
 
 def prepare() -> None:
@@ -13,9 +17,23 @@ def prepare() -> None:
     if "jax" in sys.modules:
         return
     keep_compiled_code()
-    # The libraries leave many objects that never die, and each full collection walks them all.
-    gc.set_threshold(100_000)
+    os.environ["MPLBACKEND"] = "agg"  # figures go to files, so no window system need be tried
+    gc.set_threshold(_YOUNG_OBJECTS)
     atexit.register(gc.freeze)
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """Keep the collector from walking what the libraries imported inside create, which never dies."""
+    if gc.get_threshold()[0] != _YOUNG_OBJECTS:
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def keep_compiled_code() -> None:

@@ -47,7 +47,8 @@ def read_columns(
             numeric=[found[name] for name in numeric if name in found],
         )
     except MissingColumn as error:
-        raise InputError(f"{error}. To name your own headings, pass {how('NAME', 'HEADING')}") from None
+        remedy = f"To name your own headings, pass {how('NAME', 'HEADING')}"
+        raise MissingColumn(f"{error}. {remedy}", error.header) from None
     frame = sheet.frame.rename(columns={heading: name for name, heading in found.items()})
     return replace(sheet, frame=frame, missing=missing)
 

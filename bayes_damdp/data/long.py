@@ -1,5 +1,6 @@
 """The long layout of a log: a row for each episode and node of a graph."""
 
+import re
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -22,12 +23,19 @@ from bayes_damdp.data.values import (
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.files.tables import Sheet
 from bayes_damdp.files.tables.cells import cell_text
+from bayes_damdp.files.tables.header import MissingColumn
+from bayes_damdp.files.text import folded
 from bayes_damdp.model import Episode, Rows, Structure
 from bayes_damdp.model.labels import Label, text
 
 COLUMNS = ("episode", "node", "state", "action", "reward")
 ENOUGH_ROWS = 20
 """Rows of a child that would have to miss its parent's for that to be no accident."""
+RESHAPE = (
+    'pd.wide_to_long(table, ["state", "action", "reward"], "episode", "node", sep="_", suffix=".+")'
+    ".reset_index()"
+)
+_BESIDE_A_NODE = re.compile(r"^(state|action|reward)[\W_]*(of_)?|[\W_]*(state|action|reward)\W*$|\W+$")
 
 
 def read_long(
@@ -78,7 +86,26 @@ def _sheet(
     spare |= {name: not needs_column(held[name]) for name in ("state", "action")}
     numeric = ["reward", "reading", *(name for name in held if all(one.interval for one in held[name]))]
     required = [name for name in (*COLUMNS, *context) if not spare.get(name)]
-    return read_columns(source, required, [name for name in spare if spare[name]], columns, numeric, missing)
+    optional = [name for name in spare if spare[name]]
+    try:
+        return read_columns(source, required, optional, columns, numeric, missing)
+    except MissingColumn as error:
+        if len(named := _headed_by_nodes(structure, error.header)) < 2:
+            raise
+        raise InputError(
+            f"{error}. This table seems to have columns for each node, such as {named[0]!r} and "
+            f"{named[1]!r}, but a graph's log has a row for each episode and node. With headings like "
+            f"state_{text(structure.state_variables[0].name)}, reshape it by {RESHAPE}"
+        ) from None
+
+
+def _headed_by_nodes(structure: Structure, header: Sequence[object]) -> list[str]:
+    """Return a heading for each node that one names, alone or before or after a word such as ``state``."""
+    nodes, found = {folded(text(name)) for name in structure.nodes}, dict[str, str]()
+    for heading in map(cell_text, header):
+        if (name := _BESIDE_A_NODE.sub("", folded(heading))) in nodes:
+            found.setdefault(name, heading)
+    return list(found.values())
 
 
 def _context(sheet: Sheet, structure: Structure, episode: np.ndarray) -> np.ndarray:

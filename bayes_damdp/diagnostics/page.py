@@ -138,6 +138,8 @@ def _write(folder: Path, title: str, lead: str, sections: Iterable[Section], ope
 def _png(figure: Figure) -> bytes:
     figure.set_dpi(DPI)
     if layout := figure.get_layout_engine():  # left to `savefig`, it would cost a second drawing
+        for axes in figure.axes:  # the tick labels reach further than a spine, and are measured anyway
+            axes.spines[:].set_in_layout(False)
         layout.execute(figure)
         figure.set_layout_engine(None)
     figure.savefig(png := io.BytesIO(), format="png", dpi=DPI)

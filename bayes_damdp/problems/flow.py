@@ -182,7 +182,7 @@ def leaky_flow(
                 f"R({most + 1}|cap {' '.join(map(str, limits))})" if limits else f"R({most + 1}|sink)"
             )
         for position, child in enumerate(children):
-            attributes, carried[name, child] = _context(contexts, limits, position, most)
+            attributes, carried[name, child] = _signal(contexts, limits, position, most)
             declared.add_edge(name, child, **attributes)
     structure = Structure(declared, share="spaces" if alike else "none", reward_range=(0, most))
     transitions, rewards = {}, {}
@@ -269,7 +269,7 @@ def _splits(limits: tuple[int, ...], most: int) -> list[Split]:
 
 
 @lru_cache(maxsize=1024)
-def _context(
+def _signal(
     contexts: str, limits: tuple[int, ...], position: int, most: int
 ) -> tuple[dict[str, object], np.ndarray]:
     """Return an edge's attributes, and the flow that each of its signals stands for."""

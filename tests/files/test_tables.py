@@ -30,6 +30,7 @@ def read(path):
         CLEAN.replace(",", ";").replace(".", ",").encode(),
         'Sizes, by name\n\n Name , SIZE ,note\n Zürich , 0.5,x\n,,\n\nNA, "1,234.25"\n007\n  \n'.encode(),
         CLEAN.replace("007,", "007,#DIV/0!").encode(),
+        f"Größen für Zürich\n{CLEAN}".encode("utf-8-sig"),
         "sep=;\nsize;name\n50%;Zürich\n1.234,25;NA\nn/a;007".encode(),
     ],
 )
@@ -52,6 +53,7 @@ def test_files_as_people_save_them(content, tmp_path):
         ("name,size,Size\n", "two columns"),
         ("Ort;Wert\nx;1,5\n", "line 1: there is no column 'name'.* has Ort, Wert"),
         ("", "no column 'name'"),
+        ("name,size\na,1\n\0", "is not text in UTF-8"),
     ],
 )
 def test_a_bad_or_ambiguous_file_is_named_with_its_line(content, message, tmp_path):

@@ -1,3 +1,4 @@
+import io
 import tracemalloc
 
 import networkx as nx
@@ -9,8 +10,9 @@ from hypothesis import strategies as st
 
 import bayes_damdp as bd
 from bayes_damdp.data import LogCounts, parse_log, to_log
+from bayes_damdp.data.ids import read_ids
 from bayes_damdp.data.long import COLUMNS
-from bayes_damdp.files.tables import write_table
+from bayes_damdp.files.tables import read_table, write_table
 
 CLEAN = """episode,node,state,action,reward
 2024-01-01,Zürich,NA,no,0.5
@@ -215,6 +217,37 @@ def test_tuples_as_pandas_writes_them(tmp_path):
 def test_episodes_are_in_time_order_where_their_ids_tell_it(ids, order):
     episodes = read_log(one_node("a", states=3, actions=1), visits(ids, "a", [0, 1, 2], 0))
     assert episodes.states[:, 0].tolist() == order
+
+
+@settings(max_examples=30, deadline=None, derandomize=True)
+@given(st.lists(st.integers(0, 9) | st.integers(-(2**62), 2**62), min_size=1, max_size=9))
+def test_whole_ids_mean_the_same_as_integers_and_as_any_text(ids):
+    def read(cells):
+        return read_ids(read_table(pd.DataFrame({"id": cells})), "id")
+
+    for cells in list(map(str, ids)), [f" {one}.0" for one in ids]:
+        np.testing.assert_equal(read(cells), read(ids))
+    if max(map(abs, ids)) < 2**53:
+        assert read(ids)[0].tolist() == [sorted(set(ids)).index(one) for one in ids]
+
+
+def test_an_id_with_a_leading_zero_is_another():
+    episodes = read_log(one_node("a", states=3, actions=1), visits(["7", "007", "0"], "a", [0, 1, 2], 0))
+    assert episodes.states[:, 0].tolist() == [2, 0, 1]
+
+
+@pytest.mark.parametrize("heading", ["{1}_{0}", "{0} {1}", "{0} ({1})", "{1} of {0}"])
+def test_a_table_with_columns_for_each_node_is_told_how_to_reshape(heading):
+    log = pd.read_csv(io.StringIO(CLEAN), dtype=str, keep_default_na=False)
+    table = log.pivot(index="episode", columns="node")
+    table = table.set_axis([heading.format(node, what) for what, node in table], axis=1).reset_index()
+    with pytest.raises(bd.InputError, match="columns for each node") as error:
+        bd.fit(STRUCTURE, table)
+    if heading == "{1}_{0}":
+        reshaped = eval(str(error.value).partition("reshape it by ")[2], {"pd": pd, "table": table})
+        np.testing.assert_equal(read_log(STRUCTURE, reshaped)[:3], EXPECTED)
+    with pytest.raises(bd.InputError, match=r"command line\)$"):
+        bd.fit(STRUCTURE, log.drop(columns="node"))
 
 
 def test_one_day_written_in_two_ways_is_one_episode(tmp_path):

@@ -27,6 +27,18 @@ def expected(missing=HOLES & False):
     return counts.tolist()
 
 
+def test_a_log_of_many_blocks_is_counted_as_pandas_counts_it():
+    rng, steps = np.random.default_rng(1), 150_000
+    pump = pd.Series(rng.integers(3, size=steps)).where(rng.random(steps) > 0.1)
+    log = pd.DataFrame({"step": range(steps), "pump": pump, "service": 0, "output": rng.random(steps)})
+    statistics = (posterior := bd.fit(PUMP, log.sample(frac=1, random_state=0))).statistics
+    moves = posterior.layout.table(statistics.count, "P@pump")
+    np.testing.assert_array_equal(moves, pd.crosstab(pump, pump.shift(-1)))
+    paid = log.groupby("pump")["output"]
+    np.testing.assert_allclose(statistics.mean[:3], paid.mean())
+    np.testing.assert_allclose(statistics.squares[:3], paid.var(ddof=0) * paid.count())
+
+
 @pytest.mark.parametrize(
     "clock",
     [

@@ -10,7 +10,11 @@ from bayes_damdp.files.text import folded
 
 
 class MissingColumn(InputError):
-    """A table lacks a required column."""
+    """A table lacks a required column. ``header`` is the row that came nearest to having them all."""
+
+    def __init__(self, message: str, header: Sequence[object] = ()) -> None:
+        super().__init__(message)
+        self.header = header
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,8 @@ class Wanted:
                 present = ", ".join(filter(None, map(cell_text, header))) or "nothing"
                 raise MissingColumn(
                     f"{where}: there is no column {name!r}; "
-                    f"the header needs {', '.join(self.required)} and has {present:.200}"
+                    f"the header needs {', '.join(self.required)} and has {present:.200}",
+                    header,
                 )
         if not found:
             raise InputError(f"{where}: there is no header")

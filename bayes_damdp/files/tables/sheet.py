@@ -100,16 +100,15 @@ class Sheet:
         return codes, texts
 
     def whole_numbers(self, column: str) -> np.ndarray | None:
-        """Return a column as integers, if each cell is one and none has a leading zero. That is quick."""
+        """Return a column as integers, if each is written in the one plain way. That is quick."""
         if (cells := self.frame[column]).dtype.kind == "i":
             return None if cells.hasnans else cells.to_numpy(np.int64)
         if not isinstance(cells.dtype, pd.StringDtype) or (texts := pa.array(cells)).null_count:
             return None
         if (numbers := cast(texts, pa.int64())) is None:
             return None
-        return (
-            numbers if set(pc.unique(texts.filter(pc.starts_with(texts, "0"))).to_pylist()) <= {"0"} else None
-        )
+        odd = texts.filter(pc.less(texts, "1"))  # those that start with a sign or a zero
+        return numbers if set(pc.unique(odd).to_pylist()) <= {"0"} else None
 
     def texts(self, column: str) -> list[str]:
         """Return each row's text."""
