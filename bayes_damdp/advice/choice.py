@@ -7,6 +7,7 @@ import jax
 import numpy as np
 
 from bayes_damdp.advice.caution import FEW_PRICES, PRICES, Caution
+from bayes_damdp.advice.drawn import drawn_values
 from bayes_damdp.advice.functions import recommend_function
 from bayes_damdp.advice.held_out import HeldOut, hold_out
 from bayes_damdp.advice.logged import logged
@@ -15,7 +16,7 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.keys import generator
 from bayes_damdp.model import arrays
 from bayes_damdp.model.labels import digest
-from bayes_damdp.planning import Solution, evaluate_many, plans_exactly
+from bayes_damdp.planning import Solution, plans_exactly
 from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.planning.stationary import FactoredPolicy
 from bayes_damdp.posterior import Posterior
@@ -91,7 +92,7 @@ def recommend(
     if discount and isinstance(behaviour, FactoredPolicy):
         behaviour = replace(behaviour, discount=discount)
     policies = [*(solution.policy for solution in plans.values()), *([behaviour] if behaviour else [])]
-    values = evaluate_many(posterior, policies, draws, seed, discount)
+    values = drawn_values(posterior, policies, draws, seed, discount)
     exact = all(solution.exact for solution in plans.values())
     if log is None:
         best = _boldest_supported(values)
