@@ -39,8 +39,11 @@ class Evaluator(Protocol):
     def computed(self, vectors: np.ndarray) -> np.ndarray:
         """Return a row of values for each of the ``exact`` policies, with a column per model vector."""
 
-    def simulated(self, at: int, vector: np.ndarray, seed: int, draw: int | None) -> Estimate:
-        """Simulate one policy in a known model or, more briefly, in the model of some ``draw``.
+    def simulated(self, at: int, vector: np.ndarray, seed: int) -> Estimate:
+        """Simulate one policy in a known model."""
+
+    def simulated_draws(self, at: int, vectors: np.ndarray, seed: int, first: int) -> list[Estimate]:
+        """Simulate it more briefly in each of some draws, which are numbered from ``first``.
 
         Each draw has noise of its own. Shared noise would move them all, and no interval would show it.
         """
@@ -121,7 +124,7 @@ def evaluate(
     evaluator = evaluator_of(model.structure, [policy], discount)
     if evaluator.exact:
         return float(evaluator.computed(model.vector[None])[0, 0])
-    return evaluator.simulated(0, model.vector, seed, None)
+    return evaluator.simulated(0, model.vector, seed)
 
 
 def evaluate_many(
@@ -160,9 +163,7 @@ def values_in(evaluator: Evaluator, blocks: Iterable[np.ndarray], seed: int) -> 
     for vectors in blocks:
         computed.append(evaluator.computed(vectors))
         for at, own in simulated.items():
-            own += [
-                evaluator.simulated(at, vector, seed, draw) for draw, vector in enumerate(vectors, len(own))
-            ]
+            own += evaluator.simulated_draws(at, vectors, seed, len(own))
     rows = iter(np.concatenate(computed, axis=1))
     return [Estimates.of(simulated[at]) if at in simulated else next(rows) for at in range(len(policies))]
 

@@ -90,12 +90,15 @@ class Estimate(float):
 
     standard_error: float
 
+    def __new__(cls, value: float, standard_error: float = math.nan) -> "Estimate":
+        estimate = super().__new__(cls, value)
+        estimate.standard_error = standard_error
+        return estimate
+
     @classmethod
     def of(cls, draws: np.ndarray) -> "Estimate":
         """Return the mean of independent draws."""
-        value = cls(draws.mean())
-        value.standard_error = float(draws.std(ddof=1) / np.sqrt(len(draws)))
-        return value
+        return cls(draws.mean(), float(draws.std(ddof=1) / np.sqrt(len(draws))))
 
     def __repr__(self) -> str:
         return f"{float(self):.6g} ± {self.standard_error:.2g} (simulated)"

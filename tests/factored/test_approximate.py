@@ -42,11 +42,14 @@ def test_looking_ahead_finds_the_best_joint_action(structure):
     weights[1 + form.inputs :] *= structure is not WIDE
 
     def future(chances):
-        return (weights @ form(chances.reshape(len(chances), -1))).reshape(chances.shape[1:])
+        _, singles, pairs = np.split(weights[None], [1, 1 + form.inputs], 1)
+        return (chances.weighted(singles) + chances.products(*form.pairs).weighted(pairs))[0] + weights[0]
 
     @jax.jit
     def best(vector, states):
-        return future(lookahead(structure).indicators(states)), *maximiser(structure)(vector, future, states)
+        return weights @ form(lookahead(structure).indicators(states)), *maximiser(structure)(
+            vector, future, states
+        )
 
     (values, actions, most), (moves, pay) = best(model.vector, states), listed(model)
     expected = pay + moves @ values

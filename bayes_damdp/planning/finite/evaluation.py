@@ -57,9 +57,12 @@ class GraphEvaluator:
             values[own] = np.transpose([value for value, _ in program.each(moved, **policies)])
         return values[self.exact] + shifts
 
-    def simulated(self, at: int, vector: np.ndarray, seed: int, draw: int | None) -> Estimate:
-        model = DAMDP.from_vector(self.structure, vector)
-        return simulated_value(model, self.policies[at], seed, draw or 0, effort=1 if draw is None else 0.05)
+    def simulated(self, at: int, vector: np.ndarray, seed: int) -> Estimate:
+        return simulated_value(self.structure.model(vector), self.policies[at], seed)
+
+    def simulated_draws(self, at: int, vectors: np.ndarray, seed: int, first: int) -> list[Estimate]:
+        models = enumerate(map(self.structure.model, vectors), first)
+        return [simulated_value(model, self.policies[at], seed, draw, effort=0.05) for draw, model in models]
 
 
 def _within_reach(structure: Structure, policy: Policy) -> bool:

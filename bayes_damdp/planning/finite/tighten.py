@@ -4,9 +4,11 @@ The bound is convex in the shifts, and smooth once log-sum-exp stands in for eac
 to converge: the bound is computed again with true maxima, and holds for any shifts.
 """
 
+from collections.abc import Callable
+from functools import cache
+
 import jax
 import numpy as np
-import optax
 
 from bayes_damdp.planning.finite.gradient import SmoothedProgram
 
@@ -15,7 +17,6 @@ STEPS = 40
 # knows nothing of what is never paid.
 TEMPERATURES = 1.25, 0.1
 STEP_SIZES = 0.9, 0.06
-ADAM = optax.scale_by_adam(b1=0.8, b2=0.9, eps=1e-6)
 LARGEST_IN_FLOAT32 = 100_000
 """In the same units. Beside a larger reward or shift, float32 would round by a tenth of a temperature."""
 
@@ -28,9 +29,10 @@ def tighten(
     Adam scales each cell's step by its own gradients, which differ by orders of magnitude between common
     and rare states. L-BFGS, which does not, ends at a higher bound.
     """
+    start, update = _adam()
     double = max(np.abs(model[:rewards]).max(), np.abs(shifts).max()) > LARGEST_IN_FLOAT32 * gap
     real = np.float64 if double else np.float32
-    shifts, moments = shifts / gap, jax.jit(ADAM.init)(np.zeros(len(shifts), np.float32))
+    shifts, moments = shifts / gap, start(np.zeros(len(shifts), np.float32))
     schedule = zip(np.geomspace(*TEMPERATURES, STEPS), np.geomspace(*STEP_SIZES, STEPS), strict=True)
     for temperature, size in schedule:
         scaled = np.concatenate([model[:rewards] / (gap * temperature), model[rewards:]])
@@ -38,6 +40,13 @@ def tighten(
             _, gradient = smooth(
                 {"model": scaled.astype(real), "shifts": (shifts / temperature).astype(real)}
             )
-        direction, moments = jax.jit(ADAM.update)(gradient.astype(np.float32), moments)
+        direction, moments = update(gradient.astype(np.float32), moments)
         shifts -= size * np.asarray(direction)
     return shifts * gap
+
+
+@cache
+def _adam() -> list[Callable]:
+    import optax  # slow to import, and only bounded planning needs it
+
+    return list(map(jax.jit, optax.scale_by_adam(b1=0.8, b2=0.9, eps=1e-6)))

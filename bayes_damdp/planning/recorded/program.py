@@ -13,10 +13,10 @@ from bayes_damdp.planning.recorded.algebra import Algebra, Table
 from bayes_damdp.planning.recorded.kernels import Array, Contract
 from bayes_damdp.planning.recorded.schedule import Pick, Routine, Schedule, Segment
 
-# Compiling one batch takes about as long as NumPy needs for this many cells.
+# Compiling one batch takes about as long as NumPy needs for this many cells; a program, three more.
 CELLS_PER_COMPILED_BATCH = 1_000_000
 # Calling NumPy for a batch takes about as long as this many cells.
-CELLS_PER_STEP = 2000
+CELLS_PER_STEP = 700
 # Over a long axis NumPy's matrix product beats compiled code, by a cell's time in this many multiply-adds.
 PRODUCTS_PER_CELL = 16
 MAX_COMPILED_BATCHES = 1000
@@ -85,7 +85,7 @@ class Program:
     def repays_compiling(self, runs: int) -> bool:
         """Return whether so many runs are quicker compiled, or too large for NumPy's temporary tables."""
         each = self.work + CELLS_PER_STEP * self.steps - self.products / PRODUCTS_PER_CELL
-        return runs * each > CELLS_PER_COMPILED_BATCH * self.batches or self.widest > MAX_HOST_CELLS
+        return runs * each > CELLS_PER_COMPILED_BATCH * (self.batches + 3) or self.widest > MAX_HOST_CELLS
 
     def run(self, xp: ModuleType, inputs: Mapping[str, Array]) -> tuple[Array, Array]:
         """Run with NumPy or with ``jax.numpy``."""

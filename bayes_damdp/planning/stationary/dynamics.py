@@ -9,7 +9,6 @@ import numpy as np
 from bayes_damdp.keys import fast
 from bayes_damdp.model import Array, FactoredStructure
 from bayes_damdp.planning.chance import draw_outcomes
-from bayes_damdp.planning.stationary.lookahead import lookahead
 
 
 def move(structure: FactoredStructure, model: jax.Array, rows: jax.Array, uniforms: jax.Array) -> jax.Array:
@@ -18,13 +17,10 @@ def move(structure: FactoredStructure, model: jax.Array, rows: jax.Array, unifor
     return draw_outcomes(model, rows, sizes, sizes.max(), jnp.asarray(uniforms))
 
 
-def advance(
-    structure: FactoredStructure, model: jax.Array, states: jax.Array, actions: jax.Array, key: jax.Array
-) -> tuple[jax.Array, jax.Array]:
-    """Return the mean reward and the next states of a batch of states."""
-    paid, rows = lookahead(structure).locate(states.T, actions.T)
+def advance(structure: FactoredStructure, model: jax.Array, rows: jax.Array, key: jax.Array) -> jax.Array:
+    """Return a row of next states for each column of transition rows."""
     sizes, uniforms = np.array(structure.state_shape)[:, None], jax.random.uniform(fast(key), rows.shape)
-    return model[paid].sum(0), draw_outcomes(model, rows, sizes, sizes.max(), uniforms).T
+    return draw_outcomes(model, rows, sizes, sizes.max(), uniforms).T
 
 
 def random_values(key: jax.Array, shape: tuple[int, ...], *batch: int) -> jax.Array:

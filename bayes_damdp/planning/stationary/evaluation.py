@@ -1,6 +1,7 @@
 """Policies' values in factored MDPs."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import jax
 import numpy as np
@@ -11,6 +12,7 @@ from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.policy import checked
 from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.planning.stationary import chain
+from bayes_damdp.planning.stationary.abridged import abridged_gains
 from bayes_damdp.planning.stationary.bellman import AUTO_CELLS, Bellman, bellman, fits
 from bayes_damdp.planning.stationary.gain import solve_gain
 from bayes_damdp.planning.stationary.listed import AllStates, Following, induct
@@ -47,9 +49,21 @@ class FactoredEvaluator:
         ]
         return np.reshape(rows, (-1, len(vectors)))
 
-    def simulated(self, at: int, vector: np.ndarray, seed: int, draw: int | None) -> Estimate:
-        key, effort = (as_key(seed), 1.0) if draw is None else (jax.random.fold_in(as_key(seed), draw), 0.02)
-        return simulate(self.structure.model(vector), self.policies[at], key, effort, self.objectives[at])
+    def simulated(self, at: int, vector: np.ndarray, seed: int) -> Estimate:
+        return simulate(self.structure.model(vector), self.policies[at], seed, 1, self.objectives[at])
+
+    def simulated_draws(self, at: int, vectors: np.ndarray, seed: int, first: int) -> list[Estimate]:
+        policy, objective, key = (
+            self.policies[at],
+            self.objectives[at],
+            partial(jax.random.fold_in, as_key(seed)),
+        )
+        if objective == Objective() and (
+            gains := abridged_gains(self.structure, policy, vectors, key(first))
+        ):
+            return gains
+        models = enumerate(map(self.structure.model, vectors), first)
+        return [simulate(model, policy, key(draw), 0.02, objective) for draw, model in models]
 
     def _values(self, vectors: np.ndarray, objective: Objective, table: np.ndarray) -> np.ndarray:
         backup, (horizon, discount) = bellman(self.structure), objective

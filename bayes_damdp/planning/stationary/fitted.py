@@ -6,12 +6,11 @@ value function is moved towards their λ-returns, which stop where a particle st
 
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jax.typing import ArrayLike
 
 from bayes_damdp.keys import fast
@@ -22,14 +21,18 @@ from bayes_damdp.planning.stationary.greedy import GreedyPolicy, knots, maximise
 from bayes_damdp.planning.stationary.lookahead import lookahead
 from bayes_damdp.planning.stationary.objective import Objective
 from bayes_damdp.planning.stationary.value import (
-    ADAM,
+    Inputs,
     ValueFunction,
+    adam,
     blended,
     descend,
     dot,
     features,
     least_squares,
 )
+
+if TYPE_CHECKING:
+    from optax import OptState
 
 PARTICLES, STEPS = 4, 8
 """For each unit of the network's width; and in each round."""
@@ -65,7 +68,7 @@ class FittedValueState(NamedTuple):
 
     policy: GreedyPolicy
     particles: Particles
-    moments: optax.OptState
+    moments: "OptState"
     scale: jax.Array
     rounds: jax.Array
     value: jax.Array
@@ -79,7 +82,7 @@ class FittedValueState(NamedTuple):
         policy = GreedyPolicy(structure, horizon, jnp.zeros(structure.layout.size), value, discount=discount)
         left = np.full(count, knots(horizon)[-1], np.int32)
         particles = Particles(*jax.device_put((states, lookahead(structure).indicators(states), left)))
-        return cls(policy, particles, ADAM.init(value.layers), *jnp.zeros(3))
+        return cls(policy, particles, adam().init(value.layers), *jnp.zeros(3))
 
     def replan(self, model: jax.Array, key: jax.Array, time: ArrayLike) -> "FittedValueState":
         return improve(self._replace(policy=replace(self.policy, model=model)), key, LOOP_STEPS, LOOP_PACE)
@@ -92,7 +95,7 @@ class FittedValueState(NamedTuple):
             jnp.broadcast_to(x, (*batch, x.shape[-1])).reshape(-1, x.shape[-1]) for x in (states, actions)
         )
         paid, rows = look.locate(*(one.T for one in columns))
-        values = model[paid].sum(0) + self.policy.future(look.chances(model, rows), jnp.zeros(()))
+        values = model[paid].sum(0) + self.policy.future(Inputs(look.chances(model, rows)), jnp.zeros(()))
         return jnp.where(structure.allowed(states, actions), values.reshape(batch), -jnp.inf)
 
 
@@ -142,9 +145,7 @@ def improve(state: FittedValueState, key: jax.Array, steps: int, pace: ArrayLike
     recent = jnp.maximum(1 / (state.rounds + 1), speed / 20)
     scale = state.scale + recent * (jnp.maximum(targets.std(), 1e-15) - state.scale)
 
-    def learn(
-        number: jax.Array, carry: tuple[ValueFunction, optax.OptState]
-    ) -> tuple[ValueFunction, optax.OptState]:
+    def learn(number: jax.Array, carry: "tuple[ValueFunction, OptState]") -> "tuple[ValueFunction, OptState]":
         at = number % steps
         batch = met.chances[at], policy.blend(met.left[at]), targets.reshape(steps, -1)[at]
         return descend(*carry, batch, LEARNING_RATE * speed, scale)

@@ -14,7 +14,7 @@ from bayes_damdp.model import FactoredStructure
 from bayes_damdp.planning.stationary.actions import ListedActions, action_tables, actions_in
 from bayes_damdp.planning.stationary.lookahead import Reads, lookahead
 from bayes_damdp.planning.stationary.policy import FactoredPolicy, Step
-from bayes_damdp.planning.stationary.value import ValueFunction, dot, features
+from bayes_damdp.planning.stationary.value import Inputs, ValueFunction, features
 
 FARSIGHT = 200
 """The most steps that are looked ahead. Without a horizon, it sets a slight discount instead."""
@@ -24,8 +24,8 @@ BLOCK = 256
 """States to decide in at a time."""
 MAX_READS = 1_000_000
 
-type Future = Callable[[jax.Array], jax.Array]
-"""The expected value of what follows, given the indicators' chances."""
+type Future = Callable[[Inputs], jax.Array]
+"""The expected value of what follows, by action and state, given the indicators' chances."""
 
 
 class Maximiser:
@@ -65,9 +65,9 @@ class Maximiser:
         if not isinstance(self.tables, ListedActions):
             return self._by_tangents(model, future, states, reads[self._reads.which])
         paid, chances = np.split(self._reads.which.reshape(-1, self.trials), [self.look.terms])
-        earning = np.zeros((self.trials, len(reads)), np.float32)
-        earning[np.arange(self.trials), paid] = 1
-        values = self.tables.legal(dot(earning, reads) + future(reads[chances]), states.T)
+        earned = Inputs(reads, paid).weighted(jnp.ones((1, len(paid))))[0]
+        values = jnp.broadcast_to(earned + future(Inputs(reads, chances)), (self.trials, reads.shape[1]))
+        values = self.tables.legal(values, states.T)
         return self.tables.argmax(values).T, values.max(0)
 
     def _by_tangents(
@@ -76,13 +76,13 @@ class Maximiser:
         look, tables = self.look, self.tables
 
         def attempt(chances: jax.Array, _: None) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-            slopes = jax.grad(lambda at: future(at).sum())(chances)
+            slopes = jax.grad(lambda at: future(Inputs(at)).sum())(chances)
             slopes = jnp.pad(slopes, ((look.terms, 0), (0, 0)), constant_values=1)
             scores = jax.ops.segment_sum(slopes[self._entries] * reads, self._rows, sum(tables.sizes))
             actions = tables.argmax(tables.legal(scores, states.T)).T
             paid, rows = look.locate(states, actions)
             chances = look.chances(model, rows)
-            return chances, (actions, model[paid].sum(0) + future(chances))
+            return chances, (actions, model[paid].sum(0) + future(Inputs(chances))[0])
 
         actions, values = jax.lax.scan(attempt, look.indicators(states), length=TANGENTS)[1]
         return jnp.take_along_axis(actions, values.argmax(0)[None, None], 0)[0], values.max(0)
@@ -122,7 +122,7 @@ class GreedyPolicy(FactoredPolicy):
         falling = jnp.concatenate([rising[..., 1:], jnp.zeros_like(rising[..., :1])], -1)
         return jnp.moveaxis(rising - falling, -1, 0)
 
-    def future(self, chances: jax.Array, left: jax.Array) -> jax.Array:
+    def future(self, chances: Inputs, left: jax.Array) -> jax.Array:
         """Return the value of what follows a step that is taken with so many ``left``, itself included."""
         return self.patience * self.value(features(self.structure), chances, self.blend(left - 1))
 

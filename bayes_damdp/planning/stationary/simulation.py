@@ -14,6 +14,7 @@ from bayes_damdp.planning.chance import draw_outcomes
 from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.planning.stationary.dynamics import advance
+from bayes_damdp.planning.stationary.lookahead import lookahead
 from bayes_damdp.planning.stationary.objective import Objective
 from bayes_damdp.planning.stationary.policy import FactoredPolicy, RulePolicy
 
@@ -56,8 +57,7 @@ def simulate(
         eighths += list(rewards.reshape(8, -1, paths).mean(1))
         if len(eighths).bit_count() == 1:
             early, late = np.reshape(eighths[len(eighths) // 4 :], (2, -1, paths)).mean(1)
-            drift = Estimate.of(late - early)
-            if done >= felt or abs(drift) <= 3 * drift.standard_error + NEGLIGIBLE_DRIFT * rewards.std():
+            if done >= felt or has_settled(late - early, rewards.std()):
                 return Estimate.of(totals + discount**done * objective.weight * (early + late) / 2)
     if horizon:
         return Estimate.of(totals)
@@ -65,6 +65,12 @@ def simulate(
         f"the long-run reward per step settles too slowly to find: in {done:,} simulated steps it was still "
         f"moving, from {early.mean() + centre:.6g} to {late.mean() + centre:.6g}. Use a finite horizon"
     )
+
+
+def has_settled(changes: np.ndarray, spread: float) -> bool:
+    """Return whether independent changes average to nothing, beside noise and the ``spread`` of a reward."""
+    drift = Estimate.of(changes)
+    return abs(drift) <= 3 * drift.standard_error + NEGLIGIBLE_DRIFT * spread
 
 
 def path_values(model: FactoredMDP, policy: FactoredPolicy, key: jax.Array, paths: int) -> np.ndarray:
@@ -122,7 +128,8 @@ def _compiled(
 
     def forward(states: jax.Array, step: jax.Array) -> tuple[jax.Array, jax.Array]:
         actions = policy.choose(step, states, jax.random.fold_in(jax.random.fold_in(key, step), 1))
-        return advance(structure, model, states, actions, jax.random.fold_in(key, step))[::-1]
+        paid, rows = lookahead(structure).locate(states.T, actions.T)
+        return advance(structure, model, rows, jax.random.fold_in(key, step)), model[paid].sum(0)
 
     return jax.lax.scan(forward, states, first + jnp.arange(steps))
 

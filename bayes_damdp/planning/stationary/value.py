@@ -6,29 +6,66 @@ indicator, and a look-ahead needs no sampling. For the tables, the expectation i
 
 from functools import lru_cache, partial
 from itertools import combinations, pairwise, product
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import FactoredStructure
 from bayes_damdp.model.labels import Label
+from bayes_damdp.planning.recorded.kernels import SHORT_AXIS
 from bayes_damdp.planning.stationary.lookahead import lookahead
+
+if TYPE_CHECKING:
+    from optax import GradientTransformation, OptState
 
 MAX_INDICATORS, MAX_PRODUCTS = 2047, 512
 WIDTH, FEW_INDICATORS = 64, 16
 RIDGE = 1.0
 CHUNKS = 16
-ADAM = optax.scale_by_adam(b2=0.99, eps=1e-20)
 OUTPUT_RATE = 0.3
 """The output layer's steps beside the others', in standard deviations of what the network fits."""
 
 type Layers = list[tuple[jax.Array, jax.Array]]
 
 dot = partial(jnp.matmul, precision="highest")
+
+
+class Inputs(NamedTuple):
+    """A matrix of inputs under each of some actions, most of which an action leaves as they usually are.
+
+    ``values`` has a row for each different input and a column per state. ``which`` gives, by input and
+    action, its row there. Without it, there is one action and the values are the inputs.
+    """
+
+    values: jax.Array
+    which: np.ndarray | None = None
+
+    def weighted(self, weights: jax.Array) -> jax.Array:
+        """Return the product of the weights with the inputs, by output, action and state."""
+        values, which = self
+        if which is None:
+            return dot(weights, values)[:, None]
+        usual = np.sort(which, 1)[:, which.shape[1] // 2]
+        differs = which != usual[:, None]
+        if (most := differs.sum(0).max()) > SHORT_AXIS:
+            return jnp.tensordot(weights, values[which], 1, precision="highest")
+        total = dot(weights, values[usual])[:, None]
+        for rows in np.argsort(~differs, 0, kind="stable")[:most]:
+            change = values[which[rows, np.arange(len(rows))]] - values[usual[rows]]
+            total += weights[:, rows, None] * jax.lax.optimization_barrier(change)
+        return total
+
+    def products(self, left: np.ndarray, right: np.ndarray) -> "Inputs":
+        """Return the products of some pairs of inputs."""
+        if self.which is None:
+            return Inputs(self.values[left] * self.values[right])
+        pairs, which = np.unique(
+            [self.which[left].ravel(), self.which[right].ravel()], axis=1, return_inverse=True
+        )
+        return Inputs(self.values[pairs[0]] * self.values[pairs[1]], which.reshape(-1, self.which.shape[1]))
 
 
 class Features:
@@ -55,15 +92,13 @@ class Features:
         for left, right in sorted(_links(structure), key=lambda pair: sizes[pair[0]] * sizes[pair[1]]):
             if len(pairs) + (sizes[left] - 1) * (sizes[right] - 1) <= MAX_PRODUCTS:
                 pairs += product(np.flatnonzero(variables == left), np.flatnonzero(variables == right))
-        self._left, self._right = np.array(pairs, np.int32).reshape(-1, 2).T
+        self.pairs = np.array(pairs, np.int32).reshape(-1, 2).T
         self.inputs, self.size = len(variables), 1 + len(variables) + len(pairs)
         self.width = WIDTH if self.inputs >= FEW_INDICATORS else WIDTH // 2
 
-    def products(self, chances: jax.Array) -> jax.Array:
-        return chances[self._left] * chances[self._right]
-
     def __call__(self, chances: jax.Array) -> jax.Array:
-        return jnp.concatenate([jnp.ones((1, chances.shape[1])), chances, self.products(chances)])
+        products = Inputs(chances).products(*self.pairs).values
+        return jnp.concatenate([jnp.ones((1, chances.shape[1])), chances, products])
 
 
 features = lru_cache(maxsize=16)(Features)
@@ -90,17 +125,24 @@ class ValueFunction(NamedTuple):
         layers = [(jnp.asarray(one), jnp.zeros((len(one), 1))) for one in weights]
         return cls(jnp.zeros((knots, form.size)), layers, jnp.zeros((form.inputs, 1)))
 
-    def __call__(self, form: Features, chances: jax.Array, blend: jax.Array) -> jax.Array:
-        flat = chances.reshape(len(chances), np.prod(chances.shape[1:]))
+    def __call__(self, form: Features, chances: Inputs, blend: jax.Array) -> jax.Array:
+        """Return the value by action and state."""
         constant, singles, pairs = jnp.split(self.tables, [1, 1 + form.inputs], axis=1)
-        outputs = constant + dot(singles, flat) + dot(pairs, form.products(flat)) + self.network(flat)
-        return blended(outputs.reshape(-1, *chances.shape[1:]), blend)
+        tables = chances.weighted(singles) + chances.products(*form.pairs).weighted(pairs)
+        weights, biases = self.layers[0]
+        first = chances.weighted(weights) + (biases - weights @ self.centre)[..., None]
+        network = self._onward(first.reshape(len(first), -1)).reshape(-1, *first.shape[1:])
+        return blended(constant[..., None] + tables + network, blend)
 
     def network(self, chances: jax.Array) -> jax.Array:
-        hidden = chances - self.centre
-        for weights, biases in self.layers[:-1]:
-            hidden = jax.nn.relu(weights @ hidden + biases)
-        return self.layers[-1][0] @ hidden + self.layers[-1][1]
+        weights, biases = self.layers[0]
+        return self._onward(weights @ (chances - self.centre) + biases)
+
+    def _onward(self, hidden: jax.Array) -> jax.Array:
+        """Return the network's outputs, given the sums that enter its first layer."""
+        for weights, biases in self.layers[1:]:
+            hidden = weights @ jax.nn.relu(hidden) + biases
+        return hidden
 
 
 def blended(outputs: jax.Array, blend: jax.Array) -> jax.Array:
@@ -123,13 +165,19 @@ def least_squares(rows: jax.Array, blend: jax.Array, errors: jax.Array) -> jax.A
     return jax.scipy.linalg.solve(grams, dot(blend * errors, rows.T)[..., None], assume_a="pos")[..., 0]
 
 
+def adam() -> "GradientTransformation":
+    import optax  # slow to import, and only approximate planning needs it
+
+    return optax.scale_by_adam(b2=0.99, eps=1e-20)
+
+
 def descend(
     value: ValueFunction,
-    moments: optax.OptState,
+    moments: "OptState",
     batch: tuple[jax.Array, jax.Array, jax.Array],
     rate: jax.Array,
     scale: jax.Array,
-) -> tuple[ValueFunction, optax.OptState]:
+) -> "tuple[ValueFunction, OptState]":
     """Take a step of Adam on the network, for some chances, blends and targets of about this ``scale``."""
     chances, blend, targets = batch
 
@@ -137,9 +185,11 @@ def descend(
         found = blended(value._replace(layers=layers).network(chances), blend)
         return jnp.mean(((found - targets) / scale) ** 2)
 
-    steps, moments = ADAM.update(jax.grad(loss)(value.layers), moments)
-    steps = [*steps[:-1], optax.tree.scale(OUTPUT_RATE * scale, steps[-1])]
-    return value._replace(layers=optax.tree.add_scale(value.layers, -rate, steps)), moments
+    steps, moments = adam().update(jax.grad(loss)(value.layers), moments)
+    steps[-1] = jax.tree.map(lambda step: OUTPUT_RATE * scale * step, steps[-1])
+    return value._replace(
+        layers=jax.tree.map(lambda old, step: old - rate * step, value.layers, steps)
+    ), moments
 
 
 def _links(structure: FactoredStructure) -> list[tuple[int, int]]:
