@@ -10,12 +10,10 @@ import numpyro.distributions as dist
 from numpyro import handlers
 from numpyro.primitives import Message, Messenger
 
-from bayes_damdp.errors import InputError
 from bayes_damdp.keys import as_key
 from bayes_damdp.model import Observations
 from bayes_damdp.posterior.belief import Belief
 from bayes_damdp.priors.chains import chains_in
-from bayes_damdp.priors.models.inferred import Inferred
 from bayes_damdp.priors.models.program import alone
 from bayes_damdp.priors.numerics import Array, host_log_gamma
 from bayes_damdp.priors.protocol import Folding
@@ -56,15 +54,14 @@ class PriorRuns:
     Attributes
     ----------
     vectors
-        A model vector for each run.
+        A model vector for each run, at the belief's time and in its context.
     sites
         By block, the values at the model's sites, led by the runs.
     """
 
     def __init__(self, belief: Belief, count: int, rng: np.random.Generator) -> None:
         self._belief, self._keys = belief, jax.random.split(as_key(rng.integers(2**31)), count)
-        if any(isinstance(prior, Inferred) and prior.program.timed for prior in belief.priors):
-            raise InputError("a Model that reads the time has no one true table to be checked against")
+        self._priors = belief.informed()
         runs = [self._first_run(number, rng) for number in range(len(belief.priors))]
         self.sites = [sites for _, sites in runs]
         self.vectors = np.asarray(
@@ -88,25 +85,26 @@ class PriorRuns:
             # Every run draws as many rewards at an entry as the run that visits it most.
             visit, most = _repeats(run * len(cells) + entry), np.zeros(len(cells), int)
             np.maximum.at(most, entry, visit + 1)
-            sites = self._run(
-                number, np.repeat(np.arange(len(cells), dtype=np.int32), most), self.sites[number]
-            )[1]
-            if "observed" in sites and sites["observed"].size:
-                rewards[run, column] = sites["observed"][run, (most.cumsum() - most)[entry] + visit]
+            visited = np.repeat(np.arange(len(cells), dtype=np.int32), most)
+            if (drawn := self.observed(number, Observations(visited, np.zeros(len(visited))))) is not None:
+                rewards[run, column] = drawn[run, (most.cumsum() - most)[entry] + visit]
         return rewards.reshape(paid.shape)
+
+    def observed(self, number: int, rows: Observations | ObservedRows) -> np.ndarray | None:
+        """Return what a block's likelihood draws at some of its rows in each run; None if it has none."""
+        drawn = self._run(number, rows, self.sites[number])[1].get("observed")
+        return drawn if drawn is not None and drawn.size else None
 
     @alone
     def _run(
-        self, number: int, cells: np.ndarray, given: Mapping[str, Array]
+        self, number: int, rows: Observations | ObservedRows, given: Mapping[str, Array]
     ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-        """Return a block's entries and sites in each run, with observations drawn at ``cells``."""
+        """Return a block's entries and sites in each run, with observations drawn at ``rows``."""
 
         def run(key: jax.Array, own: Mapping[str, Array]) -> tuple[jax.Array, dict[str, jax.Array]]:
-            model, key = self._belief.priors[number].model, jax.random.fold_in(key, 2 * number + bool(own))
+            model, key = self._priors[number].model, jax.random.fold_in(key, 2 * number + bool(own))
             with handlers.trace() as trace, handlers.seed(rng_seed=key), _HostGammas():
-                entries = handlers.substitute(_Unobserved(model), own)(
-                    Observations(cells, np.zeros(len(cells)))
-                )
+                entries = handlers.substitute(_Unobserved(model), own)(rows)
             sites = {name: site["value"] for name, site in trace.items() if site["type"] != "plate"}
             return jnp.asarray(entries), sites
 
@@ -119,7 +117,7 @@ class PriorRuns:
         if chains := chains_in(self._belief.priors[number]):  # a model with a factor cannot be run forwards
             at = tuple(rng.integers(size, size=len(self._keys)) for size in chains.diverging.shape)
             given = {name: draws[at] for name, draws in chains.draws.items()}
-        entries, sites = self._run(number, np.zeros(1, np.int32), given)
+        entries, sites = self._run(number, Observations(np.zeros(1, np.int32), np.zeros(1)), given)
         return entries, {name: values for name, values in sites.items() if name != "observed"}
 
 

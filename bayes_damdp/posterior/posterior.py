@@ -114,6 +114,11 @@ class Posterior(Described):
         return None if self._state.kept is None else listed(self.structure, self._state.kept)
 
     @property
+    def times(self) -> np.ndarray:
+        """When each of the `episodes` was, in episodes or steps from the first."""
+        return self._state.history.named.stamps.time
+
+    @property
     def log_counts(self) -> LogCounts | None:
         """How many rows of its logs were used and dropped; None if it read no log."""
         return self._state.history.counts
@@ -503,7 +508,7 @@ class Posterior(Described):
             False gives even chains that did not converge, to find out why.
         """
         belief = self.whole if check else self._in_context(self._inference.belief)
-        prior, times = self._in_context(self._state.counted.emptied()), self._state.history.named.stamps.time
+        prior, times = self._in_context(self._state.counted.emptied()), self.times
         return to_arviz(belief, prior, self.episodes, draws, seed, groups, times)
 
     def save(self, path: str | os.PathLike[str]) -> None:
