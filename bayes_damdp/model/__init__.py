@@ -2,9 +2,11 @@
 
 from bayes_damdp.model.arrays import Array
 from bayes_damdp.model.classes import MAX_AXES, MAX_TABLE_CELLS
-from bayes_damdp.model.episodes import Record, Rows
-from bayes_damdp.model.factored import FactoredMDP, FactoredStructure, flat_structure
+from bayes_damdp.model.factored.structure import FactoredMDP, FactoredStructure, flat_structure
 from bayes_damdp.model.functions.child import ChildModel
+from bayes_damdp.model.graph.episodes import Record, Rows
+from bayes_damdp.model.graph.nodes import MAX_EDGES, MAX_NODES
+from bayes_damdp.model.graph.structure import DAMDP, Structure
 from bayes_damdp.model.intervals import Grid, Interval
 from bayes_damdp.model.kinds import from_text
 from bayes_damdp.model.layout import Axis, ByClass, Layout, Range, TableClass
@@ -13,13 +15,14 @@ from bayes_damdp.model.network import Network
 from bayes_damdp.model.reachable import Reachable
 from bayes_damdp.model.records import Episode, Observations, Steps
 from bayes_damdp.model.selection import Selection
-from bayes_damdp.model.structure import DAMDP, Structure
 from bayes_damdp.model.tables import Tables, checked_table
 from bayes_damdp.model.variables import Conditional, Kind, Parent, Variable
 
 __all__ = [
     "DAMDP",
     "MAX_AXES",
+    "MAX_EDGES",
+    "MAX_NODES",
     "MAX_TABLE_CELLS",
     "Array",
     "Axis",

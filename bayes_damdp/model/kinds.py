@@ -3,8 +3,8 @@
 import json
 from functools import lru_cache
 
-from bayes_damdp.model.factored import FactoredStructure
-from bayes_damdp.model.structure import Structure
+from bayes_damdp.model.factored.structure import FactoredStructure
+from bayes_damdp.model.graph.structure import Structure
 
 
 @lru_cache(maxsize=4)  # every posterior in a result repeats its structure

@@ -5,7 +5,7 @@ import pytest
 import bayes_damdp as bd
 from bayes_damdp.planning import evaluate_in
 from bayes_damdp.planning.stationary.abridged import abridged_gains
-from bayes_damdp.planning.stationary.value import Inputs
+from bayes_damdp.planning.stationary.approximate.value import Inputs
 from tests.factored.listed import one_factor
 
 

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import bayes_damdp as bd
-from bayes_damdp.planning.stationary import bound, fitted
-from bayes_damdp.planning.stationary.greedy import maximiser
+from bayes_damdp.planning.stationary.approximate import bound, fitted
+from bayes_damdp.planning.stationary.approximate.greedy import maximiser
+from bayes_damdp.planning.stationary.approximate.value import features
 from bayes_damdp.planning.stationary.lookahead import lookahead
 from bayes_damdp.planning.stationary.objective import Objective
-from bayes_damdp.planning.stationary.value import features
 from tests.factored.listed import TANGLED, crews, joint, listed, one_factor, random_model
 
 IDLE = bd.FactoredStructure(

@@ -7,7 +7,7 @@ import pytest
 import bayes_damdp as bd
 from bayes_damdp.planning import compiled_plan
 from bayes_damdp.planning.stationary import actions
-from bayes_damdp.planning.stationary.bound import upper_bound
+from bayes_damdp.planning.stationary.approximate.bound import upper_bound
 from bayes_damdp.planning.stationary.objective import Objective
 from tests.factored.listed import allowed, crews, gains, induction, joint, listed, random_model
 

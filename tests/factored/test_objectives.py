@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_damdp as bd
-from bayes_damdp.planning.stationary import chain, simulate
+from bayes_damdp.planning.stationary import simulate
+from bayes_damdp.planning.stationary.exact import chain
 from bayes_damdp.planning.stationary.solve import step_regrets
 from tests.factored.listed import TANGLED, crews, gains, induction, listed, one_factor, random_model
 

@@ -7,8 +7,8 @@ from scipy.optimize import linprog
 import bayes_damdp as bd
 from bayes_damdp.model import FactoredMDP
 from bayes_damdp.planning import stationary
-from bayes_damdp.planning.stationary import bound
-from bayes_damdp.planning.stationary.bound import upper_bound
+from bayes_damdp.planning.stationary.approximate import bound
+from bayes_damdp.planning.stationary.approximate.bound import upper_bound
 from bayes_damdp.planning.stationary.objective import Objective
 from tests.factored.listed import (
     TANGLED,

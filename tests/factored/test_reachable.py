@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.sparse.csgraph import breadth_first_order
 
 import bayes_damdp as bd
-from bayes_damdp.planning.stationary import reachable
-from bayes_damdp.planning.stationary.reachable import reachable_states
+from bayes_damdp.planning.stationary.exact import reachable
+from bayes_damdp.planning.stationary.exact.reachable import reachable_states
 from tests.factored.listed import TANGLED, gains, induction, listed, random_model
 from tests.factored.test_constraints import SMALL
 

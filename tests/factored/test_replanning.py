@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import bayes_damdp as bd
-from bayes_damdp.planning.stationary.bellman import bellman
-from bayes_damdp.planning.stationary.replanning import Plan
+from bayes_damdp.planning.stationary.exact.bellman import bellman
+from bayes_damdp.planning.stationary.exact.replanning import Plan
 
 
 @pytest.mark.parametrize("penalty", [100, 1e9])

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import bayes_damdp as bd
-from bayes_damdp.model.reachable import _node_by_node
+from bayes_damdp.model.graph.reachable import _node_by_node
 from tests.reference import brute_force, chain, random_graph, random_mdp, random_tables, uniform_graph
 
 seeds = st.integers(0, 10**6)

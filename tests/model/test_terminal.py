@@ -12,9 +12,8 @@ from hypothesis import strategies as st
 
 import bayes_damdp as bd
 from bayes_damdp.model import Episode
-from bayes_damdp.model.episodes import Rows
-from bayes_damdp.model.flat import FlatStructure
-from bayes_damdp.model.reachable import reachable
+from bayes_damdp.model.graph.episodes import Rows
+from bayes_damdp.model.graph.flat import FlatStructure
 from bayes_damdp.priors import Centred, Dirichlet, Known, NormalInverseGamma
 
 PAYOFFS = {2: -3.0, 3: 5.0}
@@ -115,7 +114,7 @@ def test_episodes_are_completed_and_nothing_fixed_is_observed():
 @pytest.mark.parametrize("make", [chain, forked])
 def test_the_flat_problem_has_the_same_value_and_knows_what_payoffs_it_can(make):
     problem = make()
-    flat = FlatStructure(problem.structure, reachable(problem.structure, problem.vector).frontiers())
+    flat = FlatStructure(problem.structure, problem.structure.reachable(problem.vector).frontiers())
     assert bd.plan(bd.DAMDP.from_vector(flat, flat.restate(problem))).value == pytest.approx(
         bd.plan(problem).value
     )

@@ -4,7 +4,7 @@ import pytest
 
 import bayes_damdp as bd
 from bayes_damdp.planning import compiled_plan, first_plan, random_policy
-from bayes_damdp.planning.stationary import bellman
+from bayes_damdp.planning.stationary.exact import bellman
 from tests.factored.listed import TANGLED, joint, linear_programme, listed, random_model
 from tests.reference import brute_force, random_mdp
 

@@ -75,7 +75,7 @@ def test_memory_does_not_grow_with_the_draws(monkeypatch):
 
 @pytest.mark.parametrize("limit", ["BATCH_CELLS", "FEW_STATES", "MAX_STATES"])
 def test_gains_in_drawn_factored_models_match_a_linear_programme(limit, monkeypatch):
-    monkeypatch.setattr(f"bayes_damdp.planning.stationary.chain.{limit}", 0)
+    monkeypatch.setattr(f"bayes_damdp.planning.stationary.exact.chain.{limit}", 0)
     posterior, chances = bd.Posterior(TANGLED, PLAIN), np.random.default_rng(0).dirichlet(np.ones(6), 12)
     best = bd.plan(random_model(TANGLED, 0)).policy
     values = evaluate_many(posterior, [bd.FactoredPolicy.from_probabilities(TANGLED, chances), best], 3, 0)

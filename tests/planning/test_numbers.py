@@ -21,8 +21,8 @@ from bayes_damdp.planning.finite.simulation import TableSimulator, play
 from bayes_damdp.planning.recorded import program
 from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.planning.solve import best_policy
-from bayes_damdp.planning.stationary import chain
-from bayes_damdp.planning.stationary.bound import upper_bound
+from bayes_damdp.planning.stationary.approximate.bound import upper_bound
+from bayes_damdp.planning.stationary.exact import chain
 from bayes_damdp.planning.stationary.objective import Objective
 from experiments.benchmarks.graphs import lattice
 from tests.factored.listed import TANGLED, induction, listed, one_factor, random_model

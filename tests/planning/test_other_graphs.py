@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_damdp as bd
-from bayes_damdp.planning.stationary.bellman import bellman
+from bayes_damdp.planning.stationary.exact.bellman import bellman
 from tests.reference import context, random_graph, random_tables
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Structure
-from bayes_damdp.model.wiring import Addresses
+from bayes_damdp.model.addresses import Addresses
 from bayes_damdp.planning.backup import action_values, maximise
 from bayes_damdp.planning.finite.gradient import SmoothedProgram
 from bayes_damdp.planning.finite.search import Search, SearchPolicy, Term

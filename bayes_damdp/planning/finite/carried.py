@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from bayes_damdp.model.graph.wiring import Wiring
 from bayes_damdp.model.stages import Scope
-from bayes_damdp.model.wiring import Wiring
 from bayes_damdp.planning.finite.policy import Rules
 
 

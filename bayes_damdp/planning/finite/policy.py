@@ -13,10 +13,10 @@ from numpy.typing import ArrayLike
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Array, Episode, Structure, arrays
+from bayes_damdp.model.addresses import Addresses
 from bayes_damdp.model.display import NAMED, Part
 from bayes_damdp.model.labels import Label, digest, text
 from bayes_damdp.model.stages import Scope
-from bayes_damdp.model.wiring import Addresses
 from bayes_damdp.planning.chance import Choice, Seed, as_row, draw_outcomes, generator
 from bayes_damdp.planning.policy import LISTED_CASES, BasePolicy, listing
 from bayes_damdp.planning.real.acting import labelled, layer_actions

@@ -19,9 +19,9 @@ from jax import lax
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Structure
+from bayes_damdp.model.addresses import Addresses
 from bayes_damdp.model.labels import Label, digest
 from bayes_damdp.model.stages import Scope
-from bayes_damdp.model.wiring import Addresses
 from bayes_damdp.planning.chance import Seed
 from bayes_damdp.planning.finite.policy import Policy, Rules
 from bayes_damdp.planning.relaxation import partition

@@ -13,11 +13,11 @@ import numpy as np
 from bayes_damdp.model import FactoredStructure
 from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.solution import Estimate
+from bayes_damdp.planning.stationary.approximate.value import MAX_INDICATORS, features
 from bayes_damdp.planning.stationary.dynamics import advance
 from bayes_damdp.planning.stationary.lookahead import lookahead
 from bayes_damdp.planning.stationary.policy import FactoredPolicy, RulePolicy
 from bayes_damdp.planning.stationary.simulation import FEWEST_PATHS, STRETCH, has_settled
-from bayes_damdp.planning.stationary.value import MAX_INDICATORS, features
 
 MODELS = 8
 """How many are simulated together, with two paths in each."""

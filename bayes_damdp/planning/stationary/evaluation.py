@@ -11,11 +11,11 @@ from bayes_damdp.model import FactoredStructure, Selection
 from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.policy import checked
 from bayes_damdp.planning.solution import Estimate
-from bayes_damdp.planning.stationary import chain
 from bayes_damdp.planning.stationary.abridged import abridged_gains
-from bayes_damdp.planning.stationary.bellman import AUTO_CELLS, Bellman, bellman, fits
-from bayes_damdp.planning.stationary.gain import solve_gain
-from bayes_damdp.planning.stationary.listed import AllStates, Following, induct
+from bayes_damdp.planning.stationary.exact import chain
+from bayes_damdp.planning.stationary.exact.bellman import AUTO_CELLS, Bellman, bellman, fits
+from bayes_damdp.planning.stationary.exact.gain import solve_gain
+from bayes_damdp.planning.stationary.exact.listed import AllStates, Following, induct
 from bayes_damdp.planning.stationary.objective import Objective
 from bayes_damdp.planning.stationary.policy import FactoredPolicy
 from bayes_damdp.planning.stationary.simulation import simulate

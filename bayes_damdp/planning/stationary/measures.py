@@ -8,8 +8,8 @@ import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import FactoredMDP
-from bayes_damdp.planning.stationary.bellman import bellman
-from bayes_damdp.planning.stationary.listed import AllStates, connected
+from bayes_damdp.planning.stationary.exact.bellman import bellman
+from bayes_damdp.planning.stationary.exact.listed import AllStates, connected
 from bayes_damdp.planning.stationary.objective import Objective
 from bayes_damdp.planning.stationary.solve import plan
 

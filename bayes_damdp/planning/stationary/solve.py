@@ -10,20 +10,20 @@ from bayes_damdp.model import FactoredMDP, FactoredStructure
 from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.penalties import floored
 from bayes_damdp.planning.solution import Estimate, Solution
-from bayes_damdp.planning.stationary import fitted
-from bayes_damdp.planning.stationary.bellman import AUTO_CELLS, MAX_CELLS, TooManyStates, bellman, fits
-from bayes_damdp.planning.stationary.bound import upper_bound
-from bayes_damdp.planning.stationary.constant import promising_constants
-from bayes_damdp.planning.stationary.gain import Optimum, solve_gain
-from bayes_damdp.planning.stationary.listed import AllStates, induct
-from bayes_damdp.planning.stationary.objective import Objective
-from bayes_damdp.planning.stationary.policy import FactoredPolicy, TablePolicy, check_length
-from bayes_damdp.planning.stationary.reachable import (
+from bayes_damdp.planning.stationary.approximate import fitted
+from bayes_damdp.planning.stationary.approximate.bound import upper_bound
+from bayes_damdp.planning.stationary.approximate.constant import promising_constants
+from bayes_damdp.planning.stationary.exact.bellman import AUTO_CELLS, MAX_CELLS, TooManyStates, bellman, fits
+from bayes_damdp.planning.stationary.exact.gain import Optimum, solve_gain
+from bayes_damdp.planning.stationary.exact.listed import AllStates, induct
+from bayes_damdp.planning.stationary.exact.reachable import (
     MAX_ENTRIES,
     ReachablePolicy,
     ReachableStates,
     reachable_states,
 )
+from bayes_damdp.planning.stationary.objective import Objective
+from bayes_damdp.planning.stationary.policy import FactoredPolicy, TablePolicy, check_length
 from bayes_damdp.planning.stationary.simulation import PATHS, can_pay, simulate
 
 MAX_RIVALS = 3

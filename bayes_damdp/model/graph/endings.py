@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from bayes_damdp.model.nodes import Node
+from bayes_damdp.model.graph.nodes import Node
 
 
 class Endings:

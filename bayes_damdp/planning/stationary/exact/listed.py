@@ -10,8 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.model import Array
-from bayes_damdp.planning.stationary.bellman import Bellman
-from bayes_damdp.planning.stationary.chain import chains
+from bayes_damdp.planning.stationary.exact.bellman import Bellman
+from bayes_damdp.planning.stationary.exact.chain import chains
 
 type Expectation = Callable[[jax.Array], jax.Array]
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model.classes import MAX_TABLE_CELLS
+from bayes_damdp.model.graph.wiring import Wiring
 from bayes_damdp.model.stages import Factor, Stage, factor
-from bayes_damdp.model.wiring import Wiring
 
 MAX_FACTOR_CELLS = 4 * MAX_TABLE_CELLS
 """The most entries in the transition factors. Nodes that read one table through other signals each add it."""

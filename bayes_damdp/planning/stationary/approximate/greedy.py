@@ -12,9 +12,9 @@ import numpy as np
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import FactoredStructure
 from bayes_damdp.planning.stationary.actions import ListedActions, action_tables, actions_in
+from bayes_damdp.planning.stationary.approximate.value import Inputs, ValueFunction, features
 from bayes_damdp.planning.stationary.lookahead import Reads, lookahead
 from bayes_damdp.planning.stationary.policy import FactoredPolicy, Step
-from bayes_damdp.planning.stationary.value import Inputs, ValueFunction, features
 
 FARSIGHT = 200
 """The most steps that are looked ahead. Without a horizon, it sets a slight discount instead."""

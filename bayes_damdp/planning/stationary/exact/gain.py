@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.planning.stationary import chain
-from bayes_damdp.planning.stationary.iteration import DAMPING, ROUNDING, Iterate, iterate
-from bayes_damdp.planning.stationary.listed import ListedMDP, connected
+from bayes_damdp.planning.stationary.exact import chain
+from bayes_damdp.planning.stationary.exact.iteration import DAMPING, ROUNDING, Iterate, iterate
+from bayes_damdp.planning.stationary.exact.listed import ListedMDP, connected
 
 RELATIVE_TOLERANCE = 1e-10
 MAX_WORK, MAX_ITERATIONS = 2e10, 10_000_000

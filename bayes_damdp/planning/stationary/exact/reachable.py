@@ -17,7 +17,7 @@ import scipy
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Array, FactoredStructure
 from bayes_damdp.planning.stationary.actions import listed_actions
-from bayes_damdp.planning.stationary.listed import Expectation
+from bayes_damdp.planning.stationary.exact.listed import Expectation
 from bayes_damdp.planning.stationary.lookahead import Reads, lookahead
 from bayes_damdp.planning.stationary.policy import FactoredPolicy, Step
 

@@ -10,11 +10,14 @@ from numpy.typing import ArrayLike
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import arrays
+from bayes_damdp.model.addresses import Addresses, addresses
 from bayes_damdp.model.arrays import Array
 from bayes_damdp.model.candidates import Edge, read_candidates
 from bayes_damdp.model.classes import MAX_TABLE_CELLS, Configurations
-from bayes_damdp.model.constraints import AtMost, Constraints, Legal
 from bayes_damdp.model.display import Listing, Part, listed
+from bayes_damdp.model.factored.constraints import AtMost, Constraints, Legal
+from bayes_damdp.model.factored.reachable import in_steps
+from bayes_damdp.model.factored.scopes import check_names, check_size, read_scope, read_signal, summand
 from bayes_damdp.model.intervals import Interval
 from bayes_damdp.model.labels import (
     Label,
@@ -31,14 +34,12 @@ from bayes_damdp.model.labels import (
 from bayes_damdp.model.layout import Range
 from bayes_damdp.model.naming import class_name, own_key
 from bayes_damdp.model.network import Network, Share
-from bayes_damdp.model.reachable import Reachable, in_steps, support_of
+from bayes_damdp.model.reachable import Reachable, support_of
 from bayes_damdp.model.readings import read_context
 from bayes_damdp.model.records import Episode, Steps
-from bayes_damdp.model.scopes import check_names, check_size, read_scope, read_signal, summand
 from bayes_damdp.model.stages import ActionChoice, Factor, Stage, factor
 from bayes_damdp.model.tables import Given, Tables
 from bayes_damdp.model.variables import Conditional, Kind, Parent, Variable, on_grid, read_bins
-from bayes_damdp.model.wiring import Addresses, addresses
 
 if TYPE_CHECKING:
     from numpyro.distributions import Distribution

@@ -1,0 +1,1 @@
+"""The graph front end: a DAG of nodes that is played once."""
