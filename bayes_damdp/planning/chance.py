@@ -13,7 +13,8 @@ from bayes_damdp.planning.recorded.kernels import SHORT_AXIS, Array
 
 type Choice = Label | Mapping[Label, float]
 """An action's label, or the probability of each of some labels."""
-type Seed = int | np.random.Generator | None
+type Luck = int | np.random.Generator | None
+"""What a stochastic policy draws with: a seed, a generator, or None for a fresh one."""
 
 
 def as_row(choice: Choice, index: Callable[[Label], int], size: int, where: str) -> np.ndarray:
@@ -25,13 +26,6 @@ def as_row(choice: Choice, index: Callable[[Label], int], size: int, where: str)
     chances = arrays.probabilities(list(choice.values()), f"the probabilities of {where}", (len(choice),))
     np.add.at(row, [index(label) for label in choice], chances)
     return row
-
-
-def generator(seed: Seed) -> np.random.Generator:
-    """Return a generator as it is, that of a whole number, or a fresh one for None."""
-    return np.random.default_rng(
-        seed if isinstance(seed, np.random.Generator | None) else arrays.whole(seed, "the seed")
-    )
 
 
 def draw_outcomes(vector: Array, rows: Array, sizes: Array, most: int | np.integer, uniforms: Array) -> Array:

@@ -91,9 +91,6 @@ class Node:
     def state_index(self, reading: Label) -> int:
         return self.state.position(reading)
 
-    def label_index(self, state: Label) -> int:
-        return self.state.label_position(state)
-
     def reading(self, state: Label) -> float | None:
         return self.state.reading(state)
 

@@ -11,7 +11,8 @@ from bayes_damdp.keys import as_key
 from bayes_damdp.model import DAMDP, Selection, Structure
 from bayes_damdp.planning.finite.chain import Chain
 from bayes_damdp.planning.finite.exact import MAX_WORK, TooWide, evaluator
-from bayes_damdp.planning.finite.policy import Policy, Rules
+from bayes_damdp.planning.finite.policy import Policy
+from bayes_damdp.planning.finite.rules import Rules
 from bayes_damdp.planning.finite.search import SearchPolicy
 from bayes_damdp.planning.finite.simulation import TableSimulator, play
 from bayes_damdp.planning.origin import centred

@@ -11,8 +11,7 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.model import Structure
 from bayes_damdp.model.stages import Scope, factor
 from bayes_damdp.planning.backup import backup, policy_backup, stochastic_backup
-from bayes_damdp.planning.finite.carried import carried
-from bayes_damdp.planning.finite.policy import Rules, StochasticRules
+from bayes_damdp.planning.finite.rules import Rules, StochasticRules, carried
 from bayes_damdp.planning.finite.search import Search
 from bayes_damdp.planning.recorded.algebra import Algebra, Table, TooLarge
 from bayes_damdp.planning.recorded.kernels import Contract, Contraction

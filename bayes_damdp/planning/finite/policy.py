@@ -1,9 +1,8 @@
 """Policies on a graph: for each node, a table from what has been observed to an action or its chances."""
 
-import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache, partial
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -12,77 +11,14 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayes_damdp.errors import InputError
+from bayes_damdp.keys import generator
 from bayes_damdp.model import Array, Episode, Structure, arrays
-from bayes_damdp.model.addresses import Addresses
 from bayes_damdp.model.display import NAMED, Part
-from bayes_damdp.model.labels import Label, digest, text
-from bayes_damdp.model.stages import Scope
-from bayes_damdp.planning.chance import Choice, Seed, as_row, draw_outcomes, generator
+from bayes_damdp.model.labels import Label, text
+from bayes_damdp.planning.chance import Choice, Luck, as_row, draw_outcomes
+from bayes_damdp.planning.finite.rules import Rules, StochasticRules, local_rules, stochastic_rules
 from bayes_damdp.planning.policy import LISTED_CASES, BasePolicy, listing
 from bayes_damdp.planning.real.acting import labelled, layer_actions
-
-
-class Rules:
-    """The form of a policy: which variables each node's action depends on, and where its table starts.
-
-    Without ``offsets``, the tables lie one after another in the order of ``structure.nodes``.
-    """
-
-    input = "choices"
-    """The name under which a program reads the policy's vector."""
-
-    def __init__(
-        self, structure: Structure, scopes: Sequence[Scope], offsets: Sequence[int] | None = None
-    ) -> None:
-        sizes = structure.wiring.sizes
-        self.structure = structure
-        self.scopes = tuple(tuple(variable for variable in scope if sizes[variable] > 1) for scope in scopes)
-        self.sizes = [math.prod(sizes[variable] for variable in scope) for scope in self.scopes]
-        self.offsets = np.cumsum([0, *self.sizes[:-1]]).tolist() if offsets is None else list(offsets)
-
-    @cached_property
-    def fingerprint(self) -> str:
-        return digest(self.structure.fingerprint, self.scopes, self.offsets, self.input)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Rules) and self.fingerprint == other.fingerprint
-
-    def __hash__(self) -> int:
-        return hash(self.fingerprint)
-
-    def looks_at(self, layer: int) -> set[int]:
-        """Return the variables that a layer's actions depend on."""
-        return {variable for at in self.structure.wiring.layers[layer] for variable in self.scopes[at]}
-
-    @cached_property
-    def addresses(self) -> Addresses:
-        return self.structure.wiring.table_addresses(self.scopes, self.offsets)
-
-    @cached_property
-    def layer_addresses(self) -> list[Addresses]:
-        return [
-            Addresses(*(part[layer] for part in self.addresses)) for layer in self.structure.wiring.layers
-        ]
-
-
-@lru_cache(maxsize=16)
-def local_rules(structure: Structure) -> Rules:
-    """Return the form in which each node looks at its own state alone."""
-    return Rules(structure, [(variable,) for variable in structure.wiring.state])
-
-
-class StochasticRules(Rules):
-    """The form in which each node has a probability for each of its states and actions."""
-
-    input = "probabilities"
-
-    def __init__(self, structure: Structure) -> None:
-        super().__init__(structure, [(variable,) for variable in structure.wiring.state])
-        self.sizes = [node.legal.size for node in structure.wiring.nodes]
-        self.offsets = np.cumsum([0, *self.sizes[:-1]]).tolist()
-
-
-stochastic_rules = lru_cache(maxsize=16)(StochasticRules)
 
 
 @jax.tree_util.register_dataclass
@@ -215,7 +151,7 @@ class Policy(BasePolicy):
         states: Mapping[Label, Label],
         actions: Mapping[Label, Label] | None = None,
         *,
-        seed: Seed = None,
+        seed: Luck = None,
     ) -> dict[Label, Label]:
         """Return one layer's actions.
 
@@ -249,7 +185,7 @@ class Policy(BasePolicy):
             node = wiring.nodes[at]
             if node.name not in seen:
                 raise InputError(f"acting on layer {layer} needs the state of node {node.name!r}")
-            state, action = node.label_index(seen[node.name]), 0
+            state, action = node.state.label_position(seen[node.name]), 0
             if node.layer < layer and len(node.actions) > 1:
                 if node.name not in done:
                     raise InputError(f"acting on layer {layer} needs the action taken at node {node.name!r}")
@@ -267,13 +203,13 @@ class Policy(BasePolicy):
         chosen = zip(acting, self.choose(layer, cells, seed), strict=True)
         return {wiring.nodes[at].name: wiring.nodes[at].actions[action] for at, action in chosen}
 
-    def interpolate(self, layer: int, seen: Episode, seed: Seed = None) -> tuple[Array, Array]:
+    def interpolate(self, layer: int, seen: Episode, seed: Luck = None) -> tuple[Array, Array]:
         """Return the positions and the numbers of one layer's actions, given an episode with real numbers."""
         structure, stochastic = self.rules.structure, isinstance(self, StochasticPolicy)
         choose = partial(self.choose, layer, seed=seed)
         return layer_actions(structure, choose, seen, structure.wiring.layers[layer], stochastic=stochastic)
 
-    def choose(self, layer: int, cells: np.ndarray, seed: Seed = None) -> np.ndarray:
+    def choose(self, layer: int, cells: np.ndarray, seed: Luck = None) -> np.ndarray:
         """Return one layer's action positions, given every node's cell so far."""
         entries = self.rules.layer_addresses[layer].find(self.rules.structure.wiring.codes, cells)
         return np.asarray(self.choices)[entries]
@@ -328,7 +264,7 @@ class StochasticPolicy(Policy):
         start = self.rules.offsets[self.rules.structure.wiring.index[found.name]]
         return np.asarray(self.choices)[start : start + found.legal.size].reshape(found.legal.shape)
 
-    def choose(self, layer: int, cells: np.ndarray, seed: Seed = None) -> np.ndarray:
+    def choose(self, layer: int, cells: np.ndarray, seed: Luck = None) -> np.ndarray:
         wiring = self.rules.structure.wiring
         acting = wiring.layers[layer]
         rows, counts = np.array(self.rules.offsets)[acting] + cells[..., acting], wiring.action_counts[acting]

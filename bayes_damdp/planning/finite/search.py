@@ -22,8 +22,9 @@ from bayes_damdp.model import Structure
 from bayes_damdp.model.addresses import Addresses
 from bayes_damdp.model.labels import Label, digest
 from bayes_damdp.model.stages import Scope
-from bayes_damdp.planning.chance import Seed
-from bayes_damdp.planning.finite.policy import Policy, Rules
+from bayes_damdp.planning.chance import Luck
+from bayes_damdp.planning.finite.policy import Policy
+from bayes_damdp.planning.finite.rules import Rules
 from bayes_damdp.planning.relaxation import partition
 
 MAX_JOINT_ACTIONS = 100
@@ -275,7 +276,7 @@ class SearchPolicy(Policy):
                 table -= table.max(tuple(at for at, v in enumerate(scope) if v in chosen), keepdims=True)
         return cls(jnp.asarray(scores, jnp.float32), search)
 
-    def choose(self, layer: int, cells: np.ndarray, seed: Seed = None) -> np.ndarray:
+    def choose(self, layer: int, cells: np.ndarray, seed: Luck = None) -> np.ndarray:
         decided = _decide_rows(self.rules.steps, self.choices, layer, cells.reshape(-1, cells.shape[-1]))
         return (np.reshape(decided, cells.shape) - cells)[..., self.rules.structure.wiring.layers[layer]]
 

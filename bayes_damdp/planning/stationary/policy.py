@@ -15,11 +15,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.keys import fast
+from bayes_damdp.keys import fast, generator
 from bayes_damdp.model import MAX_TABLE_CELLS, Array, FactoredStructure, arrays
 from bayes_damdp.model.display import Part, listed
 from bayes_damdp.model.labels import Label, by_name, text
-from bayes_damdp.planning.chance import Choice, Seed, as_row, draw_outcomes, generator
+from bayes_damdp.planning.chance import Choice, Luck, as_row, draw_outcomes
 from bayes_damdp.planning.policy import LISTED_CASES, BasePolicy, listing
 from bayes_damdp.planning.real.acting import labelled, step_actions
 from bayes_damdp.planning.stationary.actions import random_actions
@@ -170,7 +170,7 @@ class FactoredPolicy(BasePolicy):
             )
         return StochasticTablePolicy(structure, Objective.of(horizon).horizon, table)
 
-    def act(self, step: int, states: Mapping[Label, Label], *, seed: Seed = None) -> dict[Label, Label]:
+    def act(self, step: int, states: Mapping[Label, Label], *, seed: Luck = None) -> dict[Label, Label]:
         """Return the actions to take.
 
         Parameters

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.keys import as_key
+from bayes_damdp.keys import as_key, generator
 from bayes_damdp.model import FactoredMDP, FactoredStructure
 from bayes_damdp.planning.chance import draw_outcomes
 from bayes_damdp.planning.origin import centred
@@ -142,11 +142,7 @@ def _on_host(
     key: jax.Array,
     steps: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    rng, sizes, rewards = (
-        np.random.default_rng(jax.random.key_data(key).tolist()),
-        np.array(structure.state_shape),
-        [],
-    )
+    rng, sizes, rewards = generator(key), np.array(structure.state_shape), []
     for _ in range(steps):
         paid, rows = structure.locate(states, policy.draw(states, rng))
         rewards.append(model[paid].sum(-1))
