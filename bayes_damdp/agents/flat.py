@@ -10,10 +10,10 @@ import numpy as np
 
 from bayes_damdp.agents.protocol import check_kind
 from bayes_damdp.model import Episode, Structure
-from bayes_damdp.model.flat import FlatStructure
+from bayes_damdp.model.graph.flat import FlatStructure
 from bayes_damdp.model.reachable import Reachable
 from bayes_damdp.planning import Policy
-from bayes_damdp.planning.finite.policy import Rules
+from bayes_damdp.planning.finite.rules import Rules
 from bayes_damdp.planning.solve import best_policy
 from bayes_damdp.posterior import Belief, Posterior, starting_from
 from bayes_damdp.priors import Priors

@@ -10,9 +10,8 @@ import numpy as np
 
 from bayes_damdp.environments.simulator import Simulator, as_simulator
 from bayes_damdp.errors import InputError, require
-from bayes_damdp.model import FactoredMDP, FactoredStructure, Structure, arrays
+from bayes_damdp.model import MAX_NODES, MAX_TABLE_CELLS, FactoredMDP, FactoredStructure, Structure, arrays
 from bayes_damdp.model.labels import Label
-from bayes_damdp.model.nodes import MAX_NODES, MAX_TABLE_CELLS
 from bayes_damdp.planning import Problem
 
 if TYPE_CHECKING:

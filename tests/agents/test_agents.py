@@ -7,14 +7,13 @@ from hypothesis import strategies as st
 
 import bayes_damdp as bd
 from bayes_damdp.keys import as_key, world_key
-from bayes_damdp.model.flat import FlatStructure
-from bayes_damdp.model.reachable import reachable
+from bayes_damdp.model.graph.flat import FlatStructure
 from bayes_damdp.planning.finite.simulation import play
 from tests.reference import brute_force, chain, random_log, random_mdp, uniform_graph
 
 
 def flattened(mdp):
-    flat = FlatStructure(mdp.structure, reachable(mdp.structure, mdp.vector).frontiers())
+    flat = FlatStructure(mdp.structure, mdp.structure.reachable(mdp.vector).frontiers())
     return bd.DAMDP.from_vector(flat, flat.restate(mdp))
 
 
@@ -28,7 +27,7 @@ def test_the_flat_mdp_has_the_same_optimum(seed):
 @pytest.mark.parametrize("seed", [4, 13])
 def test_flat_psrl_translates_policies_and_episodes_faithfully(seed):
     graph, mdp = random_mdp(seed, 8)
-    flat, can_occur = flattened(mdp), reachable(mdp.structure, mdp.vector)
+    flat, can_occur = flattened(mdp), mdp.structure.reachable(mdp.vector)
     informed = bd.PSRL(bd.Priors(bd.priors.Known(flat.transitions), bd.priors.Known(flat.rewards)))
     policy = jax.jit(informed.policy)(informed.init(mdp.structure, can_occur), as_key(0))
     assert brute_force(graph, mdp, policy) == pytest.approx(bd.plan(mdp).value, rel=1e-5)

@@ -11,9 +11,9 @@ from bayes_damdp.agents.factored.confidence import optimistic_model
 from bayes_damdp.agents.factored.optimistic import truncate
 from bayes_damdp.agents.host import approximation_of
 from bayes_damdp.agents.tally import Tally
-from bayes_damdp.planning.stationary.bellman import bellman
-from bayes_damdp.planning.stationary.gain import solve_gain
-from bayes_damdp.planning.stationary.listed import AllStates
+from bayes_damdp.planning.stationary.exact.bellman import bellman
+from bayes_damdp.planning.stationary.exact.gain import solve_gain
+from bayes_damdp.planning.stationary.exact.listed import AllStates
 from bayes_damdp.priors import Statistics
 from tests.factored.listed import TANGLED, contexts, joint, linear_programme, listed, one_factor, random_model
 

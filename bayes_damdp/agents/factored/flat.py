@@ -12,8 +12,7 @@ from bayes_damdp.agents.protocol import Agent, Methods, State, check_kind
 from bayes_damdp.agents.psgrl import FactoredPSRL
 from bayes_damdp.agents.random import StructureOnly
 from bayes_damdp.keys import Time
-from bayes_damdp.model import FactoredStructure, Steps
-from bayes_damdp.model.factored import flat_structure
+from bayes_damdp.model import FactoredStructure, Steps, flat_structure
 from bayes_damdp.planning.stationary import FactoredPolicy
 from bayes_damdp.planning.stationary.dynamics import join, split
 from bayes_damdp.posterior import Belief, Posterior

@@ -18,9 +18,9 @@ from bayes_damdp.keys import fast
 from bayes_damdp.model import FactoredStructure, Steps, arrays
 from bayes_damdp.model.labels import Label, by_name
 from bayes_damdp.planning.stationary import FactoredPolicy
-from bayes_damdp.planning.stationary.bellman import Bellman, bellman, fits
 from bayes_damdp.planning.stationary.dynamics import join, split
-from bayes_damdp.planning.stationary.replanning import Plan, centred_rewards
+from bayes_damdp.planning.stationary.exact.bellman import Bellman, bellman, fits
+from bayes_damdp.planning.stationary.exact.replanning import Plan, centred_rewards
 
 JOINT_CELLS = 1_000_000
 """The most cells in a backup of the extended MDP that maximises over all its targets together."""

@@ -12,10 +12,10 @@ from bayes_damdp.agents.validation import known_number
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import to_numpy
 from bayes_damdp.model import Episode, Structure
-from bayes_damdp.model.episodes import completed
+from bayes_damdp.model.graph.episodes import completed
+from bayes_damdp.model.graph.nodes import Node
 from bayes_damdp.model.labels import Label
 from bayes_damdp.model.network import GivenContext
-from bayes_damdp.model.nodes import Node
 from bayes_damdp.planning import Policy, StochasticPolicy
 from bayes_damdp.planning.real.acting import labelled
 
