@@ -4,6 +4,7 @@
 that differ only in names are unequal, since results carry the names, and yet their programs are the same.
 """
 
+import threading
 from collections.abc import Callable, Iterator
 from functools import lru_cache, wraps
 from weakref import WeakValueDictionary
@@ -20,7 +21,27 @@ MAX_TRACES = 48
 
 # XLA stops at 256-bit vectors by default; the widest that the CPU has nearly halve the cost of drawing.
 _OPTIONS = {"xla_cpu_prefer_vector_width": 512}
-_executables: WeakValueDictionary[str, jax.stages.Compiled] = WeakValueDictionary()
+_COMPILERS = threading.Semaphore(2)
+"""How many programs may compile at once. More would mostly take memory, since each uses every core."""
+
+
+class _Executable:
+    """A program that is compiled once, however many threads want it at the same time."""
+
+    def __init__(self, lowered: jax.stages.Lowered) -> None:
+        self._stage: jax.stages.Lowered | jax.stages.Compiled = lowered
+        self._lock = threading.Lock()
+
+    def compiled(self) -> jax.stages.Compiled:
+        with self._lock:
+            if isinstance(self._stage, jax.stages.Lowered):
+                with _COMPILERS:
+                    self._stage = _compile(self._stage)
+            return self._stage
+
+
+_executables: WeakValueDictionary[str, _Executable] = WeakValueDictionary()
+_tracing = threading.RLock()
 
 
 def shared_jit[*Arguments, Result](
@@ -31,10 +52,10 @@ def shared_jit[*Arguments, Result](
     @wraps(function)
     def call(*arguments: *Arguments) -> Result:
         leaves, tree = jax.tree.flatten(arguments)
-        executable, result = _traced(
-            function, tree, tuple(map(jax.typeof, leaves)), jax.config.jax_enable_x64
-        )
-        return result.unflatten(executable(*leaves))
+        types = tuple(map(jax.typeof, leaves))
+        with _tracing:  # which needs the interpreter anyway, so a second thread had better find it done
+            executable, result = _traced(function, tree, types, jax.config.jax_enable_x64)
+        return result.unflatten(executable.compiled()(*leaves))
 
     return call
 
@@ -42,7 +63,7 @@ def shared_jit[*Arguments, Result](
 @lru_cache(maxsize=MAX_TRACES)
 def _traced(
     function: Callable[..., object], tree: PyTreeDef, types: tuple[object, ...], double: bool
-) -> tuple[jax.stages.Compiled, PyTreeDef]:
+) -> tuple[_Executable, PyTreeDef]:
     results = []
 
     def on_leaves(*leaves: jax.Array) -> list[jax.Array]:
@@ -55,10 +76,9 @@ def _traced(
     lowered = traced.lower()
     text = lowered.as_text()
     if "callback" in text:  # the text does not say which Python function is called
-        return _compile(lowered), results[0]
+        return _Executable(lowered), results[0]
     program = digest(text, double, *map(to_numpy, _constants(traced.jaxpr)))
-    executable = _executables[program] = _executables.get(program) or _compile(lowered)
-    return executable, results[0]
+    return _executables.setdefault(program, _Executable(lowered)), results[0]
 
 
 def _compile(lowered: jax.stages.Lowered) -> jax.stages.Compiled:

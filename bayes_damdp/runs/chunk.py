@@ -1,6 +1,5 @@
 """The unit of work: a few seconds of one trial, or of a batch of seeds. It touches no file."""
 
-import threading
 from collections.abc import Callable, Sequence
 from functools import partial
 from time import perf_counter
@@ -19,8 +18,6 @@ from bayes_damdp.runs import compiled_loop
 from bayes_damdp.runs.compiled_loop import MAX_ROWS, LoopOptions
 from bayes_damdp.runs.concentration import concentration
 from bayes_damdp.runs.trial import AgentOnProblem, HostState, Piece, recorded_times, stack, to_host
-
-_COMPILING = threading.Lock()
 
 
 class ChunkRequest(NamedTuple):
@@ -119,8 +116,8 @@ class SeedBatch:
         else:
             self.truth = self._truth(request.start)
             self.pauses = pause_times(setup.agent, setup.first.schedule.agent, request.length)
-            with _COMPILING:  # off the clock, and one agent at a time to lower peak memory
-                compiled_loop.play(setup.methods, self.options, self.state, self.truth, self.key, 0, 0)
+            # Compile off the clock.
+            compiled_loop.play(setup.methods, self.options, self.state, self.truth, self.key, 0, 0)
 
     def play(self, start: int, stop: int) -> None:
         setup, state = self.setup, self.state

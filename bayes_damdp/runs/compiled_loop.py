@@ -64,7 +64,8 @@ def _play(
         context = truth.context(key, time) if isinstance(truth, TrueFunctions) else None
         schedule, policy = ready_in(context, schedule, methods, key, time)
         count = jnp.minimum(schedule.room, stop - time) if states is not None else 1
-        observed, regret, states = truth.play(policy, states, key, time, count)
+        # Without the barrier, XLA draws the rewards again for each of their uses.
+        observed, regret, states = jax.lax.optimization_barrier(truth.play(policy, states, key, time, count))
         rows = rows_of(observed, keep) | {"regret": regret}
         trace = {
             name: jax.lax.dynamic_update_slice_in_dim(whole, rows[name].astype(whole.dtype), time - start, 0)

@@ -66,7 +66,8 @@ def play_out(
             save(trial)
 
     try:
-        for group in _batches(unfinished(trials), batch):
+        # Agents take turns, so that they compile side by side.
+        for group in sorted(_batches(unfinished(trials), batch), key=lambda group: group[0].seed):
             submit(group, CHUNK_SECONDS)
         while pending:
             (group, outcome), pending = workers.next(), pending - 1

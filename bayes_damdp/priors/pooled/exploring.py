@@ -28,7 +28,7 @@ from bayes_damdp.model import Observations
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.draw import Draw, by_class
 from bayes_damdp.priors.models.likelihood import RESOLUTION
-from bayes_damdp.priors.numerics import Array, add_at, host_log_gamma, namespaces
+from bayes_damdp.priors.numerics import Array, add_at, host_log_gamma, namespaces, unfused
 from bayes_damdp.priors.pooled.coins import variation
 from bayes_damdp.priors.pooled.jackpot import Jackpot, observe_rewards
 from bayes_damdp.priors.protocol import Traits
@@ -111,11 +111,11 @@ class ExploringRewards:
         return replace(prior, seen=(*statistics[:2], variation(statistics, self.high - self.low)))
 
     def sample(self, key: jax.Array) -> Draw:
-        for_uniform, for_normal, for_gamma = jax.random.split(fast(key), 3)
+        for_uniform, for_normal, for_gamma = unfused(jax.random.split(fast(key), 3))
         classes, size = len(self.block.classes), self.block.size
-        pick, kind = jnp.split(jax.random.uniform(for_uniform, (classes + size,)), [classes])
+        pick, kind = jnp.split(unfused(jax.random.uniform(for_uniform, (classes + size,))), [classes])
         noise = jnp.asarray(self.noise)[jnp.arange(classes), (pick * len(QUANTILES)).astype(int)]
-        normal = jax.random.normal(for_normal, (size,))
+        normal = unfused(jax.random.normal(for_normal, (size,)))
         rewards = self._draw(noise, self._constant, kind, normal, partial(log_gamma, for_gamma))
         return Draw(rewards.mean, rewards)
 
@@ -200,14 +200,14 @@ class ExploringRewards:
         # No more than float32's error, or Normal rewards would now and then pass for jackpots.
         slack = 1e-5 + 1e-6 * xp.abs(mean) / short
         won *= (xp.abs(exact - won) < slack * won) & (4 * won <= count)
-        return mean - (won > 0) * variance / short, won
+        return unfused((mean - (won > 0) * variance / short, won))
 
     def _chances(self, noise: Array, constant: Array) -> tuple[Array, Array]:
         """Return the probability that each entry repeats one value, and that it is loud."""
         (xp, special), (count, _, squares) = namespaces(self, noise), self._seen
         repeats = xp.where(count > 1, (squares == 0) | (self._jackpots()[1] > 0), constant[..., self.owner])
         usual, loud = self._usual_or_loud(noise, self._seen)
-        return repeats, (1 - repeats) * special.expit(loud - usual)
+        return unfused((repeats, (1 - repeats) * special.expit(loud - usual)))
 
     def _hazard(self, constant: Array) -> tuple[Array, Array]:
         """Return the shape and the rate of each entry's hazard."""
