@@ -1,5 +1,7 @@
 """Which calls share an executable."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import jax
 import networkx as nx
 import numpy as np
@@ -45,3 +47,10 @@ def test_programs_that_differ_in_a_constant_or_a_callback_stay_apart(size):
     x = np.full(size, 3, np.float32)
     assert [adding(np.full(size, number, np.float32))(x) for number in (1, 2)] == [4, 5]
     assert [calling(function)(x) for function in (np.square, np.negative)] == [9, -3]
+
+
+def test_threads_that_want_one_program_at_once_compile_it_once(compilations):
+    function = shared_jit(lambda x: x.cumsum() * 17)
+    with ThreadPoolExecutor(4) as pool:
+        assert [int(sums[-1]) for sums in pool.map(function, np.ones((4, 3), np.float32))] == [51] * 4
+    assert len(compilations) == 1

@@ -1,6 +1,5 @@
 """Priors and statistics as one JAX pytree: the form of a posterior that compiled code carries."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -283,26 +282,6 @@ class Belief:
             if isinstance(prior, Refitted) and seen.count.any() and (traits_of(prior).growth or not in_loop):
                 priors[number] = prior.refit(seen, jax.random.fold_in(key, number))
         return replace(self, priors=tuple(priors))
-
-    def restored(self, leaves: Mapping[str, np.ndarray]) -> "Belief":
-        """Return the belief with what a stored one had observed, given its leaves by path. Priors stay."""
-
-        def read(path: jax.tree_util.KeyPath, fresh: Array) -> Array:
-            name = jax.tree_util.keystr(path)
-            if name == ".rounding" and name not in leaves:  # format version 1 carried none
-                return fresh
-            if (
-                name.startswith(".folded") and name in leaves and fresh.ndim == 1 + name.endswith("'inputs']")
-            ):  # a log may be longer by now
-                return leaves[name].astype(fresh.dtype)
-            if name not in leaves or leaves[name].size != fresh.size:
-                raise InputError(
-                    "the stored state has another form than this agent's: are the priors the same?"
-                )
-            return leaves[name].astype(fresh.dtype).reshape(fresh.shape)
-
-        stored = jax.tree.map_with_path(read, replace(self, priors=(), observed=None, mark=None))
-        return replace(stored, priors=self.priors, mark=self.mark).totalled()
 
     def totalled(self) -> "Belief":
         """Return the belief with the ``observed`` that a loop needs."""
