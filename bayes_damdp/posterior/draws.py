@@ -7,16 +7,15 @@ import numpy as np
 from numpyro.distributions import Distribution
 
 from bayes_damdp.keys import as_key, generator
-from bayes_damdp.model import Selection
+from bayes_damdp.model import ChildModel, Selection
+from bayes_damdp.model.functions.tabulating import Averaged
 from bayes_damdp.planning.evaluation import batches
 from bayes_damdp.posterior.belief import Belief
 from bayes_damdp.priors import Draw, Prior
 from bayes_damdp.priors.chains import chains_in, is_chains
 from bayes_damdp.priors.draw import as_draw, map_parameters
 from bayes_damdp.priors.numerics import to_device
-from bayes_damdp.priors.protocol import HostSampler, Restrictable, on_host
-
-__all__ = ["draw_blocks", "draw_once", "draw_selected", "generator"]
+from bayes_damdp.priors.protocol import Functional, HostSampler, Restrictable, on_host
 
 
 def draw_once(belief: Belief, key: jax.Array) -> list[Draw]:
@@ -105,3 +104,24 @@ def _draw(posterior: Prior, key: jax.Array, positions: jax.Array) -> Draw:
         return as_draw(pinned.sample(key))
 
     return jax.lax.map(one, (jax.random.split(key, len(positions)), positions))
+
+
+def expected_functions(belief: Belief) -> list[ChildModel | Averaged | None]:
+    """Return each block's function of real inputs, on average over the posterior, or None if it has none."""
+    each = [
+        [part.expected() if isinstance(part, Functional) else None for part in one.posteriors()]
+        for one in belief.completions or [belief]
+    ]
+    return [_averaged(functions) for functions in zip(*each, strict=True)]
+
+
+def _averaged[Function](functions: Sequence[Function]) -> Function:
+    """Return the average of equally likely functions: draws from each in turn, or their mean parameters."""
+
+    def joined(*parts: np.ndarray) -> np.ndarray:
+        if not isinstance(functions[0], Averaged):
+            return np.mean(parts, 0)
+        draws = np.arange(len(parts[0]))
+        return np.stack(parts)[draws % len(parts), draws]
+
+    return jax.tree.map(joined, *functions) if len(functions) > 1 else functions[0]

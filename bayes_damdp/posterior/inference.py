@@ -8,9 +8,13 @@ import numpy as np
 from bayes_damdp.keys import as_key
 from bayes_damdp.model import Episode, Rows, Steps
 from bayes_damdp.posterior.belief import Belief
-from bayes_damdp.posterior.gaps import completions
+from bayes_damdp.posterior.gaps.chains import Completions, complete
+from bayes_damdp.posterior.gaps.factors import FactorGraph
+from bayes_damdp.posterior.parents.inference import ParentPosterior
+from bayes_damdp.posterior.parents.union import from_record
 from bayes_damdp.posterior.state import PosteriorState
 from bayes_damdp.posterior.transfer import NotSufficient
+from bayes_damdp.priors import NotConverged
 from bayes_damdp.priors.protocol import Refitted
 
 
@@ -22,30 +26,56 @@ class Inference:
 
     @cached_property
     def belief(self) -> Belief:
-        """The belief with its priors fitted, whether or not they converged."""
+        """The belief with its priors fitted and its missing states drawn, whether or not that converged."""
         if not self.state.sufficient:
             raise NotSufficient("a prior needs the single observations, and was given only their statistics")
-        if drawn := self.completions:
+        if drawn := tuple(one.belief for one in self._gaps.drawn) or tuple(
+            map(_fitted, self.state.completed)
+        ):
             return replace(drawn[-1], statistics=self.state.counted.statistics, completions=drawn)
         return _fitted(self.state.counted)
 
-    @cached_property
+    def converged(self) -> Belief:
+        """Return the `belief`, or raise `NotConverged`."""
+        self._check_gaps()
+        return self.belief.converged()
+
+    @property
     def completions(self) -> tuple[Belief, ...]:
         """A belief for each draw of the missing states; none if there are none, or no episodes."""
+        self._check_gaps()
+        return self.belief.completions if self._gaps.drawn or self.state.completed else ()
+
+    @cached_property
+    def parents(self) -> list[ParentPosterior]:
+        """Equally likely posteriors over the candidate edges: one for each draw of the missing states."""
+        self._check_gaps()
+        state, records = self.state, (one.record() for one in self._gaps.drawn)
+        return [from_record(state.declared, state.priors, record) for record in records] or [state.parents]
+
+    @cached_property
+    def _gaps(self) -> Completions:
         state = self.state
-        if state.kept is None:
-            return tuple(map(_fitted, state.completed))
         if (seen := _incomplete(state)) is None:
-            return ()
-        return completions(state.structure, seen, state.history.named.stamps, state.counted_afresh)
+            return Completions()
+        return complete(FactorGraph(state.structure, seen, state.history.named.stamps), state.counted_afresh)
+
+    def _check_gaps(self) -> None:
+        if fault := self._gaps.fault:
+            raise NotConverged(
+                f"the inference of missing states did not converge: {fault}. Too few of the states that it "
+                "reads were seen. Log more of them, or give the class a firmer prior. "
+                "posterior.to_arviz(check=False) shows the draws as they are, and "
+                "posterior.with_statistics(posterior.statistics) drops the blanks, at the risk of bias"
+            )
 
 
 def _incomplete(state: PosteriorState) -> Episode | Steps | None:
-    """Return the episodes, if a state may be missing from them. Most logs are told whole more cheaply."""
+    """Return the episodes, if a state is missing from them. Most logs are told whole more cheaply."""
     kept = state.kept
     if isinstance(kept, Rows) and len(kept.node) == np.prod(kept.shape) and kept.seen.states.min() >= 0:
         return None
-    return None if state.structure.real or state.declared.candidates else state.episodes
+    return None if state.episodes is None or state.episodes.states.min(initial=0) >= 0 else state.episodes
 
 
 def _fitted(counted: Belief) -> Belief:

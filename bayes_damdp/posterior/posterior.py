@@ -31,7 +31,7 @@ from bayes_damdp.model.functions.tabulating import Averaged
 from bayes_damdp.model.labels import Label
 from bayes_damdp.posterior import carrying, storage, transfer
 from bayes_damdp.posterior.belief import Belief
-from bayes_damdp.posterior.draws import draw_blocks, draw_once
+from bayes_damdp.posterior.draws import draw_blocks, draw_once, expected_functions
 from bayes_damdp.posterior.evidence import log_evidence
 from bayes_damdp.posterior.export import to_arviz
 from bayes_damdp.posterior.generative import joint_model
@@ -45,7 +45,6 @@ from bayes_damdp.posterior.transfer import Experience
 from bayes_damdp.priors import Known, Priors, Statistics
 from bayes_damdp.priors.draw import reward_distributions
 from bayes_damdp.priors.numerics import to_device
-from bayes_damdp.priors.protocol import Functional
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -132,9 +131,9 @@ class Posterior(Described):
     def whole(self) -> Belief:
         """The belief over every cell, in float64 on the host.
 
-        Priors that need MCMC run it when this is first used, and raise `NotConverged` if it fails.
+        MCMC and the inference of missing states run when this is first used, and may raise `NotConverged`.
         """
-        return self._in_context(self._inference.belief.converged())
+        return self._in_context(self._inference.converged())
 
     def __repr__(self) -> str:
         log = f"; from logs of {self.log_counts}" if self.log_counts else ""
@@ -274,8 +273,7 @@ class Posterior(Described):
         """Return the probability of each of the structure's candidate edges.
 
         It is exact where no tables are shared. Otherwise it comes from Gibbs chains, and `NotConverged` is
-        raised if they disagree. A child's parent sets are compared on the observations that show all its
-        candidates.
+        raised if they disagree. Where states are missing, it is the average over their draws.
 
         Returns
         -------
@@ -294,8 +292,10 @@ class Posterior(Described):
         """
         if not self.declared.candidates:
             raise InputError("the structure has no candidates: give it some, as with candidates='previous'")
-        found = self._state.parents.converged().edges.copy()
-        found.attrs["standard_error"] = self._state.parents.standard_error
+        each = [one.converged() for one in self._inference.parents]
+        edges = pd.concat([one.edges for one in each], axis=1)
+        found, between = edges.mean(axis=1).rename("probability"), edges.sem(axis=1).fillna(0).max()
+        found.attrs["standard_error"] = max(float(between), *(one.standard_error for one in each))
         return found
 
     def with_priors(self, priors: Priors) -> "Posterior":
@@ -347,8 +347,7 @@ class Posterior(Described):
 
     def mean(self) -> DAMDP | FactoredMDP:
         """Return the model made of each table's expectation."""
-        parts = self.whole.posteriors() if self.structure.real else []
-        functions = [part.expected() if isinstance(part, Functional) else None for part in parts]
+        functions = expected_functions(self.whole) if self.structure.real else []
         return self._with_functions(self.structure.model(self.whole.mean()), functions)
 
     def _with_functions(
@@ -443,7 +442,8 @@ class Posterior(Described):
             self.prior_layout.assemble([draw.cells for draw in parts]), distributions
         )
         if self.declared.candidates:
-            model = graphs.on_drawn_graph(model, self._state.parents, self.priors, generator(key))
+            parents, rng = self._inference.parents, generator(key)
+            model = graphs.on_drawn_graph(model, parents[rng.integers(len(parents))], self.priors, rng)
         model.drawn = True
         return self._with_functions(model, [draw.conditional for draw in parts])
 

@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.keys import generator
 from bayes_damdp.model import Kind, Network, Parent, TableClass, arrays
 from bayes_damdp.model.labels import Label, text
 from bayes_damdp.posterior.belief import Belief
-from bayes_damdp.posterior.draws import draw_blocks, generator
+from bayes_damdp.posterior.draws import draw_blocks
 
 COLUMNS = ("count", "mean", "sd", "5%", "95%")
 MAX_VALUES = 50_000_000

@@ -20,7 +20,7 @@ from numpyro.infer import MCMC, NUTS
 import bayes_damdp as bd
 from bayes_damdp import priors
 from bayes_damdp.model import Observations
-from bayes_damdp.posterior.draws import generator
+from bayes_damdp.keys import generator
 from models.flow_failure import flow_priors
 from models.monotone_rewards import monotone_rewards
 

@@ -12,7 +12,8 @@ import pytest
 from scipy import stats
 
 import bayes_damdp as bd
-from bayes_damdp.posterior.draws import draw_blocks, generator
+from bayes_damdp.keys import generator
+from bayes_damdp.posterior.draws import draw_blocks
 from bayes_damdp.posterior.predictive import Visits
 from bayes_damdp.priors import Categorical, Centred, Dirichlet, Known, Normal, NormalInverseGamma, Regression
 from tests.reference import chain, random_log, random_tables

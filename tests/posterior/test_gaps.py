@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from scipy.special import softmax
+from scipy.special import betaln, softmax
 
 import bayes_damdp as bd
 from bayes_damdp.priors import Dirichlet, Known, Normal
@@ -95,6 +95,59 @@ def test_a_trajectory_is_inferred_as_a_hidden_markov_chain():
         total, forward = total + np.log(forward.sum(-1)), forward / forward.sum(-1, keepdims=True)
     posterior = bd.fit(structure, log, bd.Priors(Dirichlet(1), Known([0, 0])))
     assert_posterior(posterior.table("x").iloc[1], np.logaddexp.reduce(total, 1))
+
+
+def test_a_real_state_in_a_context_is_inferred_as_in_the_closed_form_for_normals():
+    graph = nx.path_graph(2, nx.DiGraph)
+    graph.add_nodes_from(graph, states=bd.Interval(-5, 5), actions=1)
+    structure = bd.Structure(graph, share="spaces", reward_range=(0, 1), context={"wind": bd.Interval(-1, 1)})
+    rng = np.random.default_rng(0)
+    wind = rng.uniform(-1, 1, 600)
+    first = rng.normal(0.8 * wind, 1)
+    second = rng.normal(0.8 * first - 0.5 * wind, 0.5)
+    hidden = (second > 0.2) & (rng.random(600) < 0.8)
+    log = log_of(first, second, hidden, reward=np.nan).assign(wind=np.tile(wind, 2))
+    posterior = bd.fit(structure, log).at({"wind": 0.5})
+    # Anderson (1957): regress the child on the context, and then the parent on both where it was seen.
+    child = np.polyval(np.polyfit(wind, second, 1), 0.5)
+    both = np.column_stack([np.ones(600), wind, second])
+    exact = np.linalg.lstsq(both[~hidden], first[~hidden])[0] @ [1, 0.5, child]
+    grid = structure.find(0).axes[-1].values
+    drawn = posterior.draw_vectors(400, 0)[:, structure.layout.span(structure.find(0).signature)] @ grid
+    assert drawn.mean() == pytest.approx(exact, abs=drawn.std())
+    assert 0.04 < drawn.std() < 0.1
+    assert posterior.mean().transitions[0] @ grid == pytest.approx(drawn.mean(), abs=0.02)
+    assert np.polyval(np.polyfit(wind[~hidden], first[~hidden], 1), 0.5) < exact - 3 * drawn.std()
+
+
+def test_an_edge_is_weighed_with_its_missing_parents_summed_out():
+    graph = nx.DiGraph()
+    graph.add_nodes_from([(0, {"layer": 0}), (1, {"layer": 1})], states=2, actions=1)
+    unsure = bd.Structure(graph, share="none", reward_range=(0, 1), candidates="previous")
+    # By the parent, with the hidden ones last, and then by the child.
+    counts = np.array([[20, 2], [9, 5], [0, 24]])
+    first, second = np.divmod(np.repeat(np.arange(6), counts.ravel()), 2)
+    posterior = bd.fit(unsure, log_of(first, second, first == 2, reward=np.nan), bd.Priors(Dirichlet(1)))
+    worn = np.arange(25)
+    whole = counts[:2] + np.stack([0 * worn, 24 - worn, 0 * worn, worn], 1).reshape(-1, 2, 2)
+    ways = stats.binom.logpmf(worn, 24, 0.5) + betaln(*(whole.sum(2).T + 1))
+    linked = ways + betaln(*(whole.T + 1)).sum(0) + np.log(1 / 2)
+    apart = ways + betaln(*(whole.sum(1).T + 1))
+    weights = softmax([linked, apart])
+    found = posterior.edge_probabilities()
+    assert found.item() == pytest.approx(weights[0].sum(), abs=3 * found.attrs["standard_error"])
+    assert found.attrs["standard_error"] < 0.07
+    expected = weights.sum(0) @ ((whole[:, 1].sum(1) + 1) / 62)
+    assert posterior.table(0)["mean"][1] == pytest.approx(expected, abs=0.03)
+
+
+def test_states_that_are_hardly_ever_seen_are_refused():
+    first, second, _ = hidden_by_its_child(3000)
+    posterior = bd.fit(pair(), log_of(first, second, np.arange(3000) > 3, reward=np.nan), bd.Priors(Dirichlet(1), Normal(1)))
+    for use in posterior.mean, posterior.belief:
+        with pytest.raises(bd.priors.NotConverged, match=r"missing states did not converge.*R-hat"):
+            use()
+    assert posterior.to_arviz(10, check=False)["posterior"].sizes["draw"] == 10
 
 
 def test_states_that_nothing_depends_on_are_left_alone():

@@ -19,6 +19,7 @@ from bayes_damdp.posterior.parents.inference import ParentPosterior
 from bayes_damdp.posterior.parents.prior import UnionTables, UnknownParents
 from bayes_damdp.posterior.parents.transitions import Recorded, Transitions, table_size
 from bayes_damdp.priors import Prior, Priors
+from bayes_damdp.priors.numerics import Array
 
 UNION_ENTRIES = {0.001: 100_000, 0.05: 2_000_000, 0.5: math.inf}
 """An edge at least so probable is in the union, if its child stays within a share of so many entries."""
@@ -82,11 +83,17 @@ def from_counts(posteriors: Iterable[Prior]) -> ParentPosterior:
 
 def mean_given(belief: Belief, edge: Edge, present: bool) -> np.ndarray:
     """Return the expected model vector, if one of the union's edges were known to be there or not."""
-    means = [
-        one.mean_under(one.parents.given(edge, present)) if isinstance(one, UnionTables) else one.mean()
-        for one in belief.posteriors()
-    ]
-    return np.asarray(belief.prior_layout.assemble(means))
+    beliefs = belief.completions or (belief,)
+    chances = np.array([from_counts(one.posteriors()).edges[edge] for one in beliefs])
+    chances = chances if present else 1 - chances
+    # A completed log that all but rules it out has next to no weight, and its chains may never have met it.
+    kept = np.flatnonzero(chances >= chances.mean() / 10)
+
+    def mean(part: Prior) -> Array:
+        return part.mean_under(part.parents.given(edge, present)) if isinstance(part, UnionTables) else part.mean()
+
+    means = [belief.prior_layout.assemble(list(map(mean, beliefs[at].posteriors()))) for at in kept]
+    return np.average(means, 0, chances[kept])
 
 
 def check_covers(declared: Network, union: Network, parents: Callable[[], ParentPosterior]) -> None:
