@@ -102,9 +102,13 @@ class PosteriorState:
             return graphs.from_counts(self.counted.posteriors())
         return graphs.from_record(self.declared, self.priors, self.episodes)
 
+    @cached_property
+    def _empty(self) -> Belief:
+        return self.counted.emptied()
+
     def emptied(self) -> Self:
         """Return the state with the same priors and nothing observed."""
-        return type(self)(self.priors, self.on_tables, self.counted.emptied())
+        return type(self)(self.priors, self.on_tables, self._empty)
 
     def believing(self, counted: Belief) -> Self:
         """Return the state with what a belief has counted, once that is checked against the priors."""
@@ -119,7 +123,7 @@ class PosteriorState:
 
     def with_statistics(self, statistics: Statistics) -> Self:
         """Return the state that has counted these instead."""
-        counted = replace(self.counted.emptied(), statistics=statistics)
+        counted = replace(self._empty, statistics=statistics)
         return replace(self.believing(counted), sufficient=not counted.folds, completed=()).without_episodes()
 
     def with_episodes(self, episodes: Episode | Steps) -> "PosteriorState":
@@ -150,7 +154,7 @@ class PosteriorState:
     def counted_afresh(self, record: Record, placed: Observations | None = None) -> Belief:
         """Return the belief that has counted only a record with the history's ids, or a part of it."""
         history, placed = self.history._replace(seen=record), placed or self.placed(record)
-        empty = replace(self.counted.emptied(), clock=self.counted.clock)
+        empty = replace(self._empty, clock=self.counted.clock)
         stamps = history.stamps(placed) if empty.folds else None
         return empty.count(placed, stamps, self._inputs(history, placed))
 

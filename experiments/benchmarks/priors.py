@@ -19,8 +19,8 @@ from numpyro.infer import MCMC, NUTS
 
 import bayes_damdp as bd
 from bayes_damdp import priors
-from bayes_damdp.model import Observations
 from bayes_damdp.keys import generator
+from bayes_damdp.model import Observations
 from models.flow_failure import flow_priors
 from models.monotone_rewards import monotone_rewards
 

@@ -143,7 +143,9 @@ def test_an_edge_is_weighed_with_its_missing_parents_summed_out():
 
 def test_states_that_are_hardly_ever_seen_are_refused():
     first, second, _ = hidden_by_its_child(3000)
-    posterior = bd.fit(pair(), log_of(first, second, np.arange(3000) > 3, reward=np.nan), bd.Priors(Dirichlet(1), Normal(1)))
+    posterior = bd.fit(
+        pair(), log_of(first, second, np.arange(3000) > 3, reward=np.nan), bd.Priors(Dirichlet(1), Normal(1))
+    )
     for use in posterior.mean, posterior.belief:
         with pytest.raises(bd.priors.NotConverged, match=r"missing states did not converge.*R-hat"):
             use()

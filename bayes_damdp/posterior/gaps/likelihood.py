@@ -19,8 +19,8 @@ from bayes_damdp.priors.numerics import Array, choose
 
 IMPOSSIBLE = -70.0
 """The least log probability, so that a start that the model rules out is left."""
-CHUNK = 4096
-"""Compiled code gets this many candidates at a time, so that it is compiled once."""
+FEW, MANY = 1024, 8192
+"""Compiled code gets one of these numbers of candidates at a time, so that it is seldom compiled."""
 
 _log_density = jax.jit(log_density)
 
@@ -121,7 +121,8 @@ def _in_chunks(
     function: Callable[..., Array], entries: np.ndarray, *others: np.ndarray | Inputs
 ) -> np.ndarray:
     """Return what a function of flat arrays gives for arrays that all have the shape of ``entries``."""
-    count = -(-entries.size // CHUNK)
-    chunks = jax.tree.map(lambda array: np.resize(array, (count, CHUNK)), (entries, *others))
+    size = FEW if entries.size < MANY else MANY
+    count = -(-entries.size // size)
+    chunks = jax.tree.map(lambda array: np.resize(array, (count, size)), (entries, *others))
     found = [function(*jax.tree.map(lambda array, at=at: array[at], chunks)) for at in range(count)]
     return np.concatenate(found, dtype=float)[: entries.size].reshape(entries.shape)

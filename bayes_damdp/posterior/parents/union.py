@@ -90,7 +90,11 @@ def mean_given(belief: Belief, edge: Edge, present: bool) -> np.ndarray:
     kept = np.flatnonzero(chances >= chances.mean() / 10)
 
     def mean(part: Prior) -> Array:
-        return part.mean_under(part.parents.given(edge, present)) if isinstance(part, UnionTables) else part.mean()
+        return (
+            part.mean_under(part.parents.given(edge, present))
+            if isinstance(part, UnionTables)
+            else part.mean()
+        )
 
     means = [belief.prior_layout.assemble(list(map(mean, beliefs[at].posteriors()))) for at in kept]
     return np.average(means, 0, chances[kept])
