@@ -35,7 +35,7 @@ def chain(states: int | bd.Interval, **more: object) -> bd.Structure:
 
 
 def hide(rng: np.random.Generator, levels: np.ndarray) -> np.ndarray:
-    """Return which states are hidden. Only a child that is seen can decide, or they are not missing at random."""
+    """Return which states are hidden. To be missing at random, only a child that is seen can decide."""
     hidden = np.zeros(levels.shape, bool)
     for node in reversed(range(NODES - 1)):
         chance = np.where(hidden[:, node + 1], 0.45, HIDDEN[levels[:, node + 1]])
@@ -63,7 +63,9 @@ def labelled(rng: np.random.Generator, structure: bd.Structure, priors: bd.Prior
     for node in range(1, NODES):
         states[:, node] = rng.multinomial(1, rows[day, states[:, node - 1], actions[:, node - 1]]).argmax(1)
     logged = {"state": np.where(hide(rng, states), np.nan, states), "action": actions}
-    logged |= {"reward": rng.normal(means[states, actions], 0.5)} | dict.fromkeys(structure.context, day[:, None])
+    logged |= {"reward": rng.normal(means[states, actions], 0.5)} | dict.fromkeys(
+        structure.context, day[:, None]
+    )
     posterior = fitted(structure, priors, **logged)
     if structure.context:
         return Case(posterior, rows, lambda one: np.stack([tables(one.at({"day": d})) for d in (0, 1)], 1))
@@ -96,7 +98,9 @@ CASES: dict[str, Callable[[np.random.Generator], Case]] = {
     "conjugate": partial(labelled, structure=chain(3), priors=CONJUGATE),
     "context": partial(labelled, structure=chain(3, context={"day": 2})),
     "interval": real,
-    "candidates": partial(labelled, structure=chain(3, share="none", candidates=[(0, 2), (1, 3)]), priors=CONJUGATE),
+    "candidates": partial(
+        labelled, structure=chain(3, share="none", candidates=[(0, 2), (1, 3)]), priors=CONJUGATE
+    ),
 }
 
 

@@ -33,7 +33,7 @@ class DrawnFactors:
 
     def __init__(self, graph: FactorGraph, belief: Belief, rng: np.random.Generator) -> None:
         drawn, self._graph, self._rng = draw_blocks(belief, 1, rng), graph, rng
-        self.vector = np.asarray(belief.prior_layout.assemble([np.float64(draw.cells[0]) for draw in drawn]))
+        self.vector = np.asarray(belief.prior_layout.assemble([draw.cells[0] for draw in drawn]), float)
         self._rewards, self._functions = dict[str, Distribution](), dict[str, ChildModel]()
         for block, draw in zip(belief.prior_layout.blocks, drawn, strict=True):
             self._rewards |= reward_distributions(block, draw)
@@ -90,9 +90,9 @@ class DrawnFactors:
 
     def _of_rewards(self, factor: Factor, table: TableClass, values: Values, paid: np.ndarray) -> np.ndarray:
         def of_chunk(entry: np.ndarray, value: np.ndarray) -> Array:
-            at = 0, *np.unravel_index(entry, table.shape)
+            at = np.unravel_index(entry, table.shape)
             return _log_density(
-                map_parameters(lambda a: np.asarray(a)[at], self._rewards[table.signature]), value
+                map_parameters(lambda a: np.asarray(a)[0][at], self._rewards[table.signature]), value
             )
 
         entries, density = factor.entries(values.positions), np.zeros(paid.shape)
