@@ -65,7 +65,8 @@ class DrawnFactors:
             return table.axes[-1].values[choose(self._rng, rows, entries.shape[1]).T]
 
         def draw(entry: np.ndarray, at: Inputs) -> Array:
-            return pointwise.replicate(function, table, entry, at, as_key(self._rng.integers(2**31)))[0]
+            key = as_key(self._rng.integers(2**31))
+            return jax.tree.leaves(pointwise.replicate(function, table, entry, at, key))[-1][0]
 
         return _in_chunks(draw, entries, self._inputs(factor, table, values))
 
