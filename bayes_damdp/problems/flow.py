@@ -13,8 +13,8 @@ import numpy as np
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.keys import fast
 from bayes_damdp.model import DAMDP, Array, Structure, arrays
+from bayes_damdp.model.graph.nodes import topological_order
 from bayes_damdp.model.labels import Label, natural_order
-from bayes_damdp.model.nodes import topological_order
 
 type Edge = tuple[Label, Label]
 type Split = tuple[int, ...]

@@ -8,8 +8,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse, sparray, spmatrix
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import arrays
-from bayes_damdp.model.nodes import MAX_TABLE_CELLS
+from bayes_damdp.model import MAX_TABLE_CELLS, arrays
 
 type Matrices = ArrayLike | sparray | spmatrix | Sequence[sparray | spmatrix]
 

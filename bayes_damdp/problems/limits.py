@@ -4,8 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.files.documents import Document
+from bayes_damdp.model import MAX_EDGES, MAX_NODES, MAX_TABLE_CELLS
 from bayes_damdp.model.labels import MAX_LABELS, is_count
-from bayes_damdp.model.nodes import MAX_EDGES, MAX_NODES, MAX_TABLE_CELLS
 from bayes_damdp.problems.schema import Ends, FactoredDocument, GraphDocument
 
 MAX_STATED_VALUES = 20_000_000

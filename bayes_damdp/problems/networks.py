@@ -14,9 +14,8 @@ from bayes_damdp.files.documents import MAX_BYTES
 from bayes_damdp.files.tables import read_table
 from bayes_damdp.files.text import PathLike, existing, folded, read_text
 from bayes_damdp.files.yaml_text import MAX_DEPTH, TOO_DEEP
-from bayes_damdp.model import arrays
+from bayes_damdp.model import MAX_EDGES, MAX_NODES, arrays
 from bayes_damdp.model.labels import Label, Names, loosely, text
-from bayes_damdp.model.nodes import MAX_EDGES, MAX_NODES
 
 QUANTITIES = ("capacity", "failure")
 MAX_EDGE_TABLE_BYTES = 2**27

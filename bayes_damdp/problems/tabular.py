@@ -6,8 +6,7 @@ import networkx as nx
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bayes_damdp.model import DAMDP, Structure, arrays
-from bayes_damdp.model.nodes import MAX_NODES
+from bayes_damdp.model import DAMDP, MAX_NODES, Structure, arrays
 from bayes_damdp.problems import layouts
 
 

@@ -11,8 +11,8 @@ from bayes_damdp.errors import unknown
 from bayes_damdp.files.documents import write_document
 from bayes_damdp.files.text import PathLike
 from bayes_damdp.model import FactoredMDP, FactoredStructure, Network, Structure
+from bayes_damdp.model.graph.nodes import default_order
 from bayes_damdp.model.labels import from_json, text, to_json
-from bayes_damdp.model.nodes import default_order
 from bayes_damdp.planning import Problem
 from bayes_damdp.priors import Priors
 from bayes_damdp.problems.flow import LeakyFlow

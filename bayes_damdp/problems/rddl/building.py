@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from bayes_damdp.errors import InputError, located
 from bayes_damdp.files.text import PathLike, damaged
-from bayes_damdp.model import FactoredMDP, FactoredStructure
+from bayes_damdp.model import MAX_TABLE_CELLS, FactoredMDP, FactoredStructure
 from bayes_damdp.model.labels import Label, digest
-from bayes_damdp.model.nodes import MAX_TABLE_CELLS
 from bayes_damdp.problems.rddl import constraints, tables
 from bayes_damdp.problems.rddl import expressions as ex
 from bayes_damdp.problems.rddl.counts import CountedScope

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.model.constraints import Legal
+from bayes_damdp.model.factored.constraints import Legal
 from bayes_damdp.model.labels import Label
 from bayes_damdp.problems.rddl import expressions as ex
 from bayes_damdp.problems.rddl import tables
