@@ -10,11 +10,11 @@ from bayes_damdp.model import FactoredStructure, Network, Structure
 from bayes_damdp.planning.finite.exact import LOOP_CELLS, fitting_planner
 from bayes_damdp.planning.finite.plan import GraphPlan
 from bayes_damdp.planning.finite.policy import Policy, random_local_policy
-from bayes_damdp.planning.stationary import bellman
-from bayes_damdp.planning.stationary.fitted import FittedValueState, fit
+from bayes_damdp.planning.stationary.approximate.fitted import FittedValueState, fit
+from bayes_damdp.planning.stationary.exact import bellman
+from bayes_damdp.planning.stationary.exact.replanning import ListedPlan
 from bayes_damdp.planning.stationary.objective import Objective
 from bayes_damdp.planning.stationary.policy import FactoredPolicy, RandomPolicy
-from bayes_damdp.planning.stationary.replanning import ListedPlan
 
 type AnyPolicy = Policy | FactoredPolicy
 

@@ -108,7 +108,7 @@ def test_a_mistake_is_named_before_anything_is_written(write, tmp_path, old, new
 
 def test_the_flat_baseline_is_left_out_where_it_does_not_fit_unless_asked_for(monkeypatch):
     monkeypatch.setattr(experiment.Job, "run", lambda job, **options: job)
-    monkeypatch.setattr("bayes_damdp.model.flat.MAX_FLAT_CELLS", 10)
+    monkeypatch.setattr("bayes_damdp.model.graph.flat.MAX_FLAT_CELLS", 10)
     with pytest.warns(UserWarning, match="psrl is left out"):
         assert list(bd.runs.run_experiment("chain").cells[0].trials) == ["psgrl"]
     with pytest.raises(bd.InputError, match="too large for a flat agent"):
