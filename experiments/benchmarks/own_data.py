@@ -1,4 +1,4 @@
-"""Fitting logs, stepping a Learner, and learning FrozenLake. Arguments: logs, large, learner, lake."""
+"""Fitting logs, stepping a Learner, and learning FrozenLake. Arguments: logs, others, large, learner, lake."""
 
 import resource
 import sys
@@ -9,15 +9,18 @@ from multiprocessing import get_context
 from pathlib import Path
 
 import jax
+import networkx as nx
 import numpy as np
 import pandas as pd
 
 import bayes_damdp as bd
 from bayes_damdp.data import to_log
+from bayes_damdp.model import Network
 from bayes_damdp.planning.finite.simulation import play
 from experiments.benchmarks.baseline import dense_episode, seconds
 
 PROBLEM = bd.problems.named("diamond16")
+GERMAN = {"sep": ";", "decimal": ","}
 
 
 def played(count: int) -> bd.Episode:
@@ -44,8 +47,8 @@ def fit_once(path: Path) -> tuple[float, float]:
     return time.perf_counter() - start, (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1024
 
 
-def compare(name: str, structure: bd.Structure, path: Path) -> None:
-    jobs = (lambda: bd.fit(structure, path)), (lambda: pd.read_csv(path))
+def compare(name: str, structure: Network, path: Path, **dialect: str) -> None:
+    jobs = (lambda: bd.fit(structure, path)), (lambda: pd.read_csv(path, **dialect))
     taken = np.zeros((8, len(jobs), 2))
     for repeat, at in np.ndindex(taken.shape[:2]):
         start = np.array([time.perf_counter(), time.process_time()])
@@ -66,6 +69,38 @@ def logs() -> None:
         compare("diamond16, shuffled", PROBLEM.structure, path)
         pd.concat(sites)[:1_000_000].to_csv(path, index=False)
         compare("the supply chain", bd.problems.load("models/supply_chain.yaml").structure, path)
+
+
+def other_logs() -> None:
+    """Fit other kinds of log: an episode a row, the wide layout, and each as it is often saved."""
+    rng, count, graph = np.random.default_rng(0), 1_000_000, nx.DiGraph()
+    devices, items = ["phone", "desk", "tablet"], [f"item {number}" for number in range(40)]
+    graph.add_node("advert", states=devices, actions=items)
+    advert = bd.Structure(graph, share="none", reward_range=(0, 1))
+    clicks = pd.DataFrame({"episode": range(count), "reward": 1 * (rng.random(count) < 0.1)})
+    clicks = clicks.assign(state=rng.choice(devices, count), action=rng.choice(items, count))
+    labels = {"pump": ["worn", "good"], "level": ["low", "high"], "service": ["no", "yes"]}
+    pump = bd.FactoredStructure(
+        {name: labels[name] for name in ("pump", "level")},
+        {"service": labels["service"]},
+        {"pump": ["pump", "service"], "level": ["level", "pump"]},
+        {"output": ["level"]},
+        share="none",
+        reward_range=(0, 1),
+    )
+    site, hour = np.divmod(np.arange(count), count // 100)
+    times = pd.date_range("2025-01-01", periods=count // 100, freq="h")
+    fleet = pd.DataFrame({name: rng.choice(own, count) for name, own in labels.items()})
+    fleet = fleet.assign(unit=[f"site {one}" for one in site], output=rng.random(count).round(3))
+    for name, structure, log, dialect in (
+        ("numbered clicks", advert, clicks, {}),
+        ("clicks with random ids", advert, clicks.assign(episode=[rng.bytes(8).hex() for _ in site]), {}),
+        ("a fleet", pump, fleet.assign(time=times.astype(str)[hour]), {}),
+        ("a German fleet", pump, fleet.assign(time=times.strftime("%d.%m.%Y %H:%M")[hour]), GERMAN),
+    ):
+        with tempfile.TemporaryDirectory() as folder:
+            log.to_csv(path := Path(folder, "log.csv"), index=False, **dialect)
+            compare(name, structure, path, **dialect)
 
 
 def large() -> None:
@@ -120,4 +155,4 @@ def lake() -> None:
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or ["logs", "learner"]:
-        {"logs": logs, "large": large, "learner": learner, "lake": lake}[name]()
+        {"logs": logs, "others": other_logs, "large": large, "learner": learner, "lake": lake}[name]()

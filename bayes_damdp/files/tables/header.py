@@ -51,7 +51,7 @@ class Wanted:
             if _heading(name) in headings:
                 found[name] = headings.index(_heading(name))
             elif name in self.required:
-                present = ", ".join(filter(None, map(cell_text, header))) or "nothing"
+                present = " ".join(", ".join(filter(None, map(cell_text, header))).split()) or "nothing"
                 raise MissingColumn(
                     f"{where}: there is no column {name!r}; "
                     f"the header needs {', '.join(self.required)} and has {present:.200}",
