@@ -134,9 +134,7 @@ def _table(path: Path) -> Facts:
     table = read_table(path)
     labelled = {name: table.labels(name) for name in table.frame}
     rows = pd.DataFrame({name: texts[codes] for name, (codes, texts) in labelled.items()})
-    distinct = [
-        (name, texts.nunique(), texts.unique()[:SAMPLED].tolist()) for name, (_, texts) in labelled.items()
-    ]
+    distinct = [(name, len(texts), texts[:SAMPLED].tolist()) for name, (_, texts) in labelled.items()]
     columns = pd.DataFrame(distinct, columns=["column", "distinct", "first values"])
     return {"content": "table", "length": len(table), "columns": columns, "rows": rows}
 

@@ -24,9 +24,7 @@ def read_ids(sheet: Sheet, column: str) -> tuple[np.ndarray, list[np.ndarray]]:
     codes, ids = sheet.labels(column)
     if (ids == "").any():
         raise InputError(f"{sheet.where((ids == '')[codes].argmax())}: this row has no {column}")
-    if ids.str.contains(".0", regex=False).any() or ids.str.contains(",0", regex=False).any():
-        ids = ids.str.replace(r"^(-?\d+)[.,](00?|0000+)$", r"\1", regex=True)  # but 1,000 is not 1
-    merged, distinct = pd.factorize(ids)
+    merged, distinct = _merged(ids)
     if (numbers := cast(pa.array(distinct), pa.float64())) is not None:
         order = np.argsort(numbers, kind="stable")  # `007` and `7` stay apart
         merged, hashes = np.argsort(order)[merged], [number_hashes(numbers := numbers[order])]
@@ -42,6 +40,16 @@ def read_ids(sheet: Sheet, column: str) -> tuple[np.ndarray, list[np.ndarray]]:
     if len(hashes) > 1:
         hashes.sort(key=lambda option: pd.Index(option).has_duplicates)
     return codes if (np.diff(merged) == 1).all() else merged.astype(np.int32)[codes], hashes
+
+
+def _merged(ids: pd.Index) -> tuple[np.ndarray, pd.Index]:
+    """Number some texts so that ``7.0`` is ``7``, and one with a no-break space is its twin without."""
+    plain = ids
+    if ids.str.contains("[.,]0").any():
+        plain = ids.str.replace(r"^(-?\d+)[.,](00?|0000+)$", r"\1", regex=True)  # but 1,000 is not 1
+    if not ids.str.isascii().all():  # an id without a twin keeps its spelling, and so its hash
+        plain = plain.mask((usual := plain.str.normalize("NFKC")).isin(plain), usual)
+    return (np.arange(len(ids)), ids) if plain is ids else pd.factorize(plain)
 
 
 def numbered(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

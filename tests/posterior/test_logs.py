@@ -236,6 +236,11 @@ def test_an_id_with_a_leading_zero_is_another():
     assert episodes.states[:, 0].tolist() == [2, 0, 1]
 
 
+def test_an_id_with_a_no_break_space_is_its_twin(tmp_path):
+    log = CLEAN.replace("2024-01-0", "day ").replace("day 2,007", "day\N{NO-BREAK SPACE}2,007")
+    np.testing.assert_equal(read_log(STRUCTURE, saved(tmp_path, log))[:3], EXPECTED)
+
+
 @pytest.mark.parametrize("heading", ["{1}_{0}", "{0} {1}", "{0} ({1})", "{1} of {0}"])
 def test_a_table_with_columns_for_each_node_is_told_how_to_reshape(heading):
     log = pd.read_csv(io.StringIO(CLEAN), dtype=str, keep_default_na=False)

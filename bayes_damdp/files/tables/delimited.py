@@ -111,12 +111,16 @@ def _even_rows(
                 delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False
             ),
             pyarrow.csv.ConvertOptions(
-                check_utf8=False, column_types=types, include_columns=list(types), null_values=["", "NA"]
+                check_utf8=False,
+                column_types=types,
+                include_columns=list(types),
+                null_values=["", "NA"],
+                decimal_point="," if delimiter == ";" else ".",
             ),
         )
         return table.rename_columns(list(columns)).to_pandas()
 
-    if numeric and delimiter != ";":
+    if numeric:
         with suppress(pa.ArrowInvalid):  # numbers that are not plain wait for `Sheet.numbers`
             return parsed(numeric)
     return parsed(())

@@ -92,12 +92,15 @@ class Sheet:
         return self if rows.all() else replace(self, frame=self.frame[rows])
 
     def labels(self, column: str) -> tuple[np.ndarray, pd.Index]:
-        """Return each row's position among some texts, and those texts. A blank cell's text is empty."""
+        """Return each row's position among the distinct texts, and those. A blank cell's text is empty."""
         codes, values = distinct(self.frame[column])
         texts = as_text(values).fillna("").str.strip()
         if self.delimiter and texts.str.startswith("'").any():
             texts = texts.map(unescaped)
-        return codes, texts
+        if texts.equals(values):
+            return codes, texts
+        merged, texts = pd.factorize(texts)
+        return merged.astype(np.int32)[codes], texts
 
     def whole_numbers(self, column: str) -> np.ndarray | None:
         """Return a column as integers, if each is written in the one plain way. That is quick."""
