@@ -15,7 +15,7 @@ from bayes_damdp.keys import generator
 from bayes_damdp.model import Episode, FactoredStructure, Network, Observations, Rows, Steps, Structure
 from bayes_damdp.model.labels import Label
 from bayes_damdp.planning import AnyPolicy, Policy
-from bayes_damdp.planning.finite.policy import local_rules
+from bayes_damdp.planning.finite.rules import local_rules
 from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.planning.stationary.dynamics import split
 from bayes_damdp.planning.stationary.policy import MAX_TABLE_ROWS, FactoredPolicy, TablePolicy

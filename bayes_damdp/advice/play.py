@@ -13,8 +13,8 @@ import pandas as pd
 
 from bayes_damdp.keys import Seed, as_key, fast, generator
 from bayes_damdp.model import Episode, FactoredStructure, Network, Steps, Structure, Variable
+from bayes_damdp.model.addresses import Addresses
 from bayes_damdp.model.labels import Label, text
-from bayes_damdp.model.wiring import Addresses
 from bayes_damdp.planning import AnyPolicy, Policy, Solution, plan, plan_many, random_policy
 from bayes_damdp.planning.chance import draw_outcomes
 from bayes_damdp.planning.finite.search import SearchPolicy

@@ -4,7 +4,7 @@ from bayes_damdp.diagnostics.draws import MAX_DRAWN_CELLS, draw_width
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import FactoredStructure, Structure
 from bayes_damdp.planning.finite.exact import LOOP_CELLS, fitting_planner
-from bayes_damdp.planning.stationary.bellman import bellman, fits
+from bayes_damdp.planning.stationary.exact.bellman import bellman, fits
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors.protocol import Refitted, on_host
 

@@ -11,7 +11,7 @@ from bayes_damdp.model.labels import Label
 from bayes_damdp.planning.finite.exact import fitting_planner
 from bayes_damdp.planning.problem import Uncertain
 from bayes_damdp.planning.solution import Solution
-from bayes_damdp.planning.stationary import bellman
+from bayes_damdp.planning.stationary.exact import bellman
 
 TOLERANCE = 1e-3
 """The change, as a share of the value or of the rewards' spread if that is less, at which refining stops."""
