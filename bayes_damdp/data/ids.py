@@ -48,7 +48,8 @@ def _merged(ids: pd.Index) -> tuple[np.ndarray, pd.Index]:
     if ids.str.contains("[.,]0").any():
         plain = ids.str.replace(r"^(-?\d+)[.,](00?|0000+)$", r"\1", regex=True)  # but 1,000 is not 1
     if not ids.str.isascii().all():  # an id without a twin keeps its spelling, and so its hash
-        plain = plain.mask((usual := plain.str.normalize("NFKC")).isin(plain), usual)
+        usual = plain.str.normalize("NFKC")
+        plain = usual.where(usual.isin(plain), plain)
     return (np.arange(len(ids)), ids) if plain is ids else pd.factorize(plain)
 
 
