@@ -2,16 +2,18 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import cycle
 
 import numpy as np
 
+from bayes_damdp.data.records import Stamps
 from bayes_damdp.keys import as_key
-from bayes_damdp.model import Episode, Rows, Steps
+from bayes_damdp.model import Episode, Steps
 from bayes_damdp.posterior.belief import Belief
 from bayes_damdp.posterior.gaps.chains import Completions, complete
 from bayes_damdp.posterior.gaps.factors import FactorGraph
 from bayes_damdp.posterior.parents.inference import ParentPosterior
-from bayes_damdp.posterior.parents.union import from_record
+from bayes_damdp.posterior.parents.union import from_counts, from_record
 from bayes_damdp.posterior.state import PosteriorState
 from bayes_damdp.posterior.transfer import NotSufficient
 from bayes_damdp.priors import NotConverged
@@ -50,13 +52,18 @@ class Inference:
     def parents(self) -> list[ParentPosterior]:
         """Equally likely posteriors over the candidate edges: one for each draw of the missing states."""
         self._check_gaps()
-        state, records = self.state, (one.record() for one in self._gaps.drawn)
+        state = self.state
+        if state.episodes is None:
+            return [from_counts(one.posteriors()) for one in self.completions] or [state.parents]
+        records = (one.record() for one in self._gaps.drawn)
         return [from_record(state.declared, state.priors, record) for record in records] or [state.parents]
 
     @cached_property
     def _gaps(self) -> Completions:
         state = self.state
-        if (seen := _incomplete(state)) is None:
+        if state.blanks is not None:
+            return _of_an_agent(state, *state.blanks)
+        if (seen := state.incomplete) is None:
             return Completions()
         return complete(FactorGraph(state.structure, seen, state.history.named.stamps), state.counted_afresh)
 
@@ -70,12 +77,18 @@ class Inference:
             )
 
 
-def _incomplete(state: PosteriorState) -> Episode | Steps | None:
-    """Return the episodes, if a state is missing from them. Most logs are told whole more cheaply."""
-    kept = state.kept
-    if isinstance(kept, Rows) and len(kept.node) == np.prod(kept.shape) and kept.seen.states.min() >= 0:
-        return None
-    return None if state.episodes is None or state.episodes.states.min(initial=0) >= 0 else state.episodes
+def _of_an_agent(state: PosteriorState, seen: Episode | Steps, stamps: Stamps) -> Completions:
+    """Complete some of the episodes that a state has counted, by adding what each completion has more."""
+    structure, counted, before = state.structure, state.counted, state.placed(seen).cell
+    beliefs, when = cycle(state.completed or [counted]), (stamps.unit[:, None], stamps.time[:, None])
+
+    def counting(record: Episode | Steps) -> Belief:
+        more = (placed := state.placed(record))._replace(cell=np.where(before < 0, placed.cell, -1))
+        return next(beliefs).count(more, when, structure.inputs(record) if structure.real else None)
+
+    tables = (structure.find(one.name, "transition") for one in structure.state_variables)
+    known = np.array([counted.statistics.count[state.layout.span(one.signature)].any() for one in tables])
+    return complete(FactorGraph(structure, seen, stamps, known), counting)
 
 
 def _fitted(counted: Belief) -> Belief:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_damdp.data import Columns, LogCounts, LogSource, parse_log
-from bayes_damdp.data.records import Records, joined, listed
+from bayes_damdp.data.records import Records, Stamps, joined, listed
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import Seed, as_key, generator
 from bayes_damdp.model import (
@@ -215,13 +215,13 @@ class Posterior(Described):
         start = None if belief.origin is None or belief.mark is None else belief.origin.find(belief.mark)
         if not isinstance(start, Posterior):
             raise InputError("Posterior.of needs a belief that posterior.belief() made")
-        held = start._held._state
-        return start._with(held.believing(held.counted.counting_as(belief)))
+        return start._with(start._held.advanced(belief))
 
     @cached_property
-    def _held(self) -> "Posterior":
-        """The posterior that an agent starts from, which has no episodes."""
-        return self._with(replace(self._state.without_episodes(), completed=())).exploring()
+    def _held(self) -> PosteriorState:
+        """The state that an agent starts from, which has no episodes."""
+        state = replace(self._state.without_episodes(), completed=self._inference.completions, blanks=None)
+        return self._with(state).exploring()._state
 
     def with_statistics(self, statistics: Statistics) -> "Posterior":
         """Return the posterior with these statistics instead, once they are checked against the priors.
@@ -248,6 +248,13 @@ class Posterior(Described):
             return self._with(self._state.without_episodes())
         history = self._state.history._replace(seen=_flat(episodes), ids=None, hidden=False)
         return self._with(replace(self._state, history=history))
+
+    def with_blanks(self, episodes: Episode | Steps, stamps: Stamps) -> "Posterior":
+        """Return the posterior that infers the missing states of some episodes which it has counted.
+
+        They must be an agent's that did not know those states either.
+        """
+        return self._with(replace(self._state, blanks=(episodes, stamps)))
 
     def prior(self) -> "Posterior":
         """Return what was believed before anything was observed."""
@@ -516,11 +523,13 @@ class Posterior(Described):
         storage.save(storage.with_history(self.to_dataset(), self._state.history), path)
 
     def to_dataset(self, later: Statistics | None = None, leading: tuple[str, ...] = ()) -> "xr.Dataset":
-        """Return the declarations and all the statistics, without the episodes, for `from_dataset`.
+        """Return the declarations and the statistics for `from_dataset`; the episodes, if they lack a state.
 
         With ``later`` statistics, it is of the posteriors along ``leading`` dimensions that a run led to.
         """
         dataset = storage.to_dataset(self.prior_layout, self.priors, later or self.statistics, leading)
+        if later is None and self._state.incomplete is not None:
+            dataset = storage.with_history(dataset, self._state.history)
         return transfer.with_own_statistics(dataset, Experience.of(self._state.counted, self.priors))
 
 

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from bayes_damdp.data import Log
+from bayes_damdp.data.records import Stamps
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Episode, Layout, Network, Observations, Record, Rows, Steps, TableClass
 from bayes_damdp.posterior import checks
@@ -35,6 +36,8 @@ class PosteriorState:
         False if a prior keeps statistics of its own, and only the common ones were given.
     completed
         Beliefs with completed logs, where the episodes that they came from mean nothing any more.
+    blanks
+        An agent's episodes or steps with states that it was not told. The rest of them is counted.
     """
 
     priors: Priors
@@ -43,6 +46,7 @@ class PosteriorState:
     history: History = field(default_factory=History)
     sufficient: bool = True
     completed: tuple[Belief, ...] = ()
+    blanks: tuple[Episode | Steps, Stamps] | None = None
 
     @classmethod
     def unobserved(
@@ -95,6 +99,14 @@ class PosteriorState:
             return None if kept.sparse else kept.dense()
         return kept
 
+    @property
+    def incomplete(self) -> Episode | Steps | None:
+        """The `episodes`, if a state is missing from them. Most logs are told whole more cheaply."""
+        kept = self.kept
+        if isinstance(kept, Rows) and len(kept.node) == np.prod(kept.shape) and kept.seen.states.min() >= 0:
+            return None
+        return None if self.episodes is None or self.episodes.states.min(initial=0) >= 0 else self.episodes
+
     @cached_property
     def parents(self) -> ParentPosterior:
         """The posterior over the candidate edges, given the observations that need no missing state."""
@@ -124,7 +136,20 @@ class PosteriorState:
     def with_statistics(self, statistics: Statistics) -> Self:
         """Return the state that has counted these instead."""
         counted = replace(self._empty, statistics=statistics)
-        return replace(self.believing(counted), sufficient=not counted.folds, completed=()).without_episodes()
+        state = replace(self.believing(counted), sufficient=not counted.folds, completed=(), blanks=None)
+        return state.without_episodes()
+
+    def advanced(self, agents: Belief) -> Self:
+        """Return the state after all that an agent has seen, which began with the last completed log."""
+        state = self.believing(self.counted.counting_as(agents))
+        if not self.completed:
+            return state
+        now, start = state.counted, self.completed[-1].statistics
+        counted, *completed = (
+            replace(now, statistics=_exchanged(now.statistics, start, one.statistics))
+            for one in (self.counted, *self.completed)
+        )
+        return replace(self, counted=counted, completed=tuple(completed))
 
     def with_episodes(self, episodes: Episode | Steps) -> "PosteriorState":
         """Return the state after more episodes or steps."""
@@ -198,3 +223,16 @@ class PosteriorState:
         unit, time = history.stamps(latest)
         # What was counted but not kept, as by a learner, came first.
         return unit, time + max(float(self.counted.clock) - self.history.named.end, 0)
+
+
+def _exchanged(whole: Statistics, old: Statistics, new: Statistics) -> Statistics:
+    """Return statistics with some observations that they hold, the ``old``, replaced by the ``new``."""
+    (count, mean, squares, histogram), measured = whole, len(whole.mean)
+    count, histogram = count - old.count + new.count, histogram - old.histogram + new.histogram
+    first, second = (
+        new.count[:measured] * (new.mean - mean) ** power - old.count[:measured] * (old.mean - mean) ** power
+        for power in (1, 2)
+    )
+    shift = first / np.maximum(count[:measured], 1)
+    squares = squares - old.squares + new.squares + second - shift * first
+    return Statistics(count, mean + shift, np.maximum(squares, 0) * (count[:measured] > 1), histogram)

@@ -64,7 +64,8 @@ def test_a_state_is_inferred_from_its_child(tmp_path):
         assert_posterior(same.table(0).iloc[1], exact)
     assert first[~hidden].mean() < 0.4 < in_parts.table(0)["mean"][1] < posterior.table(0)["mean"][1]
     assert posterior.table(0)["count"].sum() == (~hidden).sum()
-    assert bd.Posterior.of(posterior.belief()).mean().transitions[0][1] == pytest.approx(0.53, abs=0.06)
+    assert_posterior((agents := bd.Posterior.of(posterior.belief())).table(0).iloc[1], exact)
+    np.testing.assert_array_equal(agents.statistics.count, posterior.statistics.count)
     assert "missing states" in posterior.whole.fit_approximation
 
 
