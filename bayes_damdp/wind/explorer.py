@@ -1,5 +1,6 @@
 """Posterior sampling on a site, as an agent for `bd.Learner`."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -18,8 +19,9 @@ from bayes_damdp.planning import Policy
 from bayes_damdp.planning.finite.policy import local_rules
 from bayes_damdp.wind.features import Prediction
 from bayes_damdp.wind.posterior import SPEED_SD, SitePosterior
+from bayes_damdp.wind.search import neighbours
 from bayes_damdp.wind.serial import Bands
-from bayes_damdp.wind.steering import steering_for
+from bayes_damdp.wind.steering import steering_for, storm_speed
 from bayes_damdp.wind.table import gain
 from bayes_damdp.wind.winds import Wind, as_winds, between
 
@@ -63,15 +65,20 @@ class Campaign(NamedTuple):
 def explore(
     posterior: SitePosterior, winds: np.ndarray, max_loss: float, random: np.random.Generator
 ) -> Trials:
-    """Return yaws for each row of `Wind`: the best in the DAMDP of its own draw from the posterior."""
+    """Return yaws for each row of `Wind`: the best that is found for its own draw from the posterior."""
     farm, count = posterior.farm, len(winds)
     # At the sharpest, since a site looks smooth until an edge has been tried.
     draws = np.asarray(posterior.coefficients.sample_many(random, count + SAFETY_DRAWS)[0])
-    steered = random.random(count) >= BASELINE_SHARE
-    yaws = np.zeros((2 * count, len(farm)))
+    steered = (random.random(count) >= BASELINE_SHARE) & (winds[:, 1] < storm_speed(farm))
+    yaws, by_plan = np.zeros((2 * count, len(farm))), defaultdict(list)
     for at in filter(steered.__getitem__, np.lexsort(winds.T)):  # equal winds together share a DAMDP
-        steering = steering_for(farm, Wind(*winds[at].tolist()), posterior.direction_sd, 0.0)
-        yaws[at] = steering.plan(draws[at])
+        wind = Wind(*winds[at].tolist())
+        by_plan[wind, tuple(steering_for(farm, wind, posterior.direction_sd, 0.0).plan(draws[at]))].append(at)
+    # `recommend` improves a plan on the whole farm. Unless exploring does, it advises what was never tried.
+    for (wind, plan), episodes in by_plan.items():
+        options = neighbours(farm, wind.direction, np.array(plan), random)
+        best = posterior.farm_power(wind, options, draws[episodes]).argmax(1) if len(options) > 1 else 0
+        yaws[episodes] = options[best]
     prediction = posterior.predict(np.tile(winds, (2, 1)), yaws)
     gains = gain(*np.hsplit(prediction.farm_power(farm, draws[count:]), 2))
     risky = (gains < -max_loss).mean(0) > RISK

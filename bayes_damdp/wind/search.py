@@ -9,6 +9,7 @@ from bayes_damdp.wind.wakes import find_wakes
 
 # FLORIS's work is about its rows times the square of the turbines. Each search may spend this much.
 SEARCH_WORK = 5_000_000
+NEIGHBOUR_WORK = 4_000  # and each episode of exploring, this much
 MAX_SWEEPS = 8
 LEAST_GAIN = 1e-5
 
@@ -52,6 +53,14 @@ def climb(
                 found[at] = done.value
                 del asked[at]
     return found
+
+
+def neighbours(farm: Farm, direction: float, yaws: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Return some yaws, and then settings that differ in one turbine: as many as can be afforded."""
+    steerers = np.flatnonzero(find_wakes(farm, np.array([direction])).reaches[0].any(0)).tolist()
+    moves = [((at, yaw),) for at in steerers for yaw in farm.turbines[at].yaws if yaw != yaws[at]]
+    chosen = random.permutation(len(moves))[: NEIGHBOUR_WORK // len(farm) ** 2]
+    return np.array([yaws, *(_moved(yaws, [moves[at]]) for at in chosen)])
 
 
 def _search(farm: Farm, direction: float, starts: np.ndarray, budget: int, leap: bool) -> Search:
