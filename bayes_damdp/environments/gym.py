@@ -1,21 +1,34 @@
 """Gymnasium environments as problems, and problems as environments. Both need the ``gym`` extra."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 import numpy as np
+from numpy.typing import ArrayLike
 
 from bayes_damdp.environments.simulator import Simulator, as_simulator
 from bayes_damdp.errors import InputError, require
-from bayes_damdp.model import MAX_NODES, MAX_TABLE_CELLS, FactoredMDP, FactoredStructure, Structure, arrays
+from bayes_damdp.model import (
+    MAX_NODES,
+    MAX_TABLE_CELLS,
+    FactoredMDP,
+    FactoredStructure,
+    Interval,
+    Network,
+    Structure,
+    arrays,
+)
 from bayes_damdp.model.labels import Label
+from bayes_damdp.model.network import GivenContext
 from bayes_damdp.planning import Problem
 
 if TYPE_CHECKING:
     import gymnasium
+
+type DeclaredContext = Mapping[str, int | Sequence[Label] | Interval]
 
 ENDED = "ended"
 """The terminal state that an environment is in once it has terminated. Its payoff is 0."""
@@ -33,7 +46,8 @@ def to_gymnasium(problem: Problem | FactoredMDP | Simulator) -> "gymnasium.Env[A
     -------
     gymnasium.Env
         On a graph, a step is one layer. A factored MDP never ends: its observations and actions have a
-        position among the labels for each variable. ``info["rewards"]`` has the parts of a reward.
+        position among the labels for each variable. ``info["rewards"]`` has the parts of a reward, and
+        ``info["context"]`` any context.
 
     Examples
     --------
@@ -54,6 +68,7 @@ def from_gymnasium(
     reward_range: tuple[float, float] | None = None,
     horizon: int | None = None,
     reference_value: float | None = None,
+    context: DeclaredContext | None = None,
     structure: FactoredStructure | None = None,
 ) -> Simulator:
     """Return a Gymnasium environment as a `Simulator`, for `run` or a `Learner`.
@@ -73,10 +88,14 @@ def from_gymnasium(
         The most steps in an episode, if fewer than the time limit that the environment is registered with.
     reference_value
         The expected total reward to measure regret against.
+    context
+        The context variables, as for `Structure`. An episode's values are read from the ``info["context"]``
+        of its ``reset``.
     structure
-        For an environment that goes on for ever, its variables, in place of ``reward_range`` and
-        ``horizon``. Observations and actions are then arrays of positions among the labels, in the variables'
-        order, with a reading where there are bins. Several reward terms are read from ``info["rewards"]``.
+        For an environment that goes on for ever, its variables, in place of ``reward_range``, ``horizon`` and
+        ``context``. Observations and actions are then arrays of positions among the labels, in the variables'
+        order, with a number where there are bins or an `Interval`. Several reward terms are read from
+        ``info["rewards"]``, and the next step's context from ``info["context"]``.
 
     Returns
     -------
@@ -98,8 +117,10 @@ def from_gymnasium(
     if not isinstance(env, gymnasium.Env):
         raise InputError(f"expected a Gymnasium environment or its id, not {type(env).__name__}")
     if structure is not None:
-        if not isinstance(structure, FactoredStructure) or (reward_range, horizon) != (None, None):
-            raise InputError("structure must be a FactoredStructure, given without reward_range and horizon")
+        if not isinstance(structure, FactoredStructure) or (reward_range, horizon, context) != (None,) * 3:
+            raise InputError(
+                "structure must be a FactoredStructure, without reward_range, horizon or context"
+            )
         return ContinuingGymSimulator(env, structure, reference_value)
     if reward_range is None:
         raise InputError("give reward_range, the bounds on one step's mean reward")
@@ -109,14 +130,19 @@ def from_gymnasium(
     horizon = arrays.whole(
         min(arrays.whole(steps, "horizon", 1) for steps in limits), "horizon", 1, MAX_NODES
     )
-    return GymSimulator(env, horizon, reward_range, reference_value)
+    return GymSimulator(env, horizon, reward_range, reference_value, context)
 
 
 class GymSimulator:
     """A Gymnasium environment as a `Simulator`. Get one from `from_gymnasium`."""
 
     def __init__(
-        self, env: Any, horizon: int, reward_range: tuple[float, float], reference_value: float | None
+        self,
+        env: Any,
+        horizon: int,
+        reward_range: tuple[float, float],
+        reference_value: float | None,
+        context: DeclaredContext | None,
     ) -> None:
         self.env, self.horizon, self.reference_value = env, horizon, reference_value
         states = [*map(_label, _points(env.observation_space)), ENDED]
@@ -128,12 +154,12 @@ class GymSimulator:
             graph, states=states, actions=list(self.actions), terminal={ENDED: 0}, reward_class="R"
         )
         graph.add_nodes_from(range(1, horizon), transition_class="P")
-        self.structure = Structure(graph, share="none", reward_range=reward_range)
+        self.structure = Structure(graph, share="none", reward_range=reward_range, context=context)
         self._step, self._ended = 0, True
 
     def reset(self, seed: int) -> dict[Label, Label]:
-        observation, _ = self.env.reset(seed=seed)
-        self._step, self._ended = 0, False
+        observation, info = self.env.reset(seed=seed)
+        self._step, self._ended, self.context = 0, False, _context_in(info, self.structure)
         return {0: _label(observation)}
 
     def step(self, actions: Mapping[Label, Label]) -> tuple[dict[Label, float], dict[Label, Label]]:
@@ -159,29 +185,37 @@ class ContinuingGymSimulator:
         self.env, self.structure, self.reference_value = env, structure, reference_value
 
     def reset(self, seed: int) -> dict[Label, Any]:
-        return self._states(self.env.reset(seed=seed)[0])
+        return self._shown(*self.env.reset(seed=seed))
 
     def step(self, actions: Mapping[Label, Label]) -> tuple[dict[Label, float], dict[Label, Any]]:
         structure, space = self.structure, self.env.action_space
-        taken = structure.positions(actions, structure.actions).astype(space.dtype).reshape(space.shape)[()]
-        observation, reward, terminated, truncated, info = self.env.step(taken)
+        numbers = structure.numbers(actions, structure.action_variables)
+        taken = np.where(np.isnan(numbers), structure.positions(actions, structure.actions), numbers)
+        action = taken.astype(space.dtype).reshape(space.shape)[()]
+        observation, reward, terminated, truncated, info = self.env.step(action)
         if truncated and not terminated:
             raise InputError("the environment was truncated: remove its time limit, as in env.unwrapped")
         terms = [reward] if len(structure.rewards) == 1 else info.get("rewards", ())
         if len(terms) != len(structure.rewards):
             raise InputError(f'info["rewards"] must list the {len(structure.rewards)} reward terms')
-        states = self._states(self.env.reset()[0] if terminated else observation)
+        states = self._shown(*(self.env.reset() if terminated else (observation, info)))
         return dict(zip(structure.rewards, map(float, terms), strict=True)), states
 
-    def _states(self, observation: object) -> dict[Label, Any]:
-        variables = self.structure.state_variables
-        values = arrays.numbers(np.ravel(observation), "the observation", (len(variables),)).tolist()  # type: ignore[call-overload]
+    def _shown(self, observation: ArrayLike, info: Mapping[str, Any]) -> dict[Label, Label]:
+        self.context, variables = _context_in(info, self.structure), self.structure.state_variables
+        values = arrays.numbers(np.ravel(observation), "the observation", (len(variables),)).tolist()
         return {
             one.name: value
             if one.bins is not None
             else one.labels[arrays.whole(value, f"the position of {one.name!r}", 0, len(one.labels) - 1)]
             for one, value in zip(variables, values, strict=True)
         }
+
+
+def _context_in(info: Mapping[str, Any], structure: Network) -> GivenContext | None:
+    if structure.context_variables and "context" not in info:
+        raise InputError('a context was declared, so the environment must give it in info["context"]')
+    return info.get("context") if structure.context_variables else None
 
 
 def _points(space: Any) -> list[Any]:

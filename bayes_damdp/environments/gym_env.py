@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from bayes_damdp.environments.simulator import Simulator
+from bayes_damdp.environments.simulator import Simulator, context_of
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import FactoredStructure, Structure
 from bayes_damdp.model.labels import Label
@@ -88,10 +88,8 @@ class LayerEnv(gymnasium.Env[Observation, np.ndarray]):
             self._states[at] = node.state_index(states[node.name])
             mask[: len(node.actions)] = node.legal[self._states[at]]
         observation = {"layer": rank, "states": self._states.copy(), "actions": self._actions.copy()}
-        return observation, {
-            "nodes": tuple(self._nodes[at].name for at in acting),
-            "action_mask": tuple(masks),
-        }
+        info = {"nodes": tuple(self._nodes[at].name for at in acting), "action_mask": tuple(masks)}
+        return observation, info | _context_info(self.simulator)
 
 
 class StepEnv(gymnasium.Env[np.ndarray, np.ndarray]):
@@ -109,7 +107,9 @@ class StepEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
     ) -> tuple[np.ndarray, dict[str, Any]]:
         super().reset(seed=seed)
-        return self._show(self.simulator.reset(int(self.np_random.integers(2**31)))), {}
+        return self._show(self.simulator.reset(int(self.np_random.integers(2**31)))), _context_info(
+            self.simulator
+        )
 
     def step(self, action: np.ndarray) -> tuple[np.ndarray, float, bool, bool, dict[str, Any]]:
         if np.asarray(action) not in self.action_space:
@@ -117,7 +117,12 @@ class StepEnv(gymnasium.Env[np.ndarray, np.ndarray]):
         pairs = zip(self._structure.actions.items(), action, strict=True)
         rewards, states = self.simulator.step({name: labels[at] for (name, labels), at in pairs})
         earned = tuple(rewards[name] for name in self._structure.rewards)
-        return self._show(states), float(sum(earned)), False, False, {"rewards": earned}
+        info = {"rewards": earned} | _context_info(self.simulator)
+        return self._show(states), float(sum(earned)), False, False, info
 
     def _show(self, states: Mapping[Label, Any]) -> np.ndarray:
         return np.array([one.position(states[one.name]) for one in self._structure.state_variables])
+
+
+def _context_info(simulator: Simulator) -> dict[str, Any]:
+    return {} if (context := context_of(simulator)) is None else {"context": context}

@@ -12,6 +12,7 @@ from bayes_damdp.environments.precision import double_from
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Array, FactoredMDP, FactoredStructure, Network, arrays
 from bayes_damdp.model.labels import Label, text
+from bayes_damdp.model.network import GivenContext
 from bayes_damdp.planning import Problem
 from bayes_damdp.planning.finite.simulation import CompiledSimulator, simulator_of
 from bayes_damdp.planning.problem import model_of
@@ -26,6 +27,9 @@ class Simulator(Protocol):
     On a graph, an episode is one `reset`, then one `step` for each layer that has nodes. A node in a terminal
     state gets no action, and needs no reward. Its descendants are left out from then on, and so is a layer
     that has no other nodes. A factored MDP is `reset` once, and then stepped for ever.
+
+    If the structure has a context, the attribute ``context`` holds it as `Learner.ask` takes it: that of the
+    episode after `reset` or, in a factored MDP, that of the step to come.
 
     A state with ``bins`` may be given as a reading. An optional attribute ``reference_value`` is the expected
     reward of an episode or step that regret is measured against, such as the best known. Another,
@@ -48,6 +52,22 @@ class Referenced(Protocol):
     """A simulator that states what to measure regret against."""
 
     reference_value: float | None
+
+
+@runtime_checkable
+class WithContext(Protocol):
+    """A simulator that shows a context."""
+
+    context: GivenContext | None
+
+
+def context_of(simulator: Simulator) -> GivenContext | None:
+    """Return the context that a simulator shows now, or None if its structure has none."""
+    if not (names := list(simulator.structure.context)):
+        return None
+    if not isinstance(simulator, WithContext) or simulator.context is None:
+        raise InputError(f"its structure has a context, so it must set self.context = {{{names[0]!r}: ...}}")
+    return simulator.context
 
 
 class LayerSimulator:
@@ -140,6 +160,11 @@ def as_simulator(problem: Problem | FactoredMDP | Simulator) -> Simulator:
     """
     if isinstance(problem, Simulator):
         return problem
+    if (problem if isinstance(problem, FactoredMDP) else model_of(problem)).structure.real:
+        raise InputError(
+            "a problem with a context or an Interval has no one set of tables to step: give it to bd.run as "
+            "it is, or write a simulator"
+        )
     return StepSimulator(problem) if isinstance(problem, FactoredMDP) else LayerSimulator(problem)
 
 

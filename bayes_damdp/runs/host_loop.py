@@ -7,7 +7,7 @@ import numpy as np
 
 from bayes_damdp.agents.learning import Learning, Progress
 from bayes_damdp.agents.tickets import open_ticket
-from bayes_damdp.environments.simulator import LayerSimulator, StepSimulator
+from bayes_damdp.environments.simulator import LayerSimulator, StepSimulator, context_of
 from bayes_damdp.environments.stepped import RunningSimulator, SimulatorEnvironment
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import world_key
@@ -37,13 +37,14 @@ class HostLoop:
             with self.environment.stepping(time):
                 if running.states is None:
                     running.states = running.simulator.reset(seed)
+                context = context_of(running.simulator)
                 while learning.progress.time == time:
-                    stepped = running.simulator.step(ticket.ask(running.states))
+                    stepped = running.simulator.step(ticket.ask(running.states, context=context))
                     if not isinstance(stepped, tuple | list) or len(stepped) != 2:
                         raise InputError("step must return two things: the rewards, and the next states")
                     ticket.tell(stepped[0])
                     ticket.arrive(stepped[1])
-                    running.states = stepped[1]
+                    running.states, context = stepped[1], None  # it goes with a first layer only
             observed.append(learning.last)
             if ticket.done:
                 running.states, ticket = None, open_ticket(learning)
