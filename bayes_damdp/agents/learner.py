@@ -1,6 +1,7 @@
 """Learning in the user's own loop."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -213,6 +214,42 @@ class Learner:
     def discard(self) -> None:
         """Start the episode again or, in a factored MDP, note that the next states follow a gap."""
         self._own.discard()
+
+    def on(self, structure: Network) -> "Learner":
+        """Return a learner that goes on with more states or actions. This one is left as it is.
+
+        Parameters
+        ----------
+        structure
+            The larger structure. If nothing is under way, it may be any that `Posterior.on` takes.
+
+        Returns
+        -------
+        Learner
+            It has what was learned and the open episodes and tickets, and counts its episodes from 0.
+
+        Examples
+        --------
+        >>> import bayes_damdp as bd
+        >>> small, large = (bd.problems.river_swim(states=n, horizon=1).structure for n in (2, 3))
+        >>> learner = bd.Learner(small)
+        >>> ticket = learner.start("north")
+        >>> learner.on(large).tickets
+        {'north': Ticket(next: ask layer 0)}
+        """
+        agent, old = self.agent, self._learning
+        if not isinstance(agent, PSGRL) or agent.structure is not None:
+            raise InputError(
+                "only a learner whose agent is PSGRL or its kin, on its own structure, carries over"
+            )
+        # A pending step is left to its ticket, which will know what followed it.
+        known = posterior_in(agent, old.caught_up(old.progress).schedule.agent)
+        learner = Learner(structure, seed=old.key, agent=replace(agent, priors=known))
+        learner._learning.progress = learner._learning.progress._replace(drawn=old.progress.drawn)
+        learner._own.take_over(self._own)
+        for name, ticket in old.tickets.items():
+            learner.start(name).take_over(ticket)
+        return learner
 
     def save(self, path: PathLike) -> None:
         """Write a netCDF file from which `load` continues exactly, open episodes and tickets included."""

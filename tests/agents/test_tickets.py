@@ -101,6 +101,36 @@ def test_one_ticket_at_a_time_acts_as_the_learner_itself(structure):
 
 
 @BOTH
+def test_open_tickets_carry_to_a_structure_with_more_labels(structure):
+    labels = {"states": [2, 1, 0], "actions": [3, 2, 1, 0]}  # so that every position moves
+    if structure is GRAPH:
+        chain = nx.DiGraph([("a", "b")])
+        chain.add_nodes_from(chain, **labels)
+        larger = bd.Structure(chain, share="none", reward_range=(0, 1))
+    else:
+        variables = {"x": labels["states"]}, {"a": labels["actions"]}
+        larger = bd.FactoredStructure(
+            *variables, {"x": ["x", "a"]}, {"r": ["x", "a"]}, share="none", reward_range=(0, 1)
+        )
+    learner, _ = interleaved(bd.Learner(structure, PRIORS), [0, 1, 2, 3] + [0] * 5 + [1] * 2 + [2])
+    moved = learner.on(larger)
+    assert repr(moved.tickets) == repr(learner.tickets)
+    for ticket in *learner.tickets.values(), *moved.tickets.values():
+        for _ in range(3):
+            if not ticket.done:
+                name, term, action = ticket.nodes * 3 if structure is GRAPH else "xra"
+                was_asked = ticket.asked
+                if not was_asked:
+                    ticket.ask({name: 1})
+                ticket.tell({term: 0.5}, None if was_asked else {action: 2})
+    for ours, theirs in zip(moved.posterior.statistics, learner.posterior.on(larger).statistics, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5)
+    moved.start().ask({"a" if structure is GRAPH else "x": 2})
+    with pytest.raises(bd.InputError):
+        moved.on(structure)
+
+
+@BOTH
 def test_a_closed_ticket_frees_its_name_and_takes_no_more_calls(structure):
     learner, rng = bd.Learner(structure, PRIORS), np.random.default_rng(0)
     ticket = learner.start("bus")

@@ -1,7 +1,7 @@
 """One episode on a graph, asked and told a layer at a time."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, Self, cast
 
 import jax
 import numpy as np
@@ -146,6 +146,10 @@ class EpisodeTicket(Ticket):
     def discard(self) -> None:
         policy = None if self._structure.context_variables else self.state.policy
         self.state = self._unplayed(self.state.draw, policy)
+
+    def take_over(self, other: Self) -> None:
+        if (other.state.seen.states >= 0).any():
+            self.state = other.state._replace(policy=None, seen=self._relabelled(other.state.seen, other))
 
     def _unplayed(self, draw: int, policy: Policy | None) -> OpenEpisode:
         count = len(self._structure.nodes)

@@ -12,6 +12,7 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.model import Episode, Steps
 from bayes_damdp.model.labels import Label
 from bayes_damdp.model.network import GivenContext
+from bayes_damdp.posterior.growth import relabelled
 
 
 class Ticket(ABC):
@@ -75,6 +76,10 @@ class Ticket(ABC):
     def discard(self) -> None:
         """Start the episode again or, on a trajectory, note that the next states follow a gap."""
 
+    @abstractmethod
+    def take_over(self, other: Self) -> None:
+        """Go on from a ticket on a structure that has fewer labels. It draws a new policy."""
+
     def continuing(self) -> Self:
         """Take over where the learner's one trajectory was left by `arrive`."""
         return self
@@ -93,6 +98,16 @@ class Ticket(ABC):
                 self._learning.progress = self._learning.resumed(self.settled(self._learning.progress))
             self._learning.tickets.pop(self.name, None)
             self.done = True
+
+    def _relabelled[Seen: (Episode, Steps)](self, record: Seen, other: "Ticket") -> Seen:
+        """Return another ticket's record on this one's structure."""
+        old, new = other._learning.structure, self._learning.structure
+        if old.context != new.context or (moved := relabelled(record, old, new)) is None:
+            raise InputError(
+                "what is under way carries only to a structure that adds states or actions and changes "
+                "nothing else: finish or close it first"
+            )
+        return cast(Seen, moved)
 
     def _context(self, record: Episode | Steps) -> np.ndarray:
         """Return the context in a record: empty if the structure has none, and NaN until it is given."""

@@ -139,6 +139,13 @@ class TrajectoryTicket(Ticket):
             asked=False,
         )
 
+    def take_over(self, other: Self) -> None:
+        if other.asked or other.pending:
+            told, current = (self._relabelled(one, other) for one in (other.state.told, other.state.current))
+            self.state = other.state._replace(
+                policy=None, left=int(other.pending), told=told, current=current
+            )
+
     def continuing(self) -> Self:
         schedule, time, _ = self._learning.progress
         self.state = self.state._replace(draw=0, steps=time, left=int(cast(ReplanState, schedule).left))
