@@ -9,12 +9,13 @@ from bayes_damdp.model.graph.nodes import MAX_EDGES, MAX_NODES
 from bayes_damdp.model.graph.structure import DAMDP, Structure
 from bayes_damdp.model.intervals import Grid, Interval
 from bayes_damdp.model.kinds import from_text
-from bayes_damdp.model.layout import Axis, ByClass, Layout, Range, TableClass
+from bayes_damdp.model.layout import ByClass, Layout
 from bayes_damdp.model.naming import own_key
 from bayes_damdp.model.network import Network
 from bayes_damdp.model.reachable import Reachable
 from bayes_damdp.model.records import Episode, Observations, Steps
 from bayes_damdp.model.selection import Selection
+from bayes_damdp.model.table_class import Axis, Range, TableClass
 from bayes_damdp.model.tables import Tables, checked_table
 from bayes_damdp.model.variables import Conditional, Kind, Parent, Variable
 

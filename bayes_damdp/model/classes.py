@@ -10,8 +10,9 @@ import numpy as np
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import arrays
 from bayes_damdp.model.labels import Label
-from bayes_damdp.model.layout import Axis, ByClass, Layout, Range, TableClass
+from bayes_damdp.model.layout import ByClass, Layout
 from bayes_damdp.model.naming import short_names
+from bayes_damdp.model.table_class import Axis, Range, TableClass
 from bayes_damdp.model.variables import Conditional
 
 MAX_TABLE_CELLS = 100_000_000

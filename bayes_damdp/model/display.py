@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from bayes_damdp.model.intervals import Grid
 from bayes_damdp.model.labels import Label, text
-from bayes_damdp.model.layout import TableClass
+from bayes_damdp.model.table_class import TableClass
 
 NAMED = 4
 SHOWN_ROWS = 12

@@ -3,23 +3,25 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self, runtime_checkable
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Protocol, Self
 
 import numpy as np
 
 from bayes_damdp.errors import InputError, unknown
+from bayes_damdp.model import arrays
 from bayes_damdp.model.arrays import Array
 from bayes_damdp.model.candidates import Candidates, Edge
 from bayes_damdp.model.classes import Configurations, find_classes
 from bayes_damdp.model.display import Described, Listing, Part, by_class, listed, shape
 from bayes_damdp.model.intervals import Interval
-from bayes_damdp.model.labels import Label, Space, by_name, stated, text
-from bayes_damdp.model.layout import Axis, ByClass, Range, TableClass
+from bayes_damdp.model.labels import Label, Space, stated, text
+from bayes_damdp.model.layout import ByClass
 from bayes_damdp.model.naming import own_key
 from bayes_damdp.model.reachable import Reachable
-from bayes_damdp.model.readings import Columns, Grids
+from bayes_damdp.model.readings import Columns, GivenContext, Grids, checked_context
 from bayes_damdp.model.records import BLOCK, Episode, Observations, Steps, moved, or_unknown, paid, sliced
 from bayes_damdp.model.restating import laid_over
+from bayes_damdp.model.table_class import Axis, Range, TableClass
 from bayes_damdp.model.tables import Tables
 from bayes_damdp.model.variables import Conditional, Kind, Variable
 
@@ -27,15 +29,6 @@ if TYPE_CHECKING:
     from numpyro.distributions import Distribution
 
 type Share = Literal["spaces", "none"]
-type GivenContext = Mapping[Label, Label] | Sequence[Label] | np.ndarray
-"""A value for each context variable: by name, in a mapping or a named tuple, or else in their order."""
-
-
-@runtime_checkable
-class NamedFields(Protocol):
-    """A named tuple."""
-
-    def _asdict(self) -> dict[Label, Label]: ...
 
 
 class SparseRecord(Protocol):
@@ -107,22 +100,7 @@ class Network(Described, ABC):
 
     def context_vector(self, context: GivenContext | None) -> np.ndarray:
         """Return a checked context: each real variable's number, and the position of each other's label."""
-        names = [one.name for one in self.context_variables]
-        if context is None and names:
-            raise InputError(f"the structure has a context, so give context={{{names[0]!r}: ...}}")
-        if context is not None and not names:
-            raise InputError("the structure has no context: declare it with Structure(..., context={...})")
-        if isinstance(context, NamedFields):
-            context = context._asdict()
-        elif isinstance(context, tuple | list | np.ndarray):
-            if len(context := np.array(context, object).ravel().tolist()) != len(names):
-                raise InputError(f"the context needs one value for each of {listed(names)}")
-            context = dict(zip(names, context, strict=True))
-        values = by_name({} if context is None else context, names, "context variable", "the context")
-        pairs = zip(self.context_variables, values.values(), strict=True)
-        return np.array(
-            [one.number(value) if one.interval else one.index(value) for one, value in pairs], float
-        )
+        return checked_context(self.context_variables, context)
 
     def numbers(self, given: Mapping[Label, Label], variables: Sequence[Variable]) -> np.ndarray:
         """Return the number that was given for each real one of some variables, and NaN for the rest."""
@@ -286,11 +264,18 @@ class Network(Described, ABC):
         names = {c: name for c, name in names.items() if name != self._given(c, scopes[c]).signature}
         return self._rewired(scopes, names | {member: own_key("P", member) for member in apart})
 
-    def _refuse_real_candidates(self) -> None:
+    def _checked_limit(self, max_parents: int) -> int:
+        """Return the limit on candidates, unless the structure can have none."""
         if self.real:
             raise InputError(
                 "candidate edges are weighed by their tables, so cannot go with a context or an Interval"
             )
+        return arrays.whole(max_parents, "max_parents", 1)
+
+    def _options(self, **optional: object) -> dict[str, Any]:
+        """Return the arguments that both front ends take, and those of some others that were given."""
+        optional |= {"context": self.context, "points": self.points, **self.candidates.to_json()}
+        return {"share": self.share, "reward_range": self._ranges} | {k: v for k, v in optional.items() if v}
 
     def observe(self, record: Episode | Steps | SparseRecord) -> Observations:
         """Return an observation for each of `conditionals`, along the last axis of NumPy or JAX arrays.

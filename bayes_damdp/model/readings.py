@@ -1,19 +1,30 @@
 """The real numbers of a record, which lie beside its positions in ``readings``."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model.arrays import Array
+from bayes_damdp.model.display import listed
 from bayes_damdp.model.intervals import Grid
-from bayes_damdp.model.labels import Label, space, text
+from bayes_damdp.model.labels import Label, by_name, space, text
 from bayes_damdp.model.variables import Variable
 
 DITHERS = (np.arange(33)[:, None] + 0.5) / 33
 """Shifts of up to a grid's step. The middle one rounds to the nearest point."""
 _TAKEN = {"class", "node", "time", "step", "unit", "episode", "state", "action", "reward", "reading"}
+
+type GivenContext = Mapping[Label, Label] | Sequence[Label] | np.ndarray
+"""A value for each context variable: by name, in a mapping or a named tuple, or else in their order."""
+
+
+@runtime_checkable
+class NamedFields(Protocol):
+    """A named tuple."""
+
+    def _asdict(self) -> dict[Label, Label]: ...
 
 
 class Columns(NamedTuple):
@@ -83,3 +94,21 @@ def read_context(given: Mapping[Label, object] | None, others: Sequence[Label] =
         labels = space(values, f"the values of context variable {name!r}", 2)
         variables.append(Variable(name, "context", labels, len(variables), "context variable"))
     return tuple(variables)
+
+
+def checked_context(variables: Sequence[Variable], context: GivenContext | None) -> np.ndarray:
+    """Return each real variable's number, and the position of each other's label."""
+    names = [one.name for one in variables]
+    if context is None and names:
+        raise InputError(f"the structure has a context, so give context={{{names[0]!r}: ...}}")
+    if context is not None and not names:
+        raise InputError("the structure has no context: declare it with Structure(..., context={...})")
+    if isinstance(context, NamedFields):
+        context = context._asdict()
+    elif isinstance(context, Sequence | np.ndarray):
+        if len(context := np.array(context, object).ravel().tolist()) != len(names):
+            raise InputError(f"the context needs one value for each of {listed(names)}")
+        context = dict(zip(names, context, strict=True))
+    values = by_name({} if context is None else context, names, "context variable", "the context")
+    pairs = zip(variables, values.values(), strict=True)
+    return np.array([one.number(value) if one.interval else one.index(value) for one, value in pairs], float)

@@ -61,7 +61,7 @@ class Observations[A: Array](NamedTuple):
 
 def sliced[Kind: Episode | Steps](record: Kind, rows: slice) -> Kind:
     """Return some of a record's episodes or steps."""
-    return record._make(None if part is None else part[rows] for part in record)  # type: ignore[return-value]
+    return type(record)(*(None if part is None else part[rows] for part in record))  # type: ignore[arg-type, return-value]
 
 
 def paid(entries: Array, rewards: Array) -> Array:
@@ -74,5 +74,5 @@ def moved(rows: Array, states: Array) -> Array:
     return or_unknown((rows >= 0) & (states >= 0), rows + states)
 
 
-def or_unknown(known: Array, values: Array) -> Array:
+def or_unknown[A: Array](known: Array, values: A) -> A:
     return values.__array_namespace__().where(known, values, -1)

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_damdp.model.labels import counted
-from bayes_damdp.model.layout import Axis, Layout
+from bayes_damdp.model.layout import Layout
+from bayes_damdp.model.table_class import Axis
 
 
 class Selection(NamedTuple):

@@ -13,7 +13,8 @@ from bayes_damdp.model.arrays import Array
 from bayes_damdp.model.display import Described, Listing, Part, by_class, shape
 from bayes_damdp.model.functions.child import ChildModel
 from bayes_damdp.model.labels import Label, by_name
-from bayes_damdp.model.layout import ByClass, Layout, TableClass
+from bayes_damdp.model.layout import ByClass, Layout
+from bayes_damdp.model.table_class import TableClass
 from bayes_damdp.model.variables import Kind, Variable
 
 if TYPE_CHECKING:

@@ -8,7 +8,7 @@ from bayes_damdp.planning.compiled import (
     plans_exactly,
     random_policy,
 )
-from bayes_damdp.planning.evaluation import evaluate, evaluate_in, evaluate_many
+from bayes_damdp.planning.evaluation import evaluate, evaluate_in
 from bayes_damdp.planning.finite.policy import Policy, StochasticPolicy
 from bayes_damdp.planning.problem import Problem
 from bayes_damdp.planning.solution import Solution
@@ -24,7 +24,6 @@ __all__ = [
     "compiled_plan",
     "evaluate",
     "evaluate_in",
-    "evaluate_many",
     "first_plan",
     "plan",
     "plan_many",

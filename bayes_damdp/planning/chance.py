@@ -3,8 +3,6 @@
 from collections.abc import Callable, Mapping
 from itertools import accumulate
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.model import arrays
@@ -33,7 +31,7 @@ def draw_outcomes(vector: Array, rows: Array, sizes: Array, most: int | np.integ
 
     It runs in JAX if ``uniforms`` is a JAX array, and otherwise in NumPy.
     """
-    xp, outcomes = jnp if isinstance(uniforms, jax.Array) else np, np.arange(most, dtype=np.int32)
+    xp, outcomes = uniforms.__array_namespace__(), np.arange(most, dtype=np.int32)
     chances = xp.take(vector, rows[..., None] + outcomes, mode="clip") * (outcomes < sizes[..., None])
     short = most <= SHORT_AXIS
     totals = xp.stack(list(accumulate(xp.unstack(chances, axis=-1))), -1) if short else chances.cumsum(-1)

@@ -1,17 +1,17 @@
 """`evaluate`: a policy's value, computed where that is within reach and simulated elsewhere."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Protocol, overload
+from typing import Any, Protocol, TypedDict, Unpack, overload
 
 import jax
 import numpy as np
 
 from bayes_damdp.keys import Seed, as_key
-from bayes_damdp.model import FactoredMDP, FactoredStructure, Network, Selection, Structure, Tables, arrays
+from bayes_damdp.model import FactoredStructure, Network, Selection, Structure, Tables, arrays
 from bayes_damdp.model.labels import Label
 from bayes_damdp.planning.compiled import AnyPolicy
 from bayes_damdp.planning.finite.evaluation import BLOCK_CELLS, GraphEvaluator
-from bayes_damdp.planning.problem import Problem, Uncertain, model_of, no_discount
+from bayes_damdp.planning.problem import Problem, Uncertain, no_discount, tables_of
 from bayes_damdp.planning.real.contextual import ContextualPolicy
 from bayes_damdp.planning.real.refining import in_context, posterior_in_context
 from bayes_damdp.planning.real.regridding import grid_of, on_grid
@@ -49,26 +49,19 @@ class Evaluator(Protocol):
         """
 
 
+class Options(TypedDict, total=False):
+    """The keywords of `evaluate`."""
+
+    discount: float | None
+    context: Mapping[Any, Label] | None
+    draws: int
+    seed: int
+
+
 @overload
-def evaluate(
-    problem: Problem | Tables,
-    policy: AnyPolicy,
-    *,
-    discount: float | None = None,
-    context: Mapping[Any, Label] | None = None,
-    draws: int = 500,
-    seed: int = 0,
-) -> float: ...
+def evaluate(problem: Problem | Tables, policy: AnyPolicy, **options: Unpack[Options]) -> float: ...
 @overload
-def evaluate(
-    problem: Uncertain,
-    policy: AnyPolicy,
-    *,
-    discount: float | None = None,
-    context: Mapping[Any, Label] | None = None,
-    draws: int = 500,
-    seed: int = 0,
-) -> np.ndarray: ...
+def evaluate(problem: Uncertain, policy: AnyPolicy, **options: Unpack[Options]) -> np.ndarray: ...
 def evaluate(
     problem: Problem | Tables | Uncertain,
     policy: AnyPolicy,
@@ -117,22 +110,15 @@ def evaluate(
         policy = policy.at(context)
     if isinstance(problem, Uncertain):
         posterior = posterior_in_context(problem, context)
-        return evaluate_many(posterior, [policy], draws, seed, discount)[0]
-    model = in_context(problem if isinstance(problem, FactoredMDP) else model_of(problem), context)
+        blocks = drawn_blocks(posterior, arrays.whole(draws, "draws", 1), seed)
+        return values_in(evaluator_of(posterior.structure, [policy], discount), blocks, seed)[0]
+    model = in_context(tables_of(problem), context)
     if model.refinable and grid_of(policy) > model.structure.points:
         model = model.at(points=grid_of(policy))
     evaluator = evaluator_of(model.structure, [policy], discount)
     if evaluator.exact:
         return float(evaluator.computed(model.vector[None])[0, 0])
     return evaluator.simulated(0, model.vector, seed)
-
-
-def evaluate_many(
-    posterior: Uncertain, policies: Sequence[AnyPolicy], draws: int, seed: int, discount: float | None = None
-) -> list[np.ndarray]:
-    """Return what `evaluate` gives for each of several policies, drawing each model only once."""
-    blocks = drawn_blocks(posterior, arrays.whole(draws, "draws", 1), seed)
-    return values_in(evaluator_of(posterior.structure, policies, discount), blocks, seed)
 
 
 def evaluate_in(structure: Network, vectors: np.ndarray, policy: AnyPolicy, seed: int = 0) -> np.ndarray:

@@ -7,7 +7,6 @@ always one of the class's own rewards and never an average, which one large pena
 from functools import lru_cache
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from bayes_damdp.model import Network, Tables
@@ -39,7 +38,7 @@ def centred(structure: Network, vectors: Array, *, best: bool = False) -> Centre
     That at most doubles any of them, so no digit of ``vectors`` is lost. The ``best`` reward is the origin
     to use before rounding to float32: it stays among the ordinary rewards whatever the offset and penalties.
     """
-    xp, cells = jax.numpy if isinstance(vectors, jax.Array) else np, reward_cells(structure)
+    xp, cells = vectors.__array_namespace__(), reward_cells(structure)
 
     def origin(rewards: Array) -> Array:
         if best:

@@ -6,7 +6,6 @@ may work with penalties raised to a floor, and needs a deeper floor only if its 
 
 from collections.abc import Iterator
 
-import jax
 import numpy as np
 
 from bayes_damdp.model import Network
@@ -21,7 +20,7 @@ FLOORS = 10, 300, 10_000
 
 def ordinary_spread(structure: Network, vector: Array) -> Array:
     """Return the most by which an ordinary reward falls short of its class's best, in NumPy or JAX."""
-    xp, cells = jax.numpy if isinstance(vector, jax.Array) else np, reward_cells(structure)
+    xp, cells = vector.__array_namespace__(), reward_cells(structure)
     rewards = (vector[group] for group in cells.groups)
     shortfalls = xp.sort(xp.concatenate([(own.max(1, keepdims=True) - own).ravel() for own in rewards]))
     ranks = xp.cumsum(xp.diff(shortfalls, prepend=0) > 0)

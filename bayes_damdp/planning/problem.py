@@ -39,6 +39,11 @@ def model_of(problem: object) -> DAMDP:
     return problem.model
 
 
+def tables_of(problem: object) -> DAMDP | FactoredMDP:
+    """Return a problem's true model, of either kind."""
+    return problem if isinstance(problem, FactoredMDP) else model_of(problem)
+
+
 def no_discount(discount: float | None) -> None:
     """Refuse a discount on a graph."""
     if discount is not None and discount != 1:

@@ -1,7 +1,7 @@
 """`plan`: choosing between the exact and the bounded planner."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, overload
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 import jax
 import jax.numpy as jnp
@@ -14,7 +14,7 @@ from bayes_damdp.planning.compiled import AnyPolicy
 from bayes_damdp.planning.finite import solve as finite
 from bayes_damdp.planning.finite.plan import GraphPlan
 from bayes_damdp.planning.finite.policy import Policy
-from bayes_damdp.planning.problem import Problem, model_of, no_discount
+from bayes_damdp.planning.problem import Problem, no_discount, tables_of
 from bayes_damdp.planning.real.refining import in_context, refined
 from bayes_damdp.planning.solution import Solution
 from bayes_damdp.planning.stationary import solve as stationary
@@ -24,37 +24,23 @@ from bayes_damdp.planning.stationary.policy import FactoredPolicy
 type Method = Literal["auto", "exact", "bounded"]
 
 
+class Options(TypedDict, total=False):
+    """The keywords of `plan`."""
+
+    horizon: int | None
+    discount: float | None
+    context: Mapping[Any, Label] | None
+    method: Method
+    max_cells: int | None
+    seed: int
+
+
 @overload
-def plan(
-    problem: FactoredMDP,
-    *,
-    horizon: int | None = None,
-    discount: float | None = None,
-    context: Mapping[Any, Label] | None = None,
-    method: Method = "auto",
-    max_cells: int | None = None,
-    seed: int = 0,
-) -> Solution[FactoredPolicy]: ...
+def plan(problem: FactoredMDP, **options: Unpack[Options]) -> Solution[FactoredPolicy]: ...
 @overload
-def plan(
-    problem: Problem,
-    *,
-    context: Mapping[Any, Label] | None = None,
-    method: Method = "auto",
-    max_cells: int | None = None,
-    seed: int = 0,
-) -> Solution[Policy]: ...
+def plan(problem: Problem, **options: Unpack[Options]) -> Solution[Policy]: ...
 @overload
-def plan(
-    problem: Problem | Tables,
-    *,
-    horizon: int | None = None,
-    discount: float | None = None,
-    context: Mapping[Any, Label] | None = None,
-    method: Method = "auto",
-    max_cells: int | None = None,
-    seed: int = 0,
-) -> Solution[AnyPolicy]: ...
+def plan(problem: Problem | Tables, **options: Unpack[Options]) -> Solution[AnyPolicy]: ...
 def plan(
     problem: Problem | Tables,
     *,
@@ -117,7 +103,7 @@ def plan(
             raise InputError("only a factored MDP takes a horizon: a DAMDP's is its number of layers")
         return finite.plan_each(model.structure, model.vector[None], method, limit, seed)[0]
 
-    model = in_context(problem if isinstance(problem, FactoredMDP) else model_of(problem), context)
+    model = in_context(tables_of(problem), context)
     return refined(model, solve) if model.structure.points else solve(model)
 
 

@@ -3,8 +3,7 @@ import numpy as np
 import pytest
 
 import bayes_damdp as bd
-from bayes_damdp.planning.stationary.exact.bellman import bellman
-from bayes_damdp.planning.stationary.exact.replanning import Plan
+from bayes_damdp.planning.stationary.exact.replanning import ListedPlan
 
 
 @pytest.mark.parametrize("penalty", [100, 1e9])
@@ -17,5 +16,5 @@ def test_a_range_that_holds_a_penalty_does_not_spoil_a_learners_plan(penalty):
     moves = np.eye(4)[[[0, 1, 3], [0, 2, 3], [0, 2, 3], [0, 0, 0]]]
     pay = [[0.5, 0, 1], [0.5, 0, 1], [0.5, 0.9, 1], [-penalty] * 3]
     vector = bd.FactoredMDP(structure, {"s": moves}, {"r": pay}).vector
-    plan = jax.jit(Plan.optimal, static_argnums=1)(Plan.first(structure), bellman(structure), vector, 10_000)
+    plan = jax.jit(ListedPlan.replan)(ListedPlan.first(structure), vector, None, 10_000)
     assert plan.policy.choices[0, :3].tolist() == [1, 1, 1]

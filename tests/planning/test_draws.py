@@ -6,13 +6,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_damdp as bd
-from bayes_damdp.planning.evaluation import drawn_blocks, evaluate_many
+from bayes_damdp.planning.evaluation import drawn_blocks, evaluator_of, values_in
 from bayes_damdp.planning.finite import evaluation
 from tests.factored.listed import TANGLED, linear_programme, listed, one_factor, random_model
 from tests.planning.test_stochastic import by_enumeration, random_chances
 from tests.reference import brute_force, chain, random_mdp, random_tables
 
 PLAIN = bd.Priors(bd.priors.Dirichlet(1.0), bd.priors.NormalInverseGamma())
+
+
+def evaluate_many(posterior, policies, draws, seed):
+    return values_in(evaluator_of(posterior.structure, policies), drawn_blocks(posterior, draws, seed), seed)
 
 
 @pytest.mark.parametrize("compiled", [False, True])

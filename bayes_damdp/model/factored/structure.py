@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import arrays
 from bayes_damdp.model.addresses import Addresses, addresses
 from bayes_damdp.model.arrays import Array
 from bayes_damdp.model.candidates import Edge, read_candidates
@@ -18,6 +17,7 @@ from bayes_damdp.model.display import Listing, Part, listed
 from bayes_damdp.model.factored.constraints import AtMost, Constraints, Legal
 from bayes_damdp.model.factored.reachable import in_steps
 from bayes_damdp.model.factored.scopes import check_names, check_size, read_scope, read_signal, summand
+from bayes_damdp.model.factored.stage import build_stage, possible_rows
 from bayes_damdp.model.intervals import Interval
 from bayes_damdp.model.labels import (
     Label,
@@ -31,13 +31,13 @@ from bayes_damdp.model.labels import (
     text,
     to_json,
 )
-from bayes_damdp.model.layout import Range
 from bayes_damdp.model.naming import class_name, own_key
 from bayes_damdp.model.network import Network, Share
 from bayes_damdp.model.reachable import Reachable, support_of
 from bayes_damdp.model.readings import read_context
 from bayes_damdp.model.records import Episode, Steps
-from bayes_damdp.model.stages import ActionChoice, Factor, Stage, factor
+from bayes_damdp.model.stages import Stage
+from bayes_damdp.model.table_class import Range
 from bayes_damdp.model.tables import Given, Tables
 from bayes_damdp.model.variables import Conditional, Kind, Parent, Variable, on_grid, read_bins
 
@@ -161,10 +161,9 @@ class FactoredStructure(Network):
         check_size(conditionals)
         super().__init__(conditionals, share, reward_range)
         if candidates is not None:
-            self._refuse_real_candidates()
             self.candidates = read_candidates(
                 candidates,
-                arrays.whole(max_parents, "max_parents", 1),
+                self._checked_limit(max_parents),
                 {"all": lambda _: self.states},
                 lambda _: [*self.variables, *self.signals],
                 self.transitions,
@@ -260,23 +259,7 @@ class FactoredStructure(Network):
         return Conditional(child, parents, form, self._named.get(child.name) or derived)
 
     def configurations(self, members: Sequence[Conditional]) -> Configurations:
-        possible = np.zeros([len(parent.labels) for parent in members[0].parents], bool)
-        for member in members:
-            variables, rows = self._grid(member)
-            if (allowed := self.constraints.over(variables)) is None:
-                possible[...] = True
-                break
-            possible[*(np.broadcast_to(axis, allowed.shape)[allowed] for axis in rows)] = True
-        return Configurations([f"parent{slot}" for slot in range(possible.ndim)], possible)
-
-    def _grid(self, conditional: Conditional) -> tuple[list[Variable], list[np.ndarray]]:
-        """Return the variables that a conditional reads, and its row at each of their joint values."""
-        variables = sorted(
-            {one for parent in conditional.parents for one in parent.variables}, key=self.number
-        )
-        grid = np.indices([len(variable.labels) for variable in variables], sparse=True)
-        axes = dict(zip(variables, grid, strict=True))
-        return variables, [p.code[*(axes[one] for one in p.variables)] for p in conditional.parents]
+        return possible_rows(members, self.constraints)
 
     def __repr__(self) -> str:
         return (
@@ -372,6 +355,14 @@ class FactoredStructure(Network):
         found = self.addresses.find(xp.asarray(self.codes), xp.concat([states, actions], axis=-1))
         return found[..., : len(self.rewards)], found[..., len(self.rewards) :]
 
+    def joint_moves(self, vectors: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Return the chance of each joint next state in model vectors, given rows as `locate` finds them."""
+        joint = np.ones((*vectors.shape[:-1], *rows.shape[:-1], 1))
+        for at, size in enumerate(self.state_shape):
+            moves = vectors[..., rows[..., at, None, None] + np.arange(size)]
+            joint = (joint[..., None] * moves).reshape(*joint.shape[:-1], -1)
+        return joint
+
     def _visited(self, record: Episode | Steps) -> tuple[Array, Array, Array]:
         if not isinstance(record, Steps):
             raise InputError("a factored MDP is observed in Steps, not in episodes")
@@ -400,22 +391,9 @@ class FactoredStructure(Network):
 
         The decisions' penalties hold ``legal``, and not ``at_most``.
         """
-        count, paid = len(self.states), len(self.rewards)
-        penalties = {
-            at: factor([*(count + one for one in states), 2 * count + at], np.where(allowed, 0, -np.inf))
-            for states, at, allowed in self.constraints.masks
-        }
-        return Stage(
-            tuple(ActionChoice(2 * count + at, penalties.get(at), {}) for at in range(len(self.actions))),
-            tuple(map(self._factor, self.conditionals[:paid])),
-            {at: self._factor(one, at) for at, one in enumerate(self.conditionals[paid:])},
+        return build_stage(
+            self.conditionals, self.layout, self.constraints, len(self.states), len(self.actions)
         )
-
-    def _factor(self, conditional: Conditional, *child: int) -> Factor:
-        variables, rows = self._grid(conditional)
-        entries = self.layout.cells([conditional.signature]).reshape(self.layout[conditional.signature].shape)
-        numbers = (len(self.states) + self.number(variable) for variable in variables)
-        return factor([*numbers, *child], np.asarray(entries[*rows]))
 
     def _regrouped(self, signatures: Mapping[tuple[Kind, Label], str], ranges: Mapping[str, Range]) -> Self:
         classes = self._named | {name: signature for (_, name), signature in signatures.items()}
@@ -446,8 +424,6 @@ class FactoredStructure(Network):
         return FactoredStructure(**parts)
 
     def _declaration(self) -> dict[str, Any]:
-        optional: dict[str, object] = {"bins": self.bins, "legal": self.legal, "at_most": self.at_most}
-        optional |= {"context": self.context, "points": self.points, **self.candidates.to_json()}
         return {
             "states": {name: stated(labels) for name, labels in self.states.items()},
             "actions": {name: stated(labels) for name, labels in self.actions.items()},
@@ -456,9 +432,8 @@ class FactoredStructure(Network):
             "signals": {name: _stated(signal) for name, signal in self.signals.items()},
             "classes": self._named,
             "initial": self.initial,
-            "share": self.share,
-            "reward_range": self._ranges,
-        } | {part: given for part, given in optional.items() if given}
+            **self._options(bins=self.bins, legal=self.legal, at_most=self.at_most),
+        }
 
 
 def _stated(signal: Parent) -> tuple[Label, tuple[int, ...]]:
@@ -526,14 +501,9 @@ class FactoredMDP(Tables[FactoredStructure]):
 
     def flat(self) -> "FactoredMDP":
         """Return the ordinary MDP with the same mean rewards: see `flat_structure`."""
-        structure, flat = self.structure, flat_structure(self.structure)
-        states, actions = flat.sizes
-        paid, rows = structure.locate(*_joint(structure))
-        joint = np.ones((states, actions, 1))
-        for at, size in enumerate(structure.state_shape):
-            moves = self.vector[rows[..., at, None] + np.arange(size)]
-            joint = (joint[..., None] * moves[..., None, :]).reshape(states, actions, -1)
-        return FactoredMDP(flat, {"P": joint}, {"R": self.vector[paid].sum(-1)})
+        flat, (paid, rows) = flat_structure(self.structure), self.structure.locate(*_joint(self.structure))
+        moves = self.structure.joint_moves(self.vector, rows)
+        return FactoredMDP(flat, {"P": moves}, {"R": self.vector[paid].sum(-1)})
 
 
 @lru_cache(maxsize=16)

@@ -6,11 +6,13 @@ keep one length, and planners need not know that any ends early.
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
+from bayes_damdp.model.arrays import Array
 from bayes_damdp.model.graph.nodes import Node
+
+type Nodes = Sequence[int] | np.ndarray | slice
 
 
 class Endings:
@@ -30,11 +32,11 @@ class Endings:
         self.ended_state = np.where([node.can_end for node in nodes], sizes - 1, -2).astype(np.int32)
         """Each node's position of `ENDED`, or -2, which no state has."""
 
-    def stopped(self, states: Any, node: Any = slice(None)) -> Any:
+    def stopped[A: Array](self, states: A, node: Nodes = slice(None)) -> A:
         """Return whether each state is terminal or `ENDED`. Works on NumPy and on JAX arrays."""
         return (states >= 0) & states.__array_namespace__().asarray(self._stops)[self._starts[node] + states]
 
-    def payoff(self, states: np.ndarray, node: Any = slice(None)) -> np.ndarray:
+    def payoff(self, states: np.ndarray, node: Nodes = slice(None)) -> np.ndarray:
         """Return what each state is known to pay, or NaN."""
         return np.where(states >= 0, self._payoffs[self._starts[node] + states], np.nan)
 

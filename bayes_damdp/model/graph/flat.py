@@ -11,8 +11,8 @@ import numpy as np
 from bayes_damdp.errors import InputError
 from bayes_damdp.model.graph.structure import Structure
 from bayes_damdp.model.labels import digest, text
-from bayes_damdp.model.layout import Range
 from bayes_damdp.model.reachable import Frontier
+from bayes_damdp.model.table_class import Range
 from bayes_damdp.model.tables import Tables
 
 MAX_FLAT_CELLS = 20_000_000

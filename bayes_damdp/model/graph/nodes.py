@@ -14,7 +14,7 @@ from bayes_damdp.model import arrays
 from bayes_damdp.model.arrays import Array
 from bayes_damdp.model.classes import MAX_AXES, MAX_TABLE_CELLS
 from bayes_damdp.model.intervals import Grid
-from bayes_damdp.model.labels import ENDED, Label, Space, by_name, natural_order, space, spell, text
+from bayes_damdp.model.labels import ENDED, Label, Space, by_name, natural_order, space, spell, stated, text
 from bayes_damdp.model.naming import class_name
 from bayes_damdp.model.variables import Variable, read_bins
 
@@ -141,6 +141,33 @@ def read_nodes(graph: nx.DiGraph, points: int) -> dict[Label, Node]:
         follows_end = any(nodes[link.parent].can_end for link in links)
         nodes[name] = _node(name, attributes[name], column, layers[name], links, follows_end, points)
     return nodes
+
+
+def write_graph(nodes: Mapping[Label, Node]) -> nx.DiGraph:
+    """Undo `read_nodes`."""
+    graph = nx.DiGraph()
+    for name, node in nodes.items():
+        earliest = max((nodes[link.parent].layer + 1 for link in node.links), default=0)
+        attributes = {
+            "states": stated(node.declared),
+            "actions": stated(node.actions),
+            "legal": None if node.legal.all() else node.legal[: len(node.declared)],
+            "bins": None if node.state.interval else node.bins,
+            "layer": None if node.layer == earliest else node.layer,
+            "transition_class": node.transition_class,
+            "reward_class": node.reward_class,
+            "terminal": dict(node.terminal) or None,
+        }
+        graph.add_node(name, **{key: value for key, value in attributes.items() if value is not None})
+        for slot, link in enumerate(node.links):
+            edge: dict[str, Any] = {"slot": slot} if len(node.links) > 1 else {}
+            edge |= {"kind": link.kind} if link.kind else {}
+            if link.signal is not None and nodes[link.parent].can_end:
+                edge |= {"signal": link.signal[:-1] % (link.signals - 1), "signals": link.signals - 1}
+            elif link.signal is not None:
+                edge |= {"signal": link.signal, "signals": link.signals}
+            graph.add_edge(link.parent, name, **edge)
+    return graph
 
 
 def topological_order(graph: nx.DiGraph) -> list[Label]:

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property, reduce
+from functools import cached_property
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
-from urllib.parse import quote
 
 import networkx as nx
 import numpy as np
@@ -16,22 +15,22 @@ from bayes_damdp.model.arrays import Array
 from bayes_damdp.model.candidates import Candidates, Edge, read_candidates
 from bayes_damdp.model.classes import Configurations
 from bayes_damdp.model.display import Listing, listed
+from bayes_damdp.model.graph.conditionals import reward_of, reward_rows, transition_of, transition_rows
 from bayes_damdp.model.graph.endings import Endings
-from bayes_damdp.model.graph.nodes import Link, Node, default_order, read_link, read_nodes
+from bayes_damdp.model.graph.nodes import Node, default_order, read_link, read_nodes, write_graph
 from bayes_damdp.model.graph.reachable import on_graph
 from bayes_damdp.model.graph.stages import build_stages
 from bayes_damdp.model.graph.wiring import Addresses, Wiring
 from bayes_damdp.model.intervals import Interval
-from bayes_damdp.model.labels import ENDED, Label, counted, digest, from_json, stated, text, to_json
-from bayes_damdp.model.layout import Range
-from bayes_damdp.model.naming import own_key
+from bayes_damdp.model.labels import Label, digest, from_json, text, to_json
 from bayes_damdp.model.network import Network, Share
 from bayes_damdp.model.reachable import Reachable, support_of
 from bayes_damdp.model.readings import read_context
 from bayes_damdp.model.records import Episode, Steps, or_unknown
 from bayes_damdp.model.stages import Stage
+from bayes_damdp.model.table_class import Range
 from bayes_damdp.model.tables import Given, Tables, by_signature, checked_table, is_function, padded
-from bayes_damdp.model.variables import Conditional, Kind, Parent, Variable, on_grid
+from bayes_damdp.model.variables import Conditional, Kind, on_grid
 
 if TYPE_CHECKING:
     from numpyro.distributions import Distribution
@@ -105,10 +104,10 @@ class Structure(Network):
     ) -> None:
         def declare(points: int) -> list[Conditional]:
             self.nodes = read_nodes(graph, points)
-            rewards = self._rewards = {name: _reward(node, share) for name, node in self.nodes.items()}
+            rewards = self._rewards = {name: reward_of(node, share) for name, node in self.nodes.items()}
             return [
                 *rewards.values(),
-                *[_transition(n, share, self.nodes, rewards) for n in self.nodes.values()],
+                *[transition_of(n, share, self.nodes, rewards) for n in self.nodes.values()],
             ]
 
         self.points, conditionals = on_grid(declare, points)
@@ -120,10 +119,9 @@ class Structure(Network):
         self.wiring = Wiring(nodes)
         self.layers = tuple([tuple([nodes[at].name for at in layer]) for layer in self.wiring.layers])
         if candidates is not None:
-            self.candidates = self._read_candidates(candidates, arrays.whole(max_parents, "max_parents", 1))
+            self.candidates = self._read_candidates(candidates, self._checked_limit(max_parents))
 
     def _read_candidates(self, given: str | Iterable[Edge], max_parents: int) -> Candidates:
-        self._refuse_real_candidates()
         if isinstance(given, str) and len(self.layers) == 1:
             raise InputError(
                 "candidates come from earlier layers, and there is one: give each node a 'layer'"
@@ -162,7 +160,7 @@ class Structure(Network):
         return replace(node, links=tuple(links))
 
     def _given(self, member: Label, scope: Sequence[Label]) -> Conditional:
-        return _transition(self._linked(member, scope), self.share, self.nodes, self._rewards)
+        return transition_of(self._linked(member, scope), self.share, self.nodes, self._rewards)
 
     def _rewired(self, scopes: Mapping[Label, Sequence[Label]], classes: Mapping[Label, str]) -> Self:
         graph = self.to_graph()
@@ -305,59 +303,16 @@ class Structure(Network):
 
     def configurations(self, members: Sequence[Conditional]) -> Configurations:
         nodes = [self.nodes[member.child.name] for member in members]
-        if members[0].kind == "transition":  # one from `given` has other parents than its node
-            sources = (dict.fromkeys(parent.source for parent in member.parents) for member in members)
-            nodes = [self._linked(node.name, tuple(own)) for node, own in zip(nodes, sources, strict=True)]
-        first = nodes[0]
         if members[0].kind == "reward":
-            possible = reduce(np.logical_or, {id(node.legal): node.legal for node in nodes}.values())
-            if not first.can_end:
-                return Configurations(("state", "action"), possible)
-            payoffs = np.broadcast_to(first.payoffs[:, None], possible.shape)
-            fixed = ~np.isnan(payoffs)
-            return Configurations(("state", "action"), possible & ~fixed, fixed, payoffs)
-        axes = [
-            f"parent{slot if len(first.links) > 1 else ''}_{part}"
-            for slot, link in enumerate(first.links)
-            for part in (("state", "action") if link.signal is None else ("signal",))
-        ]
-        patterns = {}
-        for node in nodes:
-            sendable = [_sendable(link, self.nodes[link.parent]) for link in node.links]
-            patterns[b"".join([values.tobytes() for values in sendable])] = sendable
-        rows = (reduce(np.logical_and.outer, sendable, np.array(True)) for sendable in patterns.values())
-        possible = reduce(np.logical_or, rows)
-        if not first.can_end:
-            return Configurations(axes, possible)
-        stopped = (_stopped(link, self.nodes[link.parent]) for link in first.links)
-        fixed = reduce(np.logical_or.outer, stopped, np.array(False))
-        return Configurations(axes, possible & ~fixed, fixed)
+            return reward_rows(nodes)
+        # A transition from `given` has other parents than its node.
+        sources = (dict.fromkeys(parent.source for parent in member.parents) for member in members)
+        linked = [self._linked(node.name, tuple(own)) for node, own in zip(nodes, sources, strict=True)]
+        return transition_rows(linked, self.nodes)
 
     def to_graph(self) -> nx.DiGraph:
         """Return a graph that declares this structure, to edit and build another from."""
-        graph = nx.DiGraph()
-        for name, node in self.nodes.items():
-            earliest = max((self.nodes[parent].layer + 1 for parent in self.parents[name]), default=0)
-            attributes = {
-                "states": stated(node.declared),
-                "actions": stated(node.actions),
-                "legal": None if node.legal.all() else node.legal[: len(node.declared)],
-                "bins": None if node.state.interval else node.bins,
-                "layer": None if node.layer == earliest else node.layer,
-                "transition_class": node.transition_class,
-                "reward_class": node.reward_class,
-                "terminal": dict(node.terminal) or None,
-            }
-            graph.add_node(name, **{key: value for key, value in attributes.items() if value is not None})
-            for slot, link in enumerate(node.links):
-                edge: dict[str, Any] = {"slot": slot} if len(node.links) > 1 else {}
-                edge |= {"kind": link.kind} if link.kind else {}
-                if link.signal is not None and self.nodes[link.parent].can_end:
-                    edge |= {"signal": link.signal[:-1] % (link.signals - 1), "signals": link.signals - 1}
-                elif link.signal is not None:
-                    edge |= {"signal": link.signal, "signals": link.signals}
-                graph.add_edge(link.parent, name, **edge)
-        return graph
+        return write_graph(self.nodes)
 
     def _regrouped(self, signatures: Mapping[tuple[Kind, Label], str], ranges: Mapping[str, Range]) -> Self:
         graph = self.to_graph()
@@ -368,10 +323,6 @@ class Structure(Network):
     def _redeclared(self, **changes: Any) -> Self:
         graph = changes.pop("graph") if "graph" in changes else self.to_graph()
         return Structure(graph, **self._options() | changes)  # type: ignore[return-value]
-
-    def _options(self) -> dict[str, Any]:
-        optional = {"context": self.context, "points": self.points, **self.candidates.to_json()}
-        return {"share": self.share, "reward_range": self._ranges} | {k: v for k, v in optional.items() if v}
 
     def to_json(self) -> dict[str, Any]:
         def plain(value: Any) -> Any:
@@ -403,6 +354,7 @@ class DAMDP(Tables[Structure]):
 
     In place of a table, a class may have a function. It gets ``at``, as that of a `priors.Model` does, and
     returns the child's NumPyro distribution, or else the real state or the mean reward itself.
+    What the tables say of a terminal state's reward and next state is ignored.
 
     Parameters
     ----------
@@ -418,8 +370,6 @@ class DAMDP(Tables[Structure]):
         Each root's distribution over its states, by node.
     reward_noise
         The standard deviation of Normal noise on the rewards given as arrays.
-
-    What the tables say of a terminal state's reward and next state is ignored.
     context
         What `run` draws some context variables from, by name: a NumPyro distribution for an `Interval`, or a
         probability for each label. By default they are uniform.
@@ -476,50 +426,3 @@ class DAMDP(Tables[Structure]):
         """Each root's distribution over its states."""
         classes, parents = self.structure.transition_class, self.structure.parents
         return {name: self.transitions[key] for name, key in classes.items() if not parents[name]}
-
-
-def _reward(node: Node, share: Share) -> Conditional:
-    name, state, action = text(node.name), node.state, node.action
-    parents = (
-        Parent(f"{name}_state", (state,), state.labels),
-        Parent(f"{name}_action", (action,), action.labels),
-    )
-    form = f"R({node.spelling[0]}x{node.spelling[1]})"
-    signature = node.reward_class or (own_key("R", name) if share == "none" else form)
-    form += f" with the payoffs {list(node.terminal.values())}" if node.terminal else ""
-    return Conditional(Variable(node.name, "reward", (), state.column, "node"), parents, form, signature)
-
-
-def _transition(
-    node: Node, share: Share, nodes: Mapping[Label, Node], rewards: Mapping[Label, Conditional]
-) -> Conditional:
-    parents: list[Parent] = []
-    for link in node.links:
-        if link.signal is None:
-            parents += rewards[link.parent].parents
-            continue
-        source = nodes[link.parent]
-        labels = (*counted(link.signals - 1), ENDED) if source.can_end else counted(link.signals)
-        parents.append(
-            Parent(f"{text(link.parent)}_signal", (source.state, source.action), labels, link.signal)
-        )
-    form = signature = f"P({node.spelling[0]}|{','.join([link.spelling for link in node.links])})"
-    if share == "none" or not parents:
-        signature = own_key("P" if parents else "initial", node.name)
-    elif any(link.kind for link in node.links):
-        kinds = (f"{quote(link.kind, safe=' ')}:" * bool(link.kind) + link.spelling for link in node.links)
-        signature = f"P({node.spelling[0]}|{','.join(kinds)})"
-    return Conditional(node.state, tuple(parents), form, node.transition_class or signature)
-
-
-def _stopped(link: Link, parent: Node) -> np.ndarray:
-    """Return which of an edge's values end the child."""
-    if link.signal is None:
-        return np.broadcast_to(parent.stops[:, None], parent.legal.shape)
-    return (np.arange(link.signals) == link.signals - 1) & parent.can_end
-
-
-def _sendable(link: Link, parent: Node) -> np.ndarray:
-    if link.signal is None:
-        return parent.legal
-    return np.bincount(link.signal[parent.legal], minlength=link.signals) > 0

@@ -17,7 +17,7 @@ from bayes_damdp.model.stages import ActionChoice, Factor, Scope, factor
 from bayes_damdp.planning.backup import decide, maximise
 from bayes_damdp.planning.recorded.algebra import Algebra, TooLarge
 from bayes_damdp.planning.recorded.program import Program
-from bayes_damdp.planning.stationary.dynamics import random_values, split
+from bayes_damdp.planning.stationary.dynamics import split
 
 MAX_LISTED = 128
 """The most joint actions that are listed."""
@@ -169,7 +169,8 @@ def actions_in(structure: FactoredStructure, name: Label) -> Scope:
 def random_actions(structure: FactoredStructure, states: jax.Array, key: jax.Array) -> jax.Array:
     """Draw a legal joint action for each row of ``states``: uniformly, if they are few enough to list."""
     if not structure.constraints:
-        return random_values(key, structure.action_shape, len(states))
+        sizes = np.array(structure.action_shape)
+        return jax.random.randint(fast(key), (len(states), len(sizes)), 0, sizes, jnp.int32)
     tables = action_tables(structure, scoped=False)
     return tables.argmax(
         tables.legal(jax.random.uniform(fast(key), (sum(tables.sizes), len(states))), states)

@@ -23,11 +23,6 @@ def advance(structure: FactoredStructure, model: jax.Array, rows: jax.Array, key
     return draw_outcomes(model, rows, sizes, sizes.max(), uniforms).T
 
 
-def random_values(key: jax.Array, shape: tuple[int, ...], *batch: int) -> jax.Array:
-    """Draw a position for each of the variables whose sizes are ``shape``."""
-    return jax.random.randint(fast(key), (*batch, len(shape)), 0, np.array(shape), jnp.int32)
-
-
 def join[A: Array](values: A, shape: tuple[int, ...]) -> A:
     """Return the number of the joint value along the last axis."""
     return cast(A, (values * _strides(shape)).sum(-1, dtype="int32"))

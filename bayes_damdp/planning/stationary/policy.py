@@ -1,11 +1,10 @@
 """Policies for factored MDPs."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial, reduce
-from itertools import product, starmap
-from operator import getitem
+from itertools import product
 from typing import ClassVar
 
 import jax
@@ -18,20 +17,19 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.keys import fast, generator
 from bayes_damdp.model import MAX_TABLE_CELLS, Array, FactoredStructure, arrays
 from bayes_damdp.model.display import Part, listed
-from bayes_damdp.model.labels import Label, by_name, text
-from bayes_damdp.planning.chance import Choice, Luck, as_row, draw_outcomes
+from bayes_damdp.model.labels import Label, text
+from bayes_damdp.planning.chance import Luck, draw_outcomes
 from bayes_damdp.planning.policy import LISTED_CASES, BasePolicy, listing
 from bayes_damdp.planning.real.acting import labelled, step_actions
 from bayes_damdp.planning.stationary.actions import random_actions
 from bayes_damdp.planning.stationary.dynamics import join, split
 from bayes_damdp.planning.stationary.objective import Objective
+from bayes_damdp.planning.stationary.rule import Choose, Rule
 
-MAX_PATH_CELLS = 500_000_000
 MAX_TABLE_ROWS = 1_000_000
 BLOCK = 4096
 """States to decide in at a time."""
 
-type Rule = Callable[[dict[Label, Label]], Mapping[Label, Choice]]
 type Step = int | jax.Array
 
 
@@ -86,7 +84,7 @@ class FactoredPolicy(BasePolicy):
     @staticmethod
     def from_function(
         structure: FactoredStructure,
-        choose: Rule,
+        choose: Choose,
         horizon: int | None = None,
     ) -> "FactoredPolicy":
         """Return the policy that a function of the states describes.
@@ -116,18 +114,18 @@ class FactoredPolicy(BasePolicy):
         >>> bd.evaluate(mdp, coin) < bd.plan(mdp).value
         True
         """
-        rule = RulePolicy(structure, Objective.of(horizon).horizon, choose)
+        rule, horizon = Rule(structure, choose), Objective.of(horizon).horizon
         states, actions = math.prod(structure.state_shape), math.prod(structure.action_shape)
         if max(states, actions) > MAX_TABLE_ROWS:
             rule.draw(structure.start[None], generator(0))  # shows most mistakes at once
-            return rule
+            return RulePolicy(structure, horizon, rule)
         chosen = [rule.choices(labels) for labels in product(*structure.states.values())]
         if not any(isinstance(choice, Mapping) for own in chosen for choice in own.values()):
             taken = np.array([[structure.index(*pair) for pair in own.items()] for own in chosen], np.int32)
             structure.check_actions(split(np.arange(states), structure.state_shape), taken)
-            return TablePolicy(structure, rule.horizon, join(taken, structure.action_shape)[None])
+            return TablePolicy(structure, horizon, join(taken, structure.action_shape)[None])
         if states * actions > MAX_TABLE_CELLS:
-            return rule
+            return RulePolicy(structure, horizon, rule)
         rows = [reduce(np.multiply.outer, map(rule.row, own.items())).ravel() for own in chosen]
         return FactoredPolicy.from_probabilities(structure, rows, horizon)
 
@@ -315,43 +313,11 @@ class RulePolicy(FactoredPolicy):
     tabular: ClassVar[bool] = False
     effort: ClassVar[float] = 0.1
 
-    def choices(self, labels: tuple[Label, ...]) -> dict[Label, Choice]:
-        """Return what the rule gives each action variable, in their order."""
-        states = dict(zip(self.structure.states, labels, strict=True))
-        return by_name(self.rule(states), self.structure.actions, "action variable", "the actions")
-
-    def row(self, named: tuple[Label, Choice]) -> np.ndarray:
-        """Return the probability of each of a variable's labels."""
-        (name, choice), index = named, partial(self.structure.index, named[0])
-        return as_row(choice, index, len(self.structure.actions[name]), f"variable {name!r}")
-
-    def draw(self, states: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Return the checked actions for each row of ``states``."""
-
-        def position(name: Label, choice: Choice) -> int:
-            if isinstance(choice, Mapping):
-                return int(rng.multinomial(1, self.row((name, choice))).argmax())
-            return self.structure.index(name, choice)
-
-        spaces = self.structure.states.values()
-        chosen = (self.choices(tuple(map(getitem, spaces, row))) for row in states.tolist())
-        actions = np.array([list(starmap(position, own.items())) for own in chosen], np.int32)
-        self.structure.check_actions(states, actions)
-        return actions
-
     def _act(self, step: int, states: np.ndarray, rng: np.random.Generator) -> Array:
-        return self.draw(states[None], rng)[0]
+        return self.rule.draw(states[None], rng)[0]
 
     def decide(self, step: Step, states: jax.Array, key: jax.Array | None) -> jax.Array:
         raise InputError("a rule over more states than can be listed cannot be compiled: use its act method")
-
-
-def check_length(horizon: int, cells_per_step: int) -> None:
-    if horizon * cells_per_step > MAX_PATH_CELLS:
-        raise InputError(
-            f"the horizon can be at most {MAX_PATH_CELLS // cells_per_step:,} for this model; "
-            "leave it out to plan for ever"
-        )
 
 
 def action_labels(structure: FactoredStructure, positions: Array) -> dict[Label, Label]:

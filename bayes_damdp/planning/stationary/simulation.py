@@ -144,7 +144,7 @@ def _on_host(
 ) -> tuple[np.ndarray, np.ndarray]:
     rng, sizes, rewards = generator(key), np.array(structure.state_shape), []
     for _ in range(steps):
-        paid, rows = structure.locate(states, policy.draw(states, rng))
+        paid, rows = structure.locate(states, policy.rule.draw(states, rng))
         rewards.append(model[paid].sum(-1))
         states = draw_outcomes(model, rows, sizes, sizes.max(), rng.random(rows.shape))
     return states, np.array(rewards)

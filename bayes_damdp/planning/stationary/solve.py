@@ -5,6 +5,7 @@ from dataclasses import replace
 import jax
 import numpy as np
 
+from bayes_damdp.errors import InputError
 from bayes_damdp.keys import as_key
 from bayes_damdp.model import FactoredMDP, FactoredStructure
 from bayes_damdp.planning.origin import centred
@@ -23,9 +24,10 @@ from bayes_damdp.planning.stationary.exact.reachable import (
     reachable_states,
 )
 from bayes_damdp.planning.stationary.objective import Objective
-from bayes_damdp.planning.stationary.policy import FactoredPolicy, TablePolicy, check_length
+from bayes_damdp.planning.stationary.policy import FactoredPolicy, TablePolicy
 from bayes_damdp.planning.stationary.simulation import PATHS, can_pay, simulate
 
+MAX_PATH_CELLS = 500_000_000
 MAX_RIVALS = 3
 """How many constant actions may be simulated in full."""
 
@@ -71,7 +73,7 @@ def _exact(
         return Solution(policy, float(low + shift * weight), float(high + shift * weight), True, 0.0)
 
     if horizon:
-        check_length(horizon, mdp.shape[0])
+        _check_length(horizon, mdp.shape[0])
         with jax.enable_x64(True):
             total, choices = jax.device_get(induct(mdp, horizon, discount))
         return solution(choices, total, total)
@@ -112,7 +114,7 @@ def approximate(model: FactoredMDP, objective: Objective, seed: int) -> tuple[Fa
     # The fit and `simulate` draw from different keys, so the value is not flattered.
     structure, keys = model.structure, jax.random.split(jax.random.fold_in(as_key(seed), 2**31 - 1), 3)
     if objective.horizon:
-        check_length(objective.horizon, PATHS * len(structure.start) // 5)
+        _check_length(objective.horizon, PATHS * len(structure.start) // 5)
 
     def fined(policy: FactoredPolicy, entries: np.ndarray) -> bool:
         return bool(entries.any()) and can_pay(model, policy, entries, keys[1])
@@ -129,3 +131,11 @@ def approximate(model: FactoredMDP, objective: Objective, seed: int) -> tuple[Fa
                 (policy, value), (rival, simulate(model, rival, seed)), key=lambda pair: pair[1]
             )
     return policy, value
+
+
+def _check_length(horizon: int, cells_per_step: int) -> None:
+    if horizon * cells_per_step > MAX_PATH_CELLS:
+        raise InputError(
+            f"the horizon can be at most {MAX_PATH_CELLS // cells_per_step:,} for this model; "
+            "leave it out to plan for ever"
+        )

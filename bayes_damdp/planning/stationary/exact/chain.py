@@ -66,12 +66,9 @@ def chains(
         states = np.flatnonzero(policy[:, action])
         actions = split(np.full_like(states, action), structure.action_shape)
         paid, rows = structure.locate(split(states, structure.state_shape), actions)
-        joint = policy[None, states, action, None]
-        rewards[:, states] += joint * vectors[:, paid].sum(-1, keepdims=True)
-        for at, size in enumerate(structure.state_shape):
-            joint = joint[..., None] * vectors[:, rows[:, at, None, None] + np.arange(size)]
-            joint = joint.reshape(len(vectors), len(states), -1)
-        moves[:, states] += joint
+        chances = policy[states, action, None]
+        rewards[:, states] += chances * vectors[:, paid].sum(-1, keepdims=True)
+        moves[:, states] += chances * structure.joint_moves(vectors, rows)
     return moves, rewards
 
 

@@ -55,15 +55,6 @@ class Plan(NamedTuple):
         choices = last.action_values.argmax(1).astype(jnp.int32)
         return Plan(replace(self.policy, choices=choices[None]), bias), last
 
-    def optimal(self, backup: Bellman, model: jax.Array, step: jax.Array) -> "Plan":
-        """Return the plan for a model vector."""
-        structure = backup.structure
-        moves, rewards = backup.moves(model), backup.rewards(centred(structure, model).vector)
-        # A range that was widened to hold a penalty must not loosen the plan.
-        spread = SPREADS * len(structure.rewards) * ordinary_spread(structure, model)
-        spread = jnp.where(spread > 0, spread, jnp.inf)
-        return self.solve(backup, lambda value: rewards + backup.expect(moves, value), step, spread)[0]
-
 
 class ListedPlan(NamedTuple):
     """A `CompiledPlan` by relative value iteration over every state: a `Plan` with its model."""
@@ -77,7 +68,16 @@ class ListedPlan(NamedTuple):
         return cls(*Plan.first(structure), jnp.zeros(structure.layout.size))
 
     def replan(self, model: jax.Array, key: jax.Array, time: ArrayLike) -> "ListedPlan":
-        plan = Plan(self.policy, self.bias).optimal(bellman(self.policy.structure), model, jnp.asarray(time))
+        structure, backup = self.policy.structure, bellman(self.policy.structure)
+        moves, rewards = backup.moves(model), backup.rewards(centred(structure, model).vector)
+        # A range that was widened to hold a penalty must not loosen the plan.
+        spread = SPREADS * len(structure.rewards) * ordinary_spread(structure, model)
+        plan, _ = Plan(self.policy, self.bias).solve(
+            backup,
+            lambda value: rewards + backup.expect(moves, value),
+            jnp.asarray(time),
+            jnp.where(spread > 0, spread, jnp.inf),
+        )
         return ListedPlan(*plan, model)
 
     @property
