@@ -38,7 +38,3 @@ class Reachable(NamedTuple):
 def support_of(layout: Layout, vector: np.ndarray | None) -> np.ndarray:
     """Return which entries of a model vector are positive, or can be in some model."""
     return (layout.completed(np.ones(layout.size, np.float32)) if vector is None else vector) > 0
-
-
-def reachable(structure, vector=None):  # type: ignore[no-untyped-def]
-    return structure.reachable(vector)

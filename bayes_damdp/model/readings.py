@@ -16,7 +16,7 @@ DITHERS = (np.arange(33)[:, None] + 0.5) / 33
 """Shifts of up to a grid's step. The middle one rounds to the nearest point."""
 _TAKEN = {"class", "node", "time", "step", "unit", "episode", "state", "action", "reward", "reading"}
 
-type GivenContext = Mapping[Label, Label] | Sequence[Label] | np.ndarray
+type GivenContext = Mapping[Label, Label] | tuple[Label, ...] | list[Label] | np.ndarray
 """A value for each context variable: by name, in a mapping or a named tuple, or else in their order."""
 
 
@@ -105,7 +105,7 @@ def checked_context(variables: Sequence[Variable], context: GivenContext | None)
         raise InputError("the structure has no context: declare it with Structure(..., context={...})")
     if isinstance(context, NamedFields):
         context = context._asdict()
-    elif isinstance(context, Sequence | np.ndarray):
+    elif isinstance(context, tuple | list | np.ndarray):
         if len(context := np.array(context, object).ravel().tolist()) != len(names):
             raise InputError(f"the context needs one value for each of {listed(names)}")
         context = dict(zip(names, context, strict=True))

@@ -1,6 +1,6 @@
 """Episodes and steps as arrays, and the single observations that they hold."""
 
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from bayes_damdp.model.arrays import Array
 
@@ -61,7 +61,7 @@ class Observations[A: Array](NamedTuple):
 
 def sliced[Kind: Episode | Steps](record: Kind, rows: slice) -> Kind:
     """Return some of a record's episodes or steps."""
-    return type(record)(*(None if part is None else part[rows] for part in record))  # type: ignore[arg-type, return-value]
+    return cast(Kind, type(record)(*(part if part is None else part[rows] for part in list(record))))
 
 
 def paid(entries: Array, rewards: Array) -> Array:

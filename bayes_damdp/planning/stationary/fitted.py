@@ -1,3 +1,0 @@
-"""Moved to `planning.stationary.approximate.fitted`."""
-
-from bayes_damdp.planning.stationary.approximate.fitted import *  # noqa: F403
