@@ -39,10 +39,11 @@ def solve_gain(mdp: ListedMDP, discount: float = 1.0) -> Optimum:
     """Run relative value iteration. Where that is not enough, policy iteration finishes a small model."""
     count = mdp.shape[0]
     within, bias, limit, done = np.ones(count, bool), np.zeros(count), FIRST_ROUND, 0
+    cancelled = np.zeros(count)
     budget = np.clip(MAX_WORK / mdp.work, FIRST_ROUND, MAX_ITERATIONS)
     with jax.enable_x64(True):
         while True:
-            last, settled = jax.device_get(_round(mdp, discount, bias, within, limit))
+            last, settled = jax.device_get(_round(mdp, discount, bias, within, cancelled, limit))
             (bias, values, low, high), done = last, done + limit - 1
             # A large bias, as of a slowly mixing model, costs the bracket digits that elimination keeps.
             blurred = LAST_PLACES * np.ptp(bias) > RELATIVE_TOLERANCE * abs(low)
@@ -65,11 +66,12 @@ def solve_gain(mdp: ListedMDP, discount: float = 1.0) -> Optimum:
                     "the long-run reward per step settles too slowly to find; it is still uncertain by "
                     f"{high - low:.3g}. Use a finite horizon, or a smaller discount"
                 )
+            cancelled = np.asarray(_term_sizes(mdp, bias, values.argmax(1)))
 
 
 @jax.jit
 def _round(
-    mdp: ListedMDP, discount: float, bias: jax.Array, within: jax.Array, limit: int
+    mdp: ListedMDP, discount: float, bias: jax.Array, within: jax.Array, cancelled: jax.Array, limit: int
 ) -> tuple[Iterate, jax.Array]:
     rewards, expect = mdp.operator()
 
@@ -80,11 +82,16 @@ def _round(
         """Scale by the gain's distance from the best reward or from 0, neither of which a penalty moves."""
         return RELATIVE_TOLERANCE * jnp.minimum(abs(gain), abs(top - gain))
 
-    sizes, top = abs(rewards) + expect(abs(bias)), rewards.max()
-    cancelled = jnp.take_along_axis(sizes, action_values(bias).argmax(1, keepdims=True), 1)[:, 0]
-    start = itemgetter(mdp.start)
+    top, start = rewards.max(), itemgetter(mdp.start)
     last = iterate(action_values, bias, tolerance, limit, within=within, origin=start, cancelled=cancelled)[1]
     return last, last.high - last.low <= tolerance(last.high)
+
+
+@jax.jit
+def _term_sizes(mdp: ListedMDP, bias: jax.Array, choices: jax.Array) -> jax.Array:
+    """Return the size of the terms that are summed in each state's backup, and may cancel there."""
+    rewards, expect = mdp.operator()
+    return jnp.take_along_axis(abs(rewards) + expect(abs(bias)), choices[:, None], 1)[:, 0]
 
 
 @jax.jit
