@@ -70,13 +70,9 @@ class ListedPlan(NamedTuple):
     def replan(self, model: jax.Array, key: jax.Array, time: ArrayLike) -> "ListedPlan":
         structure, backup = self.policy.structure, bellman(self.policy.structure)
         moves, rewards = backup.moves(model), backup.rewards(centred(structure, model).vector)
-        # A range that was widened to hold a penalty must not loosen the plan.
-        spread = SPREADS * len(structure.rewards) * ordinary_spread(structure, model)
-        plan, _ = Plan(self.policy, self.bias).solve(
-            backup,
-            lambda value: rewards + backup.expect(moves, value),
-            jnp.asarray(time),
-            jnp.where(spread > 0, spread, jnp.inf),
+        last, spread = Plan(self.policy, self.bias), range_that_counts(structure, model)
+        plan, _ = last.solve(
+            backup, lambda value: rewards + backup.expect(moves, value), jnp.asarray(time), spread
         )
         return ListedPlan(*plan, model)
 
@@ -98,3 +94,9 @@ class ListedPlan(NamedTuple):
 def centred_rewards(backup: Bellman, model: jax.Array) -> jax.Array:
     """Return the rewards less the middle of their range, so that float32 keeps their differences."""
     return backup.rewards(model) - sum(backup.structure.step_range) / 2
+
+
+def range_that_counts(structure: FactoredStructure, model: jax.Array) -> jax.Array:
+    """Return the ``spread`` for `Plan.solve`: a range widened for a penalty must not loosen a plan."""
+    spread = SPREADS * len(structure.rewards) * ordinary_spread(structure, model)
+    return jnp.where(spread > 0, spread, jnp.inf)
