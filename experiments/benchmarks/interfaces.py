@@ -46,7 +46,8 @@ def timed(name: str, job: Callable[..., Any], *arguments: Any, **options: Any) -
         start = clock()
         try:
             result = job(*arguments, **options)
-        except bd.InputError:
+        except bd.InputError as error:
+            print(f"{name}: {error}", file=sys.stderr)
             return print(json.dumps([name, f"refused in {clock() - start:.2f}"]), flush=True)
         taken.append(clock() - start)
     record(name, *taken, int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]))
@@ -184,8 +185,9 @@ def models(episodes: int) -> None:
     call("recommend, missing states", timed("fit and mean, missing states", learned, structure, gaps))
     graph = structure.to_graph()
     nx.set_node_attributes(graph, {name: node.layer for name, node in structure.nodes.items()}, "layer")
+    edges = sorted({*graph.edges, *((root, child) for root in range(3) for child in range(10, 20))})
     graph.clear_edges()
-    unsure = bd.Structure(graph, share="none", reward_range=(0, 1), candidates="previous", max_parents=2)
+    unsure = bd.Structure(graph, share="none", reward_range=(0, 1), candidates=edges, max_parents=2)
     posterior = call("fit, candidates", unsure, log)
     timed("Posterior.edge_probabilities", posterior.edge_probabilities)
     call("diagnostics.uncertain_edges", posterior)
@@ -281,6 +283,7 @@ def problems(size: int) -> None:
     call("problems.finite_mdp", *tables, horizon=20, initial=np.full(size, 1 / size), reward_range=(0, 1))
     call("problems.river_swim", size)
     call("problems.named", f"grid2x{size}")
+    call("problems.is_file", f"grid2x{size}")
     call("problems.paper_graph", f"grid2x{size}")
     call("problems.ippc_sysadmin", {4: 1, 40: 3}.get(size, 10))
     call("problems.paper_sysadmin", bd.problems.three_legs(size))
@@ -319,6 +322,7 @@ def live(learner: bd.Learner) -> None:
 def wind(turbines: int) -> None:
     """Turbines in a square"""
     farm = call("wind.load_farm", square(turbines))
+    call("wind.paper_farm")
     call("wind.wake_graph", farm, 270)
     call("wind.Steering", farm, WEST)
     result = call("wind.learn, 300 episodes", farm, WEST, noise=0.02)
