@@ -118,6 +118,18 @@ def test_one_noisy_arm_among_quiet_ones_keeps_its_own_error():
     assert drawn(fitted(rewards))[KEY][:, 0, 3].std() == pytest.approx(stats.sem(rewards[3]), rel=0.25)
 
 
+@pytest.mark.parametrize("clicks", [False, True])
+def test_one_arm_that_plainly_differs_from_hundreds_is_not_pooled_away(clicks):
+    rng, means = np.random.default_rng(0), np.r_[0.1, [0.02] * 299][:, None]
+    rewards = rng.random((300, 400)) < means if clicks else rng.normal(means, 0.03, (300, 10))
+    posterior = fitted(list(rewards))
+    draws, mean = drawn(posterior, 400)[KEY][:, 0], posterior.mean().rewards[KEY][0]
+    assert mean[0] == pytest.approx(rewards[0].mean(), abs=0.005)
+    assert draws[:, 0].std() == pytest.approx(stats.sem(rewards[0]), rel=0.35)
+    np.testing.assert_allclose(draws.mean("draw"), mean, atol=0.003)
+    assert mean[1:].std() < 0.5 * rewards[1:].mean(1).std()
+
+
 def moved(moves, rng, visits):
     """Fit a chain of two nodes to as many transitions from each of ``moves``'s rows as ``visits`` says."""
     states, actions = moves.shape[:2]
@@ -150,6 +162,15 @@ def test_rows_learn_how_closely_they_follow_their_states_other_actions(strength,
     assert not axis or (draws["pooled_axis"].sel(transition_class="P") == axis).all()
     low, high = draws["P"].quantile([0.05, 0.95], "draw")
     assert 0.84 < ((low <= moves) & (moves <= high)).mean() < 0.96
+
+
+def test_one_row_that_plainly_differs_from_hundreds_is_not_pooled_away():
+    moves = np.tile([0.9, 0.08, 0.02], (3, 200, 1))
+    moves[0, 0] = 0.75, 0.08, 0.17
+    posterior = moved(moves, np.random.default_rng(0), np.full((3, 200), 200))
+    own = posterior.statistics.count[posterior.layout.span("P")][:3] / 200
+    np.testing.assert_allclose(posterior.mean().transitions["P"][0, 0], own, atol=0.01)
+    np.testing.assert_allclose(drawn(posterior, 200)["P"][:, 0, 0].mean("draw"), own, atol=0.015)
 
 
 def test_a_state_that_every_row_leads_to_keeps_its_mass():

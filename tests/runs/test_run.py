@@ -152,7 +152,7 @@ def test_a_result_is_stored_whole_and_a_failed_write_harms_nothing(result, tmp_p
         bd.save_result(result.isel(episode=slice(5)), path)
     assert list(tmp_path.iterdir()) == [path]
     xr.testing.assert_identical(bd.load_result(path), result)
-    assert xr.load_datatree(path).attrs["format_version"] == 3
+    assert xr.load_datatree(path).attrs["format_version"] == 4
 
 
 @pytest.mark.parametrize(

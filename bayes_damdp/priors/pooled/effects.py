@@ -6,9 +6,11 @@ With ``strength`` the ratio of the noise's variance to the spread's, and ``size`
     factor ~ InverseGamma(3, 2)          for each entry, with mean 1
     mean ~ Normal(level, factor * spread**2)        reward ~ Normal(mean, factor * noise**2)
 
+An exception has the same noise, and a spread of at least twice that.
 A strength of 0 means that rewards are constant. The level, the size and the strength are inferred as if every
-factor were 1. That weighs an entry by its count alone, as Bühlmann and Straub's credibility does, and so
-stays unbiased where an entry's sample variance follows its mean, as it does when most rewards are 0.
+factor were 1, with no exception. That weighs an entry by its count alone, as Bühlmann and Straub's
+credibility does, and so stays unbiased where an entry's sample variance follows its mean, as it does when
+most rewards are 0.
 """
 
 from typing import NamedTuple
@@ -21,6 +23,7 @@ import numpyro.distributions as dist
 from scipy.special import betaln, gammaln, logsumexp
 
 from bayes_damdp.priors.numerics import add_at, choose
+from bayes_damdp.priors.pooled.exceptions import exception_posterior
 from bayes_damdp.priors.statistics import Statistics
 
 LEVEL_SD, SIZE_SHAPES, FACTOR_SHAPE = 1 / 3, (0.5, 2.5), 3.0
@@ -32,7 +35,8 @@ BETWEEN = 1 / (1 + STRENGTHS)
 NODES = np.linspace(-5, 7, 25)
 """Where the log size is integrated, in standard errors from its estimate."""
 LEAST_SIZE = 1e-15
-EVIDENCE_DRAWS = 64
+EVIDENCE_DRAWS, EXCEPTION_DRAWS = 64, 32
+EXCEPTION_STEP = int(STRENGTHS.searchsorted(1 / 4))
 
 
 class Hyperparameters(NamedTuple):
@@ -50,8 +54,20 @@ class Hyperparameters(NamedTuple):
     def noise(self) -> np.ndarray:
         return self.size * (STRENGTHS * BETWEEN)[self.step] ** 0.5
 
+    def of_entries(self, owner: np.ndarray) -> "Hyperparameters":
+        return Hyperparameters(*(part[:, owner] for part in self))
 
-def model(owner: np.ndarray) -> tuple[jax.Array, jax.Array]:
+    def excepting(self, exceptions: np.ndarray | bool) -> "Hyperparameters":
+        loose, size = (
+            exceptions & (self.step > EXCEPTION_STEP),
+            self.noise / (1 - BETWEEN[EXCEPTION_STEP]) ** 0.5,
+        )
+        return Hyperparameters(
+            self.level, np.where(loose, size, self.size), np.where(loose, EXCEPTION_STEP, self.step)
+        )
+
+
+def model(owner: np.ndarray, exceptional: np.ndarray) -> tuple[jax.Array, jax.Array]:
     """Declare the NumPyro model; return each entry's mean, about the middle of its range, and its noise."""
     with numpyro.plate("classes", owner.max() + 1):
         level = numpyro.sample("level", dist.Normal(0, LEVEL_SD))
@@ -60,8 +76,12 @@ def model(owner: np.ndarray) -> tuple[jax.Array, jax.Array]:
     with numpyro.plate("entries", len(owner)):
         factor = numpyro.sample("factor", dist.InverseGamma(FACTOR_SHAPE, FACTOR_SHAPE - 1))
         spread = (share / (1 - share) / jnp.sqrt(1 + strength))[owner] * jnp.sqrt(factor)
-        mean = level[owner] + spread * numpyro.sample("effect", dist.Normal())
-    return mean, spread * jnp.sqrt(strength)[owner]
+        noise, exception = (
+            spread * jnp.sqrt(strength)[owner],
+            numpyro.sample("exception", dist.Bernoulli(exceptional)),
+        )
+        spread = jnp.maximum(spread, exception * noise / STRENGTHS[EXCEPTION_STEP] ** 0.5)
+        return level[owner] + spread * numpyro.sample("effect", dist.Normal()), noise
 
 
 class Effects(NamedTuple):
@@ -69,8 +89,8 @@ class Effects(NamedTuple):
 
     Attributes
     ----------
-    owner, seen
-        Each entry's class, and its statistics.
+    owner, exceptional, seen
+        Each entry's class, its prior probability of being an exception, and its statistics.
     weights, size, level, level_sd
         By class, strength and node: the probability, the size, and the Normal posterior of the level.
     log_evidence
@@ -78,6 +98,7 @@ class Effects(NamedTuple):
     """
 
     owner: np.ndarray
+    exceptional: np.ndarray
     seen: Statistics
     weights: np.ndarray
     size: np.ndarray
@@ -86,7 +107,9 @@ class Effects(NamedTuple):
     log_evidence: np.ndarray
 
     @classmethod
-    def fit(cls, owner: np.ndarray, seen: Statistics, middle: np.ndarray) -> "Effects":
+    def fit(
+        cls, owner: np.ndarray, exceptional: np.ndarray, seen: Statistics, middle: np.ndarray
+    ) -> "Effects":
         """Return the posterior, given where the middle of each class's range lies."""
 
         def total(values: np.ndarray) -> np.ndarray:
@@ -121,15 +144,19 @@ class Effects(NamedTuple):
         evidence = logsumexp(joint, (1, 2))
         weights, level = np.exp(joint - evidence[:, None, None]), average[..., None] + shrink * gap
         statistics = seen._replace(count=count)
-        return cls(owner, statistics, weights, np.exp(log_size), level, LEVEL_SD * shrink**0.5, evidence)
+        return cls(
+            owner, exceptional, statistics, weights, np.exp(log_size), level, LEVEL_SD * shrink**0.5, evidence
+        )
 
     def mean(self) -> np.ndarray:
         """Return each entry's expected mean reward."""
         steps = np.arange(len(STRENGTHS))[:, None]
         chance, level = (part.sum(-1)[self.owner].T for part in (self.weights, self.weights * self.level))
-        return self.seen.mean + (_shrinkage(self.seen.count, steps) * (level - chance * self.seen.mean)).sum(
-            0
-        )
+        pull = (_shrinkage(self.seen.count, steps) * (level - chance * self.seen.mean)).sum(0)
+        own = self.hyperparameters(np.random.default_rng(0), EXCEPTION_DRAWS).of_entries(self.owner)
+        usual, loose = (_shrinkage(self.seen.count, one.step) for one in (own, own.excepting(True)))
+        spared = (self._exceptional(own) * (usual - loose)).sum(0) / np.maximum(usual.sum(0), 1e-300)
+        return self.seen.mean + (1 - spared) * pull
 
     def hyperparameters(self, rng: np.random.Generator, draws: int) -> Hyperparameters:
         """Draw each class's level, size and strength."""
@@ -139,7 +166,8 @@ class Effects(NamedTuple):
 
     def draw(self, drawn: Hyperparameters, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Draw each entry's mean and noise, given its class's hyperparameters."""
-        own, count = Hyperparameters(*(part[:, self.owner] for part in drawn)), self.seen.count
+        own, count = drawn.of_entries(self.owner), self.seen.count
+        own = own.excepting(rng.random(own.step.shape) < self._exceptional(own))
         misfit, shrinkage = self._misfit(own), _shrinkage(count, own.step)
         factor = np.sqrt(
             (FACTOR_SHAPE - 1 + misfit) / rng.standard_gamma(FACTOR_SHAPE + count / 2, misfit.shape)
@@ -150,15 +178,22 @@ class Effects(NamedTuple):
     def evidence(self) -> np.ndarray:
         """Return each class's log evidence, with the factors integrated out by importance sampling."""
         drawn, half = self.hyperparameters(np.random.default_rng(0), EVIDENCE_DRAWS), self.seen.count / 2
-        misfit, rate = (
-            self._misfit(Hyperparameters(*(part[:, self.owner] for part in drawn))),
-            FACTOR_SHAPE - 1,
-        )
+        misfit, rate = self._misfit(drawn.of_entries(self.owner)), FACTOR_SHAPE - 1
         ratio = gammaln(FACTOR_SHAPE + half) - gammaln(FACTOR_SHAPE) + FACTOR_SHAPE * np.log(rate)
         ratio = ratio - (FACTOR_SHAPE + half) * np.log(rate + misfit) + misfit
         return self.log_evidence + logsumexp(
             add_at(self.owner, ratio, len(self.weights)), 0, 1 / EVIDENCE_DRAWS
         )
+
+    def _exceptional(self, own: Hyperparameters) -> np.ndarray:
+        """Return the probability that each entry is an exception."""
+        count = self.seen.count
+        usual, loose = (
+            np.log(np.maximum(_shrinkage(count, one.step), 1e-300)) / 2
+            - (FACTOR_SHAPE + count / 2) * np.log(FACTOR_SHAPE - 1 + self._misfit(one))
+            for one in (own, own.excepting(True))
+        )
+        return exception_posterior(self.exceptional, loose - usual)
 
     def _misfit(self, own: Hyperparameters) -> np.ndarray:
         """Return half of each entry's squared standardised residuals."""

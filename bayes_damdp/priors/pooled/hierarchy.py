@@ -8,6 +8,8 @@ base, over next states or over steps (see `Groups`), and a strength of its own f
 Without a floor, a base over next states is expected to be like the class's other groups rather than even.
 That step is empirical Bayes. Without it, a state that every row leads to, such as the end of an episode,
 loses mass.
+
+An exception's strength is at most 4. All else is inferred as if there were none.
 """
 
 from typing import NamedTuple
@@ -19,12 +21,14 @@ import numpyro
 import numpyro.distributions as dist
 
 from bayes_damdp.priors.numerics import Array, add_at, choose, host_dirichlet, namespaces
+from bayes_damdp.priors.pooled.exceptions import exception_posterior
 from bayes_damdp.priors.pooled.groups import Groups, places, with_tails
-from bayes_damdp.priors.pooled.variational import TINY, Counts, bound, like_the_others
+from bayes_damdp.priors.pooled.variational import TINY, Counts, bound, like_the_others, log_rising
 
 AT_ONCE = 4_000_000
 """The most numbers in an array while several strengths are tried together."""
 NEGLIGIBLE = 1e-12
+EXCEPTION_STRENGTH = 4.0
 
 
 class Fit(NamedTuple):
@@ -42,6 +46,8 @@ class Fit(NamedTuple):
         By strength, base strength and group, the probability of that base strength.
     prior
         What each base was expected to be.
+    exceptional
+        By strength and row, the probability of an exception, if there can be any.
     """
 
     weights: Array
@@ -50,6 +56,7 @@ class Fit(NamedTuple):
     evenness: Array
     prior: Array
     log_evidence: Array
+    exceptional: np.ndarray | None = None
 
 
 class Hierarchy(NamedTuple):
@@ -78,7 +85,7 @@ class Hierarchy(NamedTuple):
             log_prior = np.log(prior / prior.sum((0, 2), keepdims=True))
         return cls(groups, strengths, base_strengths, np.array(floor, float), log_prior)
 
-    def model(self) -> jax.Array:
+    def model(self, exceptional: np.ndarray) -> jax.Array:
         """Declare the NumPyro model of the rows, and return them padded to one width."""
         groups, (_, classes, axes) = jax.tree.map(jnp.asarray, self.groups), self.log_prior.shape
         chances, numbers = (
@@ -98,7 +105,11 @@ class Hierarchy(NamedTuple):
         followed = numbers == jnp.where(heads[first], first, second)
         bases = jnp.where(groups.axis[:, None] > 0, bases, groups.prior)
         active = followed & (groups.axis == axis[groups.group_owner])
-        weights = active[groups.group] * jnp.asarray(self.strengths)[strength[groups.owner], None]
+        own = jnp.asarray(self.strengths)[strength[groups.owner]]
+        exception = numpyro.sample("exceptional_row", dist.Bernoulli(exceptional).to_event(1))
+        weights = (
+            active[groups.group] * jnp.where(exception, jnp.minimum(own, EXCEPTION_STRENGTH), own)[:, None]
+        )
         concentration = jnp.maximum(self._mixed(bases, weights, self.floor), TINY)
         return numpyro.sample("probabilities", dist.Dirichlet(concentration).to_event(1))
 
@@ -128,23 +139,55 @@ class Hierarchy(NamedTuple):
         frame = xp.where(groups.twin == xp.arange(len(groups.twin)), 1, special.expit(own - other))
         return Fit(xp.exp(joint - evidence[:, None]), frame, tables, evenness, groups.prior, evidence)
 
+    def with_exceptions(self, fit: Fit, counts: Counts, exceptional: np.ndarray) -> Fit:
+        """Allow for exceptions with these prior probabilities. Each base is taken to be its expectation."""
+        if not exceptional.any():
+            return fit
+        (chance, bases), groups, (row, outcome, observed) = self._expected(fit), self.groups, counts
+        linked = groups.group[row]
+        at = places(
+            bases.shape, len(groups.steps), linked, groups.offset[row], groups.width[row, None], outcome
+        )
+        base = (chance.sum(0)[linked] * with_tails(bases, len(groups.steps))[at]).sum(1)
+        visits = add_at(row, observed[:, 0], len(groups.owner))
+
+        def likelihood(strength: Array | float) -> Array:
+            entries = log_rising(np.maximum(strength * base, TINY), observed[:, 0])
+            return add_at(row, entries, len(visits)) - log_rising(np.array(strength), visits)
+
+        usual = np.array([likelihood(max(strength, EXCEPTION_STRENGTH)) for strength in self.strengths])
+        return fit._replace(
+            exceptional=exception_posterior(exceptional, likelihood(EXCEPTION_STRENGTH) - usual)
+        )
+
+    def _expected(self, fit: Fit) -> tuple[Array, Array]:
+        """Return the probability, by strength, that each group's rows follow its base; and its mean."""
+        xp, groups = namespaces(self, fit)[0], self.groups
+        chance = fit.weights[:, groups.group_owner, groups.axis] * fit.frame * (groups.axis >= 0)
+        share, totals = (chance + TINY) / (chance + TINY).sum(0), fit.tables.sum(-1)
+        per_table = (fit.evenness / (self.base_strengths[:, None] + totals[:, None])).sum(1)
+        bases = ((share * per_table)[..., None] * fit.tables).sum(0)
+        return chance, bases + (share * xp.maximum(1 - per_table * totals, 0)).sum(0)[:, None] * fit.prior
+
     def concentration(self, fit: Fit, visits: Array | None = None) -> tuple[Array, Array]:
         """Return the rows' expected prior concentration, and 1.
 
         With each row's ``visits``, both are divided by the posterior's total concentration, so that the first
         plus the second times the counts is the posterior mean.
         """
-        (xp, _), groups = namespaces(self, fit), self.groups
-        chance = fit.weights[:, groups.group_owner, groups.axis] * fit.frame * (groups.axis >= 0)
-        share, totals = (chance + TINY) / (chance + TINY).sum(0), fit.tables.sum(-1)
-        per_table = (fit.evenness / (self.base_strengths[:, None] + totals[:, None])).sum(1)
-        bases = ((share * per_table)[..., None] * fit.tables).sum(0)
-        bases += (share * xp.maximum(1 - per_table * totals, 0)).sum(0)[:, None] * fit.prior
-        strength, links = self.strengths[:, None, None], chance[:, groups.group]
-        if visits is not None:
-            links = links / (strength + self.floor + visits[:, None])
-        scale = links.sum((0, 2))[:, None]
-        return self._mixed(bases, (strength * links).sum(0), self.floor * scale), scale
+        (chance, bases), strength = self._expected(fit), self.strengths[:, None]
+
+        def weights(strength: Array) -> tuple[Array, Array | float]:
+            share = 1.0 if visits is None else 1 / (strength + self.floor + visits)
+            return strength * share, share
+
+        of_base, of_count = weights(strength)
+        if fit.exceptional is not None:
+            pairs = zip(weights(strength), weights(np.minimum(strength, EXCEPTION_STRENGTH)), strict=True)
+            of_base, of_count = (usual + fit.exceptional * (loose - usual) for usual, loose in pairs)
+        links = chance[:, self.groups.group]
+        scale = (of_count * links.sum(2)).sum(0)[:, None]
+        return self._mixed(bases, (of_base[..., None] * links).sum(0), self.floor * scale), scale
 
     def _mixed(self, bases: Array, weights: Array, floor: Array) -> Array:
         """Return for each row its bases summed with ``weights`` by link, and the floor spread evenly."""
@@ -182,6 +225,10 @@ class Hierarchy(NamedTuple):
         outcome, strength = np.arange(int(width.max())), self.strengths[level]
         at = places(bases.shape, steps, slot[..., None], groups.offset[link][..., None], width, outcome)
         rows = with_tails(bases * strength[draw, groups.group_owner[group], None], steps).take(at)
+        if fit.exceptional is not None:
+            levels = level[:, groups.owner]
+            exceptions = rng.random(levels.shape) < fit.exceptional[levels, link[0]]
+            rows[exceptions] *= np.minimum(EXCEPTION_STRENGTH / self.strengths[levels[exceptions], None], 1)
         if self.floor:
             rows += self.floor / width
         rows *= (rows > NEGLIGIBLE) & (outcome < width)  # a Gamma draw is quick where its shape is 0

@@ -1,6 +1,7 @@
 """The default prior for rewards."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -18,6 +19,7 @@ from bayes_damdp.priors.numerics import Array, add_at
 from bayes_damdp.priors.pooled import effects
 from bayes_damdp.priors.pooled.coins import Coins, variation
 from bayes_damdp.priors.pooled.effects import Effects
+from bayes_damdp.priors.pooled.exceptions import exception_prior
 from bayes_damdp.priors.pooled.exploring import ExploringRewards
 from bayes_damdp.priors.pooled.groups import Groups
 from bayes_damdp.priors.pooled.hierarchy import Fit, Hierarchy
@@ -47,19 +49,23 @@ class PooledRewards(NamedTuple):
         Whether to keep a mean that was never tried as uncertain as ``reward_range``, and to allow that a
         reward which has never varied hides a rare jackpot. Classes then share only their ``reward_noise``
         and the share of their entries that are ``reward_constant``. Agents always set this.
+    exceptions
+        Whether a few means may be unlike the rest of their class, so that one which plainly differs from
+        hundreds of others is not pooled away. Exploring needs none.
 
     Examples
     --------
     >>> import bayes_damdp as bd
     >>> bd.Priors().exploring().reward
-    PooledRewards(explore=True)
+    PooledRewards(explore=True, exceptions=True)
     """
 
     explore: bool = False
+    exceptions: bool = True
 
     @property
     def traits(self) -> Traits:
-        return Traits("reward", batch=together, exploring=PooledRewards)
+        return Traits("reward", batch=together, exploring=partial(PooledRewards, exceptions=self.exceptions))
 
     def bind(self, block: Block) -> "SharedRewards | ExploringRewards":
         block.require("reward", self)
@@ -69,9 +75,8 @@ class PooledRewards(NamedTuple):
         hierarchy = Hierarchy.of(
             Groups.of_coins(owner), COIN_STRENGTHS, np.ones(len(COIN_STRENGTHS)), np.ones(1)
         )
-        return SharedRewards(
-            block, hierarchy, np.array([table.reward_range for table in block.classes]), None
-        )
+        ranges = np.array([table.reward_range for table in block.classes])
+        return SharedRewards(block, hierarchy, exception_prior(owner) * self.exceptions, ranges, None)
 
 
 class BothKinds(NamedTuple):
@@ -91,6 +96,7 @@ class SharedRewards:
 
     block: Block = field(metadata={"static": True})
     hierarchy: Hierarchy
+    exceptional: np.ndarray
     ranges: np.ndarray
     learned: BothKinds | None
 
@@ -107,7 +113,10 @@ class SharedRewards:
         coin = numpyro.sample("coin", dist.Bernoulli(jnp.full(len(self.ranges), COIN_SHARE)).to_event(1))[
             owner
         ]
-        chance, (mean, noise) = self.hierarchy.model()[:, 1], effects.model(owner)
+        chance, (mean, noise) = (
+            self.hierarchy.model(self.exceptional)[:, 1],
+            effects.model(owner, self.exceptional),
+        )
         loc, scale = (
             jnp.where(coin, low, low + (high - low) * (mean + 0.5)),
             (1 - coin) * (high - low) * noise,
@@ -125,10 +134,10 @@ class SharedRewards:
         ends = (self.ranges - origin[:, None]) / width[:, None]
         coins = Coins.of(owner, seen, ends)
         coin = np.where(whole.count > 0, coins.found, COIN_SHARE)
-        chances = self.hierarchy.fit(Counts.of(coins.counts))
-        return replace(
-            self, learned=BothKinds(origin, coin, coins, chances, Effects.fit(owner, seen, ends.mean(1)))
-        )
+        flips = Counts.of(coins.counts)
+        chances = self.hierarchy.with_exceptions(self.hierarchy.fit(flips), flips, self.exceptional)
+        normal = Effects.fit(owner, self.exceptional, seen, ends.mean(1))
+        return replace(self, learned=BothKinds(origin, coin, coins, chances, normal))
 
     def sample(self, key: jax.Array) -> Draw:
         return first_of(self.sample_many(generator(key), 1))

@@ -1,6 +1,7 @@
 """The default prior for transitions."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -12,6 +13,7 @@ from bayes_damdp.model import Observations, TableClass
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.draw import Draw, by_class, first_of
 from bayes_damdp.priors.numerics import Array, namespaces
+from bayes_damdp.priors.pooled.exceptions import exception_prior
 from bayes_damdp.priors.pooled.groups import Groups
 from bayes_damdp.priors.pooled.hierarchy import Fit, Hierarchy
 from bayes_damdp.priors.pooled.variational import Counts
@@ -42,19 +44,25 @@ class PooledRows(NamedTuple):
     explore
         Whether to keep rows that were seldom tried uncertain, however alike the others are: a base is then
         worth at most four observations. Agents always set this.
+    exceptions
+        Whether a few rows may be unlike the rest of their class, so that one which plainly differs from
+        hundreds of others is not pooled away. Exploring needs none.
 
     Examples
     --------
     >>> import bayes_damdp as bd
     >>> bd.Priors().transition
-    PooledRows(explore=False)
+    PooledRows(explore=False, exceptions=True)
     """
 
     explore: bool = False
+    exceptions: bool = True
 
     @property
     def traits(self) -> Traits:
-        return Traits("transition", batch=_by_padded_width, exploring=PooledRows)
+        return Traits(
+            "transition", batch=_by_padded_width, exploring=partial(PooledRows, exceptions=self.exceptions)
+        )
 
     def bind(self, block: Block) -> "SharedRows":
         block.require("transition", self)
@@ -63,7 +71,8 @@ class PooledRows(NamedTuple):
         hierarchy = Hierarchy.of(
             Groups.of_rows(block), strengths, weights, BASE_STRENGTHS, EXPLORING_FLOOR * self.explore
         )
-        return SharedRows(block, hierarchy, Counts.of(np.zeros((0, 1))), None)
+        exceptional = exception_prior(hierarchy.groups.owner) * (self.exceptions and not self.explore)
+        return SharedRows(block, hierarchy, exceptional, Counts.of(np.zeros((0, 1))), None)
 
 
 @jax.tree_util.register_dataclass
@@ -73,6 +82,7 @@ class SharedRows:
 
     block: Block = field(metadata={"static": True})
     hierarchy: Hierarchy
+    exceptional: np.ndarray
     counts: Counts
     fitted: Fit | None
 
@@ -83,13 +93,13 @@ class SharedRows:
         )
 
     def model(self, observations: Observations) -> jax.Array:
-        matrices = _unpadded(self.hierarchy.model(), self._shapes)
+        matrices = _unpadded(self.hierarchy.model(self.exceptional), self._shapes)
         observe_transitions(matrices, observations)
         return jnp.concatenate([rows.ravel() for rows in matrices])
 
     def update(self, statistics: Statistics) -> "SharedRows":
         counts = Counts.of(_padded(statistics.count, self._shapes))
-        return replace(self, counts=counts, fitted=self.hierarchy.fit(counts))
+        return replace(self, counts=counts, fitted=self._fitted_to(counts))
 
     def sample(self, key: jax.Array) -> Draw:
         return first_of(self.sample_many(generator(key), 1))
@@ -114,16 +124,19 @@ class SharedRows:
     def restricted(self, wanted: np.ndarray) -> "SharedRows":
         kept, groups = np.concatenate([rows[:, 0] for rows in self.block.rows(wanted)]), self.hierarchy.groups
         by_row = {name: getattr(groups, name)[kept] for name in ("owner", "width", "group", "offset")}
-        row, outcome, observed = (part[kept[self.counts.row]] for part in self.counts)
+        fit, (row, outcome, observed) = self._fit, (part[kept[self.counts.row]] for part in self.counts)
         return SharedRows(
             Block(self.block.classes, self.block.kept[wanted]),
             self.hierarchy._replace(groups=groups._replace(**by_row)),
+            self.exceptional[kept],
             Counts(np.cumsum(kept)[row] - 1, outcome, observed),
-            self._fit,
+            fit if fit.exceptional is None else fit._replace(exceptional=fit.exceptional[:, kept]),
         )
 
     def log_evidence(self, statistics: Statistics) -> float:
-        return float(self.update(statistics)._fit.log_evidence.sum())
+        return float(
+            self.hierarchy.fit(Counts.of(_padded(statistics.count, self._shapes))).log_evidence.sum()
+        )
 
     def log_prior(self, draw: Draw) -> np.ndarray:
         logged, axis = (draw.parameters[name].values for name in ("log10_strength", "pooled_axis"))
@@ -135,7 +148,10 @@ class SharedRows:
 
     @property
     def _fit(self) -> Fit:
-        return self.hierarchy.fit(self.counts) if self.fitted is None else self.fitted
+        return self._fitted_to(self.counts) if self.fitted is None else self.fitted
+
+    def _fitted_to(self, counts: Counts) -> Fit:
+        return self.hierarchy.with_exceptions(self.hierarchy.fit(counts), counts, self.exceptional)
 
     @property
     def _shapes(self) -> list[tuple[int, ...]]:

@@ -76,8 +76,8 @@ def bound(
             break
         tables = better
     visits = add_at(counts.row, observed.sum(-1), len(groups.owner))
-    of_rows = xp.stack([_log_rising(strengths[:, None] + floor, visits)] * len(group), 1)
-    of_entries = add_at(group, _log_rising(pseudo, observed).sum(-1), shape[0])
+    of_rows = xp.stack([log_rising(strengths[:, None] + floor, visits)] * len(group), 1)
+    of_entries = add_at(group, log_rising(pseudo, observed).sum(-1), shape[0])
     return tables, evenness, of_entries - add_at(groups.group.T, of_rows, shape[0]) + of_bases
 
 
@@ -90,8 +90,8 @@ def _bases(groups: Groups, tables: Array, base_strengths: Array) -> tuple[Array,
     else:
         group, used, own = xp.arange(count), tables, prior
     totals, given = tables.sum(-1), base_strengths[:, None]
-    each = _log_rising(xp.maximum(given[..., None] * own, TINY), used[:, None]).sum(-1)
-    joint = add_at(group, each, count) - _log_rising(given, totals[:, None]) - np.log(len(given))
+    each = log_rising(xp.maximum(given[..., None] * own, TINY), used[:, None]).sum(-1)
+    joint = add_at(group, each, count) - log_rising(given, totals[:, None]) - np.log(len(given))
     peak = joint.max(1, keepdims=True)
     evidence = peak + xp.log(xp.exp(joint - peak).sum(1, keepdims=True))
     evenness = xp.exp(joint - evidence)
@@ -106,7 +106,7 @@ def _bases(groups: Groups, tables: Array, base_strengths: Array) -> tuple[Array,
     return evenness, bases, evidence[:, 0] - add_at(group, (used * log_base).sum(-1), count)
 
 
-def _log_rising(start: Array, steps: Array) -> Array:
+def log_rising(start: Array, steps: Array) -> Array:
     """Return the logarithm of start (start + 1) ... (start + steps - 1)."""
     xp, special = namespaces(start, steps)
     return xp.where(steps > 0, special.gammaln(start + steps) - special.gammaln(start), 0)
