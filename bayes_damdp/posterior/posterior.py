@@ -210,7 +210,7 @@ class Posterior(Described):
         >>> import bayes_damdp as bd
         >>> belief = bd.Posterior(bd.problems.river_swim(states=2, horizon=2).structure).belief()
         >>> bd.Posterior.of(belief).priors.reward
-        PooledRewards(explore=True)
+        PooledRewards(explore=True, exceptions=True)
         """
         start = None if belief.origin is None or belief.mark is None else belief.origin.find(belief.mark)
         if not isinstance(start, Posterior):

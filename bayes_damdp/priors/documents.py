@@ -73,6 +73,8 @@ def prior_from_json(stored: Mapping[str, Any]) -> Declaration:
             f"the prior {stored['custom']} is code, which is never stored: pass it again as priors="
         )
     fields = {name: value for name, value in stored.items() if name != "type"}
+    if stored["type"] in ("PooledRows", "PooledRewards"):
+        fields.setdefault("exceptions", False)  # formats 2 and 3 had none
     return BUILT_IN[stored["type"]](
         **fields | ({"base": prior_from_json(fields["base"])} if "base" in fields else {})
     )
