@@ -44,6 +44,12 @@ _executables: WeakValueDictionary[str, _Executable] = WeakValueDictionary()
 _tracing = threading.RLock()
 
 
+def unfused[Tree](arrays: Tree) -> Tree:
+    """Keep XLA from computing some arrays again for each of their uses. NumPy's are returned as they are."""
+    compiled = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(arrays))
+    return jax.lax.optimization_barrier(arrays) if compiled else arrays
+
+
 def shared_jit[*Arguments, Result](
     function: Callable[[*Arguments], Result],
 ) -> Callable[[*Arguments], Result]:

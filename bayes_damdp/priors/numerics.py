@@ -37,11 +37,6 @@ def to_device[Tree](tree: Tree) -> Tree:
     return jax.device_put(jax.tree.map(held, tree))
 
 
-def unfused[Tree](arrays: Tree) -> Tree:
-    """Keep XLA from computing some arrays again for each of their uses, and so compiling that again too."""
-    return arrays if namespaces(arrays)[0] is np else jax.lax.optimization_barrier(arrays)
-
-
 def while_loop[State](going: Callable[[State], Array], step: Callable[[State], State], state: State) -> State:
     """``jax.lax.while_loop`` that stays in NumPy for a state that is."""
     if namespaces(state)[0] is jnp:

@@ -11,6 +11,7 @@ from urllib.parse import quote
 import jax
 import numpy as np
 import xarray as xr
+from numpy.typing import ArrayLike, DTypeLike
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.files import netcdf
@@ -98,7 +99,7 @@ class _Frame:
         self.unit, self.recorded = self.trials[0].environment.structure.unit, recorded_times(length)
 
     def variable(
-        self, dimensions: Mapping[str, int], dtype: Any, values: Callable[[Trial], Any]
+        self, dimensions: Mapping[str, int], dtype: DTypeLike, values: Callable[[Trial], ArrayLike | None]
     ) -> xr.Variable:
         """Return each trial's values, which are NaN where they are None or it failed."""
         trailing = len(self.agents), len(self.seeds), *dimensions.values()

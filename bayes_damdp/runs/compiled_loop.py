@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 from bayes_damdp.agents.protocol import Methods
 from bayes_damdp.agents.schedule import Schedule, ready_in
-from bayes_damdp.compilation import shared_jit
+from bayes_damdp.compilation import shared_jit, unfused
 from bayes_damdp.environments.real import TrueFunctions
 from bayes_damdp.environments.records import BATCH
 from bayes_damdp.environments.true_model import TrueModel
@@ -64,8 +64,7 @@ def _play(
         context = truth.context(key, time) if isinstance(truth, TrueFunctions) else None
         schedule, policy = ready_in(context, schedule, methods, key, time)
         count = jnp.minimum(schedule.room, stop - time) if states is not None else 1
-        # Without the barrier, XLA draws the rewards again for each of their uses.
-        observed, regret, states = jax.lax.optimization_barrier(truth.play(policy, states, key, time, count))
+        observed, regret, states = unfused(truth.play(policy, states, key, time, count))
         rows = rows_of(observed, keep) | {"regret": regret}
         trace = {
             name: jax.lax.dynamic_update_slice_in_dim(whole, rows[name].astype(whole.dtype), time - start, 0)

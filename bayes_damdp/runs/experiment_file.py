@@ -25,7 +25,8 @@ from bayes_damdp.problems.prior_blocks import PriorsBlock
 from bayes_damdp.problems.reading import DOCUMENTS
 from bayes_damdp.runs import grid
 from bayes_damdp.runs.catalogue import check_settings, find_agent, find_problem
-from bayes_damdp.runs.experiment import Job, environments_of, list_seeds, trials_of
+from bayes_damdp.runs.experiment import environments_of, list_seeds, trials_of
+from bayes_damdp.runs.job import Job
 from bayes_damdp.runs.schema import ExperimentDocument
 from bayes_damdp.runs.trial import GridPoint, Trial
 

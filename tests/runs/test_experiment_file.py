@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import bayes_damdp as bd
-from bayes_damdp.runs import experiment
+from bayes_damdp.runs.job import Job
 
 GRID = """
 problem: {name: chain, supply: 2}
@@ -107,7 +107,7 @@ def test_a_mistake_is_named_before_anything_is_written(write, tmp_path, old, new
 
 
 def test_the_flat_baseline_is_left_out_where_it_does_not_fit_unless_asked_for(monkeypatch):
-    monkeypatch.setattr(experiment.Job, "run", lambda job, **options: job)
+    monkeypatch.setattr(Job, "run", lambda job, **options: job)
     monkeypatch.setattr("bayes_damdp.model.graph.flat.MAX_FLAT_CELLS", 10)
     with pytest.warns(UserWarning, match="psrl is left out"):
         assert list(bd.runs.run_experiment("chain").cells[0].trials) == ["psgrl"]
@@ -117,7 +117,7 @@ def test_the_flat_baseline_is_left_out_where_it_does_not_fit_unless_asked_for(mo
 
 @pytest.mark.parametrize("name", ["figure2", "figure6"])
 def test_every_cell_of_the_papers_files_can_be_built(name, monkeypatch):
-    monkeypatch.setattr(experiment.Job, "run", lambda job, **options: job)
+    monkeypatch.setattr(Job, "run", lambda job, **options: job)
     job = bd.runs.run_experiment(Path(__file__).parents[2] / "experiments" / f"{name}.yaml", seeds=1)
     assert [row for cell in job.cells for row in cell.trials.values() if isinstance(row, Exception)] == []
 
@@ -142,7 +142,7 @@ def test_a_grid_plays_only_what_its_axes_change_and_can_be_extended(write, tmp_p
 
 
 def test_a_network_takes_settings_and_an_agent_may_share_nothing(write, tmp_path, monkeypatch):
-    monkeypatch.setattr(experiment.Job, "run", lambda job, **options: job)
+    monkeypatch.setattr(Job, "run", lambda job, **options: job)
     (tmp_path / "pipe.csv").write_text("from,to,capacity,failure\na,b,3,0.5\nb,c,3,0\n")
     text = "problem: {name: pipe.csv, supply: 3}\nagents: {psgrl: {share: none}}\nseeds: 1"
     setup = bd.runs.run_experiment(write(text)).cells[0].trials["psgrl"][0].setup

@@ -23,12 +23,13 @@ import numpyro
 import numpyro.distributions as dist
 from scipy.special import betaln, gammaln, log_softmax, logsumexp
 
+from bayes_damdp.compilation import unfused
 from bayes_damdp.keys import fast
 from bayes_damdp.model import Observations
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.draw import Draw, by_class
 from bayes_damdp.priors.models.likelihood import RESOLUTION
-from bayes_damdp.priors.numerics import Array, add_at, host_log_gamma, namespaces, unfused
+from bayes_damdp.priors.numerics import Array, add_at, host_log_gamma, namespaces
 from bayes_damdp.priors.pooled.coins import variation
 from bayes_damdp.priors.pooled.jackpot import Jackpot, observe_rewards
 from bayes_damdp.priors.protocol import Traits

@@ -9,7 +9,7 @@ import numpyro.distributions as dist
 from numpyro.distributions import constraints
 
 from bayes_damdp.model import Observations
-from bayes_damdp.priors.draw import map_parameters
+from bayes_damdp.model.functions.distributions import map_parameters
 from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY, Array, namespaces
 
 TOLERANCE = 1e-5

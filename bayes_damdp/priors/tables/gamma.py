@@ -3,8 +3,8 @@
 import jax
 import jax.numpy as jnp
 
+from bayes_damdp.compilation import unfused
 from bayes_damdp.keys import fast
-from bayes_damdp.priors.numerics import unfused
 
 type Retry = tuple[int, jax.Array, jax.Array]
 
