@@ -6,8 +6,9 @@ from itertools import count
 from typing import Any
 
 from bayes_damdp.agents import saved
+from bayes_damdp.agents.blanks import inferring
 from bayes_damdp.agents.host import approximation_of, posterior_in
-from bayes_damdp.agents.learning import Learning
+from bayes_damdp.agents.learning import Learning, Progress
 from bayes_damdp.agents.protocol import Agent, AnyPolicy, ReportingAgent, State
 from bayes_damdp.agents.psgrl import PSGRL
 from bayes_damdp.agents.tickets import EpisodeTicket, Ticket, open_ticket
@@ -118,16 +119,15 @@ class Learner:
     @property
     def state(self) -> State:
         """The agent's state after the complete episodes, or after every step that was told."""
-        progress = self._learning.progress
-        for ticket in self._pending():
-            progress = ticket.settled(progress)
-        return self._learning.caught_up(progress).schedule.agent
+        return self._settled().schedule.agent
 
     @property
     def posterior(self) -> Posterior:
-        """What those have taught."""
-        agent, state = self.agent, self.state
-        return agent.posterior(state) if isinstance(agent, ReportingAgent) else posterior_in(agent, state)
+        """What those have taught. It infers the states that were blank, which the agent does not."""
+        agent, progress = self.agent, self._settled()
+        if isinstance(agent, ReportingAgent):
+            return agent.posterior(progress.schedule.agent)
+        return inferring(posterior_in(agent, progress.schedule.agent), progress.incomplete)
 
     @property
     def approximation(self) -> str:
@@ -176,7 +176,8 @@ class Learner:
         ----------
         states
             The state of each of `nodes`, or of each state variable; a number where there are bins or an
-            `Interval`. A node with one state may be left out.
+            `Interval`. A node with one state may be left out. For one that is not known, give None: the
+            agent then acts as if it were the likeliest, and learns only from what does not read it.
         context
             With a graph's first layer, or with each step: a number or a label for each context variable,
             in a mapping or a named tuple.
@@ -275,6 +276,12 @@ class Learner:
         learner = cls.__new__(cls)
         learner._learning, learner._own = saved.load(path, agent)
         return learner
+
+    def _settled(self) -> Progress:
+        progress = self._learning.progress
+        for ticket in self._pending():
+            progress = ticket.settled(progress)
+        return self._learning.caught_up(progress)
 
     def _pending(self) -> list[Ticket]:
         return [ticket for ticket in (self._own, *self.tickets.values()) if ticket.pending]

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
+from bayes_damdp.agents.blanks import Incomplete, assumed
 from bayes_damdp.agents.host import after_pause, needs_double_from, pause_times
 from bayes_damdp.agents.protocol import Agent, AnyPolicy, BayesianAgent, Methods, check_agent
 from bayes_damdp.agents.schedule import EachEpisode, Schedule, first_schedule, ready_in
@@ -20,11 +21,19 @@ from bayes_damdp.posterior.checks import check_reward_ranges
 
 
 class Progress(NamedTuple):
-    """The agent's ``schedule`` after ``time`` episodes or steps, and how many tickets have had a policy."""
+    """The agent's ``schedule`` after ``time`` episodes or steps, and how many tickets have had a policy.
+
+    Those with a blank state are kept, as the ``incomplete``.
+    """
 
     schedule: Schedule
     time: int
     drawn: int
+    incomplete: tuple[Incomplete, ...] = ()
+
+    def keeping(self, seen: Episode | Steps, unit: int, time: int) -> "Progress":
+        """Return the progress with one more that is incomplete."""
+        return self._replace(incomplete=(*self.incomplete, Incomplete(seen, int(unit), int(time))))
 
 
 class Learning:
@@ -47,6 +56,7 @@ class Learning:
             self.first = self._first_schedule()
             belief = self._bayesian.belief(self.first.agent) if self._bayesian else None
             self.validator = ObservationValidator(structure, belief)
+        self.takes_blanks = belief is not None and belief.structure.same_variables(structure)
         self.progress = Progress(self.first, 0, 0)
         self.tickets: dict[Label, Any] = {}
         self._pauses, self._listed_to = set[int](), -1
@@ -64,13 +74,25 @@ class Learning:
             schedule, policy = _ready(self.methods, progress.schedule, key, time, context)
         return progress._replace(schedule=schedule), policy
 
+    def assumed[Seen: (Episode, Steps)](self, seen: Seen, blanks: np.ndarray, context: np.ndarray) -> Seen:
+        """Return what the agent acts on, where the states in some columns are blank."""
+        if not len(blanks):
+            return seen
+        if not (self._bayesian and self.takes_blanks):
+            raise InputError(
+                f"the state of {self.structure.state_variables[blanks[0]]} is blank. That needs a Learner "
+                "whose agent has a posterior over the structure's own tables"
+            )
+        with self.precision(self.progress.time):
+            return assumed(self._bayesian.belief(self.progress.schedule.agent), seen, blanks, context)
+
     def recorded(self, progress: Progress, seen: Episode | Steps) -> Progress:
         """Return the progress after one more episode or step."""
         schedule, time = progress.schedule, progress.time + 1
         with self.precision(time):
             if time == self._double_from:
                 schedule = widened(schedule, self._first_schedule())
-            return Progress(_record(self.methods, schedule, seen), time, progress.drawn)
+            return progress._replace(schedule=_record(self.methods, schedule, seen), time=time)
 
     def caught_up(self, progress: Progress) -> Progress:
         """Return the progress in which the agent has seen all that was recorded."""
@@ -85,7 +107,7 @@ class Learning:
 
     def resumed(self, progress: Progress) -> Progress:
         """Return the progress after any work in Python that is due at its time."""
-        schedule, time, _ = progress
+        schedule, time = progress.schedule, progress.time
         if time > self._listed_to:
             self._listed_to = 2 * time + 1
             self._pauses = pause_times(self.agent, self.first.agent, self._listed_to)

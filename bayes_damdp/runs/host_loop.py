@@ -18,7 +18,7 @@ class HostLoop:
     """Steps simulators with the tickets that a `Learner` uses, so the agent acts as it does there."""
 
     def __init__(self, environment: SimulatorEnvironment, first: Learning) -> None:
-        self.environment, self._first = environment, first
+        self.environment, self._first, first.takes_blanks = environment, first, False
         first.validator.refuses_far_rewards &= not isinstance(
             environment.problem, LayerSimulator | StepSimulator
         )

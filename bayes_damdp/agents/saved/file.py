@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import jax
 import numpy as np
 
+from bayes_damdp.agents.blanks import Incomplete
 from bayes_damdp.agents.catalogue import BY_CLASS_NAME
 from bayes_damdp.agents.host import is_belief
 from bayes_damdp.agents.learning import Learning, Progress
@@ -47,9 +48,13 @@ def save(path: PathLike, learning: Learning, own: Ticket) -> None:
     }
     groups = {
         "/": xr.Dataset(attrs=netcdf.header("learner") | {k: json.dumps(v) for k, v in declared.items()}),
-        "progress": leaves.to_dataset([leaves_of(learning.progress) | {"key": to_numpy(learning.key)}]),
+        "progress": leaves.to_dataset(
+            [leaves_of(learning.progress._replace(incomplete=())) | {"key": to_numpy(learning.key)}]
+        ),
         "tickets": leaves.to_dataset([leaves_of(ticket.state) for ticket in tickets]),
     }
+    if incomplete := learning.progress.incomplete:
+        groups["incomplete"] = leaves.to_dataset(list(map(leaves_of, incomplete)))
     if isinstance(agent, BayesianAgent) and isinstance(start := agent.priors, Posterior):
         groups["start"] = start.to_dataset()
     netcdf.save(xr.DataTree.from_dict(groups), path)
@@ -88,6 +93,9 @@ class StoredLearner:
             (self.progress,), tickets = (
                 leaves.from_dataset(tree.children[n].dataset) for n in ("progress", "tickets")
             )
+        self._incomplete = (
+            leaves.from_dataset(tree["incomplete"].dataset) if "incomplete" in tree.children else []
+        )
         names: list[Label] = [None, *map(from_json, json.loads(tree.attrs.get("tickets", "[]")))]
         self.tickets = dict(zip(names, tickets, strict=True))
 
@@ -115,6 +123,9 @@ class StoredLearner:
             schedule = migration.with_policy(schedule, self.progress, learning)
             learning.progress = Progress(jax.device_put(schedule), time, drawn)
             own, *_ = _tickets(learning, tickets)
+        like = Incomplete(own.state.seen if self.structure.unit == "episode" else own.state.told, 0, 0)
+        incomplete = tuple(filled(like, one) for one in self._incomplete)
+        learning.progress = learning.progress._replace(incomplete=incomplete)
         return learning, own
 
     def _priors(self) -> Priors | Posterior:

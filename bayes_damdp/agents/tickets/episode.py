@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self, cast
 import jax
 import numpy as np
 
+from bayes_damdp.agents.blanks import is_blank
 from bayes_damdp.agents.learning import Learning, Progress
 from bayes_damdp.agents.tickets.ticket import Ticket, readings_of
 from bayes_damdp.agents.validation import known_number
@@ -78,12 +79,18 @@ class EpisodeTicket(Ticket):
         for at, node in acting.items():
             if node not in given and len(node.declared) > 1:
                 raise InputError(f"the state of node {node.name!r} is missing")
+            decisive = node.stops[: len(node.declared)].any() or not node.legal[: len(node.declared)].all()
+            if node in given and is_blank(node.state, given[node], bool(decisive)):
+                seen.states[at], readings_of(seen)[at] = -1, np.nan
+                continue
             seen.states[at] = node.state_index(given[node]) if node in given else 0
             if node.bins is not None:
                 readings_of(seen)[at] = known_number(
                     node.reading(given[node]), f"the reading of node {node.name!r}"
                 )
         self._learning.validator.check(seen)
+        blanks = np.flatnonzero(seen.states[: max(acting) + 1] < 0)
+        taken_for = self._learning.assumed(seen, blanks, self._context(seen))
         progress, state = self._with_policy(state)
         policy, layer, numbers = (
             cast(Policy, state.policy),
@@ -94,13 +101,13 @@ class EpisodeTicket(Ticket):
             if self._structure.points:
                 numbers = readings_of(seen)[self._structure.columns.actions]
                 seen.actions[layer], numbers[layer] = policy.interpolate(
-                    self.layer, seen, self._generator(state)
+                    self.layer, taken_for, self._generator(state)
                 )
             else:
-                cells = seen.states.clip(0) * wiring.action_counts + seen.actions.clip(0)
+                cells = taken_for.states.clip(0) * wiring.action_counts + seen.actions.clip(0)
                 seen.actions[layer] = policy.choose(self.layer, cells, self._generator(state))
         self._learning.progress, self.state = progress, state._replace(asked=True)
-        live = [at for at, node in acting.items() if not node.stops[seen.states[at]]]
+        live = [at for at, node in acting.items() if not node.stops[taken_for.states[at]]]
         return labelled([acting[at].action for at in live], seen.actions[live], numbers[live])
 
     def tell(
@@ -116,12 +123,13 @@ class EpisodeTicket(Ticket):
         seen, taken, paid = state.seen, self._by_node(actions, "action"), self._by_node(rewards, "reward")
         for at, node in self._acting().items():
             reward = known_number(paid.get(node), f"the reward of node {node.name!r}")
+            position = max(seen.states[at], 0)  # one that may be blank allows the same in every state
             if node in taken:
-                seen.actions[at] = node.action_index(seen.states[at], taken[node])
+                seen.actions[at] = node.action_index(position, taken[node])
                 if node.action.interval:
                     readings_of(seen)[structure.columns.actions][at] = node.action.number(taken[node])
-            if node.stops[seen.states[at]]:
-                node.check_payoff(seen.states[at], reward)
+            if node.stops[position]:
+                node.check_payoff(position, reward)
             elif node in paid:
                 seen.rewards[at] = reward
             else:
@@ -140,6 +148,8 @@ class EpisodeTicket(Ticket):
             self._note(seen, context)
         progress = learning.recorded(learning.progress, seen := completed(structure, seen))
         learning.check_averages(progress)
+        if seen.states.min() < 0:
+            progress = progress.keeping(seen, state.draw, progress.time - 1)
         learning.progress, learning.last = learning.resumed(progress), seen
         self.close()
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self, cast
 import jax
 import numpy as np
 
+from bayes_damdp.agents.blanks import is_blank
 from bayes_damdp.agents.learning import Learning, Progress
 from bayes_damdp.agents.schedule import ReplanState
 from bayes_damdp.agents.tickets.ticket import Ticket, readings_of
@@ -15,7 +16,7 @@ from bayes_damdp.compilation import shared_jit
 from bayes_damdp.environments.records import BATCH, unknown_steps
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import action_key, trajectory_key
-from bayes_damdp.model import FactoredStructure, Steps
+from bayes_damdp.model import Array, FactoredStructure, Steps
 from bayes_damdp.model.labels import Label, by_name
 from bayes_damdp.model.network import GivenContext
 from bayes_damdp.planning.real.acting import labelled, step_actions
@@ -76,6 +77,7 @@ class TrajectoryTicket(Ticket):
         self._check_open()
         structure, learning, state = self._structure, self._learning, self._seeing(states)
         self._note(seen := state.current, context)
+        positions, readings = self._taken_for(state)
         if state.draw < 0:
             state = state._replace(draw=learning.progress.drawn)
         before = learning.progress
@@ -85,12 +87,10 @@ class TrajectoryTicket(Ticket):
             key = trajectory_key(learning.key, int(state.draw))
             choose = partial(_choose, policy, key, int(state.steps))
             if structure.points:
-                actions, numbers = step_actions(
-                    structure, choose, seen.states, readings_of(seen)[structure.columns.states]
-                )
+                actions, numbers = step_actions(structure, choose, positions, readings)
                 readings_of(seen)[structure.columns.actions] = numbers
             else:
-                actions, numbers = np.asarray(choose(seen.states)), np.zeros(len(structure.actions))
+                actions, numbers = np.asarray(choose(positions)), np.zeros(len(structure.actions))
         self.state = state._replace(policy=policy, current=seen._replace(actions=actions), asked=True)
         learning.progress, self._when_asked = before, (before, progress)
         return labelled(structure.action_variables, actions, numbers)
@@ -147,7 +147,7 @@ class TrajectoryTicket(Ticket):
             )
 
     def continuing(self) -> Self:
-        schedule, time, _ = self._learning.progress
+        schedule, time, *_ = self._learning.progress
         self.state = self.state._replace(draw=0, steps=time, left=int(cast(ReplanState, schedule).left))
         return self
 
@@ -164,17 +164,26 @@ class TrajectoryTicket(Ticket):
         learning = self._learning
         if not self.pending:
             return progress
-        return learning.caught_up(learning.recorded(learning.caught_up(progress), self.state.told))
+        if (told := self.state.told).states.min() < 0:
+            progress = progress.keeping(told, self.state.draw, self.state.steps - 1)
+        return learning.caught_up(learning.recorded(learning.caught_up(progress), told))
 
     def _seeing(self, states: Mapping[Label, Any] | None) -> PendingStep:
         """Return the ticket's state with these as its current ones, unless the priors rule them out."""
         variables = self._structure.state_variables
         given = by_name(states or {}, self._structure.states, "state variable", "the states")
-        positions = np.array([one.position(given[one.name]) for one in variables], np.int32)
+        decisive = {column for columns, *_ in self._structure.constraints.masks for column in columns}
+        known = [not is_blank(one, given[one.name], one.column in decisive) for one in variables]
+        positions = np.array(
+            [v.position(given[v.name]) if known[v.column] else -1 for v in variables], np.int32
+        )
         readings = unknown_steps(self._structure).readings
         if readings is not None:
             numbers = [
-                known_number(v.reading(given[v.name]), f"the reading of {v.name!r}") for v in variables
+                known_number(
+                    v.reading(given[v.name]) if known[v.column] else None, f"the reading of {v.name!r}"
+                )
+                for v in variables
             ]
             readings[: len(variables)] = numbers
             if self._structure.real:
@@ -182,6 +191,16 @@ class TrajectoryTicket(Ticket):
         state = self.state._replace(current=self.state.current._replace(states=positions, readings=readings))
         self._learning.validator.check(self._completed(state))
         return state
+
+    def _taken_for(self, state: PendingStep) -> tuple[np.ndarray, np.ndarray]:
+        """Return the positions and the numbers of the current states, as the agent takes them to be."""
+        current, told = state.current, unknown_steps(self._structure) if state.gap else state.told
+        step, blanks = (
+            self._completed(state._replace(told=told, gap=False)),
+            np.flatnonzero(current.states < 0),
+        )
+        step = self._learning.assumed(step, blanks, self._context(current))
+        return step.following, np.zeros(0) if step.readings is None else step.readings[: len(current.states)]
 
     @staticmethod
     def _completed(state: PendingStep) -> Steps:
@@ -201,7 +220,10 @@ class TrajectoryTicket(Ticket):
         if not state.pending:
             return progress
         progress = learning.caught_up(progress) if int(schedule.waiting) == BATCH else progress
-        return learning.resumed(learning.recorded(progress, self._completed(state)))
+        step = self._completed(state)
+        if step.states.min() < 0 or (not state.gap and step.following.min() < 0):
+            progress = progress.keeping(step, state.draw, state.steps - 1)
+        return learning.resumed(learning.recorded(progress, step))
 
     def _ready(self, progress: Progress, state: PendingStep) -> tuple[Progress, FactoredPolicy]:
         key = trajectory_key(self._learning.key, int(state.draw))
@@ -211,5 +233,5 @@ class TrajectoryTicket(Ticket):
 
 
 @shared_jit
-def _choose(policy: FactoredPolicy, key: jax.Array, time: int, states: jax.Array) -> jax.Array:
+def _choose(policy: FactoredPolicy, key: jax.Array, time: int, states: Array) -> jax.Array:
     return policy.choose(0, states, action_key(key, time)).astype(states.dtype)
