@@ -16,7 +16,7 @@ from bayes_damdp.files.atomic import write_bytes
 from bayes_damdp.files.text import damaged, existing
 from bayes_damdp.model.labels import digest
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MAX_BYTES = 2**34
 """The most that a file may hold, packed or unpacked."""
 
