@@ -32,7 +32,7 @@ def as_text(cells: pd.Series | pd.Index) -> pd.Index:
 
 def distinct(cells: pd.Series) -> tuple[np.ndarray, pd.Index]:
     """Return each cell's position among the distinct ones, in 32 bits, and those in the order they come."""
-    if isinstance(cells.dtype, pd.StringDtype):  # pandas would make two more copies of the positions
+    if isinstance(cells.dtype, pd.StringDtype) and len(cells):  # pandas would copy the positions twice
         encoded = pa.chunked_array(pa.array(cells)).dictionary_encode("encode").combine_chunks()
         return encoded.indices.to_numpy(), pd.Index(encoded.dictionary.to_pandas(), dtype="str")
     if cells.dtype == object and {bool, np.bool} & set(map(type, cells)):  # True equals 1, another label
