@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bayes_damdp.compilation import unfused
 from bayes_damdp.model.stages import Factor
 from bayes_damdp.planning.recorded.algebra import Algebra, Table
 from bayes_damdp.planning.recorded.kernels import Array, Contract
@@ -139,7 +140,7 @@ def _run_routine(xp: ModuleType, routine: Routine, registers: list[Array]) -> tu
     picked = partial(gather, xp, registers)
     for kernel, operands, count, cells in routine.batches:
         result = kernel(xp, *map(picked, operands))
-        result = (_unfused(xp, result) if cells >= UNFUSED_CELLS else result).reshape(len(result), -1)
+        result = (unfused(result) if cells >= UNFUSED_CELLS else result).reshape(len(result), -1)
         registers.append(
             result if len(result) == count else xp.broadcast_to(result, (count, result.shape[1]))
         )
@@ -162,9 +163,4 @@ def _rows(xp: ModuleType, array: Array, rows: Sequence[int] | np.ndarray) -> Arr
 
 def _join(xp: ModuleType, parts: list[Array]) -> Array:
     parts = [part.reshape(-1) for part in parts if part.size]
-    return xp.concatenate(_unfused(xp, parts)) if parts else xp.zeros(0, "int32")
-
-
-def _unfused(xp: ModuleType, arrays: Array) -> Array:
-    """Keep XLA from fusing across this point, and so recomputing a table for each slice read of it."""
-    return arrays if xp is np else jax.lax.optimization_barrier(arrays)
+    return xp.concatenate(unfused(parts)) if parts else xp.zeros(0, "int32")
