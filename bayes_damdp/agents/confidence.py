@@ -5,15 +5,13 @@ For all the sets to hold at once, divide ``delta`` among the classes, as equatio
 """
 
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
-import numpy as np
-from jax.typing import ArrayLike
+from bayes_damdp.model import Array, ByClass, Network, TableClass
+from bayes_damdp.priors import Statistics
+from bayes_damdp.priors.numerics import namespaces
 
-from bayes_damdp.model import ByClass, Layout, Network, TableClass
-from bayes_damdp.priors import Block, Statistics
+type Numbers = Array | float
 
 LARGEST_EXPONENT = 80.0
 """The most e-folds that float32 holds."""
@@ -34,10 +32,10 @@ class Sizes(NamedTuple):
         The number of nodes in the class, m.
     """
 
-    outcomes: Any
-    pairs: Any
-    parents: Any
-    members: Any
+    outcomes: Numbers
+    pairs: Numbers
+    parents: Numbers
+    members: Numbers
 
 
 def class_sizes(structure: Network) -> ByClass[Sizes]:
@@ -52,7 +50,7 @@ def class_sizes(structure: Network) -> ByClass[Sizes]:
     return ByClass(structure.layout, {signature: sizes(table) for signature, table in tables.items()})
 
 
-def transition_width(visits: Any, episode: Any, sizes: Sizes, delta: Any = 0.05) -> Any:
+def transition_width(visits: Numbers, episode: Numbers, sizes: Sizes, delta: Numbers = 0.05) -> Array:
     """Return the L1 radius around the empirical row that has this many ``visits`` (equation 22).
 
     ``episode`` is the one about to be played, counted from 1. No row is further than 2 from another, so
@@ -63,15 +61,15 @@ def transition_width(visits: Any, episode: Any, sizes: Sizes, delta: Any = 0.05)
     >>> round(float(transition_width(100, 50, Sizes(outcomes=3, pairs=6, parents=1, members=2))), 3)
     0.773
     """
-    xp = _namespace(visits)
+    xp = namespaces(visits)[0]
     spread = sizes.outcomes * xp.log(2 / delta)
     spread = spread + 2 * sizes.parents * _confidence(xp, episode, sizes, delta)
     return xp.sqrt(2 * spread / xp.maximum(visits, 1))
 
 
 def reward_width(
-    seen: Statistics, ends: tuple[Any, Any], episode: Any, sizes: Sizes, delta: Any = 0.05
-) -> Any:
+    seen: Statistics, ends: tuple[Numbers, Numbers], episode: Numbers, sizes: Sizes, delta: Numbers = 0.05
+) -> Array:
     """Return the radius around each cell's average reward, as a share of the range between ``ends``.
 
     It is the larger of equation 23, for rewards within the range, and a `noise_width` as sure.
@@ -83,21 +81,21 @@ def reward_width(
     >>> reward_width(seen, (0, 1), 50, sizes).round(3).tolist()
     [0.306, 0.679]
     """
-    xp = _namespace(seen.count)
+    xp = namespaces(seen.count)[0]
     confidence = _confidence(xp, episode, sizes, delta)
     return xp.maximum(
         xp.sqrt(confidence / xp.maximum(seen.count, 1)), noise_width(seen, ends, 2 * confidence)
     )
 
 
-def noise_width(seen: Statistics, ends: tuple[Any, Any], confidence: Any) -> Any:
+def noise_width(seen: Statistics, ends: tuple[Numbers, Numbers], confidence: Numbers) -> Array:
     """Return a radius that misses the mean of Normal rewards with probability at most ``exp(-confidence)``.
 
     It is a share of the range between ``ends``, and holds whatever the noise: the squares about the
     average, over those about the true mean, are ``Beta((count - 1) / 2, 1 / 2)``, which is below ``x`` with
     probability at most ``x ** ((count - 1) / 2)``. After one reward it is infinite.
     """
-    xp, (low, high), count = _namespace(seen.count), ends, seen.count
+    xp, (low, high), count = namespaces(seen.count)[0], ends, seen.count
     # An average outside the range shows noise too, even if all the rewards were equal.
     stray = (seen.mean - xp.clip(seen.mean, low, high)) / (high - low)
     variance = seen.squares / (high - low) ** 2 / xp.maximum(count, 1) + stray**2
@@ -105,15 +103,5 @@ def noise_width(seen: Statistics, ends: tuple[Any, Any], confidence: Any) -> Any
     return xp.where(count > 1, xp.sqrt(variance) * xp.sqrt(inflation), xp.inf)
 
 
-def rewards_seen(statistics: Statistics, layout: Layout) -> tuple[Statistics, tuple[np.ndarray, np.ndarray]]:
-    """Return the statistics of a layout's reward cells, and the ends of each one's range."""
-    block = Block([table for table in layout.classes.values() if table.kind == "reward"])
-    return Statistics(*(part[: layout.rewards] for part in statistics)), block.reward_range()
-
-
-def _confidence(xp: ModuleType, episode: Any, sizes: Sizes, delta: Any) -> Any:
+def _confidence(xp: ModuleType, episode: Numbers, sizes: Sizes, delta: Numbers) -> Array:
     return xp.log(sizes.pairs / delta * sizes.members * episode)
-
-
-def _namespace(visits: ArrayLike) -> ModuleType:
-    return jnp if isinstance(visits, jax.Array) else np

@@ -1,17 +1,24 @@
 """The baseline that explores by optimism, over the confidence sets of the graph paper's Appendix D.1."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from types import ModuleType
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_damdp.agents.confidence import Sizes, class_sizes, reward_width, rewards_seen, transition_width
+from bayes_damdp.agents.confidence import (
+    Numbers,
+    Sizes,
+    class_sizes,
+    reward_width,
+    transition_width,
+)
 from bayes_damdp.agents.protocol import check_kind
 from bayes_damdp.agents.tally import Tally
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import Episode, Layout, Structure, arrays
+from bayes_damdp.model import Array, Episode, Layout, Structure, arrays
 from bayes_damdp.planning import Policy
 from bayes_damdp.planning.finite.exact import planner
 from bayes_damdp.planning.recorded import kernels
@@ -21,9 +28,9 @@ class ConfidenceSets(NamedTuple):
     """What has been seen before ``episode``, and what the widths depend on, per cell of a model vector."""
 
     tally: Tally
-    episode: Any
-    delta: Any
-    scale: Any
+    episode: Numbers
+    delta: Numbers
+    scale: Numbers
     sizes: Sizes
 
     def optimum(self) -> tuple[jax.Array, Policy]:
@@ -37,8 +44,8 @@ class ConfidenceSets(NamedTuple):
         visits, layout = self.tally.visits(), self.tally.structure.layout
         delta = self.delta / len(layout.classes)
         known, arguments = visits > 0, (visits, self.episode, self.sizes, delta)
-        seen, ends = rewards_seen(self.tally.statistics, layout)
-        sizes = Sizes(*(part[: len(seen.count)] for part in self.sizes))
+        seen, ends = self.tally.rewards()
+        sizes = Sizes(*(jnp.asarray(part)[: len(seen.count)] for part in self.sizes))
         widths = reward_width(seen, ends, self.episode, sizes, delta)
         rewards = self.tally.raised_rewards(jnp.where(self.scale > 0, self.scale * widths, 0))
         movable = jnp.where(known, jnp.minimum(self.scale * transition_width(*arguments) / 2, 1), 1)
@@ -107,7 +114,7 @@ class _BestExpectation(kernels.Contract):
     A row of weights is a distribution times one plus that mass, so that the planner reads one vector.
     """
 
-    def __call__(self, xp: Any, table: Any, weights: Any) -> Any:
+    def __call__(self, xp: ModuleType, table: Array, weights: Array) -> Array:
         table, weights = (
             xp.moveaxis(part.reshape(-1, *shape), self.axis + 1, -1)
             for part, shape in zip((table, weights), self.shapes, strict=True)

@@ -45,14 +45,18 @@ class Tally:
         frequencies = self.statistics.count[paid:] / jnp.maximum(self.visits()[paid:], 1)
         return jnp.concatenate([self.statistics.mean[:paid], frequencies])
 
+    def rewards(self) -> tuple[Statistics, tuple[np.ndarray, np.ndarray]]:
+        """Return the statistics of the reward cells, and the ends of each one's range."""
+        paid = self.structure.layout.rewards
+        return Statistics(*(part[:paid] for part in self.statistics)), self._block("reward").reward_range()
+
     def raised_rewards(self, widths: jax.Array) -> jax.Array:
         """Return each mean reward plus a share ``widths`` of its range; the highest, where none was seen.
 
         A payoff is known, and stays as it is.
         """
-        paid, (low, high) = self.structure.layout.rewards, self._block("reward").reward_range()
-        raised = jnp.clip(self.statistics.mean[:paid] + (high - low) * widths[:paid], low, high)
-        raised = jnp.where(self.statistics.count[:paid] > 0, raised, high)
+        seen, (low, high) = self.rewards()
+        raised = jnp.where(seen.count > 0, jnp.clip(seen.mean + (high - low) * widths, low, high), high)
         return Layout(self._block("reward").classes).completed(raised)
 
     def _block(self, kind: str) -> Block:

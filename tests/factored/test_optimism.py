@@ -111,6 +111,18 @@ def test_loud_noise_leaves_no_seed_stuck(agent):
     assert regret[..., -4000:].mean("step").max() < 0.2
 
 
+@pytest.mark.parametrize("agent", [FactoredSCAL(5.0, reward_constant=1e-30), FactoredRmax()])
+def test_a_range_that_is_widened_for_a_penalty_changes_no_plan(agent):
+    # The first state pays 0.3 for staying, or nothing for moving to the second, which pays 0.4 for staying.
+    structure = bd.FactoredStructure(
+        {"x": 2}, {"a": 2}, {"x": ["x", "a"]}, {"r": ["x", "a"]}, share="none", reward_range=(-1e9, 1)
+    )
+    count = np.array([1, 1, 1, 1, 1, 0, 0, 1, 1, 0, 0, 1]) * 10**8
+    tally = Tally(structure, Statistics(count, np.array([0.3, 0, 0, 0.4]), np.zeros(4), np.zeros((4, 0))))
+    state = agent.replan(jax.device_put(agent.init(structure)._replace(tally=tally)), None, jnp.int32(10**6))
+    assert state.plan.policy.choices.tolist() == [[1, 1]]
+
+
 def test_a_few_equal_rewards_do_not_rule_out_a_coin():
     structure = one_factor([[[1], [1]]], [[0, 1]]).structure
     empty = Tally.empty(structure)

@@ -1,23 +1,24 @@
 """The confidence sets of Xu and Tewari's section 3.1."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 
-from bayes_damdp.agents.confidence import noise_width, rewards_seen
+from bayes_damdp.agents.confidence import Numbers, noise_width
 from bayes_damdp.agents.tally import Tally
+from bayes_damdp.model import Array
 
 
 class Widths(NamedTuple):
     """The constants in the widths of a confidence set; see `DORL`."""
 
-    transition: Any
-    reward: Any
-    failure_probability: Any
+    transition: Numbers
+    reward: Numbers
+    failure_probability: Numbers
 
 
-def optimistic_model(tally: Tally, widths: Widths, step: Any) -> jax.Array:
+def optimistic_model(tally: Tally, widths: Widths, step: Numbers) -> jax.Array:
     """Return the model vector of the largest mean rewards and the least probabilities in the set.
 
     What a row then lacks of 1 is the probability that the extended MDP sends where it likes.
@@ -31,18 +32,18 @@ def optimistic_model(tally: Tally, widths: Widths, step: Any) -> jax.Array:
     return jnp.concatenate([raised, lowered])
 
 
-def noise_widths(tally: Tally, failure_probability: Any, step: Any, ties: Any = 0.0) -> jax.Array:
+def noise_widths(tally: Tally, failure_probability: Numbers, step: Numbers, ties: Numbers = 0.0) -> Array:
     """Return each reward cell's `noise_width`.
 
     ``ties`` squared ranges are added to the squares, since a few equal rewards do not show that there is no
     noise.
     """
-    seen, (low, high) = rewards_seen(tally.statistics, tally.structure.layout)
+    seen, (low, high) = tally.rewards()
     seen = seen._replace(squares=seen.squares + ties * (high - low) ** 2)
     return noise_width(seen, (low, high), _confidence(tally, failure_probability, step)[: len(low)])
 
 
-def _confidence(tally: Tally, failure_probability: Any, step: Any) -> jax.Array:
+def _confidence(tally: Tally, failure_probability: Numbers, step: Numbers) -> jax.Array:
     structure = tally.structure
     tables = {"reward": len(structure.rewards), "transition": len(structure.states)}
     events = jnp.concatenate(

@@ -8,24 +8,24 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_damdp.agents.confidence import rewards_seen
 from bayes_damdp.agents.factored.confidence import Widths, noise_widths, optimistic_model
 from bayes_damdp.agents.factored.policy import ComputedPolicy
 from bayes_damdp.agents.protocol import check_kind
 from bayes_damdp.agents.tally import Tally
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import fast
-from bayes_damdp.model import FactoredStructure, Steps, arrays
+from bayes_damdp.model import Array, FactoredStructure, Steps, arrays
 from bayes_damdp.model.labels import Label, by_name
+from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.stationary import FactoredPolicy
 from bayes_damdp.planning.stationary.dynamics import join, split
 from bayes_damdp.planning.stationary.exact.bellman import Bellman, bellman, fits
-from bayes_damdp.planning.stationary.exact.replanning import Plan, centred_rewards
+from bayes_damdp.planning.stationary.exact.replanning import Plan, range_that_counts
 
 JOINT_CELLS = 1_000_000
 """The most cells in a backup of the extended MDP that maximises over all its targets together."""
 LEAST_NOISE = 1e-4
-"""The share of a reward's range below which its standard deviation may be only rounding."""
+"""A standard deviation below this share of a reward's size and of its range may be only rounding."""
 
 
 def extended(structure: FactoredStructure) -> Bellman:
@@ -121,15 +121,18 @@ class DORL(Confident):
 
     @staticmethod
     def replan(state: Optimism, key: jax.Array, step: jax.Array) -> Optimism:
-        model = optimistic_model(state.tally, state.settings, step)
-        return state._replace(plan=state.plan.optimal(extended(state.tally.structure), model, step))
+        structure, model = state.tally.structure, optimistic_model(state.tally, state.settings, step)
+        backup, spread = extended(structure), range_that_counts(structure, model)
+        moves, rewards = backup.moves(model), backup.rewards(centred(structure, model).vector)
+        plan, _ = state.plan.solve(backup, lambda value: rewards + backup.expect(moves, value), step, spread)
+        return state._replace(plan=plan)
 
 
 class Mixture(NamedTuple):
     """For each state, the most pessimistic action and the probability of taking it."""
 
-    action: Any
-    chance: Any
+    action: Array
+    chance: Array
 
 
 @dataclass(frozen=True)
@@ -170,16 +173,20 @@ class FactoredSCAL(Confident):
     def replan(state: Optimism, key: jax.Array, step: jax.Array) -> Optimism:
         structure, (widths, span) = state.tally.structure, state.settings
         backup, model = extended(structure), optimistic_model(state.tally, widths, step)
-        moves, rewards = backup.moves(model), centred_rewards(backup, model)
+        vector, shift = centred(structure, model)
+        moves, rewards = backup.moves(model), backup.rewards(vector)
 
         def cut(value: jax.Array) -> jax.Array:
             return truncate(value.reshape(structure.state_shape), span).ravel()
 
         plan, last = state.plan.solve(
-            backup, lambda value: rewards + backup.expect(moves, value), step, truncate=cut
+            backup,
+            lambda value: rewards + backup.expect(moves, value),
+            step,
+            range_that_counts(structure, model),
+            cut,
         )
-        low, high = structure.step_range
-        worst = -backup.legal((high - low) / 2 + backup.expect(moves, -last.bias))
+        worst = -backup.legal(shift - structure.step_range[0] + backup.expect(moves, -last.bias))
         best, gap = last.action_values.max(1), last.action_values.max(1) - worst.min(1)
         chance = jnp.where(gap > 0, (best - cut(best)) / gap, 0)
         return state._replace(plan=plan, extra=Mixture(worst.argmin(1).astype(jnp.int32), chance))
@@ -233,29 +240,31 @@ class FactoredRmax(Counting):
     @staticmethod
     def replan(state: Optimism, key: jax.Array, step: jax.Array) -> Optimism:
         backup, known = bellman(state.tally.structure), state.tally.visits() >= state.settings
-        seen, (low, high) = rewards_seen(state.tally.statistics, backup.structure.layout)
-        noisy = known[: len(low)] & (seen.squares > seen.count * (LEAST_NOISE * (high - low)) ** 2)
+        seen, (low, high) = state.tally.rewards()
+        rounding = LEAST_NOISE * jnp.minimum(jnp.abs(seen.mean), high - low)
+        noisy = known[: len(low)] & (seen.squares > seen.count * rounding**2)
 
         def planned() -> Plan:
             model = jnp.where(known, state.tally.estimate(), 0)
             raised = state.tally.raised_rewards(
                 noise_widths(state.tally, Confident.failure_probability, step)
             )
-            model = model.at[: len(noisy)].set(jnp.where(noisy, raised, model[: len(noisy)]))
-            moves, rewards = backup.moves(model), centred_rewards(backup, model)
+            model = model.at[: len(low)].set(jnp.where(known[: len(low)] & ~noisy, seen.mean, raised))
+            vector, shift = centred(backup.structure, model)
+            moves, rewards = backup.moves(model), backup.rewards(vector)
             # A row that is not known is all zeros, so it shows in the expectation of a constant.
             unknown = (backup.expect(moves, jnp.ones(backup.shape[0])) < 0.5) | (
                 backup.rewards(1.0 * ~known) > 0
             )
-            unknown, (least, most) = backup.legal(1.0 * unknown) > 0, backup.structure.step_range
+            unknown, most = backup.legal(1.0 * unknown) > 0, backup.structure.step_range[1] - shift
 
             def action_values(value: jax.Array) -> jax.Array:
-                return jnp.where(
-                    unknown, (most - least) / 2 + value[:, None], rewards + backup.expect(moves, value)
-                )
+                return jnp.where(unknown, most + value[:, None], rewards + backup.expect(moves, value))
 
             # This plan may be the last, so it is made as precise as one at a much later step.
-            plan = state.plan.solve(backup, action_values, 1e6 * step)[0]
+            plan = state.plan.solve(
+                backup, action_values, 1e6 * step, range_that_counts(backup.structure, model)
+            )[0]
             choices = jnp.where(unknown.any(1), unknown.argmax(1).astype(jnp.int32), plan.policy.choices)
             return plan._replace(policy=replace(plan.policy, choices=choices))
 
@@ -266,7 +275,7 @@ class FactoredRmax(Counting):
         )
 
 
-def _positive(value: Any, name: str) -> np.ndarray:
+def _positive(value: object, name: str) -> np.ndarray:
     number = arrays.numbers(value, name, ())
     if number <= 0:
         raise InputError(f"{name} must be positive, not {value}")
