@@ -244,7 +244,9 @@ class Learner:
                 "only a learner whose agent is PSGRL or its kin, on its own structure, carries over"
             )
         # A pending step is left to its ticket, which will know what followed it.
-        known = posterior_in(agent, old.caught_up(old.progress).schedule.agent)
+        known = inferring(
+            posterior_in(agent, old.caught_up(old.progress).schedule.agent), old.progress.incomplete
+        )
         learner = Learner(structure, seed=old.key, agent=replace(agent, priors=known))
         learner._learning.progress = learner._learning.progress._replace(drawn=old.progress.drawn)
         learner._own.take_over(self._own)

@@ -80,8 +80,11 @@ class PSGRL:
 
     @staticmethod
     def approximation(state: BeliefAndPlan) -> str | None:
-        policy = state.plan.policy if state.plan else SearchPolicy
-        return None if plans_exactly(state.belief.structure) else policy.approximation
+        structure, policy = state.belief.structure, state.plan.policy if state.plan else SearchPolicy
+        remarks = [None if plans_exactly(structure) else policy.approximation]
+        if structure.context_variables and structure.unit == "step":
+            remarks.append("each plan takes its step's context to last")
+        return "; ".join(filter(None, remarks)) or None
 
     @staticmethod
     def belief(state: BeliefAndPlan) -> Belief:

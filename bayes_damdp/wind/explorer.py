@@ -147,7 +147,8 @@ class Explorer:
             raise InputError("give the Learner this agent's own structure, explorer.structure")
         start, size = self.start.coefficients, len(structure.nodes)
         bands = Bands.empty(len(self.start.farm), len(start.triangle))
-        last = Episode(*np.zeros((2, size), np.int32), np.zeros(size), np.zeros(structure.columns.width))
+        positions = np.zeros(size, np.int32)
+        last = Episode(positions, positions, np.zeros(size), np.zeros(structure.columns.width))
         return Campaign(start.triangle, start.count, bands, Context.of(structure), last)
 
     def policy(self, state: Campaign, key: jax.Array) -> Policy:
@@ -169,9 +170,8 @@ class Explorer:
         nodes, wind = self.structure.nodes.values(), readings[self.structure.columns.context]
         yaws[self._numbers] = [node.actions[action] for node, action in zip(nodes, actions, strict=True)]
         powers[self._numbers] = rewards
-        return state._replace(
-            bands=self.posterior(state).update(wind, yaws, powers, speed_sd=self.speed_sd).bands
-        )
+        learned = self.posterior(state).update(wind, yaws, powers, speed_sd=self.speed_sd)
+        return state._replace(bands=learned.bands or state.bands)
 
     def posterior(self, state: Campaign) -> SitePosterior:
         start, (triangle, count, bands) = self.start.coefficients, jax.device_get(state[:3])
@@ -199,9 +199,8 @@ def _in_python(
     types = [jnp.result_type(leaf) for leaf in leaves]
 
     def call(*raw: jax.Array) -> np.ndarray:
-        return function(
-            *tree.unflatten(np.asarray(one).view(of)[..., 0] for one, of in zip(raw, types, strict=True))
-        )
+        arrays = (np.asarray(one).view(of)[..., 0] for one, of in zip(raw, types, strict=True))
+        return function(*jax.tree.unflatten(tree, arrays))
 
     raw = (jax.lax.bitcast_convert_type(leaf, np.uint8) for leaf in leaves)
     return jax.pure_callback(call, result, *raw, vmap_method="sequential")

@@ -2,7 +2,7 @@
 
 import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -133,7 +133,7 @@ class Farm:
         """Return the whole farm as text."""
         plain = [self.turbines, self.types, self.settings]
         return json.dumps(
-            plain, default=lambda value: value.tolist() if hasattr(value, "tolist") else str(value)
+            plain, default=lambda one: one.tolist() if isinstance(one, np.ndarray | np.generic) else str(one)
         )
 
     @classmethod
@@ -156,7 +156,9 @@ class Farm:
         places = zip(self.turbines, ((self.positions - centre) @ turn + centre).tolist(), strict=True)
         return self.with_turbines([turbine._replace(x=x, y=y) for turbine, (x, y) in places])
 
-    def by_type(self, method: Any, values: np.ndarray) -> np.ndarray:
+    def by_type(
+        self, method: Callable[[PowerCurve, np.ndarray], np.ndarray], values: np.ndarray
+    ) -> np.ndarray:
         """Apply a method of `PowerCurve` to an array that ends in the turbines' axis."""
         result = np.zeros(values.shape)
         for name, curve in self.curves.items():

@@ -5,25 +5,32 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from copy import deepcopy
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import yaml
 
 from bayes_damdp.errors import InputError, located, require, unknown
-from bayes_damdp.files.text import existing
+from bayes_damdp.files.text import PathLike, existing
 from bayes_damdp.model import arrays
+
+if TYPE_CHECKING:
+    from floris import FlorisModel
+
+type Definition = PathLike | Mapping[str, Any]
+"""A file of FLORIS's or its content. A type of turbine may also be a name in FLORIS's library."""
+type FlorisInput = Definition | FlorisModel
 
 MAX_TURBINES = 500
 MAX_INPUT_BYTES = 2**24
 
 
-def is_floris_file(source: Any) -> bool:
+def is_floris_file(source: object) -> bool:
     """Return whether this is the path of a FLORIS input, and not of a table."""
     return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in (".yaml", ".yml")
 
 
-def name_of(source: Any) -> str:
+def name_of(source: object) -> str:
     return str(source) if isinstance(source, str | os.PathLike) else "the FLORIS input"
 
 
@@ -50,7 +57,7 @@ def floris_errors() -> Iterator[None]:
         raise InputError(f"FLORIS cannot use it: {reason:.400}") from error
 
 
-def _read_yaml(path: Any) -> dict[str, Any]:
+def _read_yaml(path: PathLike) -> dict[str, Any]:
     # FLORIS's loader is PyYAML's safe one, with `!include` added.
     content = require("floris.utilities", "wind").load_yaml(existing(path, MAX_INPUT_BYTES))
     if not isinstance(content, dict):
@@ -58,7 +65,7 @@ def _read_yaml(path: Any) -> dict[str, Any]:
     return content
 
 
-def read_input(source: Any) -> tuple[dict[str, Any], np.ndarray, list[dict[str, Any]]]:
+def read_input(source: FlorisInput | None) -> tuple[dict[str, Any], np.ndarray, list[dict[str, Any]]]:
     """Return a FLORIS input's settings, its layout, and the definition of each turbine."""
     floris, folder = require("floris", "wind"), Path()
     if isinstance(source, str | os.PathLike):
@@ -104,7 +111,7 @@ def _built_in() -> Path:
     return Path(require("floris", "wind").__file__ or "").parent / "turbine_library"
 
 
-def _only_file(kind: Any, paths: list[Path]) -> Path:
+def _only_file(kind: object, paths: list[Path]) -> Path:
     """Return the one of these files that exists. As in FLORIS, a name that fits two is refused."""
     found = list({path.resolve(): 0 for path in paths if os.path.isfile(path)})  # noqa: PTH113 (never raises)
     if not found:
@@ -121,7 +128,7 @@ def _library_file(kind: str, libraries: list[Path], folder: Path) -> Path:
     return _only_file(kind, paths if any(map(os.path.isfile, paths)) else [folder / name for name in names])
 
 
-def turbine_definition(kind: Any, *folders: Path) -> dict[str, Any]:
+def turbine_definition(kind: Definition, *folders: Path) -> dict[str, Any]:
     """Return the definition of a type of turbine that is given as one, as a file or by name."""
     if not isinstance(kind, Mapping):
         paths = [folder / f"{kind}.yaml" for folder in (_built_in(), *folders)]

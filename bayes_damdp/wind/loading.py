@@ -8,15 +8,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from bayes_damdp.errors import InputError, located, unknown
+from bayes_damdp.errors import InputError, located, require, unknown
 from bayes_damdp.files.tables import Sheet
+from bayes_damdp.files.text import PathLike
 from bayes_damdp.model import arrays
 from bayes_damdp.wind.columns import Columns, read_columns, refuse_near_misses
 from bayes_damdp.wind.farm import Farm, Turbine
 from bayes_damdp.wind.generic import generic_type
 from bayes_damdp.wind.inputs import (
     MAX_TURBINES,
+    Definition,
+    FlorisInput,
     floris_errors,
     is_floris_file,
     name_of,
@@ -33,14 +37,14 @@ EQUATOR, ECCENTRICITY_SQUARED = 6_378_137.0, 0.00669438  # of WGS 84
 
 
 def load_farm(
-    source: Any,
+    source: FlorisInput | pd.DataFrame,
     *,
-    model: Any = None,
-    turbine_type: Any = None,
+    model: FlorisInput | None = None,
+    turbine_type: Definition | None = None,
     rotor_diameter: float | None = None,
-    yaw_min: Any = -25.0,
-    yaw_max: Any = 25.0,
-    yaw_step: Any = 5.0,
+    yaw_min: ArrayLike = -25.0,
+    yaw_max: ArrayLike = 25.0,
+    yaw_step: ArrayLike = 5.0,
     offline: Collection[int | str] = (),
     fixed: Collection[int | str] = (),
     columns: Columns | None = None,
@@ -82,7 +86,7 @@ def load_farm(
     Farm(2 turbines, 2 online, of nrel_5MW)
     """
     limits = dict(zip(LIMITS, (yaw_min, yaw_max, yaw_step), strict=True))
-    if is_floris_file(source) or isinstance(source, Mapping) or hasattr(source, "core"):
+    if is_floris_file(source) or isinstance(source, Mapping | require("floris", "wind").FlorisModel):
         if columns or any(option is not None for option in (model, turbine_type, rotor_diameter)):
             raise InputError(
                 "a FLORIS input has its own model, turbines and names: give those only with a table"
@@ -135,7 +139,10 @@ def _layout(table: Sheet) -> np.ndarray:
 
 
 def _table_types(
-    table: Sheet, source: Any, known: dict[str, dict[str, Any]], rotor_diameter: float | None
+    table: Sheet,
+    source: PathLike | pd.DataFrame,
+    known: dict[str, dict[str, Any]],
+    rotor_diameter: float | None,
 ) -> list[dict[str, Any]]:
     folder = Path() if isinstance(source, pd.DataFrame) else Path(source).parent
     names = table.texts("turbine_type") if "turbine_type" in table else [""] * len(table)
@@ -161,7 +168,7 @@ def _table_types(
     return types
 
 
-def _each(value: Any, name: str, count: int) -> np.ndarray:
+def _each(value: ArrayLike, name: str, count: int) -> np.ndarray:
     values = arrays.numbers(value, name)
     if values.shape not in ((), (count,)):
         raise InputError(f"{name} needs one number, or one for each of {count} turbines")
@@ -202,7 +209,7 @@ def _assemble(
     names: list[str],
     layout: np.ndarray,
     definitions: list[dict[str, Any]],
-    limits: dict[str, Any],
+    limits: dict[str, ArrayLike],
     offline: Collection[int | str],
     fixed: Collection[int | str],
 ) -> Farm:

@@ -1,5 +1,6 @@
 """A farm in one wind, as a DAMDP."""
 
+from collections.abc import Callable
 from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple
@@ -96,7 +97,7 @@ class Steering:
         ranges = {key: (0, farm.curves[table.type].rated / MEGAWATT) for key, table in self.tables.items()}
         self.structure = Structure(graph, share="none", reward_range=ranges)
 
-    def _chain(self, number: int, kind: Any) -> tuple[Turbine, ...]:
+    def _chain(self, number: int, kind: Callable[[int], tuple[float, float]]) -> tuple[Turbine, ...]:
         """Return a turbine after its ancestors, placed by the edges' kinds as if the wind were westerly."""
         chain: list[Turbine] = []
         x, y = 0.0, 0.0

@@ -90,6 +90,15 @@ def test_where_steering_does_not_pay_the_table_loses_nothing(row3):
     assert true_gain(site, WEST, table.yaws[0]) > -0.005
 
 
+def test_what_the_forest_misjudges_is_tried_before_it_is_advised(cases):
+    """Under Jensen wakes the side to steer to depends on turbines beyond a grandparent."""
+    farm = wind.load_farm(cases / "layout_row5.csv")
+    result = wind.learn(farm, WEST, site=site_of(farm, "jensen"))
+    yaws, stated = result.table.yaws[0], result.table.summary()["gain_percent"].item()
+    assert (result.log.filter(like="yaw") == yaws).all(axis=1).any()
+    assert 100 * true_gain(result.site, WEST, yaws) == pytest.approx(stated, abs=0.2)
+
+
 def test_without_data_the_model_stands_and_idle_winds_get_zero_yaw(row3):
     table = wind.recommend(
         wind.SitePosterior(row3, 0), [WEST, (0, 8, 0.06), (270, 18, 0.06), (270, 1, 0.06), (0, 26, 0.06)]

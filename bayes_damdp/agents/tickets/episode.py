@@ -64,48 +64,21 @@ class EpisodeTicket(Ticket):
     def ask(
         self, states: Mapping[Label, Any] | None = None, *, context: GivenContext | None = None
     ) -> dict[Label, Label]:
-        state, wiring = self._draft(), self._structure.wiring
+        state, acting = self._draft(), self._acting()
         if context is not None:
-            if self.layer != self._unplayed(-1, None).layer:
+            if not self._at_first_layer:
                 raise InputError("the context can be given only when the first layer is asked")
             state = state._replace(policy=None)
             self._note(state.seen, context)
         elif self._lacks_context(state.seen):
             raise InputError("the episode's context is missing: give it with ask(states, context=...)")
-        seen, acting, given = state.seen, self._acting(), self._by_node(states, "state")
-        seen.actions[list(acting)] = -1
-        if self._structure.real:
-            readings_of(seen)[self._structure.columns.actions][list(acting)] = np.nan
-        for at, node in acting.items():
-            if node not in given and len(node.declared) > 1:
-                raise InputError(f"the state of node {node.name!r} is missing")
-            decisive = node.stops[: len(node.declared)].any() or not node.legal[: len(node.declared)].all()
-            if node in given and is_blank(node.state, given[node], bool(decisive)):
-                seen.states[at], readings_of(seen)[at] = -1, np.nan
-                continue
-            seen.states[at] = node.state_index(given[node]) if node in given else 0
-            if node.bins is not None:
-                readings_of(seen)[at] = known_number(
-                    node.reading(given[node]), f"the reading of node {node.name!r}"
-                )
+        self._note_states(seen := state.seen, self._by_node(states, "state"))
         self._learning.validator.check(seen)
         blanks = np.flatnonzero(seen.states[: max(acting) + 1] < 0)
         taken_for = self._learning.assumed(seen, blanks, self._context(seen))
         progress, state = self._with_policy(state)
-        policy, layer, numbers = (
-            cast(Policy, state.policy),
-            wiring.layers[self.layer],
-            np.full(len(seen.states), np.nan),
-        )
         with self._learning.precision(progress.time):
-            if self._structure.points:
-                numbers = readings_of(seen)[self._structure.columns.actions]
-                seen.actions[layer], numbers[layer] = policy.interpolate(
-                    self.layer, taken_for, self._generator(state)
-                )
-            else:
-                cells = taken_for.states.clip(0) * wiring.action_counts + seen.actions.clip(0)
-                seen.actions[layer] = policy.choose(self.layer, cells, self._generator(state))
+            numbers = self._note_actions(state, taken_for)
         self._learning.progress, self.state = progress, state._replace(asked=True)
         live = [at for at, node in acting.items() if not node.stops[taken_for.states[at]]]
         return labelled([acting[at].action for at in live], seen.actions[live], numbers[live])
@@ -158,8 +131,41 @@ class EpisodeTicket(Ticket):
         self.state = self._unplayed(self.state.draw, policy)
 
     def take_over(self, other: Self) -> None:
-        if (other.state.seen.states >= 0).any():
+        if other.asked or not other._at_first_layer:
             self.state = other.state._replace(policy=None, seen=self._relabelled(other.state.seen, other))
+
+    @property
+    def _at_first_layer(self) -> bool:
+        return not any(self._structure.layers[: self.layer])
+
+    def _note_states(self, seen: Episode, given: Mapping[Node, Label]) -> None:
+        """Write this layer's states into an episode, in place of any that it was asked with before."""
+        for at, node in self._acting().items():
+            if node not in given and len(node.declared) > 1:
+                raise InputError(f"the state of node {node.name!r} is missing")
+            seen.actions[at] = -1
+            if node.action.interval:
+                readings_of(seen)[self._structure.columns.actions][at] = np.nan
+            decisive = node.stops[: len(node.declared)].any() or not node.legal[: len(node.declared)].all()
+            if node in given and is_blank(node.state, given[node], bool(decisive)):
+                seen.states[at], readings_of(seen)[at] = -1, np.nan
+                continue
+            seen.states[at] = node.state_index(given[node]) if node in given else 0
+            if node.bins is not None:
+                where = f"the reading of node {node.name!r}"
+                readings_of(seen)[at] = known_number(node.reading(given[node]), where)
+
+    def _note_actions(self, state: OpenEpisode, taken_for: Episode) -> np.ndarray:
+        """Write the policy's actions for this layer into the episode; return every real action's number."""
+        policy, seen, wiring = cast(Policy, state.policy), state.seen, self._structure.wiring
+        layer, random = wiring.layers[self.layer], self._generator(state)
+        if self._structure.points:
+            numbers = readings_of(seen)[self._structure.columns.actions]
+            seen.actions[layer], numbers[layer] = policy.interpolate(self.layer, taken_for, random)
+            return numbers
+        cells = taken_for.states.clip(0) * wiring.action_counts + seen.actions.clip(0)
+        seen.actions[layer] = policy.choose(self.layer, cells, random)
+        return np.full(len(cells), np.nan)
 
     def _unplayed(self, draw: int, policy: Policy | None) -> OpenEpisode:
         count = len(self._structure.nodes)
