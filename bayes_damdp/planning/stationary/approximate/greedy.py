@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bayes_damdp.compilation import unfused
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import FactoredStructure
 from bayes_damdp.planning.stationary.actions import ListedActions, action_tables, actions_in
@@ -61,7 +62,7 @@ class Maximiser:
 
     def __call__(self, model: jax.Array, future: Future, states: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Return the best actions and their value, with a column per state."""
-        reads = jax.lax.optimization_barrier(self._reads(model, self.look.by_state(states)))
+        reads = unfused(self._reads(model, self.look.by_state(states)))
         if not isinstance(self.tables, ListedActions):
             return self._by_tangents(model, future, states, reads[self._reads.which])
         paid, chances = np.split(self._reads.which.reshape(-1, self.trials), [self.look.terms])

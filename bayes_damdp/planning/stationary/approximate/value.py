@@ -12,10 +12,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from bayes_damdp.compilation import unfused
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import FactoredStructure
 from bayes_damdp.model.labels import Label
-from bayes_damdp.planning.recorded.kernels import SHORT_AXIS
 from bayes_damdp.planning.stationary.lookahead import lookahead
 
 if TYPE_CHECKING:
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 MAX_INDICATORS, MAX_PRODUCTS = 2047, 512
 WIDTH, FEW_INDICATORS = 64, 16
+FEW_CHANGES = 2
+"""Past this many changed inputs an action, a matrix product beats adding them one by one."""
 RIDGE = 1.0
 CHUNKS = 16
 OUTPUT_RATE = 0.3
@@ -50,13 +52,13 @@ class Inputs(NamedTuple):
             return dot(weights, values)[:, None]
         usual = np.sort(which, 1)[:, which.shape[1] // 2]
         differs = which != usual[:, None]
-        if (most := differs.sum(0).max()) > SHORT_AXIS:
-            return jnp.tensordot(weights, values[which], 1, precision="highest")
+        # For each action, the inputs that it changes, padded with some that it does not.
+        rows = np.argsort(~differs, 0, kind="stable")[: differs.sum(0).max()]
+        changes = unfused(values[np.take_along_axis(which, rows, 0)] - values[usual[rows]])
         total = dot(weights, values[usual])[:, None]
-        for rows in np.argsort(~differs, 0, kind="stable")[:most]:
-            change = values[which[rows, np.arange(len(rows))]] - values[usual[rows]]
-            total += weights[:, rows, None] * jax.lax.optimization_barrier(change)
-        return total
+        if len(rows) > FEW_CHANGES:
+            return total + unfused(jnp.einsum("oca,cas->oas", weights[:, rows], changes, precision="highest"))
+        return sum((weights[:, own, None] * change for own, change in zip(rows, changes, strict=True)), total)
 
     def products(self, left: np.ndarray, right: np.ndarray) -> "Inputs":
         """Return the products of some pairs of inputs."""

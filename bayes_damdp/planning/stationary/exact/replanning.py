@@ -91,11 +91,6 @@ class ListedPlan(NamedTuple):
         return backup.legal(backup.rewards(self.model) + backup.expect(backup.moves(self.model), self.bias))
 
 
-def centred_rewards(backup: Bellman, model: jax.Array) -> jax.Array:
-    """Return the rewards less the middle of their range, so that float32 keeps their differences."""
-    return backup.rewards(model) - sum(backup.structure.step_range) / 2
-
-
 def range_that_counts(structure: FactoredStructure, model: jax.Array) -> jax.Array:
     """Return the ``spread`` for `Plan.solve`: a range widened for a penalty must not loosen a plan."""
     spread = SPREADS * len(structure.rewards) * ordinary_spread(structure, model)
