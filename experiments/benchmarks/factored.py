@@ -1,6 +1,7 @@
 """Planning and learning in SysAdmin, against their targets.
 
-Run ``python -m experiments.benchmarks.factored PART``, where PART is planning, learning, large or actions.
+Run ``python -m experiments.benchmarks.factored PART``, where PART is planning, learning, large, actions
+or draws.
 """
 
 import subprocess
@@ -118,5 +119,19 @@ def actions() -> None:
             print(f"  optimum: {bd.plan(model, method='exact').value:.2f}")
 
 
+def draws() -> None:
+    """A ring of 80 machines, valued in 500 draws of the posterior of 2,000 steps of learning."""
+    model = bd.problems.named("ring80")
+    agents, policy = {"psrl": bd.FactoredPSRL()}, bd.plan(model).policy
+    result = bd.run(model, agents, steps=2000, seeds=1, keep_episodes=True, progress=False)
+    posterior = bd.fit(model.structure, bd.runs.log_of(result, "psrl"))
+    for when in "cold", "warm":
+        start, values = time.process_time(), bd.evaluate(posterior, policy)
+        print(
+            f"{when}: {time.process_time() - start:.1f} s of CPU; gain {values.mean():.2f}, "
+            f"sd {values.std():.2f}, standard error of a draw {values.standard_error:.2f}"
+        )
+
+
 if __name__ == "__main__":
-    {"planning": planning, "learning": learning, "large": large, "actions": actions}[sys.argv[1]]()
+    {part.__name__: part for part in (planning, learning, large, actions, draws)}[sys.argv[1]]()

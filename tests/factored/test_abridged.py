@@ -31,12 +31,12 @@ def test_short_paths_do_not_miss_a_reward_that_comes_late():
     assert gains == pytest.approx([1] * 9, abs=0.01)
 
 
-@pytest.mark.parametrize("changed", [0, 2, 9])
+@pytest.mark.parametrize("changed", [0, 2, 4, 9])
 def test_inputs_that_few_actions_change_are_weighted_as_if_written_out(changed):
     rng = np.random.default_rng(changed)
-    values, weights, which = rng.random((20, 3)), rng.normal(size=(4, 10)), np.tile(np.arange(10)[:, None], 5)
+    values, weights, which = rng.random((40, 3)), rng.normal(size=(4, 20)), np.tile(np.arange(20)[:, None], 5)
     for column in which.T:
-        column[rng.permutation(10)[:changed]] = rng.integers(20, size=changed)
+        column[rng.permutation(20)[:changed]] = rng.integers(40, size=changed)
     found = jax.jit(lambda values, weights: Inputs(values, which).weighted(weights))(values, weights)
     np.testing.assert_allclose(
         np.broadcast_to(found, (4, 5, 3)), np.tensordot(weights, values[which], 1), atol=1e-5

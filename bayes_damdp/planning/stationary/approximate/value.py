@@ -54,6 +54,9 @@ class Inputs(NamedTuple):
         differs = which != usual[:, None]
         # For each action, the inputs that it changes, padded with some that it does not.
         rows = np.argsort(~differs, 0, kind="stable")[: differs.sum(0).max()]
+        if len(rows) > len(which) / 4:
+            written_out = unfused(values[which]).reshape(len(which), -1)
+            return dot(weights, written_out).reshape(len(weights), which.shape[1], -1)
         changes = unfused(values[np.take_along_axis(which, rows, 0)] - values[usual[rows]])
         total = dot(weights, values[usual])[:, None]
         if len(rows) > FEW_CHANGES:
@@ -67,7 +70,9 @@ class Inputs(NamedTuple):
         pairs, which = np.unique(
             [self.which[left].ravel(), self.which[right].ravel()], axis=1, return_inverse=True
         )
-        return Inputs(self.values[pairs[0]] * self.values[pairs[1]], which.reshape(-1, self.which.shape[1]))
+        return Inputs(
+            unfused(self.values[pairs[0]] * self.values[pairs[1]]), which.reshape(-1, self.which.shape[1])
+        )
 
 
 class Features:
