@@ -29,6 +29,8 @@ class Draw(NamedTuple):
         Arrays or `Labelled` arrays by name, which `Posterior.to_arviz` exports beside the tables.
     conditional
         The drawn model itself, as a pytree, where it says more than its tables.
+    observed
+        The chance of seeing each next state, where the prior's ``model`` may not take that from the cells.
 
     Examples
     --------
@@ -42,6 +44,7 @@ class Draw(NamedTuple):
     rewards: Any = None
     parameters: Any = None
     conditional: ChildModel | None = None
+    observed: Array | None = None
 
 
 @jax.tree_util.register_dataclass
