@@ -78,7 +78,8 @@ def _traced(
         return outputs
 
     on_leaves.__name__ = function.__name__
-    traced = jax.jit(on_leaves).trace(*types)
+    # The text must list every argument, or programs that read different ones would look the same.
+    traced = jax.jit(on_leaves, keep_unused=True).trace(*types)
     lowered = traced.lower()
     text = lowered.as_text()
     if "callback" in text:  # the text does not say which Python function is called

@@ -49,6 +49,11 @@ def test_programs_that_differ_in_a_constant_or_a_callback_stay_apart(size):
     assert [calling(function)(x) for function in (np.square, np.negative)] == [9, -3]
 
 
+def test_programs_that_read_different_arguments_stay_apart():
+    doubled, one, seven = shared_jit(lambda given: 2 * given["x"]), np.float32(1), np.float32(7)
+    assert [doubled({"x": one} | other) for other in ({"y": seven}, {"a": seven}, {})] == [2, 2, 2]
+
+
 def test_threads_that_want_one_program_at_once_compile_it_once(compilations):
     function = shared_jit(lambda x: x.cumsum() * 17)
     with ThreadPoolExecutor(4) as pool:
