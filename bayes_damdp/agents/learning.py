@@ -1,6 +1,7 @@
 """What all the open episodes of a `Learner` share: one agent, and how far it has got."""
 
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -70,6 +71,7 @@ class Learning:
         self, progress: Progress, key: jax.Array, time: int, context: np.ndarray
     ) -> tuple[Progress, AnyPolicy]:
         """Return the policy for the episode or step that is drawn with this key and time."""
+        progress = progress if int(progress.schedule.room) else self.caught_up(progress)
         with self.precision(progress.time):
             schedule, policy = _ready(self.methods, progress.schedule, key, time, context)
         return progress._replace(schedule=schedule), policy
@@ -99,11 +101,11 @@ class Learning:
         with self.precision(progress.time):
             return progress._replace(schedule=caught_up(self.methods, progress.schedule))
 
-    def check_averages(self, progress: Progress) -> None:
-        """Refuse a progress whose rewards average far outside their range."""
-        if self._bayesian:
-            belief = self._bayesian.belief(self.caught_up(progress).schedule.agent)
-            check_reward_ranges(belief, repeated=True)
+    def check_averages(self, progress: Progress, seen: Episode | Steps) -> None:
+        """Refuse an episode or a step after which the rewards would average far outside their range."""
+        if self._bayesian and self.validator.strays(seen):
+            after = self.caught_up(self.recorded(progress, seen))
+            check_reward_ranges(self._bayesian.belief(after.schedule.agent), repeated=True)
 
     def resumed(self, progress: Progress) -> Progress:
         """Return the progress after any work in Python that is due at its time."""
@@ -135,7 +137,8 @@ def resumed(agent: Agent, schedule: Schedule, time: int, key: jax.Array) -> Sche
 def _ready(
     methods: Methods, schedule: Schedule, key: jax.Array, time: int, context: Array
 ) -> tuple[Schedule, AnyPolicy]:
-    return ready_in(context, schedule, methods, key, time)
+    # Its caller has caught up where that is due, so the update need not be compiled here a second time.
+    return ready_in(context, schedule, replace(methods, update=lambda state, observed: state), key, time)
 
 
 @shared_jit

@@ -28,7 +28,8 @@ class ObservationValidator:
         self.refuses_far_rewards = not (belief is not None and flat and checks.own_likelihood(belief).any())
         self._belief = belief = None if flat else belief
         self._structure = structure if belief is None else belief.structure
-        layout = self._structure.layout
+        layout, ranges = self._structure.layout, structure.reward_range
+        self._low, self._high = np.array([ranges[name] for name in structure.reward_class.values()]).T
         self._rewards = checks.RewardCheck(
             belief.prior_layout.layout if belief else layout, belief, "give None"
         )
@@ -66,6 +67,10 @@ class ObservationValidator:
                     f"{self._where(at)}: the reward {seen.rewards[at]:g} is not one of the prior's values "
                     f"({', '.join(f'{value:g}' for value in values)})"
                 )
+
+    def strays(self, seen: Episode | Steps) -> bool:
+        """Return whether some reward lies outside its range."""
+        return bool(((seen.rewards < self._low) | (seen.rewards > self._high)).any())
 
     def _where(self, at: int) -> str:
         return str(self._structure.conditionals[at].child)

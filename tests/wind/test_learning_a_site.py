@@ -258,9 +258,7 @@ def test_errors_that_are_largest_where_a_weight_is_learned_widen_its_interval():
 def test_updates_allow_for_errors_that_last(row3):
     start, random = wind.SitePosterior(row3, 0), np.random.default_rng(0)
     watts = row3.flow(WEST, np.zeros(3)).powers * np.exp(random.normal(0, 0.01, (64, 3)).cumsum(0))
-    in_order, shuffled = (
-        start.update(WEST, 0 * rows, rows) for rows in (watts, random.permutation(watts))
-    )
+    in_order, shuffled = (start.update(WEST, 0 * rows, rows) for rows in (watts, random.permutation(watts)))
     live, naive = (
         one.farm_power(WEST, np.zeros((1, 3)), one.sample(random, 500)).std() for one in (in_order, shuffled)
     )

@@ -119,8 +119,8 @@ class EpisodeTicket(Ticket):
             return
         if context is not None:
             self._note(seen, context)
-        progress = learning.recorded(learning.progress, seen := completed(structure, seen))
-        learning.check_averages(progress)
+        learning.check_averages(learning.progress, seen := completed(structure, seen))
+        progress = learning.recorded(learning.progress, seen)
         if seen.states.min() < 0:
             progress = progress.keeping(seen, state.draw, progress.time - 1)
         learning.progress, learning.last = learning.resumed(progress), seen

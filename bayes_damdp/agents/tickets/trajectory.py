@@ -126,7 +126,7 @@ class TrajectoryTicket(Ticket):
         before, progress = self._when_asked or (None, learning.progress)
         if before is not learning.progress:  # another ticket has moved the learner on
             progress = self._ready(learning.progress, state)[0]
-        learning.check_averages(learning.recorded(progress, step))
+        learning.check_averages(progress, step)
         schedule = cast(ReplanState, progress.schedule)
         learning.progress, self._when_asked = progress, None
         self.state = state._replace(
