@@ -102,7 +102,7 @@ def find_north(
     memory = _memory(pattern, DEPTHS[depth] * pattern.modelled(OFFSETS[path][blocks]))
     costs /= memory
     depth, path = cheapest_path(costs, JUMP)
-    parts, found = stretches(OFFSETS[path]), np.full(len(costs), np.nan)
+    parts, found = _lasting(OFFSETS[path], blocks), np.full(len(costs), np.nan)
     for part in parts:
         own, rows = costs[part].sum(0).min(0), (part.start <= blocks) & (blocks < part.stop)
         best = int(OFFSETS[own.argmin()])
@@ -117,6 +117,15 @@ def find_north(
     confirmed = np.flatnonzero(since[:, far].min(1) > since[:, ~far].min(1) + MARGIN).max(initial=part.start)
     latest = np.searchsorted(telling, np.arange(len(powers))).clip(max=len(telling) - 1)
     return North(found[blocks][latest], int(telling[np.searchsorted(blocks, confirmed)]))
+
+
+def _lasting(offsets: np.ndarray, blocks: np.ndarray) -> list[slice]:
+    """Return the stretches of the blocks' offsets. A small, late step is a vane's straying, and no jump."""
+    *earlier, last = stretches(offsets)
+    small = earlier and abs(signed(offsets[-1] - offsets[last.start - 1])) < LEAST_LATE_JUMP
+    if small and (blocks >= last.start).sum() < LATE:
+        last = slice(earlier.pop().start, last.stop)
+    return [*earlier, last]
 
 
 def _misplaced(pattern: _Pattern, rows: np.ndarray, best: int, cost: float, memory: float) -> str:

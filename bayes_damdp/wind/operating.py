@@ -8,28 +8,26 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from bayes_damdp.errors import InputError
-from bayes_damdp.wind import vanes
 from bayes_damdp.wind.columns import Columns, Source
 from bayes_damdp.wind.farm import Farm
 from bayes_damdp.wind.features import batches
-from bayes_damdp.wind.jumps import TOLERANCE, stretches
-from bayes_damdp.wind.north import find_north
+from bayes_damdp.wind.northing import in_words, northed
 from bayes_damdp.wind.posterior import SitePosterior
-from bayes_damdp.wind.records import Readings, Records, read_readings, select, usage
+from bayes_damdp.wind.records import read_readings, usage
 from bayes_damdp.wind.residuals import usable
 from bayes_damdp.wind.table import YawTable, recommend
-from bayes_damdp.wind.winds import as_winds, direction_spread, grid, signed
+from bayes_damdp.wind.winds import as_winds, direction_spread, grid
 
 LEAST_YAW_VARIATION = 2.0
 """Degrees. Yaws that vary less than this tell nothing about steering."""
 
-TRIAL_FLEXIBILITY = 3.0
-"""Operating data are vague, so the usual prior would lend them a gain that the site may not have."""
+TRIAL_FLEXIBILITY = 6.0
+"""So wide that a gain comes from the trial's own contrasts. A narrower prior lends it part of the model's."""
 
 HELD_OUT = 0.2
 MOST_HELD_OUT = 2000
-FARM_VANE = "wd"
+GRID_STEPS = 5, 2
+"""Of the default table, in degrees and m/s."""
 
 
 class PowerErrors(NamedTuple):
@@ -38,15 +36,6 @@ class PowerErrors(NamedTuple):
     rows: int
     fitted: float
     floris: float
-
-
-class Northed(NamedTuple):
-    """Records in the directions as last logged, the farm turned to match, and the rest as in `Fitted`."""
-
-    farm: Farm
-    records: Records
-    north: pd.DataFrame
-    directions: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +74,7 @@ class Fitted:
     @property
     def northing(self) -> str:
         """The offsets in words."""
-        words = _in_words(self.north)
+        words = in_words(self.north)
         return words and f"By the wakes, the logged direction less the true one, in degrees: {words}."
 
     @property
@@ -164,13 +153,11 @@ def fit(
     direction_sd = SitePosterior(farm, direction_sd).direction_sd
     drift_sd, tell = direction_spread(drift_sd, "drift_sd"), progress or (lambda share: None)
     readings = read_readings(farm, data, turbulence, columns or {})
-    farm, records, north, frame = northed(readings, direction_sd)
-    if winds is None or callable(winds):
-        directions, speeds, turbulences = records.winds.T
-        default = grid(
-            _rounded(directions, 5), np.maximum(_rounded(speeds, 2), 2), np.median(turbulences).round(3)
-        )
-        winds = default if winds is None else winds(default)
+    farm, records, north, directions = northed(readings, direction_sd)
+    if winds is None:
+        winds = _grid_over(records.winds)
+    elif callable(winds):
+        winds = winds(_grid_over(records.winds))
     winds, held_out, steered = as_winds(winds), None, records.yaw_variation >= LEAST_YAW_VARIATION
     posterior = SitePosterior(farm, direction_sd, flexibility=TRIAL_FLEXIBILITY if steered else 1)
     split = len(records.winds) - min(int(HELD_OUT * len(records.winds)), MOST_HELD_OUT)
@@ -187,64 +174,7 @@ def fit(
         seed=seed,
         progress=lambda share: tell((1 + share) / 2),
     )
-    return Fitted(table, records.counts, records.yaw_variation, north, frame, held_out)
-
-
-def northed(readings: Readings, direction_sd: float) -> Northed:
-    """Bring the vanes into line with one another, and then all of them with the wakes."""
-    farm, periods, present = readings.farm, readings.export.periods, np.isfinite(readings.vanes).any(0)
-    names = [*(turbine.name for turbine in farm.turbines), FARM_VANE]
-    reference = len(farm) if present[-1] else vanes.most_typical(readings.vanes)
-    relative = vanes.disagreements(readings.vanes, reference)
-    directions = readings.directions(relative)
-    records = select(readings, directions)
-    winds = np.column_stack([directions, np.tile(np.median(records.winds[:, 1:], 0), (len(periods), 1))])
-    if farm.online.sum() < 2:
-        return Northed(farm, records, _stretches(periods, {}), "")
-    try:
-        north = find_north(farm, winds, readings.yaws, readings.powers, direction_sd)
-    except InputError as error:
-        apart = {names[at]: relative[:, at] for at in np.flatnonzero(np.abs(relative).max(0) >= TOLERANCE)}
-        words = _in_words(_stretches(periods, apart))
-        disagreement = words and f" The vanes disagree. In degrees above {names[reference]}: {words}."
-        raise InputError(
-            f"{readings.export.source}: {error}.{disagreement} {usage(records.counts)}"
-        ) from None
-    last, faults = (
-        north.offsets[-1],
-        readings.faults | {"north not settled": np.isnan(north.offsets)[:, None]},
-    )
-    if north.offsets.any():
-        farm = farm.turned(last)
-        records = select(
-            readings._replace(farm=farm, faults=faults), (directions + last - north.offsets) % 360
-        )
-    found = _stretches(
-        periods, {names[at]: signed(relative[:, at] + north.offsets) for at in np.flatnonzero(present)}
-    )
-    vane = FARM_VANE if reference == len(farm) else f"turbine {names[reference]}"
-    words = (
-        f"The table is in the directions of {vane}, as last seen. Fit again if a vane is reset: "
-        f"a jump after {periods[north.confirmed]} could be missed."
-    )
-    return Northed(farm, records, found, words)
-
-
-def _stretches(periods: pd.Index, offsets: dict[str, np.ndarray]) -> pd.DataFrame:
-    rows = [
-        (vane, periods[part.start], part.stop - part.start, float(own[part][-1]))
-        for vane, own in offsets.items()
-        for part in stretches(own)
-    ]
-    return pd.DataFrame(rows, columns=["vane", "start", "rows", "offset"])
-
-
-def _in_words(north: pd.DataFrame) -> str:
-    parts: dict[str, str] = {}
-    for vane, start, _, offset in north.itertuples(index=False):
-        size = "not settled" if np.isnan(offset) else f"{offset:+g}"
-        parts[vane] = f"{parts[vane]}, then {size} from {start}" if vane in parts else f"{vane} {size}"
-    return "; ".join(parts.values())
+    return Fitted(table, records.counts, records.yaw_variation, north, directions, held_out)
 
 
 def _held_out(
@@ -263,5 +193,6 @@ def _held_out(
     return PowerErrors(len(winds), *(np.abs(totals[1:] - totals[0]).sum(1) / totals[0].sum()).tolist())
 
 
-def _rounded(values: np.ndarray, step: float) -> np.ndarray:
-    return np.unique(np.round(values / step) * step % 360)
+def _grid_over(winds: np.ndarray) -> np.ndarray:
+    directions, speeds = (np.round(winds[:, :2] / GRID_STEPS) * GRID_STEPS).T
+    return grid(np.unique(directions % 360), np.unique(speeds.clip(2)), np.median(winds[:, 2]).round(3))

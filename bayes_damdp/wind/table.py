@@ -180,11 +180,11 @@ def choose(power: dict[str, np.ndarray], proven: bool = False) -> str:
     def chance(one: str, other: str) -> float:
         return float((power[one] > power[other] * (1 + LEAST_GAIN)).mean())
 
-    to_keep, to_steer = (TO_STEER, TO_STEER) if proven else (TO_KEEP, TO_LEAVE)
-    keep = "model" if chance("model", "zero") >= to_keep else "zero"
-    return (
-        "learned" if chance("learned", keep) >= TO_LEAVE and chance("learned", "zero") >= to_steer else keep
-    )
+    if proven:
+        sure = [source for source in SOURCES if source == "zero" or chance(source, "zero") >= TO_STEER]
+        return max(sure, key=lambda source: power[source].mean())
+    keep = "model" if chance("model", "zero") >= TO_KEEP else "zero"
+    return "learned" if min(chance("learned", keep), chance("learned", "zero")) >= TO_LEAVE else keep
 
 
 def _within(farm: Farm, tried: ArrayLike) -> Farm:

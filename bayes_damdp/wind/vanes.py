@@ -1,8 +1,9 @@
 """The wind's direction from several vanes. Arrays are degrees by (row, vane), with NaN for no reading."""
 
 import numpy as np
+import pandas as pd
 
-from bayes_damdp.wind.jumps import OFFSETS, blocks_of, cheapest_path, stretches
+from bayes_damdp.wind.jumps import OFFSETS, TOLERANCE, blocks_of, cheapest_path, stretches
 from bayes_damdp.wind.sensors import row_mean
 from bayes_damdp.wind.winds import signed
 
@@ -18,8 +19,8 @@ FROZEN = 18
 NORTHERLY, LURCH = 15.0, 12.0
 """Degrees: from north, and the mean step from row to row that a real wind does not keep up."""
 
-RECENT = 72
-"""The rows that stand for "as last seen"."""
+HOUR, RECENT = 6, 72
+"""The rows of an hour, and those that stand for "as last seen"."""
 
 
 def across_north(vanes: np.ndarray) -> np.ndarray:
@@ -51,18 +52,45 @@ def agreed(vanes: np.ndarray) -> np.ndarray:
     return np.where(2 * agreeing.sum(1) > np.isfinite(vanes).sum(1), mean, np.nan)
 
 
-def most_typical(vanes: np.ndarray) -> int:
+def aligned(vanes: np.ndarray) -> tuple[int, np.ndarray]:
+    """Return a reference vane, and what each reads above the others over time, such that it ends at zero.
+
+    That is NaN for a vane that has just left the others. The reference is the last vane, the farm's own, if
+    it has readings, and otherwise the most typical of those that have not left.
+    """
+    relative = _disagreements(vanes, _most_typical(vanes))
+    adrift = _adrift(vanes - relative)
+    has_own = np.isfinite(vanes[:, -1]).any()
+    reference = vanes.shape[1] - 1 if has_own else _most_typical(np.where(adrift[-1], np.nan, vanes))
+    return reference, np.where(adrift, np.nan, signed(relative - relative[-1, reference]))
+
+
+def _most_typical(vanes: np.ndarray) -> int:
     """Return the vane that has lately been nearest to the others."""
     return int(_remoteness(vanes[np.isfinite(vanes).any(1)][-RECENT:]).sum(0).argmin())
 
 
-def disagreements(vanes: np.ndarray, reference: int) -> np.ndarray:
-    """Return what each vane reads above the others over time, such that the reference ends at zero."""
-    last = np.array([_usual(signed(vane - vanes[:, reference])) for vane in vanes.T])
+def _disagreements(vanes: np.ndarray, first: int) -> np.ndarray:
+    """Return each vane's level over time against the others, which are first lined up with one."""
+    last = np.array([_usual(signed(vane - vanes[:, first])) for vane in vanes.T])
+    differences = last + _off_centre(vanes - last)
+    return np.column_stack([_levels(*own) for own in zip(differences.T, last, strict=True)])
+
+
+def _adrift(vanes: np.ndarray) -> np.ndarray:
+    """Return the last readings of vanes that end further from the others than they stray in 99 hours of 100.
+
+    `_levels` needs some 25 rows to believe in a jump, and this needs four.
+    """
+    hourly = pd.DataFrame(np.abs(_off_centre(vanes))).rolling(HOUR, min_periods=HOUR // 2).median()
+    usual = np.fmax(hourly[:-RECENT].quantile(0.99), TOLERANCE)
+    return (hourly.ffill() > usual)[::-1].cummin()[::-1].to_numpy()
+
+
+def _off_centre(vanes: np.ndarray) -> np.ndarray:
+    """Return each reading less its row's central one, or NaN where it is alone."""
     compared = np.isfinite(vanes).sum(1) > 1
-    differences = signed(vanes - np.where(compared, _central(vanes - last), np.nan)[:, None])
-    found = np.column_stack([_levels(*own) for own in zip(differences.T, last, strict=True)])
-    return signed(found - found[-1, reference])
+    return signed(vanes - np.where(compared, _central(vanes), np.nan)[:, None])
 
 
 def _remoteness(vanes: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ real data that `scada` reads. Tables are scored by FLORIS itself on the site; th
 """
 
 import json
+import re
 import subprocess
 import sys
 import time
@@ -24,13 +25,27 @@ from scipy.signal import lfilter
 
 from bayes_damdp import wind
 from bayes_damdp.errors import InputError
-from bayes_damdp.wind.operating import northed
+from bayes_damdp.wind.northing import northed
 from bayes_damdp.wind.peers import serial_refine
-from bayes_damdp.wind.records import read_readings
+from bayes_damdp.wind.records import Readings, read_readings
+from bayes_damdp.wind.vanes import aligned
 from bayes_damdp.wind.winds import signed
 
 CASES = Path(__file__).parents[2] / "tests/cases/wind"
-NORTH_SITES = "recovery_and_loss", "weak_steering", "jensen", "empirical_gauss"
+NORTH_SITES = "recovery_and_loss", "weak_steering", "jensen", "empirical_gauss", "no_steering"
+NORTH_SITES += "cumulative_curl", "turbopark"
+NORTH_WINDS = np.array([270, 260, 265, 275, 280])
+LATE_JUMPS = (8, 12), (16, -12), (25, 12), (8, 90)
+"""Rows and degrees."""
+
+WIND_UP = {
+    "turbine": "TurbineName",
+    "pow": "ActivePowerMean",
+    "ws": "WindSpeedMean",
+    "ws_sd": "WindSpeedSD",
+    "heading": "YawAngleMean",
+    "downtime": "ShutdownDuration",
+}
 NOISES = 0.0, 0.02
 NO_CURL = dict.fromkeys(
     ["enable_secondary_steering", "enable_yaw_added_recovery", "enable_transverse_velocities"], False
@@ -63,6 +78,9 @@ def site_of(farm: wind.Farm, name: str) -> wind.Farm:
         return farm.turned(4 if name == "vane_cw" else -4)
     settings, types = deepcopy(farm.settings), deepcopy(farm.types)
     wake = settings["wake"]
+    if name == "no_steering":
+        wake["wake_deflection_parameters"]["empirical_gauss"]["horizontal_deflection_gain_D"] = 0.0
+        name = "empirical_gauss"
     if name in WAKE_MODELS:
         wake["model_strings"] |= WAKE_MODELS[name]
         wake |= {} if name == "cumulative_curl" else NO_CURL
@@ -199,13 +217,13 @@ def operating_data(
     return pd.DataFrame(data | {"time": times, "wd": stated[:, 0], "ws": stated[:, 1]})
 
 
-def true_gains(site: wind.Farm, table: wind.YawTable, offset: float) -> np.ndarray:
-    """Return each row's gain in percent on the site, over the direction's error and drift."""
-    turns, weights = np.polynomial.hermite_e.hermegauss(9)
-    winds = (table.winds + np.outer(np.hypot(2, 3) * turns - offset, [1, 0, 0])[:, None]).reshape(-1, 3)
-    yaws = np.tile(table.yaws, (9, 1))
+def true_gains(site: wind.Farm, directions: np.ndarray, yaws: np.ndarray) -> np.ndarray:
+    """Return each row's gain in percent at 8 m/s on the site, over the direction's error and drift."""
+    turns = np.linspace(-3.5, 3.5, 101)  # an even grid, since Jensen's wakes have steps for edges
+    true = np.add.outer(np.hypot(2, 3) * turns, directions).ravel()
+    winds, yaws = np.column_stack([true, np.full((len(true), 2), [8, 0.06])]), np.tile(yaws, (len(turns), 1))
     zero, steered = (
-        weights @ site.flow(winds, one, shortcut=False).powers.sum(1).reshape(9, -1)
+        np.exp(-(turns**2) / 2) @ site.flow(winds, one, shortcut=False).powers.sum(1).reshape(len(turns), -1)
         for one in (0 * yaws, yaws)
     )
     return 100 * (steered / zero - 1)
@@ -214,55 +232,74 @@ def true_gains(site: wind.Farm, table: wind.YawTable, offset: float) -> np.ndarr
 def north(name: str, seed: int) -> None:
     """Ten days of a row of three, logged 0 to 180 degrees off, with and without a jump half way.
 
-    The rules of `fit` were chosen on other seeds.
+    The rules of `fit` were chosen on other seeds, and without the last two of `NORTH_SITES`.
     """
     farm, found = farm_of("row3"), []
     site, cases = site_of(farm, name), list(product(range(0, 181, 20), (0, 12)))
+    tried = np.array([(*pair, 0.0) for pair in product(range(-20, 21, 5), repeat=2)])
+    attainable = np.mean([true_gains(site, np.full(len(tried), one), tried).max() for one in NORTH_WINDS])
     for (offset, jump), random in zip(cases, np.random.default_rng(seed).spawn(len(cases)), strict=True):
         data, last = operating_data(site, random, 1440), offset + jump
         data["wd"] += offset + jump * (data.index >= 720)
         try:
-            fitted = wind.fit(farm, data, wind.grid(last + np.array([270, 260, 265, 275, 280]), 8))
+            fitted = wind.fit(farm, data, wind.grid(last + NORTH_WINDS, 8))
         except InputError as error:
             print(offset, jump, error)
             continue
-        true, stated = true_gains(site, fitted.table, last), fitted.table.summary()
+        true, stated = true_gains(site, NORTH_WINDS, fitted.table.yaws), fitted.table.summary()
         held = (stated["low"] <= true) & (true <= stated["high"])
         error = signed(fitted.north["offset"].iloc[-1] - last)
         found.append((error, true.min(), true.mean(), held[0], *held[true != 0].agg(["sum", "size"])))
-        print(
-            offset, jump, error, true.round(2), (stated["gain_percent"] - true).round(2).tolist(), flush=True
-        )
     errors, worst, mean, centre, held, steered = np.array(found, float).T
     print(
         f"{name}: {len(found)} of {len(cases)} fitted, offsets within {np.abs(errors).max():g} degrees. "
-        f"The worst row gains {worst.min():+.2f}% (target -0.5%), and the mean {mean.mean():+.2f}%. "
+        f"The worst row gains {worst.min():+.2f}%; {(worst < -0.5).sum()} tables lose over 0.5% (target 0). "
+        f"The mean gain is {mean.mean():+.2f}%, of an attainable {attainable:.2f}%. "
         f"The 90% interval holds the true gain in {centre.sum():g} along the row (target 17), "
-        f"and in {held.sum():g} of {steered.sum():g} steered"
+        f"and in {held.sum():g} of {steered.sum():g} steered",
+        flush=True,
     )
 
 
+def late_outcome(readings: Readings, jumped: np.ndarray, rows: int, jump: float, offsets: pd.Series) -> str:
+    """Say what becomes of a jump of some vanes in the last rows, given each vane's offset before it."""
+    late = np.arange(len(readings.vanes)) >= len(readings.vanes) - rows
+    try:
+        _, _, north, words = northed(readings._replace(vanes=readings.vanes + jump * np.outer(late, jumped)), 2)
+    except InputError:
+        return "refused"
+    vane, confirmed = re.findall(r"of (?:turbine )?(\S+), .* up to (.*): ", words)[0]
+    names = [*(turbine.name for turbine in readings.farm.turbines), "wd"]
+    true = offsets[vane] + jump * jumped[names.index(vane)]
+    if abs(signed(north.groupby("vane")["offset"].last()[vane] - true)) <= 5:
+        return "right"
+    dated = pd.Timestamp(confirmed) <= readings.export.periods[-rows]
+    return f"MISSED, {'after' if dated else 'BEFORE'} the time that was given as confirmed"
+
+
 def late_jumps(trials: int = 30) -> None:
-    """Five days of a row of three, whose vane jumps in the last rows."""
+    """Five days of a row of three, whose direction jumps in the last rows: alone, and beside three vanes."""
     farm, outcomes = farm_of("row3"), Counter()
-    site = site_of(farm, "recovery_and_loss")
-    for random in np.random.default_rng(17).spawn(trials):
+    site, own = site_of(farm, "recovery_and_loss"), np.arange(4) == 3
+    for random in np.random.default_rng(18).spawn(trials):
         data = operating_data(site, random, 720)
-        for rows, jump in (0, 0), (8, 12), (16, -12), (25, 12), (8, 90):
-            jumped = data.assign(wd=data["wd"] + jump * (data.index >= 720 - rows))
-            try:
-                last = northed(read_readings(farm, jumped, 0.06, {}), 2).north["offset"].iloc[-1]
-                outcomes[rows, jump, "found" if abs(last - jump) <= 5 else "MISSED"] += 1
-            except InputError:
-                outcomes[rows, jump, "refused"] += 1
-    for (rows, jump, outcome), count in sorted(outcomes.items()):
-        print(f"{jump:+} degrees in the last {rows} rows: {count} of {trials} {outcome}")
+        others = {f"wd_{at:03d}": data["wd"] + random.normal(0, 2, len(data)) for at in range(3)}
+        for kind, table in ("alone", data), ("beside others", data.assign(**others)):
+            readings = read_readings(farm, table, 0.06, {})
+            for rows, jump in (0, 0), *LATE_JUMPS:
+                outcomes[kind, rows, jump, late_outcome(readings, own, rows, jump, pd.Series({"wd": 0}))] += 1
+    for (kind, rows, jump, outcome), count in sorted(outcomes.items()):
+        print(f"{kind}, {jump:+} degrees in the last {rows} rows: {count} of {trials} {outcome}")
+    directions = np.arange(245, 296, 5)
+    yaws = wind.fit(farm, data, wind.grid(directions, 8)).table.yaws
+    for jump in 0, 12, -12:
+        gains = true_gains(site, directions - jump, yaws)
+        print(f"A table that is {jump:+} degrees stale gains {gains.mean():+.1f}%, at worst {gains.min():+.1f}%")
 
 
 def scada(folder: str) -> None:
     """Run the command on the test data of github.com/resgroup/wind-up, in a folder that has them."""
-    names = "turbine=TurbineName pow=ActivePowerMean ws=WindSpeedMean ws_sd=WindSpeedSD heading=YawAngleMean"
-    columns = [f"--column={pair}" for pair in [*names.split(), "downtime=ShutdownDuration"]]
+    columns = [f"--column={name}={heading}" for name, heading in WIND_UP.items()]
     with TemporaryDirectory() as out:
         Path(out, "homer.csv").write_text(
             "turbine,latitude,longitude\nHMR_T01,-58.603641,103.684141\nHMR_T02,-58.602615,103.688365\n"
@@ -272,16 +309,47 @@ def scada(folder: str) -> None:
         homer = [f"{out}/homer.csv", f"{folder}/homer.parquet"]
         homer += ["--rotor-diameter=62", "--column=time=TimeStamp_StartFormat"]
         for name, own in ("marge", marge), ("homer", homer):
-            command = [
-                sys.executable,
-                "-c",
-                "from bayes_damdp.cli import main; main()",
-                "wind",
-                "fit",
-                *own,
-                *columns,
-            ]
+            command = [sys.executable, "-m", "bayes_damdp.cli", "wind", "fit", *own, *columns]
             subprocess.run([*command, f"--out={out}/{name}"], check=False)
+    farm = wind.load_farm(marge[0], rotor_diameter=90, columns={"turbine": "Name"})
+    data = pd.concat(pd.read_parquet(file).reset_index() for file in marge[1:3])
+    data = data.rename(columns={own: name for name, own in (WIND_UP | {"time": "dtTimeStamp"}).items()})
+    data = data[[*WIND_UP, "time"]].reset_index(drop=True)
+    real_late_jumps(farm, data)
+    placebos(farm, data)
+
+
+def real_late_jumps(farm: wind.Farm, data: pd.DataFrame) -> None:
+    """End real data at several times, with a jump of the vane that the table would be in, or of all."""
+    outcomes, times = Counter(), data["time"].drop_duplicates().sort_values()
+    for end in times.iloc[::-24][:12]:
+        readings = read_readings(farm, data[data["time"] <= end], 0.06, {})
+        try:
+            offsets = northed(readings, 2).north.groupby("vane")["offset"].last()
+        except InputError:
+            outcomes["no vane", "refused"] += 1
+            continue
+        one = np.arange(len(farm) + 1) == aligned(readings.vanes)[0]
+        for (kind, jumped), late in product({"one vane": one, "every vane": one | ~one}.items(), LATE_JUMPS):
+            outcomes[kind, late_outcome(readings, jumped, *late, offsets)] += 1
+    for (kind, outcome), count in sorted(outcomes.items()):
+        print(f"A late jump of {kind}: {count} {outcome}")
+
+
+def placebos(farm: wind.Farm, data: pd.DataFrame) -> None:
+    """Give five turbines an invented toggle of 20 degrees that moves no wake, so nothing is to be gained."""
+    turbines, periods = (pd.factorize(data[name], sort=True)[0] for name in ("turbine", "time"))
+    for exponent, seed in product((1.88, 0), range(3)):
+        toggles = np.random.default_rng(seed).choice([0, 20], (periods.max() + 1, len(farm)))
+        yaws = toggles[periods // 6, turbines] * (turbines % 2 == 0)
+        cost = np.where(data["pow"] < 0.95 * data["pow"].max(), np.cos(np.radians(yaws)) ** exponent, 1)
+        table = wind.fit(farm, data.assign(yaw=yaws, heading=data["heading"] - yaws, pow=data["pow"] * cost)).table
+        steered, stated = table.yaws.any(1), table.summary()["gain_percent"]
+        print(
+            f"A toggle that costs cos(yaw)^{exponent}: {steered.sum()} of {len(steered)} winds are steered, "
+            f"for a stated gain of at most {stated.max():.1f}%",
+            flush=True,
+        )
 
 
 def cpu_seconds[Result](function: Callable[[], Result]) -> tuple[float, Result]:
@@ -329,7 +397,7 @@ PARTS = {
     "variability": variability,
     "large": lambda: model(large=True),
     "large-sites": large_sites,
-    "north": lambda: [north(name, 21 + at) for at, name in enumerate(NORTH_SITES)],
+    "north": lambda: [north(name, 41 + at) for at, name in enumerate(NORTH_SITES)],
     "late-jumps": late_jumps,
     "table-speed": table_speed,
     "year-speed": year_speed,

@@ -5,7 +5,7 @@ from scipy.signal import lfilter
 
 import bayes_damdp as bd
 from bayes_damdp import wind
-from bayes_damdp.wind.operating import northed
+from bayes_damdp.wind.northing import northed
 from bayes_damdp.wind.records import read_readings
 from experiments.benchmarks.wind import operating_data, site_of
 
