@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from bayes_damdp.wind import Farm, Fitted, Learned
 
 MAX_VALUES = 10_000
-FILES = "farm", "site", "turbine_type"
+FILES = "farm", "site", "turbine_type", "data"
 OUTPUTS = "yaw_table.csv", "posterior.nc", "report.html"
 RANGES = "One number, several with commas, or FIRST:LAST:STEP."
 
@@ -196,17 +196,11 @@ def _load(path: Path, options: dict[str, Any], like: "Farm | None" = None) -> "F
 
 def _folder(context: typer.Context, out: Path, *names: str) -> "OutputFolder":
     """Return the folder, in which only results with the same settings and no more episodes are replaced."""
-    from bayes_damdp.files.folders import OutputFolder, checksum
+    from bayes_damdp.files.folders import OutputFolder
 
-    source: dict[str, Any] = source_of(context, *FILES)
-    if "data" in source:
-        source["data"] = [
-            checksum(path) if path.is_file() else str(path) for path in map(Path, source["data"])
-        ]
+    source = json.loads(json.dumps(source_of(context, *FILES), default=str))  # as the record will hold it
 
-    source = json.loads(json.dumps(source, default=str))  # as the record will hold it
-
-    def supersedes(earlier: dict[str, Any]) -> bool:
+    def supersedes(earlier: dict[str, object]) -> bool:
         same = earlier | {"episodes": 0} == source | {"episodes": 0}
         return same and earlier.get("episodes", 0) <= source.get("episodes", 0)
 

@@ -48,7 +48,7 @@ def read_columns(
         return replace(table, frame=table.frame.rename(columns=own), header=unread)
     if "there is no column" not in str(errors[0]):
         raise errors[0]
-    raise InputError(f"{errors[0]}. Your own headings can be named, as in --column NAME=HEADING")
+    raise InputError(f"{errors[0]}. Name your own with --column NAME=HEADING, or a farm's with --farm-column")
 
 
 def refuse_near_misses(table: Sheet, names: Iterable[str]) -> None:

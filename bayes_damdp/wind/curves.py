@@ -1,7 +1,7 @@
 """A type of turbine's power, as a function of one effective wind speed."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -60,7 +60,9 @@ class PowerCurve(NamedTuple):
         return (powers > INFORMATIVE[0] * self.rated) & (powers < INFORMATIVE[1] * self.rated)
 
 
-def tabulate(name: str, flow: Callable[[np.ndarray, np.ndarray], Any]) -> PowerCurve:
+def tabulate(
+    name: str, flow: Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
+) -> PowerCurve:
     """Return the curve of the one turbine whose ``flow(winds, yaws)`` this is."""
 
     def run(speeds: np.ndarray, yaws: np.ndarray) -> list[np.ndarray]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.files.tables import Sheet
+from bayes_damdp.model.labels import Names
 from bayes_damdp.wind.columns import Columns, Source, read_columns, refuse_near_misses
 from bayes_damdp.wind.farm import Farm
 
@@ -15,6 +16,7 @@ FLAG = "is_operation_normal"
 SIGNALS = "pow", "ws", "wd", "ti", "yaw", FLAG
 LONG_SIGNALS = *SIGNALS, "heading", "ws_sd", "downtime"
 FARM_SIGNALS = "wd", "ws", "ti"
+DATED = "a column time with dates, such as 2026-01-31 14:50"
 
 
 class Export(NamedTuple):
@@ -42,9 +44,10 @@ def read_export(farm: Farm, data: Source | Sequence[Source], columns: Columns) -
     if not tables:
         raise InputError("give at least one table of operating data")
     source = ", ".join(dict.fromkeys(table.source for table in tables))
-    rows = pd.concat(
-        _long(farm, table) if "turbine" in table else _wide(farm, table, len(tables) > 1) for table in tables
-    )
+    rows = pd.concat((_long if "turbine" in table else _wide)(farm, table) for table in tables)
+    timed = rows["time"].dtype.kind in "Mf"
+    if len(tables) > 1 and not timed:
+        raise InputError(f"{source} each need {DATED}")
     for name, given in ("direction", {"wd", "heading", "farm wd"}), ("speed", {"ws", "farm ws"}):
         if given.isdisjoint(rows):
             raise InputError(f"{source} needs a column {'wd' if 'wd' in given else 'ws'}, the wind's {name}")
@@ -52,7 +55,7 @@ def read_export(farm: Farm, data: Source | Sequence[Source], columns: Columns) -
     untimed = rows["time"].isna().to_numpy()
     repeated = rows.duplicated(["time", "turbine"]).to_numpy() & ~untimed
     rows = rows[~untimed & ~repeated]
-    period, periods = pd.factorize(rows["time"], sort=rows["time"].dtype.kind == "M")
+    period, periods = pd.factorize(rows["time"], sort=timed)
     signals = {}
     for name in *LONG_SIGNALS, *(f"farm {name}" for name in FARM_SIGNALS):
         signals[name] = np.full((len(periods), len(farm)), np.nan)
@@ -80,21 +83,20 @@ def _read(farm: Farm, source: Source, columns: Columns) -> Sheet:
 
 def _long(farm: Farm, table: Sheet) -> pd.DataFrame:
     (codes, labels), names = table.labels("turbine"), [turbine.name for turbine in farm.turbines]
-    numbers = pd.Index(names).get_indexer(labels)[codes]
-    for row in np.flatnonzero(numbers < 0):
+    numbers = np.array(list(map(Names(names).find, labels)), float)[codes]
+    for row in np.flatnonzero(np.isnan(numbers)):
         error = unknown("turbine", labels[codes[row]], names, table.where(row))
         raise InputError(f"{error}. The farm's table must name every turbine, in its column turbine")
     signals = {name: _values(table, name) for name in LONG_SIGNALS if name in table}
-    return pd.DataFrame({"time": _dates(table), "turbine": numbers, "yaw": 0.0} | signals)
+    if (times := _times(table)) is None:
+        raise InputError(f"{table.source} needs {DATED}")
+    return pd.DataFrame({"time": times, "turbine": numbers.astype(int), "yaw": 0.0} | signals)
 
 
-def _wide(farm: Farm, table: Sheet, needs_dates: bool) -> pd.DataFrame:
-    times: Sequence[str] | np.ndarray | None = table.dates("time") if "time" in table else None
-    if times is None:
+def _wide(farm: Farm, table: Sheet) -> pd.DataFrame:
+    if (times := _times(table)) is None:
         texts = table.texts("time") if "time" in table else [""] * len(table)
-        rows = table.frame.index if table.frame.index.is_unique else range(len(table))
-        places = [text or table.place(row) for text, row in zip(texts, rows, strict=True)]
-        times = _dates(table) if needs_dates else places
+        times = np.array([text or f"row {row + 1}" for row, text in enumerate(texts)])
     shared = {f"farm {name}": table.numbers(name) for name in FARM_SIGNALS if name in table}
     return pd.concat(
         pd.DataFrame(
@@ -110,7 +112,14 @@ def _values(table: Sheet, column: str) -> np.ndarray:
     return table.flags(column) if column.startswith(FLAG) else table.numbers(column)
 
 
-def _dates(table: Sheet) -> np.ndarray:
-    if "time" not in table or (times := table.dates("time")) is None:
-        raise InputError(f"{table.source} needs a column time with dates, such as 2026-01-31 14:50")
-    return times
+def _times(table: Sheet) -> np.ndarray | None:
+    """Return dates, or numbers such as a spreadsheet's. Either gives the order, and so the latest north."""
+    if "time" not in table:
+        return None
+    if (dates := table.dates("time")) is not None:
+        return dates
+    try:
+        numbers = table.numbers("time")
+    except InputError:
+        return None
+    return None if np.isnan(numbers).all() else numbers

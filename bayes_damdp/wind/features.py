@@ -57,7 +57,10 @@ SHARPNESSES = 1.0, 0.3, 0.1
 """A site has one of these shares of `SHARP`, all equally likely beforehand."""
 
 DEEPEST = 4
-WAKE_FEATURES = 4 * len(EFFECTS) + sum(waves.terms for waves in SMOOTH + SHARP)
+PHYSICAL = 4 * len(EFFECTS)
+"""Each effect has a coefficient for all turbines, and one for each of three depths."""
+
+WAKE_FEATURES = PHYSICAL + sum(waves.terms for waves in SMOOTH + SHARP)
 PAIRS_PER_BATCH = 10_000
 
 
@@ -100,9 +103,13 @@ def coefficient_count(farm: Farm) -> int:
 
 
 def prior_scales(farm: Farm, flexibility: float = 1.0) -> np.ndarray:
-    """Return each coefficient's prior standard deviation, with a row for each of `SHARPNESSES`."""
+    """Return each coefficient's prior standard deviation, with a row for each of `SHARPNESSES`.
+
+    The ``flexibility`` widens those of the model's steering and of `SMOOTH`.
+    """
     scales = np.ones((len(SHARPNESSES), coefficient_count(farm)))
-    scales[:, 4 * len(EFFECTS) : WAKE_FEATURES] = flexibility  # for `SMOOTH`
+    scales[:, EFFECTS.index("steering") : PHYSICAL : len(EFFECTS)] = flexibility
+    scales[:, PHYSICAL:WAKE_FEATURES] = flexibility
     scales[:, WAKE_FEATURES - SHARP[0].terms : WAKE_FEATURES] = np.array(SHARPNESSES)[:, None]
     return scales
 
@@ -156,7 +163,7 @@ def labelled(farm: Farm, coefficients: np.ndarray) -> "xr.Dataset":
     import xarray as xr
 
     sds = np.array([*[TURN_SD] * 4, RECOVERY_SD, STEERING_SD, DEFICIT_SD])
-    pooled, *by_depth = np.split(coefficients[:, : 4 * len(EFFECTS)], 4, 1)
+    pooled, *by_depth = np.split(coefficients[:, :PHYSICAL], 4, 1)
     wakes = sds * (pooled[:, None] + BY_DEPTH * np.stack(by_depth, 1))
     by_type = coefficients[:, WAKE_FEATURES : -len(farm)]
     variables = {

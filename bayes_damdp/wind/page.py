@@ -23,7 +23,7 @@ from bayes_damdp.wind.farm import Farm
 from bayes_damdp.wind.features import MORE_TURBULENT
 from bayes_damdp.wind.operating import Fitted
 from bayes_damdp.wind.peers import geometric, serial_refine
-from bayes_damdp.wind.table import YawTable, gain, gain_summary
+from bayes_damdp.wind.table import WIND_COLUMNS, YawTable, gain, gain_summary
 from bayes_damdp.wind.wakes import wake_graph
 from bayes_damdp.wind.winds import Wind, spread
 
@@ -71,7 +71,7 @@ def _write(result: Learned | Fitted, folder: Path, title: str) -> None:
     table.posterior.save(Path(folder, "posterior.nc"))
     order = np.argsort((table.baseline - table.power).mean(0), kind="stable")
     compared = order[: np.clip(COMPARISON_WORK // len(table.posterior.farm) ** 2, 1, MAX_COMPARED)]
-    sections = [_farm(table, order[0]), _gain(table), _comparison(table, compared, site), _robustness(table)]
+    sections = [_gain(table), _farm(table, order[0]), _comparison(table, compared, site), _robustness(table)]
     if isinstance(result, Learned):
         write_table(result.log, Path(folder, "log.csv"))
         sections.append(_exploration(result))
@@ -79,8 +79,7 @@ def _write(result: Learned | Fitted, folder: Path, title: str) -> None:
     else:
         sections += [_north(result), _data(result)] if len(result.north) else [_data(result)]
         lead = f"Fitted to operating data. The gains are predictions, not measurements. {result.warning}"
-        lead = f"{lead.strip()} {result.directions}"
-    write_page(folder, title, lead, sections)
+    write_page(folder, title, lead.strip(), sections)
 
 
 def headline(table: YawTable) -> str:
@@ -165,27 +164,7 @@ def _farm(table: YawTable, at: int) -> Section:
 
 
 def _gain(table: YawTable) -> Section:
-    summary, figure = table.summary(), None
-    if len(table.winds) > 1:
-        along = summary.iloc[:, :3].nunique().idxmax()
-        others = [name for name in summary.columns[:3] if name != along]
-        canvas = Canvas(None, height=24)
-        figure, (axes,) = canvas.figure, canvas.axes
-        if along == "wind_direction":  # start after the widest gap, so that a sector through north is whole
-            seen = np.unique(summary[along])
-            first = seen[np.diff(seen, prepend=seen[-1] - 360).argmax()]
-            summary[along] = first + (summary[along] - first) % 360
-            axes.xaxis.set_major_formatter(lambda degrees, _: f"{degrees % 360:g}")
-        lines: dict[Label, Artist] = {}
-        for number, (values, part) in enumerate(summary.groupby(others)):
-            label = ", ".join(
-                f"{name.replace('_', ' ')} {v:g}" for name, v in zip(others, values, strict=True)
-            )
-            axes.vlines(part[along], part["low"], part["high"], color=colour(number), alpha=0.5)
-            (lines[label],) = axes.plot(part[along], part["gain_percent"], "o", color=colour(number), ms=4)
-        axes.set(xlabel=str(along).replace("_", " "), ylabel="gain on zero yaw (%)")
-        if len(lines) <= len(colours()):
-            canvas.legend(lines)
+    summary = table.summary()
     return Section(
         "gain",
         "The gain",
@@ -193,9 +172,32 @@ def _gain(table: YawTable) -> Section:
         "Gains are in farm power, with 90% credible intervals. The source is 'model' where the data give no "
         "reason to leave the model's own optimum, and 'zero' where no gain is probable. The intervals assume "
         "that the site differs from the model smoothly, and does not change.",
-        figure,
-        _by_wind(summary.iloc[:, 3:], table.winds),
+        _plot_gains(summary) if len(summary) > 1 else None,
+        _by_wind(summary.drop(columns=WIND_COLUMNS), table.winds),
     )
+
+
+def _plot_gains(summary: pd.DataFrame) -> Figure:
+    """Draw the gains along the wind's most varied column, side by side for the values of the other two."""
+    along = str(summary[WIND_COLUMNS].nunique().idxmax())
+    others, places = [name for name in WIND_COLUMNS if name != along], summary[along]
+    canvas, seen = Canvas(None, height=24), np.unique(places)
+    (axes,) = canvas.axes
+    if along == "wind_direction":  # start after the widest gap, so that a sector through north is whole
+        first = seen[np.diff(seen, prepend=seen[-1] - 360).argmax()]
+        places = first + (places - first) % 360
+        axes.xaxis.set_major_formatter(lambda degrees, _: f"{degrees % 360:g}")
+    groups, lines = summary.groupby(others), dict[Label, Artist]()
+    width = np.diff(seen).min() / len(groups) / 2
+    for number, (values, part) in enumerate(groups):
+        label = ", ".join(f"{name.replace('_', ' ')} {v:g}" for name, v in zip(others, values, strict=True))
+        shifted = places[part.index] + width * (number - (len(groups) - 1) / 2)
+        axes.vlines(shifted, part["low"], part["high"], color=colour(number), alpha=0.5)
+        (lines[label],) = axes.plot(shifted, part["gain_percent"], "o", color=colour(number), ms=4)
+    axes.set(xlabel=along.replace("_", " "), ylabel="gain on zero yaw (%)")
+    if len(lines) <= len(colours()):
+        canvas.legend(lines)
+    return canvas.figure
 
 
 def _comparison(table: YawTable, compared: np.ndarray, site: Farm | None) -> Section:
@@ -226,18 +228,16 @@ def _comparison(table: YawTable, compared: np.ndarray, site: Farm | None) -> Sec
         )
     axes.set(xlabel="gain on zero yaw (%)", ylim=(-0.6, len(options) - 0.4))
     canvas.legend(marks)
-    which = (
-        "" if len(winds) == len(table.winds) else f" These are the {len(winds)} winds with the most to gain."
-    )
+    where = "On this site" if len(winds) == len(table.winds) else "In the winds with the most to gain,"
     gains = frame["gain_percent"]
     return Section(
         "comparison",
         "Beside FLORIS's optimisers",
-        f"On this site the table is expected to change power by {gains['this table']:+.1f}%, "
+        f"{where} the table is expected to change power by {gains['this table']:+.1f}%, "
         f"Serial-Refine's by {gains['Serial-Refine']:+.1f}% and geometric yaw by "
         f"{gains['geometric yaw']:+.1f}%.",
         "Both optimisers take the model and the direction to be right, and are not held to the yaw step. "
-        f"Averaged over: {'; '.join(map(_name, winds))}.{which}",
+        f"Averaged over: {'; '.join(map(_name, winds))}.",
         figure,
         frame.rename(columns=HEADINGS),
     )
@@ -301,7 +301,7 @@ def _north(result: Fitted) -> Section:
         "North",
         result.directions,
         "An offset is the logged direction less the true one in degrees, as the wakes show it. It holds from "
-        "its start until the vane's next. Where the wakes do not settle it, the rows are left out.",
+        "its start until the vane's next. Where it is not settled, the vane's readings are left out.",
         table=result.north.astype({"start": str}).set_index("vane"),
     )
 

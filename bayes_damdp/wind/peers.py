@@ -1,8 +1,7 @@
 """FLORIS's own yaw optimisers, which take the model to be right."""
 
-from typing import Any
-
 import numpy as np
+import pandas as pd
 
 from bayes_damdp.errors import require
 from bayes_damdp.wind.farm import Farm, floris_log_kept
@@ -29,7 +28,7 @@ def _limits(farm: Farm) -> np.ndarray:
     return np.array([(min(turbine.yaws), max(turbine.yaws)) for turbine in farm.turbines])[farm.online].T
 
 
-def _yaws(farm: Farm, found: Any) -> np.ndarray:
+def _yaws(farm: Farm, found: pd.DataFrame) -> np.ndarray:
     yaws = np.zeros((len(found), len(farm)))
-    yaws[:, farm.online] = np.clip(np.stack(found["yaw_angles_opt"]), *_limits(farm))
+    yaws[:, farm.online] = np.clip(found["yaw_angles_opt"].tolist(), *_limits(farm))
     return yaws

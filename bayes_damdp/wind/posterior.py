@@ -54,7 +54,8 @@ class SitePosterior:
     bands
         The statistics of periods that came after those, as `update` keeps them.
     flexibility
-        How many times as far as usual the site's wakes may differ from the model's in smooth ways.
+        How many times as far as usual the site may differ from the model: in how much yaw moves a wake,
+        and in smooth ways.
 
     Examples
     --------

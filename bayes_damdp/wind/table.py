@@ -24,8 +24,8 @@ TO_KEEP = 2 / 3
 TO_LEAVE = 0.9
 """How likely a learned plan must be to beat that, and to beat zero yaw."""
 
-TO_STEER = 0.95
-"""How likely any plan must be to beat zero yaw, where steering was tried and so has to prove itself."""
+TO_STEER = 0.975
+"""How likely any plan must be to beat zero yaw after a trial: its 95% interval must exclude a loss."""
 
 SOURCES = "zero", "model", "learned"
 SLACK = 2.0
@@ -130,7 +130,7 @@ def recommend(
         were set for. It comes on top of the posterior's own ``direction_sd``.
     tried
         The rows of yaws in a trial. If given, each turbine keeps to the range that it has had in them, and
-        any plan must beat zero yaw with probability 0.95.
+        the best plan is taken of those that beat zero yaw with probability 0.975.
     seed
         For the draws behind the probabilities.
     progress

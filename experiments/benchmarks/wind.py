@@ -265,7 +265,9 @@ def late_outcome(readings: Readings, jumped: np.ndarray, rows: int, jump: float,
     """Say what becomes of a jump of some vanes in the last rows, given each vane's offset before it."""
     late = np.arange(len(readings.vanes)) >= len(readings.vanes) - rows
     try:
-        _, _, north, words = northed(readings._replace(vanes=readings.vanes + jump * np.outer(late, jumped)), 2)
+        _, _, north, words = northed(
+            readings._replace(vanes=readings.vanes + jump * np.outer(late, jumped)), 2
+        )
     except InputError:
         return "refused"
     vane, confirmed = re.findall(r"of (?:turbine )?(\S+), .* up to (.*): ", words)[0]
@@ -294,7 +296,9 @@ def late_jumps(trials: int = 30) -> None:
     yaws = wind.fit(farm, data, wind.grid(directions, 8)).table.yaws
     for jump in 0, 12, -12:
         gains = true_gains(site, directions - jump, yaws)
-        print(f"A table that is {jump:+} degrees stale gains {gains.mean():+.1f}%, at worst {gains.min():+.1f}%")
+        print(
+            f"A table that is {jump:+} degrees stale gains {gains.mean():+.1f}%, at worst {gains.min():+.1f}%"
+        )
 
 
 def scada(folder: str) -> None:
@@ -339,11 +343,13 @@ def real_late_jumps(farm: wind.Farm, data: pd.DataFrame) -> None:
 def placebos(farm: wind.Farm, data: pd.DataFrame) -> None:
     """Give five turbines an invented toggle of 20 degrees that moves no wake, so nothing is to be gained."""
     turbines, periods = (pd.factorize(data[name], sort=True)[0] for name in ("turbine", "time"))
-    for exponent, seed in product((1.88, 0), range(3)):
+    for exponent, seed in product((1.88, 0), range(10, 14)):
         toggles = np.random.default_rng(seed).choice([0, 20], (periods.max() + 1, len(farm)))
         yaws = toggles[periods // 6, turbines] * (turbines % 2 == 0)
         cost = np.where(data["pow"] < 0.95 * data["pow"].max(), np.cos(np.radians(yaws)) ** exponent, 1)
-        table = wind.fit(farm, data.assign(yaw=yaws, heading=data["heading"] - yaws, pow=data["pow"] * cost)).table
+        table = wind.fit(
+            farm, data.assign(yaw=yaws, heading=data["heading"] - yaws, pow=data["pow"] * cost)
+        ).table
         steered, stated = table.yaws.any(1), table.summary()["gain_percent"]
         print(
             f"A toggle that costs cos(yaw)^{exponent}: {steered.sum()} of {len(steered)} winds are steered, "

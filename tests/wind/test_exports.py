@@ -65,6 +65,19 @@ def test_a_row_per_turbine_reads_as_a_row_per_time(v80, export, tmp_path):
     assert_same(wind.read_records(v80, tmp_path / "all.parquet", columns=OWN), expected)
 
 
+def test_numbers_for_times_give_the_order_and_names_match_as_people_type_them(v80, export):
+    serial = export.assign(time=(export["time"] - pd.Timestamp("1899-12-30")) / pd.Timedelta(days=1))
+    expected = wind.read_records(v80, export)
+    assert_same(wind.read_records(v80, serial[::-1].replace({"A": "a"})), expected)
+    wide = pd.DataFrame(
+        {"time": [2, 1], "wd": [10, 20], "ws": 8, "pow_000": 690, "pow_001": 690, "pow_002": 690}
+    )
+    assert wind.read_records(v80, wide).winds[:, 0].tolist() == [20, 10]
+    for files in [wide, export], [wide.drop(columns="time")] * 2:
+        with pytest.raises(bd.InputError, match="time with dates"):
+            wind.read_records(v80, files)
+
+
 def test_every_reading_is_counted_once(v80, export):
     data = export.assign(downtime=np.where(export.index == 5, 60, 0), ws_sd=0.1 * export["ws"])
     data = pd.concat([data.drop(index=[8, 11]), data[:4], data[:1].assign(time=pd.NaT)])
@@ -156,7 +169,7 @@ def test_the_command_needs_only_options_for_an_export(export, tmp_path, monkeypa
         assert words in said
     assert pd.read_csv("out/wind/yaw_table.csv")["yaw_000"].item() > 0
     stored = wind.load_posterior("out/wind/posterior.nc")
-    assert (stored.flexibility, *stored.farm.rated) == pytest.approx([3, 2e6, 2e6, 2e6], 0.01)
+    assert (stored.flexibility, *stored.farm.rated) == pytest.approx([6, 2e6, 2e6, 2e6], 0.01)
     assert (
         CliRunner().invoke(cli.app, arguments).exit_code == 0
     )  # the same settings may replace their results

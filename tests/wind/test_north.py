@@ -5,9 +5,10 @@ from scipy.signal import lfilter
 
 import bayes_damdp as bd
 from bayes_damdp import wind
+from bayes_damdp.wind.north import _lasting
 from bayes_damdp.wind.northing import northed
 from bayes_damdp.wind.records import read_readings
-from experiments.benchmarks.wind import operating_data, site_of
+from experiments.benchmarks.wind import operating_data, site_of, true_gains
 
 ROWS = 240
 LATER = np.arange(ROWS) >= ROWS // 2
@@ -140,4 +141,39 @@ def test_a_table_keeps_to_the_yaws_that_each_turbine_has_tried(row3, site):
     assert sorted(fitted.table.yaws.tolist()) == [[0, 0, 0], [15, 0, 0]]
     assert fitted.held_out.rows == ROWS // 5
     assert fitted.held_out.fitted < 0.5 * fitted.held_out.floris
-    assert wind.recommend(fitted.table.posterior, fitted.table.winds).yaws[:, 1].all()
+    assert wind.recommend(fitted.table.posterior, fitted.table.winds).yaws[:, 1].any()
+
+
+@pytest.mark.parametrize(("rows", "jump"), [(5, 12), (20, -12), (5, 180)])
+def test_a_vane_that_has_just_left_the_others_is_not_steered_by(row3, data, rows, jump):
+    late = jump * (np.arange(ROWS) >= ROWS - rows)
+    for vane in range(3):
+        records = with_vanes(data, [20 + late * (at == vane) for at in range(3)])
+        _, _, north, words = northed(read_readings(row3, records, 0.06, {}), 2.0)
+        last = north.groupby("vane")["offset"].agg(lambda offsets: offsets.iloc[-1])
+        assert last.tolist() == pytest.approx(np.where(np.arange(3) == vane, np.nan, 20), abs=2, nan_ok=True)
+        assert f"turbine {vane}" not in words
+
+
+def test_a_late_jump_is_refused_without_wakes_where_no_other_vane_can_stand_in(row3, data):
+    late = np.arange(ROWS) >= ROWS - 8
+    rated = data.assign(**data.filter(like="pow").mask(pd.Series(late), 5000, axis=0))
+    farm_vane = with_vanes(rated, [0, 0, 0]).assign(wd=data["wd"] + 12 * late)
+    for records in farm_vane, with_vanes(rated, [12 * late, 0]), with_vanes(rated, [0, 12 * late]):
+        with pytest.raises(bd.InputError, match="left the others in the last rows"):
+            north_of(row3, records)
+
+
+def test_a_small_late_step_is_no_jump_but_a_lasting_one_is():
+    blocks = np.arange(1000)
+    for start, step, count in (920, 6, 1), (920, 12, 2), (500, 6, 2):
+        assert len(_lasting(step * (blocks >= start), blocks)) == count
+
+
+def test_a_trial_steers_only_in_the_winds_where_the_site_gains(row3):
+    """Along the row, the model gains 9% and this site can only lose."""
+    site = site_of(row3, "weak_steering")
+    data = operating_data(site, np.random.default_rng(22).spawn(5)[-1], 1440)  # a lucky trial for steering
+    table = wind.fit(row3, data, wind.grid([270, 275], 8)).table
+    assert table.sources[0] == "zero"
+    assert true_gains(site, table.winds[1:, 0], table.yaws[1:]) > 2
