@@ -197,6 +197,10 @@ def test_a_learner_runs_a_live_campaign_in_changing_winds(row3, vane, tmp_path):
         with pytest.raises(bd.InputError, match=message):
             call()
     assert learner.episode == 20
+    assert learner.ask(context=wind.Wind(-90, 8)) == learner.ask(context=WEST)
+    assert not any(learner.ask(context=wind.Wind(270, 0)).values())
+    learner.tell(dict(zip("cab", told[-1][2], strict=True)), context=told[-1][0])
+    assert learner.episode == 21
 
 
 def test_a_posterior_is_stored_with_its_farm_and_reaches_arviz(vane, tmp_path):
