@@ -5,13 +5,10 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-import pandas as pd
 
 from bayes_damdp.compilation import shared_jit
 from bayes_damdp.data.records import Stamps, joined
-from bayes_damdp.errors import InputError
-from bayes_damdp.model import Array, Episode, Steps, Variable
-from bayes_damdp.model.labels import Label
+from bayes_damdp.model import Array, Episode, Steps
 from bayes_damdp.posterior import Belief, Posterior
 
 
@@ -21,15 +18,6 @@ class Incomplete(NamedTuple):
     seen: Episode | Steps
     unit: int
     time: int
-
-
-def is_blank(variable: Variable, value: Label, decisive: bool) -> bool:
-    """Return whether a state was given as not known. A ``decisive`` one may not be."""
-    if not (pd.api.types.is_scalar(value) and pd.isna(value)) or (value is None and None in variable.labels):
-        return False
-    if decisive:
-        raise InputError(f"the state of {variable} must be known, since it decides what may be done next")
-    return True
 
 
 def assumed[Seen: (Episode, Steps)](

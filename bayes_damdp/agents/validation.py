@@ -8,7 +8,8 @@ import pandas as pd
 
 from bayes_damdp.data import MAX_MAGNITUDE
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import Episode, Network, Steps, arrays
+from bayes_damdp.model import Episode, Network, Steps, Variable, arrays
+from bayes_damdp.model.labels import Label
 from bayes_damdp.posterior import Belief, checks
 
 
@@ -35,11 +36,7 @@ class ObservationValidator:
         )
         self._impossible = np.zeros(layout.size, bool) if belief is None else np.asarray(belief.mean()) == 0
         self._impossible[: layout.rewards] = False
-        self._listed: dict[str, np.ndarray] = {}
-        if belief is not None:
-            for block, columns in zip(belief.prior_layout.blocks, belief.prior_layout.columns, strict=True):
-                paid = (table.signature for table in block.classes if table.kind == "reward" and len(columns))
-                self._listed |= dict.fromkeys(paid, belief.prior_layout.values[columns])
+        self._listed = {} if belief is None else _listed_rewards(belief)
         self._rules_out = bool(self._listed or self._impossible.any())
 
     def check(self, seen: Episode | Steps) -> None:
@@ -56,12 +53,8 @@ class ObservationValidator:
             raise InputError(
                 f"{self._where(at)}: the prior rules out this transition: {table.describe(entry)}"
             )
-        for at in np.flatnonzero(~np.isnan(seen.rewards) & bool(self._listed)).tolist():
-            values = (
-                self._listed.get(layout.locate(observed.cell[at])[0].signature)
-                if observed.cell[at] >= 0
-                else None
-            )
+        for at in np.flatnonzero((observed.cell[: len(seen.rewards)] >= 0) & bool(self._listed)).tolist():
+            values = self._listed.get(layout.locate(observed.cell[at])[0].signature)
             if values is not None and np.abs(values - seen.rewards[at]).min() > 1e-6 * np.abs(values).max():
                 raise InputError(
                     f"{self._where(at)}: the reward {seen.rewards[at]:g} is not one of the prior's values "
@@ -74,6 +67,26 @@ class ObservationValidator:
 
     def _where(self, at: int) -> str:
         return str(self._structure.conditionals[at].child)
+
+
+def _listed_rewards(belief: Belief) -> dict[str, np.ndarray]:
+    """Return the values that a reward class's prior allows, by signature, where it lists them."""
+    layout = belief.prior_layout
+    return {
+        table.signature: layout.values[columns]
+        for block, columns in zip(layout.blocks, layout.columns, strict=True)
+        for table in block.classes
+        if table.kind == "reward" and len(columns)
+    }
+
+
+def read_state(variable: Variable, value: Label, decisive: bool) -> tuple[int, float]:
+    """Return a state's position and reading: -1 and NaN for a blank, which a ``decisive`` one may not be."""
+    if not (pd.api.types.is_scalar(value) and pd.isna(value)) or (value is None and None in variable.labels):
+        return variable.position(value), known_number(variable.reading(value), f"the reading of {variable}")
+    if decisive:
+        raise InputError(f"the state of {variable} must be known, since it decides what may be done next")
+    return -1, math.nan
 
 
 def known_number(value: object, where: str) -> float:

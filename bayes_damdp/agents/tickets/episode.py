@@ -6,10 +6,9 @@ from typing import Any, NamedTuple, Self, cast
 import jax
 import numpy as np
 
-from bayes_damdp.agents.blanks import is_blank
 from bayes_damdp.agents.learning import Learning, Progress
 from bayes_damdp.agents.tickets.ticket import Ticket, readings_of
-from bayes_damdp.agents.validation import known_number
+from bayes_damdp.agents.validation import known_number, read_state
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import to_numpy
 from bayes_damdp.model import Episode, Structure
@@ -147,13 +146,8 @@ class EpisodeTicket(Ticket):
             if node.action.interval:
                 readings_of(seen)[self._structure.columns.actions][at] = np.nan
             decisive = node.stops[: len(node.declared)].any() or not node.legal[: len(node.declared)].all()
-            if node in given and is_blank(node.state, given[node], bool(decisive)):
-                seen.states[at], readings_of(seen)[at] = -1, np.nan
-                continue
-            seen.states[at] = node.state_index(given[node]) if node in given else 0
-            if node.bins is not None:
-                where = f"the reading of node {node.name!r}"
-                readings_of(seen)[at] = known_number(node.reading(given[node]), where)
+            read = read_state(node.state, given[node], bool(decisive)) if node in given else (0, np.nan)
+            seen.states[at], readings_of(seen)[at] = read
 
     def _note_actions(self, state: OpenEpisode, taken_for: Episode) -> np.ndarray:
         """Write the policy's actions for this layer into the episode; return every real action's number."""

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple, Self, cast
 import jax
 import numpy as np
 
-from bayes_damdp.agents.blanks import is_blank
 from bayes_damdp.agents.learning import Learning, Progress
 from bayes_damdp.agents.schedule import ReplanState
 from bayes_damdp.agents.tickets.ticket import Ticket, readings_of
-from bayes_damdp.agents.validation import known_number
+from bayes_damdp.agents.validation import known_number, read_state
 from bayes_damdp.compilation import shared_jit
 from bayes_damdp.environments.records import BATCH, unknown_steps
 from bayes_damdp.errors import InputError
@@ -78,9 +77,8 @@ class TrajectoryTicket(Ticket):
         structure, learning, state = self._structure, self._learning, self._seeing(states)
         self._note(seen := state.current, context)
         positions, readings = self._taken_for(state)
-        if state.draw < 0:
-            state = state._replace(draw=learning.progress.drawn)
         before = learning.progress
+        state = state._replace(draw=before.drawn) if state.draw < 0 else state
         before = before._replace(drawn=before.drawn + 1) if state.draw == before.drawn else before
         progress, policy = self._ready(before, state)
         with learning.precision(progress.time):
@@ -173,44 +171,33 @@ class TrajectoryTicket(Ticket):
         variables = self._structure.state_variables
         given = by_name(states or {}, self._structure.states, "state variable", "the states")
         decisive = {column for columns, *_ in self._structure.constraints.masks for column in columns}
-        known = [not is_blank(one, given[one.name], one.column in decisive) for one in variables]
-        positions = np.array(
-            [v.position(given[v.name]) if known[v.column] else -1 for v in variables], np.int32
-        )
-        readings = unknown_steps(self._structure).readings
+        read = (read_state(one, given[one.name], one.column in decisive) for one in variables)
+        (positions, numbers), readings = zip(*read, strict=True), unknown_steps(self._structure).readings
         if readings is not None:
-            numbers = [
-                known_number(
-                    v.reading(given[v.name]) if known[v.column] else None, f"the reading of {v.name!r}"
-                )
-                for v in variables
-            ]
             readings[: len(variables)] = numbers
             if self._structure.real:
                 readings[self._structure.columns.states] = numbers
-        state = self.state._replace(current=self.state.current._replace(states=positions, readings=readings))
+        current = self.state.current._replace(states=np.array(positions, np.int32), readings=readings)
+        state = self.state._replace(current=current)
         self._learning.validator.check(self._completed(state))
         return state
 
     def _taken_for(self, state: PendingStep) -> tuple[np.ndarray, np.ndarray]:
         """Return the positions and the numbers of the current states, as the agent takes them to be."""
         current, told = state.current, unknown_steps(self._structure) if state.gap else state.told
-        step, blanks = (
-            self._completed(state._replace(told=told, gap=False)),
-            np.flatnonzero(current.states < 0),
-        )
-        step = self._learning.assumed(step, blanks, self._context(current))
+        step = self._completed(state._replace(told=told, gap=False))
+        step = self._learning.assumed(step, np.flatnonzero(current.states < 0), self._context(current))
         return step.following, np.zeros(0) if step.readings is None else step.readings[: len(current.states)]
 
     @staticmethod
     def _completed(state: PendingStep) -> Steps:
+        """Return the step that was told, with the states that followed it unless there was a gap."""
         seen, told, count = state.current, state.told, len(state.current.states)
-        readings = (
-            None
-            if seen.readings is None
-            else np.concat([readings_of(seen)[:count], readings_of(told)[count:]])
-        )
-        return told if state.gap else told._replace(following=seen.states, readings=readings)
+        if state.gap:
+            return told
+        if seen.readings is not None:
+            told = told._replace(readings=np.concat([seen.readings[:count], readings_of(told)[count:]]))
+        return told._replace(following=seen.states)
 
     def _counted(self, progress: Progress, state: PendingStep) -> Progress:
         """Return the progress with the pending step, on this trajectory's policy."""
