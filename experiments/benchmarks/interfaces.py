@@ -10,6 +10,7 @@ import inspect
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 import tempfile
@@ -30,6 +31,8 @@ import bayes_damdp as bd
 from experiments.benchmarks.graphs import out_forest, random_problem
 
 WEST = 270, 8, 0.06
+PATIENCE = 60
+"""Seconds of CPU after which a call is given up."""
 CPU = os.environ.get("CLOCK") == "cpu"
 clock = time.process_time if CPU else time.perf_counter
 
@@ -39,16 +42,26 @@ def record(name: str, first: float, second: float, kilobytes: int) -> None:
     print(json.dumps([name, f"{cell}, {kilobytes * 1024 / 1e9:.1f}"]), flush=True)
 
 
+def give_up(*_: object) -> None:
+    raise TimeoutError
+
+
 def timed(name: str, job: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
     taken = []
+    signal.signal(signal.SIGPROF, give_up)
     for _ in range(2):
         start = clock()
+        signal.setitimer(signal.ITIMER_PROF, PATIENCE)
         try:
             result = job(*arguments, **options)
+        except TimeoutError:
+            return print(json.dumps([name, f"over {PATIENCE}"]), flush=True)
         except bd.InputError as error:
             print(f"{name}: {error}", file=sys.stderr)
             return print(json.dumps([name, f"refused in {clock() - start:.2f}"]), flush=True)
+        finally:
+            signal.setitimer(signal.ITIMER_PROF, 0)
         taken.append(clock() - start)
     record(name, *taken, int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]))
     return result
@@ -141,7 +154,9 @@ def graphs(nodes: int) -> None:
         "regret_growth": (result,),
     }
     for name, arguments in checks.items():
-        call(f"plot.{name}", found := call(f"diagnostics.{name}", *arguments))
+        if (found := call(f"diagnostics.{name}", *arguments)) is None:
+            continue
+        call(f"plot.{name}", found)
         if name == "decision":
             call("plot.actions", found)
     call("plot.transitions", posterior, nodes - 1)
