@@ -107,13 +107,11 @@ def plan(
     return refined(model, solve) if model.structure.points else solve(model)
 
 
-def plan_many(
-    structure: Network, vectors: np.ndarray, *, horizon: int | None = None, max_cells: int | None = None
-) -> list[Solution]:
+def plan_many(structure: Network, vectors: np.ndarray, *, max_cells: int | None = None) -> list[Solution]:
     """Return the `plan` of each of some model vectors. On a graph, they share one exact planner's setup."""
-    if isinstance(structure, Structure) and horizon is None:
+    if isinstance(structure, Structure):
         return finite.plan_each(structure, np.asarray(vectors, float), "auto", max_cells, 0)
-    return [plan(structure.model(vector), horizon=horizon, max_cells=max_cells) for vector in vectors]
+    return [plan(structure.model(vector), max_cells=max_cells) for vector in vectors]
 
 
 def best_policy(structure: Structure, model: jax.Array) -> Policy:

@@ -8,16 +8,16 @@ without changing the gain. If the function is the policy's bias, every step then
 from typing import NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.model import FactoredStructure
 from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.planning.stationary.approximate.value import MAX_INDICATORS, features
-from bayes_damdp.planning.stationary.dynamics import advance
 from bayes_damdp.planning.stationary.lookahead import lookahead
 from bayes_damdp.planning.stationary.policy import FactoredPolicy, RulePolicy
-from bayes_damdp.planning.stationary.simulation import FEWEST_PATHS, STRETCH, has_settled
+from bayes_damdp.planning.stationary.simulation import FEWEST_PATHS, STRETCH, advance, has_settled
 
 MODELS = 8
 """How many are simulated together, with two paths in each."""
@@ -123,12 +123,10 @@ def _extend(
     look, form, key = lookahead(structure), features(structure), jax.random.fold_in(key, stream)
     model, offsets = vectors.ravel(), np.arange(len(states), dtype=np.int32) // 2 * vectors.shape[1]
 
-    def forward(states: jax.Array, keys: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-        paid, rows = (at + offsets for at in look.locate(states.T, policy.choose(0, states, keys[0]).T))
-        change = form(look.chances(model, rows)) - form(look.indicators(states.T))
-        return advance(structure, model, rows, keys[1]), (model[paid].sum(0), change.T)
+    def forward(states: jax.Array, step: jax.Array) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+        reached, rewards, rows = advance(structure, policy, model, states, step, key, offsets)
+        return reached, (rewards, (form(look.chances(model, rows)) - form(look.indicators(states.T))).T)
 
-    keys = jax.random.split(jax.random.fold_in(key, first), (EXTENSION, 2))
-    states, steps = jax.lax.scan(forward, states, keys)
+    states, steps = jax.lax.scan(forward, states, first + jnp.arange(EXTENSION))
     rewards, changes = (one.reshape(EXTENSION // CHUNK, CHUNK, *one.shape[1:]).mean(1) for one in steps)
     return states, rewards, changes

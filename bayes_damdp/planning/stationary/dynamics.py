@@ -1,4 +1,4 @@
-"""Drawing a factored MDP's next states and rewards, in compiled code."""
+"""A factored MDP's next states, and the numbers of its joint states and actions."""
 
 from typing import cast
 
@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_damdp.keys import fast
 from bayes_damdp.model import Array, FactoredStructure
 from bayes_damdp.planning.chance import draw_outcomes
 
@@ -15,12 +14,6 @@ def move(structure: FactoredStructure, model: jax.Array, rows: jax.Array, unifor
     """Return the next states, given each variable's transition row and a uniform draw for it."""
     sizes = np.array(structure.state_shape)
     return draw_outcomes(model, rows, sizes, sizes.max(), jnp.asarray(uniforms))
-
-
-def advance(structure: FactoredStructure, model: jax.Array, rows: jax.Array, key: jax.Array) -> jax.Array:
-    """Return a row of next states for each column of transition rows."""
-    sizes, uniforms = np.array(structure.state_shape)[:, None], jax.random.uniform(fast(key), rows.shape)
-    return draw_outcomes(model, rows, sizes, sizes.max(), uniforms).T
 
 
 def join[A: Array](values: A, shape: tuple[int, ...]) -> A:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayes_damdp.model import FactoredStructure
+from bayes_damdp.planning.chance import draw_outcomes
 from bayes_damdp.planning.recorded.kernels import Array
 
 
@@ -55,6 +56,7 @@ class Lookahead:
         count, self.terms = len(structure.states), len(structure.rewards)
         self._offsets, self._by_state = structure.addresses.offset[:, None], Shifts.of(structure, 0, count)
         self.by_action = Shifts.of(structure, count, len(structure.actions))
+        self.sizes = np.array(structure.state_shape)[:, None]
         pairs = [(at, value) for at, size in enumerate(structure.state_shape) for value in range(1, size)]
         self.variables, self.values = np.array(pairs, np.int32).reshape(-1, 2).T
 
@@ -66,6 +68,10 @@ class Lookahead:
         """Return each term's entry, and each state variable's row."""
         found = self.by_state(states) + self.by_action(actions)
         return found[: self.terms], found[self.terms :]
+
+    def move(self, model: Array, rows: Array, uniforms: Array) -> Array:
+        """Return the next states, given each variable's transition row and a uniform draw for it."""
+        return draw_outcomes(model, rows, self.sizes, self.sizes.max(), uniforms)
 
     def indicators(self, states: Array) -> Array:
         return (states[self.variables] == self.values[:, None]).astype(float)

@@ -8,12 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.keys import as_key, generator
+from bayes_damdp.keys import as_key, fast, generator
 from bayes_damdp.model import FactoredMDP, FactoredStructure
-from bayes_damdp.planning.chance import draw_outcomes
 from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.solution import Estimate
-from bayes_damdp.planning.stationary.dynamics import advance
 from bayes_damdp.planning.stationary.lookahead import lookahead
 from bayes_damdp.planning.stationary.objective import Objective
 from bayes_damdp.planning.stationary.policy import FactoredPolicy, RulePolicy
@@ -127,11 +125,25 @@ def _compiled(
     """Continue a path from each of ``states``. Return where they end, and each step's mean rewards."""
 
     def forward(states: jax.Array, step: jax.Array) -> tuple[jax.Array, jax.Array]:
-        actions = policy.choose(step, states, jax.random.fold_in(jax.random.fold_in(key, step), 1))
-        paid, rows = lookahead(structure).locate(states.T, actions.T)
-        return advance(structure, model, rows, jax.random.fold_in(key, step)), model[paid].sum(0)
+        return advance(structure, policy, model, states, step, key)[:2]
 
     return jax.lax.scan(forward, states, first + jnp.arange(steps))
+
+
+def advance(
+    structure: FactoredStructure,
+    policy: FactoredPolicy,
+    model: jax.Array,
+    states: jax.Array,
+    step: jax.Array,
+    key: jax.Array,
+    offsets: np.ndarray | int = 0,
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """Return each path's next states, mean reward and transition rows. Its model starts at its offset."""
+    look, key = lookahead(structure), jax.random.fold_in(key, step)
+    actions = policy.choose(step, states, jax.random.fold_in(key, 1))
+    paid, rows = (at + offsets for at in look.locate(states.T, actions.T))
+    return look.move(model, rows, jax.random.uniform(fast(key), rows.shape)).T, model[paid].sum(0), rows
 
 
 def _on_host(
@@ -142,9 +154,9 @@ def _on_host(
     key: jax.Array,
     steps: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    rng, sizes, rewards = generator(key), np.array(structure.state_shape), []
+    rng, look, rewards = generator(key), lookahead(structure), []
     for _ in range(steps):
-        paid, rows = structure.locate(states, policy.rule.draw(states, rng))
-        rewards.append(model[paid].sum(-1))
-        states = draw_outcomes(model, rows, sizes, sizes.max(), rng.random(rows.shape))
+        paid, rows = look.locate(states.T, policy.rule.draw(states, rng).T)
+        rewards.append(model[paid].sum(0))
+        states = look.move(model, rows, rng.random(states.shape).T).T
     return states, np.array(rewards)

@@ -15,7 +15,6 @@ from jax.typing import ArrayLike
 
 from bayes_damdp.keys import fast
 from bayes_damdp.model import FactoredStructure
-from bayes_damdp.planning.chance import draw_outcomes
 from bayes_damdp.planning.stationary.actions import random_actions
 from bayes_damdp.planning.stationary.approximate.greedy import GreedyPolicy, knots, maximiser
 from bayes_damdp.planning.stationary.approximate.value import (
@@ -171,7 +170,7 @@ def _wander(
 ) -> tuple[Particles, tuple[Particles, jax.Array, jax.Array]]:
     """Take a step. Also return the particles before it, their backed-up values, and which did not stray."""
     structure, look, (states, _, left) = policy.structure, lookahead(policy.structure), particles
-    (for_action, for_luck), sizes = jax.random.split(key), np.array(structure.state_shape)[:, None]
+    (for_action, for_luck), sizes = jax.random.split(key), look.sizes
     luck = jax.random.uniform(fast(for_luck), (2 * len(states) + 2, len(left)))
     moving, jumping, straying, restarting = jnp.split(luck, [len(states), -2, -1])
     ahead = knots(policy.horizon)[-1]
@@ -181,7 +180,7 @@ def _wander(
     anything = random_actions(structure, states.T, for_action).T
     actions = jnp.where(straying < RANDOM_ACTION / 30 ** wildness[0], anything, best)
     rows = look.locate(states, actions)[1]
-    moved = draw_outcomes(policy.model, rows, sizes, sizes.max(), moving)
+    moved = look.move(policy.model, rows, moving)
     # Below its threshold a draw is still uniform, so it also picks the value.
     jumping /= RANDOM_VALUE * np.maximum(2 * wildness[1] - 1, 1e-9)
     moved = jnp.where(jumping < 1, (jumping * sizes).astype(moved.dtype), moved)

@@ -66,7 +66,9 @@ def solve_gain(mdp: ListedMDP, discount: float = 1.0) -> Optimum:
                     "the long-run reward per step settles too slowly to find; it is still uncertain by "
                     f"{high - low:.3g}. Use a finite horizon, or a smaller discount"
                 )
-            cancelled = np.asarray(_term_sizes(mdp, bias, values.argmax(1)))
+            # The sizes of the terms that each state's backup sums: its reward, and the bias that follows.
+            terms = np.abs(_backed_up(mdp, 1.0, np.zeros(count), abs(bias)))
+            cancelled = terms.sum(0)[np.arange(count), values.argmax(1)]
 
 
 @jax.jit
@@ -85,13 +87,6 @@ def _round(
     top, start = rewards.max(), itemgetter(mdp.start)
     last = iterate(action_values, bias, tolerance, limit, within=within, origin=start, cancelled=cancelled)[1]
     return last, last.high - last.low <= tolerance(last.high)
-
-
-@jax.jit
-def _term_sizes(mdp: ListedMDP, bias: jax.Array, choices: jax.Array) -> jax.Array:
-    """Return the size of the terms that are summed in each state's backup, and may cancel there."""
-    rewards, expect = mdp.operator()
-    return jnp.take_along_axis(abs(rewards) + expect(abs(bias)), choices[:, None], 1)[:, 0]
 
 
 @jax.jit
