@@ -41,11 +41,17 @@ class Completions(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """Some sweeps of a chain: the completions that are ``kept``, and each entry's mean and variance."""
+    """Some sweeps of a chain: the completions that are ``kept``, and three ``averages`` for each entry.
+
+    Those are of the beliefs' own means, which are far less noisy than draws; of draws; and of their squares.
+    """
 
     kept: list[Completion]
-    mean: np.ndarray
-    variance: np.ndarray
+    averages: np.ndarray
+
+    def then(self, other: "Stretch") -> "Stretch":
+        """Return this stretch and an equally long one after it as one, with as many completions as each."""
+        return Stretch([*self.kept, *other.kept][1::2], (self.averages + other.averages) / 2)
 
 
 class Chain:
@@ -72,15 +78,13 @@ class Chain:
             if sweep % thinning == 0:
                 filled = Values(*(part[graph.missing] for part in self._values))
                 completions.append(Completion(self._belief, partial(_completed, graph, filled)))
-        # The beliefs' own means are far less noisy than that of their draws.
-        mean, first, second = sums / (kept * thinning)
-        return Stretch(completions, mean, np.maximum(second - 2 * first * mean + mean**2, 0))
+        return Stretch(completions, sums / (kept * thinning))
 
 
 def complete(graph: FactorGraph, counting: Counting) -> Completions:
     """Return the beliefs that ``counting`` and then inference give for draws of a graph's missing values.
 
-    Chains that disagree go on for longer, and all that they did before is then their warm-up.
+    Chains that disagree go on for as long again, until they are as long as the longest of `EFFORTS`.
     """
     if not graph.lacks_states or (sweeps := Sweeps(graph)).size > MOST_CANDIDATES:
         return Completions()
@@ -89,19 +93,20 @@ def complete(graph: FactorGraph, counting: Counting) -> Completions:
     chains = [Chain(sweeps, dropping, counting, rng) for rng in generator(0).spawn(CHAINS)]
     for chain in chains:
         chain.run(kept, 2)
-    for effort in EFFORTS:
-        halves = [chain.run(kept, 2 * effort) for chain in chains for _ in range(2)]
-        if (fault := _fault(halves, graph.structure.layout)) is None:
-            break
-    return Completions(tuple(one for half in halves for one in half.kept), fault)
+    early, late = ([chain.run(kept, 2) for chain in chains] for _ in range(2))
+    effort, layout = 1, graph.structure.layout
+    while (fault := _fault([*early, *late], layout)) and (effort := 2 * effort) <= max(EFFORTS):
+        early, late = list(map(Stretch.then, early, late)), [chain.run(kept, 2 * effort) for chain in chains]
+    return Completions(tuple(one for half in (*early, *late) for one in half.kept), fault)
 
 
 def _fault(halves: list[Stretch], layout: Layout) -> str | None:
     """Return the entry on which the halves of the chains disagree most, if its split R-hat is too large."""
     tables = layout.classes.values()
     widths = np.repeat([np.ptp(one.reward_range or (0, 1)) for one in tables], [one.size for one in tables])
-    within = np.mean([half.variance for half in halves], 0) + (NEGLIGIBLE * widths) ** 2
-    r_hat = np.sqrt(1 + np.var([half.mean for half in halves], 0, ddof=1) / within)
+    mean, first, second = np.stack([half.averages for half in halves], 1)
+    within = np.maximum(second - 2 * first * mean + mean**2, 0).mean(0) + (NEGLIGIBLE * widths) ** 2
+    r_hat = np.sqrt(1 + mean.var(0, ddof=1) / within)
     if r_hat[worst := int(np.nan_to_num(r_hat).argmax())] <= LARGEST_R_HAT:
         return None
     table, entry = layout.locate(worst)
