@@ -1,6 +1,6 @@
 """Draws of a belief, on the host."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import jax
 import numpy as np
@@ -11,10 +11,11 @@ from bayes_damdp.model import ChildModel, Selection
 from bayes_damdp.model.functions.tabulating import Averaged
 from bayes_damdp.planning.evaluation import batches
 from bayes_damdp.posterior.belief import Belief
+from bayes_damdp.posterior.likelihood import as_modelled
 from bayes_damdp.priors import Draw, Prior
 from bayes_damdp.priors.chains import chains_in, is_chains
 from bayes_damdp.priors.draw import as_draw, map_parameters
-from bayes_damdp.priors.numerics import to_device
+from bayes_damdp.priors.numerics import Array, to_device
 from bayes_damdp.priors.protocol import Functional, HostSampler, Restrictable, on_host
 
 
@@ -37,17 +38,24 @@ def _sample(parts: list[Prior | None], key: jax.Array) -> list[Draw | None]:
 
 
 def draw_blocks(
-    belief: Belief, count: int, rng: np.random.Generator, *, in_order: bool = False
+    belief: Belief, count: int, rng: np.random.Generator, *, in_order: bool = False, likelihood: bool = True
 ) -> list[Draw]:
     """Return each block's draws along a leading axis.
 
     A prior that holds chains gives their draws in random order or, ``in_order``, as `Chains.at` counts them.
+    Without ``likelihood``, only the tables are wanted, and no prior's model is run.
     """
     if completions := belief.completions:
         order = rng.permutation(len(completions))[:count]
-        drawn = [draw_blocks(completions[at], -(-count // len(order)), rng) for at in order]
-        return [_interleaved(parts, count) for parts in zip(*drawn, strict=True)]
-    return [_draw_many(part, count, rng, in_order) for part in belief.posteriors()]
+        each = [
+            draw_blocks(completions[at], -(-count // len(order)), rng, likelihood=likelihood) for at in order
+        ]
+        return [_interleaved(parts, count) for parts in zip(*each, strict=True)]
+    drawn = []
+    for block, part in zip(belief.prior_layout.blocks, belief.posteriors(), strict=True):
+        draw, sites = _draw_many(part, count, rng, in_order)
+        drawn.append(as_modelled(part, block, draw, sites, rng) if likelihood else draw)
+    return drawn
 
 
 def draw_selected(
@@ -68,7 +76,8 @@ def draw_selected(
     sources = sources[entries]
     for count, own_seed in batches(max(size, len(entries)), draws, seed):
         rng = generator(own_seed)
-        drawn = [_draw_many(part, count, rng, False) for part in parts] or draw_blocks(belief, count, rng)
+        drawn = [_draw_many(part, count, rng, False)[0] for part in parts]
+        drawn = drawn or draw_blocks(belief, count, rng, likelihood=False)
         vectors = np.concatenate([draw.cells for draw in drawn], 1).take(sources, 1)
         yield np.asarray(selection.layout.completed(vectors), float), drawn
 
@@ -87,13 +96,17 @@ def _reshaped(draw: Draw) -> Draw:
     return draw
 
 
-def _draw_many(posterior: Prior, count: int, rng: np.random.Generator, in_order: bool) -> Draw:
+def _draw_many(
+    posterior: Prior, count: int, rng: np.random.Generator, in_order: bool
+) -> tuple[Draw, Mapping[str, Array]]:
+    """Return a posterior's draws and, if it holds chains, the draws of those that they were made from."""
     if isinstance(posterior, HostSampler):
-        return posterior.sample_many(rng, count)
+        return posterior.sample_many(rng, count), {}
     positions, chains = np.arange(count), chains_in(posterior)
     if chains is not None and not in_order:
         positions = np.resize(rng.permutation(chains.diverging.size), count)
-    return _reshaped(jax.device_get(_draw(to_device(posterior), as_key(rng.integers(2**31)), positions)))
+    draw = _reshaped(jax.device_get(_draw(to_device(posterior), as_key(rng.integers(2**31)), positions)))
+    return draw, {} if chains is None else chains.sites(positions)
 
 
 @jax.jit

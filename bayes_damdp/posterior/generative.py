@@ -14,6 +14,7 @@ from bayes_damdp.keys import as_key
 from bayes_damdp.model import Observations
 from bayes_damdp.posterior.belief import Belief
 from bayes_damdp.priors.chains import chains_in
+from bayes_damdp.priors.limits import BRIEF
 from bayes_damdp.priors.models.program import alone
 from bayes_damdp.priors.numerics import Array, host_log_gamma
 from bayes_damdp.priors.protocol import Folding
@@ -108,8 +109,7 @@ class PriorRuns:
             sites = {name: site["value"] for name, site in trace.items() if site["type"] != "plate"}
             return jnp.asarray(entries), sites
 
-        # It runs once and briefly, and optimising it would take seconds.
-        compiled = jax.jit(jax.vmap(run), compiler_options={"xla_backend_optimization_level": 0})
+        compiled = jax.jit(jax.vmap(run), compiler_options=BRIEF)
         return jax.device_get(compiled(self._keys, given))
 
     def _first_run(self, number: int, rng: np.random.Generator) -> tuple[np.ndarray, dict[str, np.ndarray]]:

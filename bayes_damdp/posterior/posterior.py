@@ -40,7 +40,7 @@ from bayes_damdp.posterior.origin import Origin
 from bayes_damdp.posterior.parents import union as graphs
 from bayes_damdp.posterior.prior_layout import PriorLayout
 from bayes_damdp.posterior.state import PosteriorState
-from bayes_damdp.posterior.tables import entries_of, summarise
+from bayes_damdp.posterior.tables import entries_of, summarise, uncluttered
 from bayes_damdp.posterior.transfer import Experience
 from bayes_damdp.priors import Known, Priors, Statistics
 from bayes_damdp.priors.draw import reward_distributions
@@ -407,7 +407,7 @@ class Posterior(Described):
         Parameters
         ----------
         node
-            A node or, in a factored MDP, a state variable or a reward term.
+            A node or, in a factored MDP, a state variable or a reward term. Or the name of a class.
         kind
             ``"reward"`` asks for a node's rewards instead of its transitions. A reward term needs none.
         draws, seed
@@ -418,8 +418,9 @@ class Posterior(Described):
         pandas.DataFrame
             A column of labels for each parent and for the next state, or for a reward's state and action.
             Then ``count``, the observations at all the nodes that share the table; the posterior ``mean``
-            and ``sd``; and the 90% interval, from ``5%`` to ``95%``. Illegal actions and whatever would
-            follow a terminal state have no row. A terminal state's reward is its payoff.
+            and ``sd``; and the 90% interval, from ``5%`` to ``95%``. What has only one label has no
+            column. Illegal actions, next states that the prior rules out, and whatever would follow a
+            terminal state have no row. A terminal state's reward is its payoff.
 
         Examples
         --------
@@ -431,7 +432,7 @@ class Posterior(Described):
         1           0            0           1      0   0.5
         """
         entries = entries_of(self.structure, node, kind)
-        return summarise(self.whole, entries, draws, seed)
+        return uncluttered(summarise(self.whole, entries, draws, seed), entries)
 
     def sample(self, key: jax.Array | int) -> DAMDP | FactoredMDP:
         """Draw a model, with its rewards' noise, using a JAX key or a whole number as the seed.
@@ -456,7 +457,7 @@ class Posterior(Described):
 
     def draw_vectors(self, draws: int, seed: Seed) -> np.ndarray:
         """Draw model vectors, one per row."""
-        drawn = draw_blocks(self.whole, draws, generator(seed))
+        drawn = draw_blocks(self.whole, draws, generator(seed), likelihood=False)
         return np.asarray(self.prior_layout.assemble([draw.cells.T for draw in drawn])).T
 
     @property

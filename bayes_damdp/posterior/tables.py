@@ -35,18 +35,23 @@ class Entries(NamedTuple):
 
 
 def entries_of(structure: Network, node: Label, kind: Kind | None) -> Entries:
-    """Return the entries that a node, a state variable or a reward term can meet."""
+    """Return the entries that a node, a state variable, a reward term or any member of a class can meet."""
     if kind not in (None, "transition", "reward"):
         raise unknown("kind", kind, ["transition", "reward"])
-    conditional = structure.conditional(node, kind)
-    table, child = structure.layout[conditional.signature], conditional.child
-    headings = [_heading(parent) for parent in conditional.parents]
+    members = [node]
+    for table in structure.layout.matches(node, kind)[:1]:
+        if text(node) not in map(text, table.members):  # it is the class's own name
+            members, kind = list(table.members), table.kind
+    first, *others = conditionals = [structure.conditional(member, kind) for member in members]
+    table, child = structure.layout[first.signature], first.child
+    headings = [_heading(parent) for parent in first.parents]
     if table.kind == "transition":
         headings.append(f"{'state of' if child.noun == 'node' else 'next'} {text(child.name)}")
-    _, met, fixed, _ = structure.configurations([conditional])
+    _, met, fixed, _ = structure.configurations(conditionals)
     if table.kind == "reward" and fixed is not None:
         met = met | (fixed & (np.arange(len(fixed)) < table.declared_shape[0])[:, None])
-    return Entries(table, _distinct(headings), np.flatnonzero(np.logical_and.outer(met, table.support)))
+    positions = np.flatnonzero(np.logical_and.outer(met, table.support))
+    return Entries(table, _distinct(table.dimensions if others else headings), positions)
 
 
 def _heading(parent: Parent) -> str:
@@ -77,7 +82,9 @@ def summarise(belief: Belief, entries: Entries, draws: int, seed: int) -> pd.Dat
     cells = prior_layout.structure.layout.offsets[table.signature] + positions
     drawn, step = np.empty((len(cells), draws)), min(max(BLOCK_VALUES // prior_layout.layout.size, 1), draws)
     for start in range(0, draws, step):  # equal blocks need one compilation
-        vectors = prior_layout.assemble([draw.cells.T for draw in draw_blocks(belief, step, rng)])
+        vectors = prior_layout.assemble(
+            [draw.cells.T for draw in draw_blocks(belief, step, rng, likelihood=False)]
+        )
         drawn[:, start : start + step] = vectors[cells, : draws - start]
     low, high = np.quantile(drawn, [0.05, 0.95], axis=1, overwrite_input=True)
     drawn -= low[:, None]  # so that what is known has an sd of exactly 0
@@ -85,3 +92,11 @@ def summarise(belief: Belief, entries: Entries, draws: int, seed: int) -> pd.Dat
     places = zip(headings, table.axes, np.unravel_index(positions, table.shape), strict=True)
     labels = {name: pd.Series(axis.labels, dtype=object).to_numpy()[at] for name, axis, at in places}
     return pd.DataFrame(labels | dict(zip(COLUMNS, numbers, strict=True))).infer_objects()
+
+
+def uncluttered(summary: pd.DataFrame, entries: Entries) -> pd.DataFrame:
+    """Return a summary without the next states that the prior rules out, or the columns of one label."""
+    if entries.table.kind == "transition":
+        summary = summary[summary["mean"] > 0].reset_index(drop=True)
+    sizes = zip(entries.headings, entries.table.declared_shape, strict=True)
+    return summary.drop(columns=[heading for heading, size in sizes if size == 1])

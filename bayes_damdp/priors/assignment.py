@@ -81,9 +81,8 @@ class Priors:
                     "name one of them, or give them classes of their own"
                 )
             names[key] = name
-        return (
-            self if by_class.keys() == self.by_class.keys() else replace(self, by_class=by_class)
-        ).for_roots(structure)
+        keyed = self if by_class.keys() == self.by_class.keys() else replace(self, by_class=by_class)
+        return keyed.for_roots(structure)
 
     def for_roots(self, structure: Network) -> "Priors":
         """Return the priors with the default one for the roots, if ``transition`` needs parents."""
@@ -127,21 +126,9 @@ class Priors:
         families = {family(table) for table in tables.values()}
         for key in self.by_class.keys() - tables.keys():
             if not (key in families and _per_node(self.by_class[key])):
-                members = (text(member) for table in tables.values() for member in table.members)
-                raise unknown(
-                    "class or node",
-                    key,
-                    dict.fromkeys(
-                        [
-                            *(
-                                (one.name if text(key).isidentifier() else one.signature)
-                                for one in tables.values()
-                            ),
-                            *members,
-                        ]
-                    ),
-                    "by_class",
-                )
+                names = [one.name if text(key).isidentifier() else one.signature for one in tables.values()]
+                names += [text(member) for table in tables.values() for member in table.members]
+                raise unknown("class or node", key, dict.fromkeys(names), "by_class")
         for table in sorted(tables.values(), key=lambda c: (not c.measured, c.kind, c.outcomes)):
             traits = traits_of(prior := self.of(table))
             alike = () if traits.learns == "classes" else traits.batch(table)

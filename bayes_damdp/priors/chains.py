@@ -28,15 +28,21 @@ class Chains(NamedTuple):
     draws: Mapping[str, Array]
     diverging: Array
 
+    def sites(self, position: Array | int) -> dict[str, Array]:
+        """Return the draws at some positions, which count through the chains' first draws, then the next."""
+        return {name: values[self._place(position)] for name, values in self.draws.items()}
+
     def at(self, position: Array | int) -> "Chains":
-        """Return only the draw at ``position``, counting through the chains' first draws, then the next."""
-        chains, length = self.diverging.shape
-        return jax.tree.map(lambda a: a[position % chains, position // chains % length][None, None], self)
+        """Return the chains that have only the draw at one position."""
+        return jax.tree.map(lambda values: values[self._place(position)][None, None], self)
 
     def pick(self, key: jax.Array) -> dict[str, Array]:
         """Return one of the draws at random."""
-        chosen = self.at(jax.random.randint(key, (), 0, self.diverging.size))
-        return {name: values[0, 0] for name, values in chosen.draws.items()}
+        return self.sites(jax.random.randint(key, (), 0, self.diverging.size))
+
+    def _place(self, position: Array | int) -> tuple[Array | int, Array | int]:
+        chains, length = self.diverging.shape
+        return position % chains, position // chains % length
 
     def fault(self) -> str | None:
         """Return why the chains cannot be trusted, or None."""

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -51,14 +51,14 @@ def prior_to_json(prior: Declaration, classes: Sequence[TableClass] = ()) -> dic
         isinstance(prior, Regression) and prior.on_real_inputs(classes)
     ):
         return {"custom": name}
-    stated: Any = (
-        prior.plain(classes) if isinstance(prior, Centred | Drifting | Hierarchical | Regression) else prior
-    )
-    fields = stated._asdict()
+    if isinstance(prior, Regression):
+        prior = prior.plain(classes)
+    elif isinstance(prior, Centred):
+        prior = prior._replace(table=prior.tables)
+    fields = cast(NamedTuple, prior)._asdict()
     base = fields.pop("base", None)
-    return {"type": name, **{name: plain(value) for name, value in fields.items()}} | (
-        {} if base is None else {"base": prior_to_json(base)}
-    )
+    stated = {"type": name} | {field: plain(value) for field, value in fields.items()}
+    return stated if base is None else stated | {"base": prior_to_json(base)}
 
 
 def prior_to_text(prior: Declaration, classes: Sequence[TableClass] = ()) -> str:

@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from numpyro.distributions import Distribution
 
+from bayes_damdp.errors import InputError
 from bayes_damdp.model import ChildModel, Observations, TableClass
 from bayes_damdp.model.functions.tabulating import Averaged
 from bayes_damdp.priors.block import Block
@@ -14,6 +15,15 @@ from bayes_damdp.priors.draw import Draw
 from bayes_damdp.priors.numerics import Array
 from bayes_damdp.priors.rows import Folded, ObservedRows
 from bayes_damdp.priors.statistics import Statistics
+
+RETIRED = {
+    "values": "values=...",
+    "growth": "growth=...",
+    "pooled": "batch=lambda table: ()",
+    "shares": 'learns="classes"',
+    "per_node": 'learns="nodes"',
+}
+"""The attributes that priors once had, and the `Traits` that stand for them."""
 
 
 @runtime_checkable
@@ -204,7 +214,15 @@ class Restrictable(Protocol):
 
 def traits_of(prior: Declaration | Prior) -> Traits:
     """Return a declaration's or a prior's traits."""
-    return prior.traits if isinstance(prior, HasTraits) else Traits()
+    if isinstance(prior, HasTraits):
+        return prior.traits
+    if not type(prior).__module__.startswith("bayes_damdp.") and (old := RETIRED.keys() & dir(prior)):
+        raise InputError(
+            f"{type(prior).__name__} has the attribute {min(old)!r}, which is no longer read. Give it "
+            f"traits = bd.priors.Traits({', '.join(RETIRED[name] for name in sorted(old))}), or an empty "
+            "Traits() if that means something else"
+        )
+    return Traits()
 
 
 def on_host(prior: Prior) -> bool:

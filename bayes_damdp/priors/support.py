@@ -1,5 +1,6 @@
 """The rewards that a user's likelihood allows."""
 
+from functools import partial
 from typing import NamedTuple
 
 import jax
@@ -10,7 +11,8 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.keys import as_key
 from bayes_damdp.model.functions.distributions import ends
 from bayes_damdp.priors.block import Block
-from bayes_damdp.priors.draw import as_draw, reward_distributions
+from bayes_damdp.priors.draw import Draw, as_draw, reward_distributions
+from bayes_damdp.priors.limits import BRIEF
 from bayes_damdp.priors.protocol import Prior
 from bayes_damdp.priors.statistics import Statistics
 
@@ -51,7 +53,7 @@ class Support(NamedTuple):
 
     @classmethod
     def _drawn(cls, prior: Prior, block: Block, seed: int) -> "Support":
-        drawn = reward_distributions(block, as_draw(jax.device_put(prior).sample(as_key(seed))))
+        drawn = reward_distributions(block, jax.device_get(_sample(prior, as_key(seed))))
         tables = [table for table in block.classes if table.kind == "reward"]
         parts = [cls.unbounded(0)]
         for table in tables:
@@ -92,3 +94,8 @@ class Support(NamedTuple):
                 f"the rewards in {block.describe(cell)} have mean {mean[cell]:.4g} and standard deviation "
                 f"{variance[cell] ** 0.5:.4g}, but the prior's likelihood allows {self.describe(cell)}"
             )
+
+
+@partial(jax.jit, compiler_options=BRIEF)
+def _sample(prior: Prior, key: jax.Array) -> Draw:
+    return as_draw(prior.sample(key))

@@ -84,6 +84,21 @@ def test_a_factored_table_has_its_scope_for_headings():
         posterior.table("count", "reward")
 
 
+def test_a_class_can_be_named_and_what_says_nothing_is_left_out():
+    graph = nx.path_graph(3, nx.DiGraph)
+    graph.add_nodes_from(graph, states=2, actions=1)
+    structure = bd.Structure(graph, share="spaces", reward_range=(0, 1))
+    name = structure.transition_class[1]
+    posterior = bd.Posterior(structure, bd.Priors(by_class={name: Dirichlet(support=[[[1, 1]], [[0, 1]]])}))
+    table = posterior.table(name, draws=2)
+    assert table.iloc[:, :4].to_dict("list") == {
+        "parent_state": [0, 0, 1],
+        "state": [0, 1, 1],
+        "count": [0, 0, 0],
+        "mean": [0.5, 0.5, 1],
+    }
+
+
 def test_mistakes_are_named():
     posterior = bd.Posterior(TRUTH.structure, PLAIN)
     with pytest.raises(bd.InputError, match="unknown node 7"):

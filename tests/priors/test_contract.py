@@ -17,6 +17,7 @@ from bayes_damdp.model import Observations
 from bayes_damdp.priors.assignment import BUILT_IN
 from bayes_damdp.priors.models.likelihood import RESOLUTION
 from bayes_damdp.priors.pooled.rewards import SharedRewards
+from bayes_damdp.priors.tables.categorical import ListedRewards
 from tests.reference import random_log, uniform_graph
 
 ROWS = np.array([[[0.7, 0.3], [0.4, 0.6]], [[0.5, 0.5], [0.1, 0.9]]])
@@ -120,6 +121,8 @@ def test_a_fit_is_the_priors_own_model_weighted_by_its_likelihood(name):
         prior_layout.divide(posterior.statistics),
         strict=True,
     )
+    # The checks' likelihood must be the models' too. The known root is passed over below.
+    fit, slack = 2 * np.log(0.5) * (name != "known"), 0.01
     for cells, prior, statistics in parts:
         if isinstance(prior, priors.Known) and name != "known":
             continue
@@ -141,11 +144,17 @@ def test_a_fit_is_the_priors_own_model_weighted_by_its_likelihood(name):
         assert (np.abs(posterior.mean().vector[cells] - mean) <= 4 * error * sd + 1e-6).all()
         assert (np.abs(draws[:, cells].mean(0) - mean) <= 4 * error * sd + 1e-6).all()
         np.testing.assert_allclose(draws[:, cells].std(0), sd, rtol=0.15, atol=1e-6)
+        likelihood = np.where(weight > 0, likelihood, -1e30)
+        fit += (average := weight @ likelihood)
+        slack += 4 * error * np.sqrt(weight @ (likelihood - average) ** 2)
+        if isinstance(prior, SharedRewards | ListedRewards):  # a mass is spread over the resolution
+            fit -= own.sum() * np.log(RESOLUTION)
         if hasattr(prior, "log_evidence"):
             expected = logsumexp(likelihood) - np.log(len(likelihood))
             if isinstance(prior, SharedRewards):  # its evidence is a density, even of coin flips
                 expected -= own.sum() * np.log(RESOLUTION)
             assert prior.log_evidence(statistics) == pytest.approx(expected, abs=0.2)
+    assert tree["log_likelihood"]["visits"].sum("visit").mean() == pytest.approx(fit, abs=slack)
 
 
 @pytest.mark.parametrize("name", PAIRS)

@@ -11,9 +11,11 @@ from numpyro.infer import MCMC, NUTS, SVI, DiscreteHMCGibbs, Trace_ELBO
 from numpyro.infer.autoguide import AutoMultivariateNormal
 
 from bayes_damdp.priors.chains import CHAINS, Chains
+from bayes_damdp.priors.limits import BRIEF
 from bayes_damdp.priors.models.program import ModelProgram, alone
 
 SVI_STEPS = 3000
+_WIDE = {"xla_cpu_prefer_vector_width": 512}
 
 
 class Target[Data](Protocol):
@@ -34,13 +36,15 @@ class Target[Data](Protocol):
     def conditioned(self, seen: Data) -> None: ...
 
 
-@partial(jax.jit, static_argnums=(0, 3))
+@partial(jax.jit, static_argnums=(0, 3), compiler_options=_WIDE)
 @alone
 def by_mcmc[Data](target: Target[Data], key: jax.Array, seen: Data, effort: int) -> Chains:
     """Run NUTS, with Gibbs steps for discrete sites. Greater ``effort`` takes smaller steps, and thins."""
 
     def chain(key: jax.Array) -> Chains:
-        kernel, field = NUTS(target.conditioned, target_accept_prob=1 - 0.15 / effort), "diverging"
+        # NumPyro's regularisation holds each variance above 2e-5, and a long log's are far below that.
+        settings = {"target_accept_prob": 1 - 0.15 / effort, "regularize_mass_matrix": effort > 1}
+        kernel, field = NUTS(target.conditioned, **settings), "diverging"
         if target.discrete:
             kernel, field = DiscreteHMCGibbs(kernel), "hmc_state.diverging"
         lengths = {"num_warmup": target.warmup, "num_samples": effort * target.draws, "thinning": effort}
@@ -74,7 +78,7 @@ def by_svi[Data](target: Target[Data], key: jax.Array, seen: Data, effort: int) 
     return jax.lax.map(chain, jax.random.split(key, CHAINS))
 
 
-@partial(jax.jit, static_argnums=0)
+@partial(jax.jit, static_argnums=0, compiler_options=BRIEF)
 @alone
 def from_prior(program: ModelProgram, key: jax.Array) -> Chains:
     """Return independent draws of a prior that has no factor."""

@@ -22,9 +22,10 @@ from bayes_damdp.priors.chains import CHAINS, Chains, retry_until_converged
 from bayes_damdp.priors.draw import Draw
 from bayes_damdp.priors.limits import check_size
 from bayes_damdp.priors.models import fitting
+from bayes_damdp.priors.models.chunks import Sites
 from bayes_damdp.priors.models.functions import OfInputs, Sharing
 from bayes_damdp.priors.models.observed import Observed
-from bayes_damdp.priors.models.program import ModelProgram, Sites
+from bayes_damdp.priors.models.program import ModelProgram
 from bayes_damdp.priors.numerics import Array
 from bayes_damdp.priors.protocol import Traits
 from bayes_damdp.priors.rows import Folded, ObservedRows
@@ -218,9 +219,7 @@ def _moments(
     def add(
         sums: tuple[jax.Array, jax.Array], position: Array
     ) -> tuple[tuple[jax.Array, jax.Array], dict[tuple[str, str], Array]]:
-        draw = program.at(
-            {name: values[0, 0] for name, values in chains.at(position * stride).draws.items()}, time, context
-        )
+        draw = program.at(chains.sites(position * stride), time, context)
         mean = sums[0] + (draw.cells - sums[0]) / (position + 1)  # Welford's update
         return (mean, sums[1] + (draw.cells - sums[0]) * (draw.cells - mean)), _invalid(program, draw)
 

@@ -10,7 +10,8 @@ import numpyro.distributions as dist
 
 from bayes_damdp.model import Observations, TableClass
 from bayes_damdp.priors import grid
-from bayes_damdp.priors.models.program import ModelProgram, Sites
+from bayes_damdp.priors.models.chunks import Sites, inputs_at
+from bayes_damdp.priors.models.program import ModelProgram
 from bayes_damdp.priors.numerics import Array
 from bayes_damdp.priors.rows import ObservedRows, times
 
@@ -45,7 +46,7 @@ class Observed(dist.Distribution):
                 places[table], entries[table] = own, cell[own] - start
         numbers = rows.inputs if isinstance(rows, ObservedRows) else None
         asked = {
-            table: program.inputs(table, entries[table], time[own], None if numbers is None else numbers[own])
+            table: inputs_at(table, entries[table], time[own], None if numbers is None else numbers[own])
             for table, own in places.items()
         }
         parts = []

@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial, wraps
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -26,23 +25,19 @@ from bayes_damdp.model.functions.distributions import (
     map_parameters,
     unexpanded,
 )
-from bayes_damdp.model.functions.inputs import ROW, Inputs
+from bayes_damdp.model.functions.inputs import Inputs
 from bayes_damdp.model.functions.tabulating import tabulate
 from bayes_damdp.model.labels import digest
 from bayes_damdp.priors import grid
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.draw import Draw, in_plates
+from bayes_damdp.priors.models.chunks import Chunks, ClassChunks, Sites, inputs_at
 from bayes_damdp.priors.models.functions import Child, Function, OfInputs
 from bayes_damdp.priors.models.likelihood import is_summarised, reward_log_likelihood
 from bayes_damdp.priors.models.vetting import Vetting
 from bayes_damdp.priors.numerics import LEAST_CHANCE, Array
 from bayes_damdp.priors.rows import Folded, ObservedRows, empty_log
 from bayes_damdp.priors.statistics import Statistics
-
-type Sites = Mapping[str, Array]
-
-CHUNK, LEAST_CHUNKS = 256, 1024
-"""Rows are read a chunk at a time, as far as there are any. So more of them need no new compilation."""
 
 # NumPyro keeps one stack of handlers for all threads, and `run` traces from several.
 _TRACING = threading.RLock()
@@ -61,14 +56,6 @@ def alone[**P, R](function: Callable[P, R]) -> Callable[P, R]:
 
 def _as_table(table: TableClass, by_row: Array) -> Array:
     return by_row.reshape(*table.shape, *by_row.shape[1:])
-
-
-class Chunks(NamedTuple):
-    """Distinct observations and their ``weight``, by chunk, class and row. The first ``used`` hold any."""
-
-    rows: ObservedRows
-    weight: Array
-    used: Array
 
 
 @dataclass(frozen=True)
@@ -180,7 +167,7 @@ class ModelProgram:
 
         def densities(entry: jax.Array) -> dict[str, jax.Array]:
             asked = {
-                table: self.inputs(
+                table: inputs_at(
                     table, entry, 1.0 * entry, jnp.outer(0 * entry, jnp.ones(len(table.context)))
                 )
                 for table in self.block.classes
@@ -200,18 +187,8 @@ class ModelProgram:
         except ValueError as error:
             raise (refusal if "out_axes" in str(error) else error) from None
 
-    @staticmethod
-    def inputs(table: TableClass, entry: Array, time: Array | float, numbers: Array | None) -> Inputs:
-        """Return a function's inputs at some entries of a class's table, and `TableClass.at`'s numbers."""
-        return table.at(entry, numbers) | {
-            "time": jnp.broadcast_to(time, entry.shape),
-            ROW: entry // table.outcomes,
-        }
-
     def _grids(self, time: Array | float, context: Array | None = None) -> dict[TableClass, Inputs]:
-        return {
-            c: self.inputs(c, np.arange(0, c.size, c.outcomes), time, context) for c in self.block.classes
-        }
+        return {c: inputs_at(c, np.arange(0, c.size, c.outcomes), time, context) for c in self.block.classes}
 
     def declare(self) -> dict[TableClass, Child]:
         """Declare the latent variables; return the children in every row of the tables, at time 0."""
@@ -260,15 +237,13 @@ class ModelProgram:
         with handlers.trace() as trace:
             children = self.declare()
         if all(trace[name]["fn"].support.is_discrete for name in self.latents):
-            numpyro.sample(
-                "[unused]", dist.Normal()
-            )  # Gibbs steps come with NUTS, which needs something to move
+            # Gibbs steps come with NUTS, which needs something to move.
+            numpyro.sample("[unused]", dist.Normal())
         if isinstance(seen, Statistics):
             numpyro.factor("observed", self._of_statistics(children, seen))
         else:
-            numpyro.factor(
-                "observed", self._of_chunks({name: trace[name]["value"] for name in self.latents}, seen)
-            )
+            sites = {name: trace[name]["value"] for name in self.latents}
+            numpyro.factor("observed", seen.total(self._of_chunk, sites))
 
     def _of_statistics(self, children: Mapping[TableClass, Child], seen: Statistics) -> Array:
         total = jnp.zeros(())
@@ -283,38 +258,16 @@ class ModelProgram:
                 total += reward_log_likelihood(rewards, own, self.values).sum()
         return total
 
-    def log_likelihoods(self, sites: Sites, rows: Mapping[TableClass, ObservedRows]) -> list[jax.Array]:
-        """Return the log likelihood of each class's observations, whose cells count within its table."""
-        asked = {c: self.inputs(c, jnp.maximum(own.cell, 0), own.time, own.inputs) for c, own in rows.items()}
-        return [
-            grid.log_likelihood(
-                table, child, rows[table].cell, rows[table].value, unread=self.unread, censored=self.censored
-            )
-            if isinstance(child, dist.Distribution)
-            else jnp.zeros(len(rows[table].cell))
-            for table, child in self.children(sites, asked).items()
-        ]
-
-    def _of_chunks(self, sites: Sites, chunks: Chunks) -> Array:
-        """A loop whose length is data has no reverse-mode gradient, so each turn takes its own."""
-        real = {name: value for name, value in sites.items() if jnp.issubdtype(value.dtype, jnp.floating)}
-        fixed = jax.lax.stop_gradient(real)
-
-        def of_chunk(own: Sites, number: Array) -> Array:
-            rows, weight = jax.tree.map(
-                lambda array: jnp.asarray(array)[number], (chunks.rows, chunks.weight)
-            )
-            by_class = {
-                c: jax.tree.map(lambda a, at=at: a[at], rows) for at, c in enumerate(self.block.classes)
-            }
-            return (weight * jnp.stack(self.log_likelihoods({**sites, **own}, by_class))).sum()
-
-        def add(number: Array, sums: tuple[Array, Sites]) -> tuple[Array, Sites]:
-            return jax.tree.map(jnp.add, sums, jax.value_and_grad(of_chunk)(fixed, number))
-
-        nothing = jnp.zeros(()), jax.tree.map(jnp.zeros_like, fixed)
-        total, gradient = jax.lax.fori_loop(0, chunks.used, add, nothing)
-        return total + sum((gradient[name] * (real[name] - fixed[name])).sum() for name in real)
+    def _of_chunk(self, sites: Sites, chunk: list[ClassChunks]) -> Array:
+        rows, total = dict(zip(self.block.classes, chunk, strict=True)), jnp.zeros(())
+        for table, child in self.children(sites, {table: own.at for table, own in rows.items()}).items():
+            if isinstance(child, dist.Distribution):
+                _, entry, value, weight = rows[table]
+                terms = grid.log_likelihood(
+                    table, child, entry, value, unread=self.unread, censored=self.censored
+                )
+                total += (weight * terms).sum()
+        return total
 
     def reading(self, rows: ObservedRows) -> "ModelProgram":
         """Return the program whose likelihood has the cases that some observations need."""
@@ -325,28 +278,8 @@ class ModelProgram:
         return replace(self, unread=bool(np.isnan(rows.value).any()), censored=any(ends))
 
     def chunks(self, rows: ObservedRows) -> Chunks:
-        """Return a block's observations as `conditioned` reads them. Equal ones are read once."""
-        rows = rows._replace(time=rows.time * self.timed, unit=0 * rows.unit)
-        columns = np.nan_to_num(np.column_stack(jax.tree.leaves(rows)), nan=np.inf)
-        _, first, weight = np.unique(columns, axis=0, return_index=True, return_counts=True)
-        owner = np.searchsorted(self.block.edges, rows.cell[first], side="right") - 1
-        rows = jax.tree.map(lambda array: array[first], rows)
-        rows, classes = rows._replace(cell=rows.cell - self.block.edges[owner]), len(self.block.classes)
-        chunk, slot = np.divmod(np.arange(len(owner)) - np.searchsorted(owner, owner), CHUNK)
-        used, room = chunk.max(initial=-1) + 1, max(LEAST_CHUNKS // classes, 16)
-        while room < used:
-            room *= 8
-
-        def spread(array: np.ndarray, padding: float | None = None) -> np.ndarray:
-            # Any real row is a safe input for the rows that pad.
-            some = array[np.searchsorted(owner, range(classes)).clip(max=len(array) - 1)] if len(array) else 0
-            whole = np.zeros((room, CHUNK, classes, *array.shape[1:]), array.dtype)
-            whole[:used] = some if padding is None else padding
-            whole[chunk, slot, owner] = array
-            return whole.swapaxes(1, 2)
-
-        padded = jax.tree.map(spread, rows)._replace(cell=spread(rows.cell.astype(np.int32), -1))
-        return Chunks(padded, spread(weight.astype(float), 0), np.array(used, np.int32))
+        """Return a block's observations as `conditioned` reads them."""
+        return Chunks.of(self.block, rows._replace(time=rows.time * self.timed))
 
     @alone
     def log_prior(self, sites: Sites) -> jax.Array:

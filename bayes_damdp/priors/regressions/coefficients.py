@@ -1,6 +1,6 @@
 """The one Bayesian linear regression, behind `Regression` and the wind farms."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import jax.numpy as jnp
@@ -60,10 +60,10 @@ class Coefficients(NamedTuple):
     [0.1, 0.3]
     """
 
-    shape: Any
+    shape: Array | float | None
     rate: Array | float
     triangle: Array
-    count: Any
+    count: Array  # type: ignore[assignment]
     axes: Array
     precisions: Array
     projections: Array
@@ -163,7 +163,7 @@ class Coefficients(NamedTuple):
 
     def _least_squares(self) -> tuple[Array, Array]:
         """Return the shape and rate that the noise would have if the best weights were certain."""
-        return self.shape + self.count / 2, self.rate + self.triangle[-1, -1] ** 2 / 2
+        return cast(Array, self.shape) + self.count / 2, self.rate + self.triangle[-1, -1] ** 2 / 2
 
     def _fit(self, variances: Array) -> Array:
         """Return what not knowing the weights adds to the log likelihood. It grows with the variance."""

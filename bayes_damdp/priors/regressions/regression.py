@@ -1,23 +1,33 @@
 """Tables that follow a linear model of features."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
+from jax.typing import ArrayLike
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Axis, TableClass, arrays
 from bayes_damdp.model.functions.inputs import MissingInput
 from bayes_damdp.priors.bins import Bins
-from bayes_damdp.priors.block import Block, fits
+from bayes_damdp.priors.block import Block, Numbers, Parameter, fits
 from bayes_damdp.priors.limits import check_size
+from bayes_damdp.priors.numerics import Array
 from bayes_damdp.priors.protocol import Prior, Traits
 from bayes_damdp.priors.regressions.coefficients import NODES, Coefficients
 from bayes_damdp.priors.regressions.linear import Linear
 from bayes_damdp.priors.regressions.regressed import LinearRewards, LinearStates
 from bayes_damdp.priors.smooth.conjugate import BasisRegression
-from bayes_damdp.priors.smooth.features import UsersFeatures, feature_names
+from bayes_damdp.priors.smooth.features import (
+    ByClassOrFunction,
+    FeatureFunction,
+    UsersFeatures,
+    feature_names,
+)
+
+type OfLabels = Callable[..., Mapping[str, ArrayLike] | Sequence[ArrayLike] | Array | float]
+"""A function of ``at``, a row's labels by name. On real inputs it gets arrays."""
 
 
 class Regression(NamedTuple):
@@ -60,14 +70,14 @@ class Regression(NamedTuple):
     >>> prior = bd.priors.Regression(lambda at: {"base": 1, "effort": at["action"], "wear": at["state"]})
     """
 
-    features: Any
-    offset: Any = 0.0
-    scale: Any = None
-    noise: Any = None
-    shape: Any = 2.0
-    strength: Any = None
-    loc: Any = 0.0
-    names: Any = None
+    features: Parameter | FeatureFunction
+    offset: Parameter | OfLabels = 0.0
+    scale: Numbers | None = None
+    noise: Parameter | OfLabels | None = None
+    shape: float | None = 2.0
+    strength: Parameter | None = None
+    loc: Numbers = 0.0
+    names: Sequence[str] | None = None
 
     @property
     def traits(self) -> Traits:
@@ -75,7 +85,7 @@ class Regression(NamedTuple):
 
     def _suits(self, root: TableClass) -> bool:
         try:
-            if self.on_real_inputs([root]):
+            if callable(self.features) and root.real:
                 return root.measured and bool(feature_names(self.features, Block([root])))
             features = self.plain([root]).features
         except (KeyError, MissingInput):  # a function asked for a parent
@@ -91,7 +101,7 @@ class Regression(NamedTuple):
         contexts = Block([table.declared() for table in classes]).contexts().classes if classes else ()
         names = self.names
 
-        def tabulate(function: Any, what: str) -> Any:
+        def tabulate(function: Parameter | OfLabels, what: str) -> Parameter:
             nonlocal names
             if not callable(function):
                 return function
@@ -102,17 +112,18 @@ class Regression(NamedTuple):
                     function({"class": table.name, **dict(zip(axes, labels, strict=True))})
                     for labels in product(*(axis.labels for axis in table.axes))
                 ]
-                if isinstance(rows[0], Mapping):
-                    names = names or list(rows[0])
-                    if any(row.keys() != set(names) for row in rows):
+                if named := [row for row in rows if isinstance(row, Mapping)]:
+                    names = names or list(named[0])
+                    if len(named) < len(rows) or any(row.keys() != set(names) for row in named):
                         raise InputError(f"every context of class {table.name!r} needs the features {names}")
-                    rows = [[row[name] for name in names] for row in rows]
+                    rows = [[row[name] for name in names] for row in named]
                 values = arrays.numbers(rows, f"the {what} of class {table.name!r}")
                 tables[table.signature] = values.reshape((*table.shape, *values.shape[1:]))
             return tables
 
-        tabulated = {name: tabulate(self._asdict()[name], name) for name in ("features", "offset", "noise")}
-        return self._replace(**tabulated, names=names)
+        features, offset = tabulate(self.features, "features"), tabulate(self.offset, "offset")
+        noise = None if self.noise is None else tabulate(self.noise, "noise")
+        return self._replace(features=features, offset=offset, noise=noise, names=names)
 
     def bind(self, block: Block) -> Prior:
         first = block.classes[0]
@@ -124,27 +135,28 @@ class Regression(NamedTuple):
                     f"a Regression needs numeric next states, but the nodes of class {table.name!r} do not "
                     "all have the same 'bins'. Give them bins, or give the class another prior in by_class"
                 )
-        if self.on_real_inputs(block.classes):
-            return BasisRegression.of(self._design(block))
+        if callable(self.features) and self.on_real_inputs(block.classes):
+            return BasisRegression.of(self._design(block, self.features))
         contexts, given = block.contexts(), self.plain(block.classes)
+        tabulated, offset, stated = (
+            cast(Parameter, one) for one in (given.features, given.offset, given.noise)
+        )
         where = f"the features of class {first.name!r}"
-        size = arrays.numbers(block.entry(given.features, first, "features"), where).shape[-1:]
+        size = arrays.numbers(block.entry(tabulated, first, "features"), where).shape[-1:]
         if size in ((), (0,)):
             raise InputError(f"{where} must be a list of at least one number per context")
         width = max(size[0], 1 if self.shape is None else NODES)
         what = f"the Regression for class {first.name!r}"
         check_size(max(block.size, size[0]) * width, what, "give it fewer features or contexts")
-        features = contexts.spread(given.features, "features", last=size)
-        usual = (
-            {table.signature: _usual_noise(table) for table in block.classes} if given.noise is None else None
-        )
-        noise = contexts.spread(usual or given.noise, "noise", positive=True)
+        features = contexts.spread(tabulated, "features", last=size)
+        usual = {table.signature: _usual_noise(table) for table in block.classes if given.noise is None}
+        noise = contexts.spread(usual or stated, "noise", positive=True)
         names, loc, scale, shape = given._coefficients(range(*size), noise.max())
         slack = (
             None if self.strength is None else 1 / contexts.spread(self.strength, "strength", positive=True)
         )
         linear = Linear(features * scale / noise[:, None], Coefficients.prior(size[0], shape), slack)
-        origin = contexts.spread(given.offset, "offset") + features @ loc
+        origin = contexts.spread(offset, "offset") + features @ loc
         parts = linear, origin, noise, loc, scale, Axis("feature", names)
         return LinearRewards(*parts) if first.kind == "reward" else LinearStates(*parts, Bins.of(block))
 
@@ -161,29 +173,29 @@ class Regression(NamedTuple):
             raise InputError(f"the Regression has {len(names)} names for {size[0]} features")
         return names, _per_feature(self.loc, "loc", size), scale, shape
 
-    def _design(self, block: Block) -> UsersFeatures:
-        def by_class(given: Any, name: str) -> Any:
-            entries = (block.entry(given, table, name) for table in block.classes)
+    def _design(self, block: Block, features: FeatureFunction) -> UsersFeatures:
+        def by_class(given: Parameter | OfLabels, name: str) -> ByClassOrFunction:
+            if callable(given):
+                return cast(ByClassOrFunction, given)
             where = f"on real inputs, a Regression's {name}, unless it is a function,"
-            return (
-                given if callable(given) else tuple(float(arrays.numbers(one, where, ())) for one in entries)
+            return tuple(
+                float(arrays.numbers(block.entry(given, one, name), where, ())) for one in block.classes
             )
 
         if self.strength is not None:
             raise InputError("a Regression on real inputs takes no strength: no two observations share a row")
         usual = tuple(map(_usual_noise, block.classes)) if self.noise is None or callable(self.noise) else ()
         noise = usual if self.noise is None else by_class(self.noise, "noise")
-        if min(usual or noise) <= 0:
+        sizes = usual if callable(noise) else noise
+        if min(sizes) <= 0:
             raise InputError("the noise of a Regression must be positive")
-        names, loc, scale, shape = self._coefficients(
-            feature_names(self.features, block), max(usual or noise)
-        )
+        names, loc, scale, shape = self._coefficients(feature_names(features, block), max(sizes))
         check_size(len(names) ** 2, "the Regression", "give it fewer features")
         offset = by_class(self.offset, "offset")
-        return UsersFeatures(block, self.features, offset, noise, names, tuple(loc), tuple(scale), shape)
+        return UsersFeatures(block, features, offset, noise, names, tuple(loc), tuple(scale), shape)
 
 
-def _per_feature(value: Any, name: str, size: tuple[int, ...]) -> np.ndarray:
+def _per_feature(value: Numbers, name: str, size: tuple[int, ...]) -> np.ndarray:
     array = arrays.numbers(value, f"the {name} of a Regression")
     if array.shape not in ((), size):
         raise InputError(

@@ -1,6 +1,7 @@
 """The conjugate prior for rewards that take a few known values."""
 
-from typing import Any, ClassVar, NamedTuple
+from collections.abc import Sequence
+from typing import ClassVar, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +12,9 @@ from numpyro.distributions import constraints
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Observations, arrays
-from bayes_damdp.priors.block import Block
+from bayes_damdp.priors.block import Block, Numbers, Parameter
 from bayes_damdp.priors.draw import Draw
-from bayes_damdp.priors.numerics import dirichlet_log_density, host_dirichlet, log_beta, namespaces
+from bayes_damdp.priors.numerics import Array, dirichlet_log_density, host_dirichlet, log_beta, namespaces
 from bayes_damdp.priors.protocol import Traits
 from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.priors.tables.dirichlet import dirichlet_rows
@@ -26,16 +27,16 @@ class Discrete(dist.Distribution):
     arg_constraints: ClassVar = {"values": constraints.real_vector, "probs": constraints.simplex}
     support = constraints.real
 
-    def __init__(self, values: Any, probs: Any, *, validate_args: bool | None = None) -> None:
+    def __init__(self, values: Array, probs: Array, *, validate_args: bool | None = None) -> None:
         xp, _ = namespaces(values, probs)
         self.values, self.probs = xp.broadcast_arrays(xp.asarray(values, float), xp.asarray(probs))
         super().__init__(self.probs.shape[:-1], validate_args=validate_args)
 
-    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> jax.Array:
+    def sample(self, key: jax.Array, sample_shape: tuple[int, ...] = ()) -> jax.Array:
         drawn = jax.random.categorical(key, jnp.log(self.probs), shape=sample_shape + self.batch_shape)
         return (jax.nn.one_hot(drawn, self.values.shape[-1]) * self.values).sum(-1)
 
-    def log_prob(self, value: Any, intermediates: Any = None) -> jax.Array:
+    def log_prob(self, value: Array, intermediates: object = None) -> jax.Array:
         distance = jnp.abs(jnp.asarray(value)[..., None] - self.values)
         return jnp.log(
             (self.probs * (distance <= 1e-6 * jnp.abs(self.values).max(-1, keepdims=True))).sum(-1)
@@ -51,7 +52,7 @@ class Discrete(dist.Distribution):
 
 
 class Categorical(NamedTuple):
-    """Each cell's reward is one of ``values``, with Dirichlet probabilities.
+    """Each entry's reward is one of ``values``, with Dirichlet probabilities.
 
     Parameters
     ----------
@@ -62,19 +63,29 @@ class Categorical(NamedTuple):
         or either by class key.
     """
 
-    values: Any
-    concentration: Any = 1.0
+    values: Sequence[float] | Array
+    concentration: Parameter = 1.0
 
     @property
     def traits(self) -> Traits:
         return Traits("reward", "entry", values=self.values)
 
-    def bind(self, block: Block) -> "Categorical":
+    def bind(self, block: Block) -> "ListedRewards":
         block.require("reward", self)
         values = reward_values(self.values, block)
-        return Categorical(
-            values, block.spread(self.concentration, "concentration", positive=True, last=values.shape)
-        )
+        weights = block.spread(self.concentration, "concentration", positive=True, last=values.shape)
+        return ListedRewards(values, weights)
+
+
+class ListedRewards(NamedTuple):
+    """`Categorical` bound to a block: its ``concentration`` has a row for each entry."""
+
+    values: Array
+    concentration: Array
+
+    @property
+    def traits(self) -> Traits:
+        return Traits("reward", "entry", values=self.values)
 
     def model(self, observations: Observations) -> jax.Array:
         probabilities = dirichlet_rows("probabilities", self.concentration)
@@ -83,16 +94,16 @@ class Categorical(NamedTuple):
         )
         return Discrete(self.values, probabilities).mean
 
-    def update(self, statistics: Statistics) -> "Categorical":
-        return Categorical(self.values, self.concentration + statistics.histogram)
+    def update(self, statistics: Statistics) -> "ListedRewards":
+        return ListedRewards(self.values, self.concentration + statistics.histogram)
 
     def sample(self, key: jax.Array) -> Discrete:
         return Discrete(self.values, jax.nn.softmax(log_gamma(key, self.concentration)), validate_args=False)
 
-    def mean(self) -> jax.Array:
+    def mean(self) -> Array:
         return (self.concentration * self.values).sum(1) / self.concentration.sum(1)
 
-    def variance(self) -> jax.Array:
+    def variance(self) -> Array:
         total = self.concentration.sum(1)
         return (self.concentration * (self.values - self.mean()[:, None]) ** 2).sum(1) / (total * (total + 1))
 
@@ -107,7 +118,7 @@ class Categorical(NamedTuple):
         return dirichlet_log_density(self.concentration, draw.rewards.probs)
 
 
-def reward_values(given: Any, block: Block) -> np.ndarray:
+def reward_values(given: Numbers, block: Block) -> np.ndarray:
     """Return the checked list of the values that a block's rewards can take."""
     where = f"the reward values of class {block.classes[0].name!r}"
     values = arrays.numbers(given, where)

@@ -1,13 +1,12 @@
 """A prior around what a simulator or an older system says."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple, Protocol, runtime_checkable
 
 import numpy as np
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import TableClass, Tables, arrays, checked_table
-from bayes_damdp.priors.block import Block, fits
+from bayes_damdp.model import Tables, arrays, checked_table
+from bayes_damdp.priors.block import Block, Parameter, fits
 from bayes_damdp.priors.protocol import Prior, Traits
 from bayes_damdp.priors.tables.dirichlet import Dirichlet
 from bayes_damdp.priors.tables.normal import Normal, NormalInverseGamma
@@ -31,7 +30,7 @@ class Centred(NamedTuple):
     table
         A table, a table per class key, or a model such as a `DAMDP`.
     strength
-        Pseudo-observations per row or per reward: a number, an array over the contexts, or either by
+        Pseudo-observations per row or per reward: a number, an array over the rows, or either by
         class key.
     noise
         The rewards' standard deviation, if it is known.
@@ -40,23 +39,24 @@ class Centred(NamedTuple):
         rules out can still be learned. With 0, observing one is an error.
     """
 
-    table: Any
-    strength: Any = 10.0
-    noise: Any = None
-    doubt: Any = 0.01
+    table: Parameter | HasModel
+    strength: Parameter = 10.0
+    noise: Parameter | None = None
+    doubt: float = 0.01
 
-    def plain(self, classes: Sequence[TableClass]) -> "Centred":
-        """Return the same prior with arrays in place of a model."""
+    @property
+    def tables(self) -> Parameter:
+        """The ``table``, with arrays by class in place of a model."""
         if not isinstance(self.table, HasModel):
-            return self
-        return self._replace(table={**self.table.model.transitions, **self.table.model.rewards})
+            return self.table
+        return dict(self.table.model.transitions) | dict(self.table.model.rewards)
 
     @property
     def traits(self) -> Traits:
-        return Traits(suits=lambda root: fits(self.plain([root]).table, root))
+        return Traits(suits=lambda root: fits(self.tables, root))
 
     def bind(self, block: Block) -> Prior:
-        given = self.plain(block.classes).table
+        given = self.tables
         tables = {c.signature: checked_table(c, block.entry(given, c, "table")) for c in block.classes}
         centre = block.spread(tables, "table")
         strength = block.contexts().spread(self.strength, "strength", positive=True)
@@ -65,9 +65,8 @@ class Centred(NamedTuple):
             if not 0 <= doubt <= 1:
                 raise InputError(f"the doubt of a Centred prior must be from 0 to 1, not {self.doubt!r}")
             support = block.support().reshape(-1, block.outcomes)
-            rows = (1 - doubt) * centre.reshape(support.shape) + doubt * support / support.sum(
-                1, keepdims=True
-            )
+            even = support / support.sum(1, keepdims=True)
+            rows = (1 - doubt) * centre.reshape(support.shape) + doubt * even
             return Dirichlet([strength[:, None] * rows])
         if self.noise is None:
             return NormalInverseGamma().bind(block)._replace(loc=centre, strength=strength)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import add
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -14,21 +14,23 @@ import numpyro.distributions as dist
 from numpyro.primitives import Message, Messenger
 
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import Observations, TableClass, arrays
+from bayes_damdp.model import Observations, arrays
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.draw import Draw, as_draw, by_class
 from bayes_damdp.priors.limits import check_size
 from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY, Array, add_at, namespaces
-from bayes_damdp.priors.protocol import Declaration, Traits, traits_of
+from bayes_damdp.priors.protocol import Traits, traits_of
 from bayes_damdp.priors.rows import Folded, ObservedRows, times
 from bayes_damdp.priors.statistics import Statistics
-from bayes_damdp.priors.tables.categorical import Categorical
+from bayes_damdp.priors.tables.base import bound_base
+from bayes_damdp.priors.tables.categorical import Categorical, ListedRewards
 from bayes_damdp.priors.tables.centred import Centred
 from bayes_damdp.priors.tables.dirichlet import Dirichlet
 from bayes_damdp.priors.tables.normal import Normal, NormalInverseGamma
 
-type Conjugate = Dirichlet | NormalInverseGamma | Normal | Categorical
+type Conjugate = Dirichlet | NormalInverseGamma | Normal | ListedRewards
 
+CONJUGATE = Dirichlet, NormalInverseGamma, Normal, ListedRewards
 RATES = (0, *3.0 ** np.arange(-10, -1))
 AT_ONCE = 4096
 """The host folds this many observations in one call, so that any log needs one compilation."""
@@ -56,7 +58,7 @@ class Drifting(NamedTuple):
     >>> priors = bd.Priors(transition=bd.priors.Drifting(), reward=bd.priors.Drifting(bd.priors.Normal(0.1)))
     """
 
-    base: Conjugate | Centred | None = None
+    base: Dirichlet | NormalInverseGamma | Normal | Categorical | Centred | None = None
     rates: Sequence[float] | float | None = None
 
     @property
@@ -64,25 +66,15 @@ class Drifting(NamedTuple):
         own = Traits() if self.base is None else traits_of(self.base)
         return Traits(own.kind, "class", suits=own.suits, folds="entries")
 
-    def plain(self, classes: Sequence[TableClass]) -> "Drifting":
-        return self._replace(base=self.base.plain(classes)) if isinstance(self.base, Centred) else self
-
     def bind(self, block: Block) -> "Forgetting":
-        first, given = block.classes[0], self.base
-        if given is None:
-            given = Dirichlet() if first.kind == "transition" else NormalInverseGamma()
-        base = given.bind(block) if isinstance(given, Declaration) and not isinstance(given, type) else None
-        if not isinstance(base, Dirichlet | NormalInverseGamma | Normal | Categorical):
-            raise InputError(
-                f"the base of the Drifting prior for class {first.name!r} must be a Dirichlet, "
-                f"NormalInverseGamma, Normal, Categorical or Centred, not {given!r}"
-            )
+        names = "Dirichlet, NormalInverseGamma, Normal, Categorical or Centred"
+        base = cast(Conjugate, bound_base(self.base, block, CONJUGATE, "Drifting", names))
         where = "the rates of a Drifting prior"
         rates = np.unique(arrays.numbers(RATES if self.rates is None else self.rates, where))
         if not len(rates) or rates[0] < 0:
             raise InputError(f"{where} must be numbers from 0 up")
         size = block.size * len(rates) * max(len(traits_of(base).values), 1)
-        check_size(size, f"the Drifting prior for class {first.name!r}", "give it fewer rates")
+        check_size(size, f"the Drifting prior for class {block.classes[0].name!r}", "give it fewer rates")
         weights = np.where(rates == 0, max(len(rates) - 1, 1), 1)
         return Forgetting(block, base, rates, np.log(weights / weights.sum()))
 
@@ -141,7 +133,7 @@ class Forgetting:
     def empty(self) -> Folded:
         shape = self.block.size, len(self.rates)
         own: Folded = {name: np.zeros(shape) for name in ("count", "lead")}
-        if isinstance(self.base, Categorical):
+        if isinstance(self.base, ListedRewards):
             own["histogram"] = np.zeros((*shape, len(self.base.values)))
         elif not isinstance(self.base, Dirichlet):
             own |= {name: np.zeros(shape) for name in ("mean", "squares")}
@@ -270,7 +262,7 @@ def _scored(base: Conjugate, row: Array, hit: Array, value: Array, seen: Folded)
     if isinstance(base, Dirichlet):
         weights = base.concentration[0][row][:, None] + seen["count"]
         return _log_share((hit[:, None] * weights).sum(0), weights.sum(0)), {"count": count}
-    if isinstance(base, Categorical):
+    if isinstance(base, ListedRewards):
         paid = jnp.arange(len(base.values)) == jnp.abs(base.values - value).argmin()
         weights, histogram = base.concentration[row] + seen["histogram"][0], seen["histogram"] + paid
         return _log_share((paid * weights).sum(1), weights.sum(1)), {"count": count, "histogram": histogram}

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -13,20 +13,22 @@ import numpyro.distributions as dist
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.keys import fast, generator
-from bayes_damdp.model import Axis, Observations, TableClass, arrays
+from bayes_damdp.model import Axis, Observations, arrays
 from bayes_damdp.priors.block import Block, family
 from bayes_damdp.priors.chains import Chains, retry_until_converged
 from bayes_damdp.priors.draw import Draw, Labelled
 from bayes_damdp.priors.limits import check_size
 from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY, Array, dirichlet_log_density, namespaces
-from bayes_damdp.priors.protocol import Declaration, Prior, Traits, traits_of
+from bayes_damdp.priors.protocol import Prior, Traits, traits_of
 from bayes_damdp.priors.statistics import Statistics
+from bayes_damdp.priors.tables.base import bound_base
 from bayes_damdp.priors.tables.centred import Centred
 from bayes_damdp.priors.tables.dirichlet import Dirichlet, dirichlet_rows, observe_transitions
 from bayes_damdp.priors.tables.gamma import log_gamma
 from bayes_damdp.priors.tables.normal import NormalInverseGamma
 from bayes_damdp.priors.tables.pooling import Pooling, approximate_pooling
 
+BASES = Dirichlet, NormalInverseGamma
 STRENGTHS = 10 ** (np.arange(-1, 13) / 3)
 LOOP_APPROXIMATION = "Hierarchical transitions are drawn from a closed-form approximation of their posterior"
 
@@ -52,33 +54,20 @@ class Hierarchical(NamedTuple):
         0.46 (unrelated nodes) to 10,000 (identical ones).
     """
 
-    base: Any = None
-    strengths: Any = None
+    base: Dirichlet | NormalInverseGamma | Centred | None = None
+    strengths: Sequence[float] | float | None = None
 
     @property
     def traits(self) -> Traits:
-        base = traits_of(self.base)
+        base = Traits() if self.base is None else traits_of(self.base)
         return Traits(base.kind, "nodes", suits=base.suits)
-
-    def plain(self, classes: Sequence[TableClass]) -> "Hierarchical":
-        return self._replace(base=self.base.plain(classes)) if isinstance(self.base, Centred) else self
 
     def bind(self, block: Block) -> Prior:
         first, nodes = block.classes[0], len(block.classes)
         possible = reduce(np.logical_or, (table.possible for table in block.classes))
-        shared, kind = replace(first, signature=family(first), name="", possible=possible), first.kind
-        usual: Any = Dirichlet() if kind == "transition" else NormalInverseGamma()
-        given = usual if self.base is None else self.base
-        base: Any = (
-            given.bind(Block([shared]))
-            if isinstance(given, Declaration) and not isinstance(given, type)
-            else None
-        )
-        if not isinstance(base, type(usual)):
-            raise InputError(
-                f"the base of the Hierarchical prior for class {shared.name!r} must be a "
-                f"{type(usual).__name__} or a Centred with unknown noise, not {given!r}"
-            )
+        shared = replace(first, signature=family(first), name="", possible=possible)
+        names = "Dirichlet, NormalInverseGamma or a Centred with unknown noise"
+        base = bound_base(self.base, Block([shared]), BASES, "Hierarchical", names)
         where = "the strengths of a Hierarchical prior"
         strengths = np.unique(arrays.numbers(STRENGTHS if self.strengths is None else self.strengths, where))
         if not len(strengths) or strengths[0] <= 0:
@@ -88,11 +77,11 @@ class Hierarchical(NamedTuple):
         what = f"the Hierarchical prior for class {shared.name!r}"
         check_size(len(strengths) * block.size, what, "give it fewer strengths, or share the table")
         even = np.full(len(strengths), -np.log(len(strengths)))
-        if kind == "reward":
+        if isinstance(base, NormalInverseGamma):
             empty = np.zeros((nodes, first.size))
             tiled = jax.tree.map(lambda cells: np.tile(cells, (len(strengths), 1)), base)
             return ShrunkRewards(strengths, even, first.axes, base, tiled, empty, empty)
-        (rows,) = base.concentration
+        (rows,) = cast(Dirichlet, base).concentration
         tiled = np.tile(rows, (len(strengths), 1, 1))
         return ShrunkRows(strengths, even, first.axes, rows, tiled, np.zeros((nodes, *rows.shape)))
 

@@ -1,6 +1,6 @@
 """Tables that need no learning."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, Self, cast
 
 import jax
 import jax.numpy as jnp
@@ -9,8 +9,9 @@ import numpyro
 from scipy.special import xlogy
 
 from bayes_damdp.model import Observations, checked_table
-from bayes_damdp.priors.block import Block, fits
+from bayes_damdp.priors.block import Block, Parameter, fits
 from bayes_damdp.priors.draw import Draw
+from bayes_damdp.priors.numerics import Array
 from bayes_damdp.priors.protocol import Traits
 from bayes_damdp.priors.statistics import Statistics
 from bayes_damdp.priors.tables.dirichlet import observe_transitions
@@ -28,7 +29,7 @@ class Known(NamedTuple):
         The table, or a table per class key.
     """
 
-    table: Any
+    table: Parameter
 
     @property
     def traits(self) -> Traits:
@@ -39,29 +40,34 @@ class Known(NamedTuple):
         cells = block.spread(tables, "table")
         return Known(cells.reshape(-1, block.outcomes) if block.classes[0].kind == "transition" else cells)
 
+    @property
+    def _bound(self) -> Array:
+        """After `bind`: a matrix of transitions' rows, or a vector of rewards."""
+        return cast(Array, self.table)
+
     def model(self, observations: Observations) -> jax.Array:
-        table = numpyro.deterministic("table", jnp.asarray(self.table))
+        table = numpyro.deterministic("table", jnp.asarray(self._bound))
         if table.ndim == 2:
             observe_transitions([table], observations)
         return table.ravel()
 
-    def update(self, statistics: Statistics) -> "Known":
+    def update(self, statistics: Statistics) -> Self:
         return self
 
-    def sample(self, key: jax.Array) -> jax.Array:
+    def sample(self, key: jax.Array) -> Array:
         return self.mean()
 
-    def mean(self) -> jax.Array:
-        return self.table.ravel()
+    def mean(self) -> Array:
+        return self._bound.ravel()
 
     def variance(self) -> jax.Array:
-        return jnp.zeros(self.table.size)
+        return jnp.zeros(self._bound.size)
 
     def sample_many(self, rng: np.random.Generator, count: int) -> Draw:
         return Draw(np.tile(self.mean(), (count, 1)))
 
     def log_evidence(self, statistics: Statistics) -> float:
-        return float(xlogy(statistics.count, self.mean()).sum()) if self.table.ndim == 2 else 0.0
+        return float(xlogy(statistics.count, self.mean()).sum()) if self._bound.ndim == 2 else 0.0
 
     def log_prior(self, draw: Draw) -> np.ndarray:
         return np.zeros(len(draw.cells))
