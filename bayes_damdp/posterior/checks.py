@@ -45,22 +45,11 @@ def blaming(source: str, where: Callable[[int], str], placed: Observations) -> I
         raise InputError(f"{where(found[0]) if len(found) else source}: {error}") from error
 
 
-def check(belief: Belief) -> None:
-    """Refuse statistics, on the host, that the priors or ``reward_range`` rule out."""
-    check_support(belief)
-    check_reward_ranges(belief)
-
-
 def check_support(belief: Belief) -> None:
     """Refuse a transition or a reward value that the priors rule out."""
     prior_layout, layout = belief.prior_layout, belief.prior_layout.layout
-    parts = zip(
-        prior_layout.blocks,
-        prior_layout.cells,
-        belief.priors,
-        prior_layout.divide(belief.statistics),
-        strict=True,
-    )
+    divided = prior_layout.divide(belief.statistics)
+    parts = zip(prior_layout.blocks, prior_layout.cells, belief.priors, divided, strict=True)
     for block, cells, prior, seen in parts:
         if len(listed := np.asarray(traits_of(prior).values)):
             for cell in np.flatnonzero(seen.histogram.sum(1) < seen.count[: len(seen.histogram)]).tolist():

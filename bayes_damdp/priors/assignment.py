@@ -8,12 +8,10 @@ from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.model import ByClass, Network, TableClass, own_key
 from bayes_damdp.model.labels import Label, text
 from bayes_damdp.priors.block import family
-from bayes_damdp.priors.documents import BUILT_IN, prior_from_json, prior_to_json
+from bayes_damdp.priors.documents import prior_from_json, prior_to_json
 from bayes_damdp.priors.pooled import PooledRewards, PooledRows
 from bayes_damdp.priors.protocol import Declaration, traits_of
 from bayes_damdp.priors.smooth.smooth import Smooth
-
-__all__ = ["BUILT_IN", "Priors"]
 
 _SMOOTH = Smooth()
 

@@ -142,7 +142,8 @@ def test_an_edge_is_weighed_with_its_missing_parents_summed_out():
     assert posterior.table(0)["mean"][1] == pytest.approx(expected, abs=0.03)
 
 
-def test_states_that_are_hardly_ever_seen_are_refused():
+def test_states_that_are_hardly_ever_seen_are_refused(monkeypatch):
+    monkeypatch.setattr("bayes_damdp.posterior.gaps.chains.MOST_SWEEPS", 80)
     first, second, _ = hidden_by_its_child(3000)
     posterior = bd.fit(
         pair(), log_of(first, second, np.arange(3000) > 3, reward=np.nan), bd.Priors(Dirichlet(1), Normal(1))

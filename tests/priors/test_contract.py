@@ -14,9 +14,10 @@ from scipy.special import logsumexp, softmax
 import bayes_damdp as bd
 from bayes_damdp import priors
 from bayes_damdp.model import Observations
-from bayes_damdp.priors.assignment import BUILT_IN
+from bayes_damdp.priors.documents import BUILT_IN
 from bayes_damdp.priors.models.likelihood import RESOLUTION
 from bayes_damdp.priors.pooled.rewards import SharedRewards
+from bayes_damdp.priors.regressions.regressed import LinearStates
 from bayes_damdp.priors.tables.categorical import ListedRewards
 from tests.reference import random_log, uniform_graph
 
@@ -144,9 +145,13 @@ def test_a_fit_is_the_priors_own_model_weighted_by_its_likelihood(name):
         assert (np.abs(posterior.mean().vector[cells] - mean) <= 4 * error * sd + 1e-6).all()
         assert (np.abs(draws[:, cells].mean(0) - mean) <= 4 * error * sd + 1e-6).all()
         np.testing.assert_allclose(draws[:, cells].std(0), sd, rtol=0.15, atol=1e-6)
-        likelihood = np.where(weight > 0, likelihood, -1e30)
-        fit += (average := weight @ likelihood)
-        slack += 4 * error * np.sqrt(weight @ (likelihood - average) ** 2)
+        # The checks are of states, so take a reading's likelihood over its whole bin.
+        checked = (
+            np.log(drawn[:, observations.cell]).sum(1) if isinstance(prior, LinearStates) else likelihood
+        )
+        checked = np.where(weight > 0, checked, 0)
+        fit += (average := weight @ checked)
+        slack += 4 * error * np.sqrt(weight @ (checked - average) ** 2)
         if isinstance(prior, SharedRewards | ListedRewards):  # a mass is spread over the resolution
             fit -= own.sum() * np.log(RESOLUTION)
         if hasattr(prior, "log_evidence"):
