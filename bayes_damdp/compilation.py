@@ -5,11 +5,12 @@ that differ only in names are unequal, since results carry the names, and yet th
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, wraps
 from weakref import WeakValueDictionary
 
 import jax
+import numpy as np
 from jax.extend.core import Jaxpr, subjaxprs
 from jax.tree_util import PyTreeDef
 
@@ -48,6 +49,30 @@ def unfused[Tree](arrays: Tree) -> Tree:
     """Keep XLA from computing some arrays again for each of their uses. NumPy's are returned as they are."""
     compiled = any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(arrays))
     return jax.lax.optimization_barrier(arrays) if compiled else arrays
+
+
+def call_on_host(
+    function: Callable[..., object], results: Sequence[jax.ShapeDtypeStruct], *arguments: object
+) -> list[jax.Array]:
+    """Call NumPy code from compiled code, with pytrees of arrays. It gives an array for each of ``results``.
+
+    Numbers cross as bytes, since XLA may call back on a thread of its own, where 64-bit mode is off.
+    """
+    leaves, tree = jax.tree.flatten(jax.tree.map(jax.numpy.asarray, arguments))
+    given = [(leaf.dtype, leaf.shape) for leaf in leaves]
+
+    def call(*raw: jax.Array) -> list[np.ndarray]:
+        arrays = (
+            np.asarray(one).view(kind).reshape(shape) for one, (kind, shape) in zip(raw, given, strict=True)
+        )
+        found = zip(jax.tree.leaves(function(*jax.tree.unflatten(tree, arrays))), results, strict=True)
+        return [np.asarray(one, like.dtype).ravel().view(np.uint8) for one, like in found]
+
+    sizes = [jax.ShapeDtypeStruct((like.size * like.dtype.itemsize,), np.uint8) for like in results]
+    raw = jax.pure_callback(
+        call, sizes, *(leaf.ravel().view(np.uint8) for leaf in leaves), vmap_method="sequential"
+    )
+    return [one.view(like.dtype).reshape(like.shape) for one, like in zip(raw, results, strict=True)]
 
 
 def shared_jit[*Arguments, Result](
