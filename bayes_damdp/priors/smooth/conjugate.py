@@ -1,27 +1,35 @@
 """A Normal-inverse-gamma regression of children on features of their real inputs, as a prior."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple, Protocol, Self, cast
+from functools import partial
+from operator import itemgetter
+from typing import NamedTuple, Protocol, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+from scipy.special import log_softmax, logsumexp, softmax
 
+from bayes_damdp.errors import InputError
 from bayes_damdp.keys import as_key, fast
 from bayes_damdp.model import Observations, TableClass
-from bayes_damdp.model.functions.tabulating import table_at
+from bayes_damdp.model.functions.tabulating import table_at, tables_at
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.draw import Draw
-from bayes_damdp.priors.numerics import LEAST_CHANCE, Array
+from bayes_damdp.priors.numerics import LEAST_CHANCE, Array, namespaces, while_loop
 from bayes_damdp.priors.protocol import Traits
 from bayes_damdp.priors.rows import Folded, ObservedRows
 from bayes_damdp.priors.smooth import roots
 from bayes_damdp.priors.statistics import Statistics
 
 VARIANCE_DRAWS = 32
+GROWTH = 1.5
+"""A learning loop chooses its hyperparameters again whenever the observations have grown by this factor."""
+COMPONENTS, COMPONENT_ENTRIES = 32, 4_000_000
+"""Elsewhere, so many quantiles of their posterior stand for it; or as many as fit in so many numbers."""
 
 
 class RegressionRows(NamedTuple):
@@ -33,16 +41,51 @@ class RegressionRows(NamedTuple):
     unit: Array
 
 
+class Hyperprior(NamedTuple):
+    """What a class's weights' ``sds`` may be, and with what ``chances``; and what its typical noise may be.
+
+    The ``noises`` are evenly spaced in their logarithm, which is Normal between the first and the last.
+    """
+
+    sds: np.ndarray
+    chances: np.ndarray = np.ones(1)
+    noises: np.ndarray = np.ones(1)
+    log_median: float = 0.0
+    log_sd: float = 1.0
+
+    @property
+    def log_chances(self) -> np.ndarray:
+        """The log probability of each pair of a noise and sds, flat in that order."""
+        of_noises = log_softmax(-(((np.log(self.noises) - self.log_median) / self.log_sd) ** 2) / 2)
+        return np.add.outer(of_noises, np.log(self.chances)).ravel()
+
+    def at(self, pair: Array) -> Folded:
+        """Return the ``noise`` of some pairs, and the sds as ``scales`` of it."""
+        (xp, _), (row, column) = namespaces(pair), divmod(pair, len(self.sds))
+        noise = xp.asarray(self.noises)[row]
+        return {"scales": xp.asarray(self.sds)[column] / noise[..., None], "noise": noise}
+
+
+class Components(NamedTuple):
+    """A posterior, or equally likely ones along a leading axis: its roots, and each class's typical noise."""
+
+    roots: Array
+    noise: Array
+
+
 class Design(Protocol):
     """The features of a block's children, and the prior of their weights. It is hashable.
 
     Attributes
     ----------
     shape
-        The numbers of classes with a noise of their own, of groups in each, of features and of targets. A
-        state that is not a number has a target for each label: 1 if it followed, and otherwise 0.
+        The numbers of classes with hyperparameters of their own, of groups in each, of features and of
+        targets. A state that is not a number has a target for each label: 1 if it followed, and otherwise 0.
+        Where there are several groups, the first feature is 1.
     worth
         Half the number of observations that the prior's noise is worth; None if it is known.
+    unit
+        That of all the `RegressionRows`; None if it varies.
     """
 
     @property
@@ -52,7 +95,9 @@ class Design(Protocol):
     @property
     def worth(self) -> float | None: ...
     @property
-    def approximation(self) -> str: ...
+    def unit(self) -> float | None: ...
+    @property
+    def hyperprior(self) -> Hyperprior: ...
 
     def features(self, table: TableClass, at: Mapping[str, Array]) -> RegressionRows:
         """Return the features at some inputs of one class."""
@@ -60,17 +105,14 @@ class Design(Protocol):
     def observed(self, cell: Array, inputs: Array | None) -> RegressionRows:
         """Return the features of observations at entries of the block."""
 
-    def tuned(self, own: Folded, before: Array | None) -> Folded:
-        """Return the statistics with the prior's ``scales`` and ``noise``. A loop gives the last count."""
-
     def parameters(self, weights: Array, noise: Array) -> dict[str, object]:
-        """Return what ArviZ is to show of a draw."""
+        """Return what ArviZ is to show of a draw, or of draws along a leading axis."""
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True, eq=False)
 class LinearChild:
-    """A `ChildModel`: weights by class, group, feature and target, and a noise for each class."""
+    """A `ChildModel`: weights by class, group, feature and target, and a noise by class and group."""
 
     design: Design = field(metadata={"static": True})
     weights: Array
@@ -80,14 +122,12 @@ class LinearChild:
         return self.given(self.design.features(table, at))
 
     def given(self, features: RegressionRows) -> dist.Distribution:
-        (group, values, origin, unit), (_, groups, size, targets) = features, self.design.shape
+        (group, values, origin, unit), (*_, size, targets) = features, self.design.shape
         weights = jnp.reshape(self.weights, (-1, size, targets))
         own = weights[0] if len(weights) == 1 else weights[group]
         level = origin[:, None] + unit[:, None] * (values[..., None] * own).sum(-2)
         if targets == 1:
-            return dist.Normal(
-                level[:, 0], unit * jnp.asarray(self.noise)[group // groups], validate_args=False
-            )
+            return dist.Normal(level[:, 0], unit * jnp.ravel(self.noise)[group], validate_args=False)
         chances = jnp.maximum(level, 1e-4)
         return dist.CategoricalProbs(chances / chances.sum(-1, keepdims=True), validate_args=False)
 
@@ -100,38 +140,59 @@ class BasisRegression:
     Attributes
     ----------
     own
-        Its statistics: the ``roots`` and the ``count`` of the data, and the prior's ``scales`` and ``noise``.
+        Its statistics: the ``roots`` and the ``count`` of the data, and the likeliest ``scales`` and
+        ``noise``, which compiled loops and the mean take for certain.
     context
         The context that its tables are in.
-    factor
-        The posterior's roots, which `update` finds.
+    fitted
+        The posterior, which `update` finds.
     """
 
     design: Design = field(metadata={"static": True})
     own: Folded
     context: Array | None = None
-    factor: Array | None = None
+    fitted: Components | None = None
 
     @classmethod
     def of(cls, design: Design) -> "BasisRegression":
-        classes, groups, size, targets = design.shape
+        (classes, groups, size, targets), hyperprior = design.shape, design.hyperprior
         nothing: Folded = {
             "roots": np.zeros((classes, groups, *[size + targets] * 2)),
             "count": np.zeros(classes),
         }
-        return cls(design, design.tuned(nothing, None))
+        return cls(design, nothing | hyperprior.at(np.full(classes, hyperprior.log_chances.argmax())))
 
     @property
     def traits(self) -> Traits:
-        return Traits(approximation=self.design.approximation)
+        remark = "the Smooth prior's mean, and an agent's draws, take its likeliest length scale and noise"
+        if self._of_labels:
+            remark = "the Smooth prior fits probabilities by least squares"
+        return Traits(approximation=remark * self._tunes)
 
-    def model(self, observations: Observations | ObservedRows) -> jax.Array:
-        design, noise, scales = self.design, self.own["noise"], self.own["scales"]
+    @property
+    def _tunes(self) -> bool:
+        return len(self.design.hyperprior.sds) > 1
+
+    @property
+    def _of_labels(self) -> bool:
+        return self.design.shape[-1] > 1 and self.design.block.classes[0].declared_shape[-1] > 1
+
+    def model(self, observations: Observations | ObservedRows) -> Array:
+        design, hyperprior, (classes, groups, *_) = self.design, self.design.hyperprior, self.design.shape
+        typical, factor = jnp.ones(classes), jnp.ones((classes, groups))
+        if self._tunes:
+            low, high = np.log(hyperprior.noises[[0, -1]])
+            logs = dist.TruncatedNormal(hyperprior.log_median, hyperprior.log_sd, low=low, high=high)
+            typical = jnp.exp(numpyro.sample("log_noise", logs.expand([classes]).to_event(1)))
         if design.worth is not None:
-            prior = dist.InverseGamma(design.worth, design.worth * noise**2)
-            noise = jnp.sqrt(numpyro.sample("variance", prior.to_event(1)))
-        sds = jnp.broadcast_to((noise[:, None] * scales)[:, None, :, None], design.shape)
-        child = LinearChild(design, numpyro.sample("weights", dist.Normal(0, sds).to_event(4)), noise)
+            variances = dist.InverseGamma(design.worth, design.worth).expand(factor.shape)
+            factor = jnp.sqrt(numpyro.sample("variance", variances.to_event(2)))
+        sds = factor[:, None, :, None, None] * hyperprior.sds[:, None, :, None] * np.ones(design.shape[-1])
+        weights = dist.Normal(0, sds[:, 0]).to_event(3)
+        if self._tunes:
+            choice = dist.Categorical(np.tile(hyperprior.chances, (classes, 1)))
+            weights = dist.MixtureSameFamily(choice, dist.Normal(0, sds).to_event(3))
+        child = LinearChild(design, numpyro.sample("weights", weights.to_event(1)), typical[:, None] * factor)
         inputs = observations.inputs if isinstance(observations, ObservedRows) else None
         seen = observations.value if design.shape[-1] == 1 else observations.cell % design.block.outcomes
         numpyro.sample("observed", child.given(design.observed(observations.cell, inputs)), obs=seen)
@@ -141,15 +202,47 @@ class BasisRegression:
         return self.of(self.design).own
 
     def fold(self, own: Folded, rows: ObservedRows) -> Folded:
-        before, seen = own["count"], (rows.cell, rows.value, cast(Array, rows.inputs))
         if not isinstance(rows.cell, np.ndarray):
-            return self.design.tuned(self._added(own, *seen), before)
+            return self._retuned(self._added(own, rows), own["count"])
+        own = self.counted(own, rows)
+        return self._tuned(own) if self._tunes and (rows.cell >= 0).any() else own
+
+    def counted(self, own: Folded, rows: ObservedRows) -> Folded:
+        """Do as `fold` on the host, but leave the likeliest hyperparameters as they were."""
         kept = np.flatnonzero(rows.cell >= 0)
         for start in range(0, len(kept), roots.HOST_ROWS):
-            own = self._added(own, *(part[kept[start : start + roots.HOST_ROWS]] for part in seen))
-        return self.design.tuned(own, None) if len(kept) else own
+            own = self._added(own, jax.tree.map(itemgetter(kept[start : start + roots.HOST_ROWS]), rows))
+        return own
 
-    def _added(self, own: Folded, cell: Array, value: Array, inputs: Array) -> Folded:
+    def _tuned(self, own: Folded) -> Folded:
+        return own | self.design.hyperprior.at(self._log_joint(own).argmax(1))
+
+    def _retuned(self, own: Folded, before: Array) -> Folded:
+        """Tune in a loop, if the count has passed a power of `GROWTH` since it was ``before``."""
+        if not self._tunes:
+            return own
+        stages = [jnp.floor(jnp.log(count.sum()) / np.log(GROWTH)) for count in (before, own["count"])]
+        # Unlike a conditional, a loop is still skipped when seeds are batched.
+        start = stages[0] < stages[1], own
+        return while_loop(lambda carry: carry[0], lambda _: (jnp.array(False), self._tuned(own)), start)[1]
+
+    def _log_joint(self, own: Folded) -> Array:
+        """Return the log density of each class's data together with each pair of the `Hyperprior`."""
+        (xp, _), hyperprior, counts = namespaces(own), self.design.hyperprior, self._counts(own)
+
+        def evidence(sds: Array) -> Array:
+            return roots.log_evidence(own["roots"], counts, sds, hyperprior.noises, self.design.worth)
+
+        sds = hyperprior.sds
+        each = np.stack(list(map(evidence, sds))) if xp is np else jax.lax.map(evidence, sds)
+        return xp.moveaxis(each, 0, -1).reshape(len(counts), -1) + hyperprior.log_chances
+
+    def _counts(self, own: Folded) -> Array:
+        """Return the observations by class and group."""
+        return own["count"][:, None] if self.design.shape[1] == 1 else own["roots"][..., 0, 0] ** 2
+
+    def _added(self, own: Folded, new: ObservedRows) -> Folded:
+        cell, value, inputs = new.cell, new.value, new.inputs
         xp, (classes, groups, _, targets) = cell.__array_namespace__(), self.design.shape
         group, values, origin, unit = map(xp.asarray, self.design.observed(cell.clip(0), inputs))
         seen = (
@@ -163,48 +256,104 @@ class BasisRegression:
         return own | {"roots": roots.extended(own["roots"], group, rows), "count": count}
 
     def given(self, own: Folded, time: Array) -> Self:
-        return replace(self, own=own)
+        return replace(self, own=own, fitted=None)
 
     def at(self, context: Array) -> Self:
         return replace(self, context=context)
 
     def update(self, statistics: Statistics) -> Self:
-        return replace(self, factor=self._factor())
+        return replace(self, fitted=self._components())
 
-    def _factor(self) -> Array:
-        return (
-            roots.regularised(self.own["roots"], self.own["scales"]) if self.factor is None else self.factor
-        )
+    def _likeliest(self) -> Components:
+        return Components(roots.regularised(self.own["roots"], self.own["scales"]), self.own["noise"])
 
-    def _variance_posterior(self, worth: float) -> tuple[Array, Array]:
-        _, _, size, targets = self.design.shape
-        rate = worth * self.own["noise"] ** 2 + roots.residual(self._factor(), size) / 2
-        return worth + targets * self.own["count"] / 2, rate
+    def _components(self) -> Components:
+        if self.fitted is not None:
+            return self.fitted
+        own, count = self.own, min(COMPONENTS, COMPONENT_ENTRIES // self.own["roots"].size)
+        if not (self._tunes and isinstance(own["roots"], np.ndarray) and count > 1):
+            return Components(*(part[None] for part in self._likeliest()))
+        below, quantiles = softmax(self._log_joint(own), 1).cumsum(1), (np.arange(count) + 0.5) / count
+        pairs = np.column_stack([one.searchsorted(quantiles) for one in below])
+        chosen = self.design.hyperprior.at(np.random.default_rng(0).permuted(pairs, axis=0))  # class by class
+        each = [roots.regularised(own["roots"], scales) for scales in chosen["scales"]]
+        return Components(np.stack(each), chosen["noise"])
+
+    def log_evidence(self, statistics: Statistics | None = None) -> float:
+        name = self.design.block.classes[0].name
+        if self._of_labels:
+            raise InputError(
+                f"Smooth fits the labels of class {name!r} by least squares, and so has no evidence: give "
+                "the class a prior over tables, or compare models with az.compare"
+            )
+        if self.design.unit is None:
+            raise InputError(f"the Regression of class {name!r} has evidence only if its noise is one number")
+        if self.design.shape[-1] > 1:  # its one label is certain
+            return 0.0
+        jacobian = self.own["count"].sum() * np.log(self.design.unit)
+        return float(logsumexp(self._log_joint(self.own), 1).sum() - jacobian)
+
+    def _variance_posterior(self, fitted: Components, worth: float) -> tuple[Array, Array]:
+        *_, size, targets = self.design.shape
+        rate = worth * fitted.noise[..., None] ** 2 + roots.residual(fitted.roots, size) / 2
+        return worth + targets * self._counts(self.own) / 2, rate
 
     def sample(self, key: jax.Array) -> Draw:
-        design, noise, (for_noise, for_weights) = self.design, self.own["noise"], jax.random.split(fast(key))
-        if design.worth is not None:
-            concentration, rate = self._variance_posterior(design.worth)
-            noise = jnp.sqrt(rate / jax.random.gamma(for_noise, concentration))
-        shift = noise[:, None, None, None] * jax.random.normal(for_weights, design.shape)
-        child = LinearChild(design, roots.weights(self._factor(), design.shape[2], shift), noise)
-        paid = [table for table in design.block.classes if table.kind == "reward"]
-        normals = {table: child.distribution(table, table.grid(self.context)) for table in paid}
-        rewards = {
-            table.signature: dist.Normal(
-                *(jnp.reshape(a, table.shape) for a in (one.loc, one.scale)), validate_args=False
-            )
-            for table, one in normals.items()
-        }
-        return Draw(self._cells(child), rewards or None, design.parameters(child.weights, noise), child)
+        fitted, (for_noise, for_weights) = self._components(), jax.random.split(fast(key))
+        chosen = jax.random.randint(key, (), 0, len(fitted.noise)) if len(fitted.noise) > 1 else 0
+        child = self._drawn(
+            Components(*(jnp.asarray(part)[chosen] for part in fitted)),
+            partial(jax.random.gamma, for_noise),
+            jax.random.normal(for_weights, self.design.shape),
+        )
+        return self._as_draw(child, self._cells(child))
+
+    def sample_many(self, rng: np.random.Generator, count: int) -> Draw:
+        fitted, shape = jax.device_get(self._components()), self.design.shape
+        weights, noise = rng.standard_normal((count, *shape)), np.empty((count, *shape[:2]))
+        chosen = rng.integers(len(fitted.noise), size=count)
+        for number, component in enumerate(zip(*fitted, strict=True)):
+            gamma = partial(rng.standard_gamma, size=noise[own := chosen == number].shape)
+            drawn = self._drawn(Components(*component), gamma, weights[own])
+            weights[own], noise[own] = drawn.weights, drawn.noise
+        child = LinearChild(self.design, weights, noise)
+        tables = [np.asarray(tables_at(child, table, self.context)) for table in self.design.block.classes]
+        return self._as_draw(child, self._floored(np.hstack(tables)))
+
+    def _drawn(
+        self, fitted: Components, gamma: Callable[[Array], Array | float], normals: Array
+    ) -> LinearChild:
+        """Return a draw of one component, or several, given a sampler of Gammas and standard Normals."""
+        _, groups, size, targets = self.design.shape
+        noise = fitted.noise[:, None] * np.ones(groups)
+        if self.design.worth is not None:
+            concentration, rate = self._variance_posterior(fitted, self.design.worth)
+            noise = (rate / gamma(concentration)) ** 0.5
+        # Labels' errors sum to 0. Independent ones lose a share of their variance when rows are normalised.
+        shift = noise[..., None, None] * normals * (targets / max(targets - 1, 1)) ** 0.5
+        return LinearChild(self.design, roots.weights(fitted.roots, size, shift), noise)
+
+    def _as_draw(self, child: LinearChild, cells: Array) -> Draw:
+        block, lead, rewards = self.design.block, cells.shape[:-1], {}
+        for table, start in zip(block.classes, block.edges, strict=False):
+            if table.kind == "reward":
+                group, _, _, unit = self.design.features(table, table.grid(self.context))
+                parts = (
+                    cells[..., start : start + table.size],
+                    unit * child.noise.reshape(*lead, -1)[..., group],
+                )
+                shaped = (part.reshape(lead + table.shape) for part in parts)
+                rewards[table.signature] = dist.Normal(*shaped, validate_args=False)
+        return Draw(cells, rewards or None, self.design.parameters(child.weights, child.noise), child)
 
     def expected(self) -> LinearChild:
-        """Return the model with the expected weights and the expected variance."""
-        noise = self.own["noise"]
+        """Return the model with the expected weights and variances, given the likeliest hyperparameters."""
+        fitted, (_, groups, size, _) = self._likeliest(), self.design.shape
+        variance = fitted.noise[:, None] ** 2 * np.ones(groups)
         if self.design.worth is not None:
-            concentration, rate = self._variance_posterior(self.design.worth)
-            noise = (rate / (concentration - 1).clip(0.5)) ** 0.5
-        return LinearChild(self.design, roots.weights(self._factor(), self.design.shape[2]), noise)
+            concentration, rate = self._variance_posterior(fitted, self.design.worth)
+            variance = rate / (concentration - 1).clip(0.5)
+        return LinearChild(self.design, roots.weights(fitted.roots, size), variance**0.5)
 
     def mean(self) -> Array:
         cells = self._cells(self.expected())
@@ -214,7 +363,9 @@ class BasisRegression:
         keys = jax.random.split(as_key(0), VARIANCE_DRAWS)
         return jax.lax.map(lambda key: self.sample(key).cells, keys).var(0, ddof=1)
 
-    def _cells(self, child: LinearChild) -> jax.Array:
-        tables = self.design.block.classes
-        cells = jnp.concatenate([table_at(child, table, self.context) for table in tables])
-        return cells if tables[0].kind == "reward" else jnp.maximum(cells, LEAST_CHANCE)
+    def _cells(self, child: LinearChild) -> Array:
+        tables = [table_at(child, table, self.context) for table in self.design.block.classes]
+        return self._floored(jnp.concatenate(tables))
+
+    def _floored(self, cells: Array) -> Array:
+        return cells if self.design.block.classes[0].kind == "reward" else cells.clip(LEAST_CHANCE)

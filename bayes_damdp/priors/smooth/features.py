@@ -15,8 +15,7 @@ from bayes_damdp.model.functions.inputs import At
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.draw import Labelled
 from bayes_damdp.priors.numerics import Array
-from bayes_damdp.priors.rows import Folded
-from bayes_damdp.priors.smooth.conjugate import RegressionRows
+from bayes_damdp.priors.smooth.conjugate import Hyperprior, RegressionRows
 
 type FeatureFunction = Callable[[At], Mapping[str, ArrayLike] | Sequence[ArrayLike] | Array]
 type ByClassOrFunction = Callable[[At], ArrayLike] | tuple[float, ...]
@@ -35,11 +34,18 @@ class UsersFeatures:
     loc: tuple[float, ...]
     scale: tuple[float, ...]
     worth: float | None
-    approximation = ""
 
     @cached_property
     def shape(self) -> tuple[int, int, int, int]:
         return 1, 1, len(self.names), 1
+
+    @property
+    def unit(self) -> float | None:
+        return None if callable(self.noise) or len(set(self.noise)) > 1 else self.noise[0]
+
+    @property
+    def hyperprior(self) -> Hyperprior:
+        return Hyperprior(np.array([self.scale]))
 
     def features(self, table: TableClass, at: Mapping[str, Array]) -> RegressionRows:
         given, number = (
@@ -60,12 +66,11 @@ class UsersFeatures:
             each.append(self.features(table, table.at((cell - start).clip(0, table.size - 1), inputs)))
         return jax.tree.map(lambda *parts: jnp.stack(parts)[owner, np.arange(len(cell))], *each)
 
-    def tuned(self, own: Folded, before: Array | None) -> Folded:
-        return {"scales": np.array([self.scale]), "noise": np.ones(1)} | own
-
     def parameters(self, weights: Array, noise: Array) -> dict[str, object]:
-        coefficients = Labelled(np.array(self.loc) + weights.ravel(), (Axis("feature", self.names),))
-        return {"coefficients": coefficients} | ({} if self.worth is None else {"noise_factor": noise[0]})
+        coefficients = Labelled(np.array(self.loc) + weights[..., 0, 0, :, 0], (Axis("feature", self.names),))
+        return {"coefficients": coefficients} | (
+            {} if self.worth is None else {"noise_factor": noise[..., 0, 0]}
+        )
 
 
 def feature_names(function: FeatureFunction, block: Block) -> tuple[object, ...]:

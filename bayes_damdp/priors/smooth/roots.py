@@ -1,13 +1,13 @@
 """Linear regressions kept as triangular square roots, which float32 can hold where sums of squares fail.
 
 A *root* is the R of the QR decomposition of ``[features | targets]``. Arrays of them have the axes (class,
-group, row, column): groups have weights of their own, and a class has one noise. All work in NumPy or JAX.
+group, row, column): each group has weights and a noise of its own. All work in NumPy or JAX.
 """
 
 import jax
 import numpy as np
 
-from bayes_damdp.priors.numerics import Array
+from bayes_damdp.priors.numerics import Array, namespaces
 
 HOST_ROWS = 2**14
 
@@ -43,17 +43,23 @@ def weights(roots: Array, size: int, shift: Array | float = 0.0) -> Array:
 
 
 def residual(roots: Array, size: int) -> Array:
-    """Return each class's sum of squares that ``size`` features leave."""
-    return (roots[..., size:, size:] ** 2).sum((1, 2, 3))
+    """Return each group's sum of squares that ``size`` features leave."""
+    return (roots[..., size:, size:] ** 2).sum((-2, -1))
 
 
-def log_evidence(roots: Array, count: Array, sds: Array, noises: np.ndarray) -> Array:
-    """Return the log marginal likelihood, up to a constant, by class and noise, given the weights' sds."""
-    xp, size = roots.__array_namespace__(), len(sds)
+def log_evidence(roots: Array, counts: Array, sds: Array, noises: np.ndarray, worth: float | None) -> Array:
+    """Return the log marginal likelihood by class and noise, given the weights' sds and the groups' counts.
+
+    A group's variances, of its noise and of its weights, have a common factor. It is InverseGamma(worth,
+    worth), or 1 if ``worth`` is None.
+    """
+    (xp, special), size = namespaces(roots), len(sds)
     targets = roots.shape[-1] - size
     axes, singular, _ = xp.linalg.svd(roots[..., :size, :size] * sds)
-    along = ((axes.mT @ roots[..., :size, size:]) ** 2).sum(-1)[..., None] / noises**2
-    signal = (singular[..., None] / noises) ** 2
-    explained = (targets * xp.log1p(signal) + along / (1 + signal)).sum((1, 2))
-    left = residual(roots, size)[:, None] / noises**2
-    return -(explained + left) / 2 - targets * count[:, None] * np.log(noises)
+    along, signal = ((axes.mT @ roots[..., :size, size:]) ** 2).sum(-1), (singular[..., None] / noises) ** 2
+    squares = ((along[..., None] / (1 + signal)).sum(-2) + residual(roots, size)[..., None]) / noises**2
+    half, fit = targets * counts[..., None] / 2, -squares / 2
+    if worth is not None:
+        gammas = special.gammaln(worth + half) - special.gammaln(worth) - half * np.log(worth)
+        fit = gammas - (worth + half) * xp.log1p(squares / (2 * worth))
+    return (fit - targets * xp.log1p(signal).sum(-2) / 2 - half * np.log(2 * np.pi * noises**2)).sum(1)

@@ -6,7 +6,6 @@ from functools import cached_property
 from math import prod
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from bayes_damdp.errors import InputError
@@ -15,27 +14,24 @@ from bayes_damdp.model.labels import declared
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.draw import by_class
 from bayes_damdp.priors.limits import check_size
-from bayes_damdp.priors.numerics import Array, namespaces, while_loop
+from bayes_damdp.priors.numerics import Array, namespaces
 from bayes_damdp.priors.protocol import Traits
-from bayes_damdp.priors.rows import Folded
-from bayes_damdp.priors.smooth import roots
-from bayes_damdp.priors.smooth.conjugate import BasisRegression, RegressionRows
+from bayes_damdp.priors.smooth.conjugate import BasisRegression, Hyperprior, RegressionRows
 
 MAX_DEGREE, MAX_FEATURES, MAX_WORK = 40, 70, 2e7
 """The basis has every product up to the highest degree that fits, and at least those of degree 1."""
 LENGTHS, POWERS, AMPLITUDES = (1, 3, 1.5, 0.5), (3, 2, 1.25), (1, 0.25, 0.06)
 NOISES = 0.25 * 2 ** (np.arange(-32, 22) / 4)
-"""What the evidence chooses among. Amplitudes and noises are in half-widths of the child's range."""
-GROWTH = 1.5
-"""A learning loop chooses again whenever the observations have grown by this factor."""
+"""What the hyperparameters may be. Amplitudes and noises are in half-widths of the child's range."""
 
 
 class Smooth(NamedTuple):
     """A smooth function of the real inputs and the context, with Normal noise.
 
-    Each configuration of the other parents has a function of its own: a Gaussian process on a basis of up to
-    70 Chebyshev polynomials. A class's length scale, amplitude and noise are those with most evidence. A
-    state that is not a number gets a function for each label's probability, fitted by least squares.
+    Each configuration of the other parents has a function and a noise of its own. The function is a Gaussian
+    process on a basis of up to 70 Chebyshev polynomials. A class's length scale, amplitude and typical noise
+    are learned too: a posterior's draws vary in them, while its mean and an agent take the likeliest. A state
+    that is not a number gets a function for each label's probability, fitted by least squares.
 
     It is the default for every class of a structure with a context, and for those with an `Interval`.
 
@@ -116,10 +112,8 @@ class Chebyshev:
         return len(self.block.classes), groups, len(self._terms[0]), 1 if numeric else max(targets, 2)
 
     @property
-    def approximation(self) -> str:
-        if self.shape[-1] > 1:
-            return "the Smooth prior fits probabilities by least squares"
-        return "the Smooth prior takes its length scale and noise from the evidence"
+    def unit(self) -> float:
+        return self._scale[1]
 
     def features(self, table: TableClass, at: Mapping[str, Array]) -> RegressionRows:
         return self._features([one.signature for one in self.block.classes].index(table.signature), at)
@@ -128,7 +122,7 @@ class Chebyshev:
         return self._features(cell // self._table.size, self._table.at(cell % self._table.size, inputs))
 
     def _features(self, group: Array | int, at: Mapping[str, Array]) -> RegressionRows:
-        (xp, _), table, terms = namespaces(group, dict(at)), self._table, self._terms[1]
+        (xp, _), terms = namespaces(group, dict(at)), self._terms[1]
         ones = xp.ones(np.broadcast_shapes((1,), np.shape(group), *map(np.shape, at.values())))
         values = ones[:, None] * np.ones(len(terms))
         for axis in self._grouping:
@@ -144,55 +138,31 @@ class Chebyshev:
                     factors, (_positions(axis, given) == factors - 1) - 1 / len(axis.labels), 1
                 )
         return RegressionRows(
-            xp.broadcast_to(group, ones.shape), values, *(ones * part for part in self._scale(table))
+            xp.broadcast_to(group, ones.shape), values, *(ones * part for part in self._scale)
         )
 
-    def _scale(self, table: TableClass) -> tuple[float, float]:
-        """Return the middle of the child's range, and half its width."""
+    @cached_property
+    def _scale(self) -> tuple[float, float]:
+        """The middle of the child's range, and half its width."""
         if (targets := self.shape[-1]) > 1:
             return 1 / targets, 0.5
-        low, high = table.reward_range or table.axes[-1].values[[0, -1]].tolist()
+        low, high = self._table.reward_range or self._table.axes[-1].values[[0, -1]].tolist()
         return (low + high) / 2, (high - low) / 2
 
     @cached_property
-    def _sds(self) -> np.ndarray:
-        """The weights' prior sds by amplitude and then by decay. A degree's terms share its variance."""
+    def hyperprior(self) -> Hyperprior:
+        """The weights' sds go by amplitude and then by decay. A degree's terms share its variance."""
         degree = self._terms[0]
         smooth = [np.exp(-(length**2) * (degree**2 - 1) / 4) for length in LENGTHS]
         decays = np.clip([*smooth, *(1 / degree.clip(1) ** power for power in POWERS)], 1e-6, None)
         sds = np.multiply.outer(AMPLITUDES, decays / np.bincount(degree)[degree] ** 0.5)
-        return np.where(degree, sds.reshape(-1, len(degree)), 1)
-
-    def tuned(self, own: Folded, before: Array | None) -> Folded:
-        if before is None:
-            return self._most_evident(own)
-        xp, _ = namespaces(own)
-        stages = [xp.floor(xp.log(count.sum()) / np.log(GROWTH)) for count in (before, own["count"])]
-        # Unlike a conditional, a loop is still skipped when seeds are batched.
-        start = stages[0] < stages[1], own
-        return while_loop(
-            lambda carry: carry[0], lambda _: (xp.array(False), self._most_evident(own)), start
-        )[1]
-
-    def _most_evident(self, own: Folded) -> Folded:
-        def evidence(sds: Array) -> Array:
-            return roots.log_evidence(own["roots"], own["count"], sds, NOISES)
-
-        xp, _ = namespaces(own)
-        each = np.stack(list(map(evidence, self._sds))) if xp is np else jax.lax.map(evidence, self._sds)
-        amplitudes = np.repeat(AMPLITUDES, len(LENGTHS) + len(POWERS))[:, None]
-        plausible = -(np.log(amplitudes) ** 2) / 4 - np.log(NOISES / 0.25) ** 2 / 8
-        best = (each.swapaxes(0, 1) + plausible).reshape(len(own["count"]), -1).argmax(1)
-        kernel, noise = best // len(NOISES), xp.asarray(NOISES)[best % len(NOISES)]
-        scales = xp.asarray(self._sds)[kernel] / noise[:, None]
-        return own | {"scales": scales, "noise": noise}
+        chances = np.repeat(np.exp(-(np.log(AMPLITUDES) ** 2) / 4), len(decays))
+        sds = np.where(degree, sds.reshape(-1, len(degree)), 1)
+        return Hyperprior(sds, chances / chances.sum(), NOISES, np.log(0.25), 2.0)
 
     def parameters(self, weights: Array, noise: Array) -> dict[str, object]:
-        return (
-            dict(by_class(self.block, noise=noise * self._scale(self._table)[1]))
-            if self.shape[-1] == 1
-            else {}
-        )
+        typical = self.unit * (noise**2).mean(-1) ** 0.5
+        return dict(by_class(self.block, noise=typical)) if self.shape[-1] == 1 else {}
 
 
 def _positions(axis: Axis, values: Array) -> Array:
