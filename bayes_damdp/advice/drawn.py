@@ -2,12 +2,19 @@
 
 from collections.abc import Sequence
 
+import jax
 import numpy as np
 
+from bayes_damdp.model.labels import digest
 from bayes_damdp.planning import AnyPolicy
 from bayes_damdp.planning.evaluation import evaluator_of, values_in
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import draw_selected
+
+
+def policy_digest(policy: AnyPolicy) -> str:
+    """Return what equal plans on one structure have in common."""
+    return digest(*map(np.asarray, jax.tree.leaves(policy)))
 
 
 def drawn_values(

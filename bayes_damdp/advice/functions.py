@@ -1,146 +1,158 @@
-"""`recommend` where the model is a function of real numbers or of a context.
+"""What `recommend` chooses from where the model is a function of real numbers or of a context.
 
 No two rows of such a log are alike, so there are no counts to be cautious by, and no logged policy to value.
-Instead, each reward is charged for its uncertainty, and the best policy must beat what the log itself earned.
+The one candidate is the best policy once each reward is charged for its uncertainty. It follows every wiggle
+of the fitted functions, those that noise made too, and so its value is corrected by cross-fitting.
 """
 
-from dataclasses import dataclass, replace
-from itertools import chain
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from bayes_damdp.advice.logged import logged
-from bayes_damdp.advice.recommendation import ERRORS, LOW, Recommendation
-from bayes_damdp.data.records import Records
+from bayes_damdp.advice.contexts import ContextSample
+from bayes_damdp.advice.drawn import policy_digest
+from bayes_damdp.advice.held_out import HeldOut, neutral_priors
+from bayes_damdp.advice.logged import Logged
+from bayes_damdp.advice.options import Options
 from bayes_damdp.errors import InputError
-from bayes_damdp.keys import generator
-from bayes_damdp.model import Network, Rows, Tables
+from bayes_damdp.model import Tables
 from bayes_damdp.model.functions.tabulating import Averaged
 from bayes_damdp.model.labels import Label
-from bayes_damdp.planning import evaluate, plan, plan_many
+from bayes_damdp.planning import AnyPolicy, plan, plan_many
+from bayes_damdp.planning.evaluation import evaluator_of, values_in
 from bayes_damdp.planning.real.contextual import ContextualPolicy
+from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import draw_blocks
 from bayes_damdp.posterior.predictive import Models
 
 MOST_CONTEXTS, FEWEST_CONTEXTS, DRAWN_ENTRIES = 200, 8, 50_000_000
-CONTEXTS_PER_FEATURE, DEGREE = 8, 3
-MOST_DRAWS, FEWEST_DRAWS = 500, 100
-CAUTION, SPREAD_DRAWS = 1.0, 100
-"""How many standard deviations a reward is lowered by, and how many draws those are taken from."""
+MOST_DRAWS, FEWEST_DRAWS, CHECK_DRAWS = 200, 100, 50
+CAUTION = 1.0
+"""How many standard deviations a reward is lowered by."""
+
+type Context = dict[Label, Label] | None
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class FunctionRecommendation(Recommendation):
-    """A `Recommendation` whose ``gain`` is over the log's own return, with a ``remark`` on its value."""
+class Fit(NamedTuple):
+    """A posterior's draws, and its mean model with each reward lowered, most where little was observed."""
 
-    remark: str = ""
+    models: Models
+    cautious: Tables
 
-    @property
-    def _subject(self) -> str:
-        return super()._subject if self.gain is None or self.improves else "The most promising policy"
-
-    def sentences(self) -> list[str]:
-        verdict, *rest = super().sentences()
-        if self.gain is None:
-            verdict = "There is no log to compare with, so this policy avoids what is uncertain."
-        return [
-            verdict,
-            *rest,
-            f"{self.remark}No held-out check was made: see whether the model fits the log.",
-        ]
+    @classmethod
+    def of(cls, posterior: Posterior, draws: int, rng: np.random.Generator) -> "Fit":
+        models, layout = Models(posterior.whole, draw_blocks(posterior.whole, draws, rng)), posterior.layout
+        paid = {key: one for key, one in models.functions.items() if layout[key].kind == "reward"}
+        lowered = {key: Averaged(one, CAUTION) for key, one in paid.items() if layout[key].members}
+        return cls(models, posterior.mean().with_functions(lowered))
 
 
-def recommend_function(posterior: Posterior, draws: int | None, seed: int) -> Recommendation:
-    """Do as `recommend` for a `Network.real` structure."""
-    structure, rows, rng, luck = posterior.structure, posterior.rows, generator(seed), 0.0
+def function_options(
+    posterior: Posterior,
+    log: Logged | None,
+    earned: Estimate | None,
+    half: np.ndarray | None,
+    discount: float | None,
+    draws: int | None,
+    seed: int,
+) -> Options:
+    """Return the one candidate, valued in the log's contexts if it has any, and checked on ``half`` of it."""
+    structure, rng = posterior.structure, np.random.default_rng([seed, 1])
     draws = draws or int(np.clip(DRAWN_ENTRIES // (10 * structure.layout.size), FEWEST_DRAWS, MOST_DRAWS))
-    if not structure.context_variables or posterior.context is not None:
-        policy = plan(_cautious(posterior, seed)).policy
-        advice = FunctionRecommendation(policy, evaluate(posterior, policy, draws=draws, seed=seed))
-        rows = rows if posterior.context is None else None  # the log's return is that of other contexts
-    elif rows is None:
-        raise InputError("the posterior kept no log to take contexts from: use posterior.at(context)")
+    whole = Fit.of(posterior, max(draws, FEWEST_DRAWS), rng)
+    valuation = Valuation(posterior, log, whole.models.count, discount, rng)
+    policy: AnyPolicy
+    if valuation.sample is None:
+        policy = plan(whole.cautious, discount=discount).policy
+        each = valuation.values([policy], whole.models.vectors_at)
     else:
-        advice, luck = _over_contexts(posterior, rows, draws, seed)
-    # Other contexts may come than the log's. That widens the value, but not the gain in the same contexts.
-    in_log, advice = advice.value, replace(advice, value=rng.normal(advice.value, luck)) if luck else advice
-    unknown = np.full(structure.layout.rewards, np.nan)
-    if rows is None or (earned := logged(structure, rows).earned(unknown)) is None:
-        return advice
-    gain = in_log - rng.normal(earned, earned.standard_error, draws)
-    # The best policy cannot be worse than what was done, unless the model is wrong.
-    worse = earned - ERRORS * earned.standard_error > np.quantile(np.asarray(advice.value), 1 - LOW)
-    return replace(advice, gain=gain, logged=earned, contradiction="logged" if worse else None)
+        policy = cast(AnyPolicy, ContextualPolicy(whole.cautious, discount))
+        each = valuation.values(valuation.policies(whole), whole.models.vectors_at)
+    held_out, optimism = (None, 0.0) if half is None else _cross_fit(posterior, half, valuation)
+    value, baseline = valuation.average(each)[:draws] - optimism, None
+    # Other contexts may come than the log's. They would move its return as well, and so the gain far less.
+    luck, shared = valuation.sample.luck(each.mean(1)) if valuation.sample else (0.0, 0.0)
+    fortune = rng.standard_normal(draws)
+    if earned is not None:
+        rest = np.sqrt(max(earned.standard_error**2 - shared**2, 0))
+        baseline = rng.normal(earned + shared * fortune, rest)
+    contexts = len(each) if valuation.sample else 0
+    return Options([policy], [value + luck * fortune], 0, None, baseline, held_out, True, optimism, contexts)
 
 
-def _cautious(posterior: Posterior, seed: int) -> Tables:
-    """Return the mean model with each reward lowered, most where a function is far from any observation."""
-    belief, model = posterior.whole, posterior.mean()
-    drawn = Models(belief, draw_blocks(belief, SPREAD_DRAWS, np.random.default_rng([seed, 2]))).functions
-    paid = (one.signature for one in model.structure.classes.values() if one.kind == "reward")
-    return model.with_functions({one: Averaged(drawn[one], CAUTION) for one in paid if one in drawn})
+class Valuation:
+    """Plans and values on the structure's own grid: in a ``sample`` of contexts, or else in the one."""
+
+    def __init__(
+        self,
+        posterior: Posterior,
+        log: Logged | None,
+        draws: int,
+        discount: float | None,
+        rng: np.random.Generator,
+    ) -> None:
+        self.structure, self.draws, self.discount, self.rng = posterior.structure, draws, discount, rng
+        self.sample: ContextSample | None = None
+        if self.structure.context_variables and posterior.context is None:
+            if log is None:
+                raise InputError("the posterior kept no log to take contexts from: use posterior.at(context)")
+            size = np.clip(
+                DRAWN_ENTRIES // (draws * self.structure.layout.size), FEWEST_CONTEXTS, MOST_CONTEXTS
+            )
+            self.sample = ContextSample(self.structure, log.rows, int(size), rng)
+        self._contexts: Sequence[Context] = self.sample.contexts if self.sample else [None]
+        self.weights = self.sample.weights if self.sample else np.ones(1)
+
+    def policies(self, fit: Fit) -> list[AnyPolicy]:
+        """Return the cautious policy in each context."""
+        vectors = np.array([fit.cautious.at(context).vector for context in self._contexts])
+        if self.discount is None:
+            return [solution.policy for solution in plan_many(self.structure, vectors)]
+        return [plan(self.structure.model(vector), discount=self.discount).policy for vector in vectors]
+
+    def values(
+        self, policies: Sequence[AnyPolicy], vectors_at: Callable[[Context], np.ndarray]
+    ) -> np.ndarray:
+        """Return the value of each context's policy in the models there, with axes (context, model)."""
+        found, alike = dict[int, np.ndarray](), defaultdict[str, list[int]](list)
+        for at, policy in enumerate(policies):
+            alike[policy_digest(policy)].append(at)
+        for places in alike.values():
+            evaluator = evaluator_of(self.structure, [policies[places[0]]], self.discount)
+            (values,) = values_in(evaluator, (vectors_at(self._contexts[at]) for at in places), 0)
+            found |= zip(places, np.split(np.asarray(values), len(places)), strict=True)
+        return np.array([found[at] for at in range(len(policies))])
+
+    def average(self, values: np.ndarray) -> np.ndarray:
+        """Return draws of the mean over the log's contexts, given values by context and draw."""
+        error = self.sample.sampling_error(values.mean(1)) if self.sample else 0
+        return self.rng.normal(self.weights @ values, error)
 
 
-def _over_contexts(
-    posterior: Posterior, rows: Records, draws: int, seed: int
-) -> tuple[FunctionRecommendation, float]:
-    """Value the policy in the log's contexts, from a sample. Also return the error of having only those."""
-    structure, mean, rng = posterior.structure, _cautious(posterior, seed), np.random.default_rng([seed, 1])
-    (seen, returns), size = _contexts(structure, rows), draws * structure.layout.size
-    chosen = rng.permutation(len(seen))[: np.clip(DRAWN_ENTRIES // size, FEWEST_CONTEXTS, MOST_CONTEXTS)]
-    contexts = [_labelled(structure, row) for row in seen[chosen]]
-    plans = plan_many(structure, np.array([mean.at(context).vector for context in contexts]))
-    values = np.array(
-        [
-            evaluate(posterior, found.policy, context=context, draws=draws, seed=seed)
-            for found, context in zip(plans, contexts, strict=True)
-        ]
-    )
-    weights, error = _weights(structure, seen, returns, chosen, values.mean(1))
-    lasting = ", each taken to last" * (structure.unit == "step")
-    remark = f"The value is estimated from {len(values):,} of the log's contexts{lasting}. "
-    value = rng.normal(weights @ values, error)
-    advice = FunctionRecommendation(ContextualPolicy(mean), value, remark=remark)  # type: ignore[arg-type]
-    return advice, float(values.mean(1).std() / np.sqrt(len(seen)))
+def _cross_fit(posterior: Posterior, half: np.ndarray, valuation: Valuation) -> tuple[HeldOut, float]:
+    """Return the held-out check, and by how much a policy's value is flattered by the data that chose it.
 
-
-def _weights(
-    structure: Network, seen: np.ndarray, returns: np.ndarray, chosen: np.ndarray, values: np.ndarray
-) -> tuple[np.ndarray, float]:
-    """Return weights that make the ``chosen`` contexts like all those seen, and the error left in a mean.
-
-    This is the regression estimator of survey sampling. With equal weights, a sample of lucky contexts would
-    pass for a gain over the whole log. What each episode ``returns`` tells such luck, whatever its shape.
+    Each half chooses a policy, which both value. The optimism is how much more each half makes of its own
+    policy than the other does. At worst it falls as the square root of the data, and is scaled so.
     """
-    most, curves = max(len(chosen) // CONTEXTS_PER_FEATURE, 1), []
-    features = [np.ones(len(seen)), (returns - returns.mean()) / (returns.std() or 1)]
-    for variable, column in zip(structure.context_variables, seen.T, strict=True):
-        if variable.interval:
-            rank = 2 * np.searchsorted(np.sort(column), column) / len(column) - 1  # tames a long tail
-            features.append((column - column.mean()) / (column.std() or 1))
-            curves.append([rank**power for power in range(1, DEGREE + 1)])
-        else:
-            features += [column == label for label in np.unique(column[chosen])[1:most]]
-    design = np.column_stack([*features, *chain(*zip(*curves, strict=True))][:most])
-    inverse = np.linalg.pinv(design[chosen])
-    weights, fitted = design.mean(0) @ inverse, design[chosen] @ inverse
-    left_out = (values - fitted @ values) / np.maximum(1 - fitted.diagonal(), 1e-6)
-    return weights, float(np.linalg.norm(weights * left_out))
+    draws, rng = valuation.draws, valuation.rng
+    first, second = (Fit.of(posterior.among(part), draws, rng) for part in (half, ~half))
+    neutral, priors = second.models, neutral_priors(posterior)
+    if any(priors.of(table) != posterior.priors.of(table) for table in posterior.structure.classes.values()):
+        belief = posterior.with_priors(priors).among(~half).whole
+        neutral = Models(belief, draw_blocks(belief, draws, rng))
 
+    def means(context: Context) -> np.ndarray:
+        return np.array([fit.models.vectors_at(context).mean(0) for fit in (first, second)])
 
-def _contexts(structure: Network, rows: Records) -> tuple[np.ndarray, np.ndarray]:
-    """Return the context of each episode or step that has one, and the sum of its known rewards."""
-    record = rows.seen if isinstance(rows, Rows) else rows
-    seen = np.asarray(record.readings)[:, -len(structure.context_variables) :]
-    returns = np.nansum(np.reshape(record.rewards, (len(seen), -1)), 1)
-    if isinstance(rows, Rows):
-        _, first, episode = np.unique(rows.episode, return_index=True, return_inverse=True)
-        seen, returns = seen[first], np.bincount(episode, returns)
-    known = ~np.isnan(seen).any(1)
-    return seen[known], returns[known]
+    def few(context: Context) -> np.ndarray:
+        return np.vstack([models.vectors_at(context)[:CHECK_DRAWS] for models in (first.models, neutral)])
 
-
-def _labelled(structure: Network, context: np.ndarray) -> dict[Label, Label]:
-    pairs = zip(structure.context_variables, context.tolist(), strict=True)
-    return {one.name: number if one.interval else one.labels[int(number)] for one, number in pairs}
+    chosen = [valuation.policies(fit) for fit in (first, second)]
+    (own, crossed), (recrossed, other) = (valuation.weights @ valuation.values(one, means) for one in chosen)
+    optimism = (own - crossed + other - recrossed) / 2 / np.sqrt(2)
+    expected, checked = np.split(valuation.average(valuation.values(chosen[0], few)), 2)
+    return HeldOut(float(checked.mean()), float(checked.std()), expected), max(float(optimism), 0.0)

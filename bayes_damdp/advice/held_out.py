@@ -31,7 +31,8 @@ class HeldOut(NamedTuple):
     estimate, standard_error
         Its value in tables that are plain averages of the other half. Only what that half never shows is
         filled in, by the default priors. The error is the larger of the one that those priors expect and the
-        one that the half's own spread gives.
+        one that the half's own spread gives. With an `Interval` or a context, they are the mean and the
+        standard deviation of its value under the default priors, given the other half.
     expected
         Draws of its value from the posterior of the half that chose it.
     """
@@ -41,17 +42,31 @@ class HeldOut(NamedTuple):
     expected: np.ndarray
 
 
-def hold_out(
-    posterior: Posterior, log: Logged, price: float, discount: float | None, draws: int, seed: int
-) -> HeldOut | None:
-    """Return the check of the policy that `Caution` gives at a price; None if the log is too short."""
+def random_half(log: Logged, seed: int) -> np.ndarray | None:
+    """Return which rows are in a random half of the log's batches; None if it is too short to split."""
     if (count := log.batch.max() + 1) < FEWEST_BATCHES:
         return None
-    chosen, structure = (generator(seed).permutation(count) % 2 == 0)[log.batch], posterior.structure
-    first = posterior.among(chosen)
+    return (generator(seed).permutation(count) % 2 == 0)[log.batch]
+
+
+def neutral_priors(posterior: Posterior) -> Priors:
+    """Return the default priors, but for what the posterior takes to be `Known`."""
+    own = {key: posterior.priors.of(table) for key, table in posterior.structure.layout.classes.items()}
+    return Priors(by_class={key: prior for key, prior in own.items() if isinstance(prior, Known)})
+
+
+def hold_out(
+    posterior: Posterior,
+    log: Logged,
+    chosen: np.ndarray,
+    price: float,
+    discount: float | None,
+    draws: int,
+    seed: int,
+) -> HeldOut:
+    """Return the check of the policy that `Caution` gives at a price, from the ``chosen`` rows."""
+    first, structure, neutral = posterior.among(chosen), posterior.structure, neutral_priors(posterior)
     policy = Caution(first, log.visits(chosen), discount).plan(price).policy
-    own = {key: posterior.priors.of(table) for key, table in structure.layout.classes.items()}
-    neutral = Priors(by_class={key: prior for key, prior in own.items() if isinstance(prior, Known)})
     evaluator = evaluator_of(structure, [policy])
     averages = _Averages(
         _after(Posterior(structure, neutral), log.observations(~chosen)), evaluator.selection

@@ -47,6 +47,7 @@ class Logged(ABC):
     """A log's rows on a structure. A row is a node in an episode, or a step of a factored MDP."""
 
     structure: Network
+    rows: Records
     batch: np.ndarray
     """Each row's number among parts that are nearly independent: episodes, units, or √n of n steps."""
     _entries: np.ndarray
@@ -118,6 +119,7 @@ class LoggedEpisodes(Logged):
     """A log of episodes on a graph."""
 
     structure: Structure
+    rows: Rows
 
     def __init__(self, structure: Structure, rows: Rows) -> None:
         self.structure, self.rows, self.batch = structure, rows, rows.episode
@@ -171,6 +173,7 @@ class LoggedSteps(Logged):
     """A log of a factored MDP's trajectories."""
 
     structure: FactoredStructure
+    rows: Steps
 
     def __init__(self, structure: FactoredStructure, rows: Steps) -> None:
         self.structure, self.rows, count = structure, rows, len(rows.states)

@@ -11,13 +11,12 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 
-from bayes_damdp.keys import Seed, as_key, fast, generator
-from bayes_damdp.model import Episode, FactoredStructure, Network, Steps, Structure, Variable
+from bayes_damdp.keys import as_key, fast, generator
+from bayes_damdp.model import FactoredStructure, Network, Structure, Variable
 from bayes_damdp.model.addresses import Addresses
 from bayes_damdp.model.labels import Label, text
 from bayes_damdp.planning import AnyPolicy, Policy, Solution, plan, plan_many, random_policy
 from bayes_damdp.planning.chance import draw_outcomes
-from bayes_damdp.planning.finite.search import SearchPolicy
 from bayes_damdp.planning.stationary import FactoredPolicy
 from bayes_damdp.planning.stationary.dynamics import move
 from bayes_damdp.planning.stationary.objective import Objective
@@ -85,10 +84,6 @@ class Player[P: AnyPolicy](ABC):
     def ahead(self, rewards: np.ndarray) -> np.ndarray:
         """Return, for each transition of some paths, the sum of the rewards that come after it."""
 
-    @abstractmethod
-    def log(self, vector: np.ndarray, length: int, seed: int) -> Episode | Steps:
-        """Return so many episodes or steps of random play. The rewards are their means."""
-
 
 class GraphPlayer(Player[Policy]):
     """Plays episodes layer by layer in NumPy, which needs no compiling."""
@@ -119,7 +114,7 @@ class GraphPlayer(Player[Policy]):
             sizes = wiring.state_counts[at]
             states[:, at] = draw_outcomes(vector, rows, sizes, sizes.max(), uniforms[:, at])
             moved[:, at], cells[:, at] = rows + states[:, at], states[:, at] * wiring.action_counts[at]
-            actions[:, at] = _choose(policy or self._uniform, layer, cells, rng)
+            actions[:, at] = (policy or self._uniform).choose(layer, cells, rng)
             cells[:, at] += actions[:, at]
         paid = self.structure.reward_offsets + cells
         return Paths(*(part[:, None] for part in (states, actions, states, paid, moved)))
@@ -131,7 +126,7 @@ class GraphPlayer(Player[Policy]):
             generator(seed),
         )
         for layer, at in self._layers:
-            chosen[:, 0, at] = _choose(policy, layer, cells, rng)
+            chosen[:, 0, at] = policy.choose(layer, cells, rng)
             cells[:, at] += actions[:, 0, at]
         return chosen
 
@@ -147,20 +142,10 @@ class GraphPlayer(Player[Policy]):
         first = np.concatenate([np.full(at.stop - at.start, at.start) for _, at in self._layers])
         return rewards[..., ::-1].cumsum(-1)[..., -1 - first]
 
-    def log(self, vector: np.ndarray, length: int, seed: int) -> Episode:
-        played = self.follow(vector, None, length, seed)
-        return Episode(played.states[:, 0], played.actions[:, 0], vector[played.paid[:, 0]])
-
     @cached_property
     def _uniform(self) -> Policy:
         tables = [node.legal / node.legal.sum(1, keepdims=True) for node in self._wiring.nodes]
         return Policy.from_probabilities(self.structure, tables)
-
-
-def _choose(policy: Policy, layer: int, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    if isinstance(policy, SearchPolicy):  # it searches in one episode at a time
-        return np.array([policy.choose(layer, row) for row in cells])
-    return policy.choose(layer, cells, rng)
 
 
 class FactoredPlayer(Player[FactoredPolicy]):
@@ -183,7 +168,11 @@ class FactoredPlayer(Player[FactoredPolicy]):
             yield plan(model, horizon=horizon, discount=discount, method="exact", max_cells=max_cells)
 
     def follow(self, vector: np.ndarray, policy: FactoredPolicy | None, count: int, seed: int) -> Paths:
-        return self._walk(vector, policy, (self.steps, count), seed)
+        key = as_key(seed)
+        played = _walk(
+            self.structure, (self.steps, count), policy or random_policy(self.structure, key), vector, key
+        )
+        return Paths(*(np.asarray(part).swapaxes(0, 1) for part in played))
 
     def replay(
         self, policy: FactoredPolicy, states: np.ndarray, actions: np.ndarray, seed: int
@@ -208,17 +197,6 @@ class FactoredPlayer(Player[FactoredPolicy]):
     def ahead(self, rewards: np.ndarray) -> np.ndarray:
         totals = rewards.sum(-1, keepdims=True)
         return (totals.sum(1, keepdims=True) - totals.cumsum(1)).repeat(len(self.structure.states), -1)
-
-    def log(self, vector: np.ndarray, length: int, seed: int) -> Steps:
-        played = self._walk(vector, None, (length, 1), seed)
-        return Steps(played.states[0], played.actions[0], vector[played.paid[0]], played.reached[0])
-
-    def _walk(
-        self, vector: np.ndarray, policy: FactoredPolicy | None, shape: tuple[int, int], seed: Seed
-    ) -> Paths:
-        key = as_key(seed)
-        played = _walk(self.structure, shape, policy or random_policy(self.structure, key), vector, key)
-        return Paths(*(np.asarray(part).swapaxes(0, 1) for part in played))
 
 
 @jax.jit(static_argnums=(0, 1))

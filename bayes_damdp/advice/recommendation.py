@@ -49,6 +49,13 @@ class Recommendation:
         If it `improves`: how often, and where most often, it would have acted otherwise than the log.
     gaps
         Whether missing states were inferred. The held-out check cannot use those.
+    optimism
+        With an `Interval` or a context: what was taken off ``value`` and ``gain``, because the log that
+        values the policy also chose it. Otherwise None.
+    contexts
+        How many of the log's contexts the value is estimated from.
+    chooses
+        False if the structure has no choice of action.
     """
 
     policy: AnyPolicy
@@ -62,11 +69,14 @@ class Recommendation:
     keeps: bool = False
     change: Change | None = None
     gaps: bool = False
+    optimism: float | None = None
+    contexts: int = 0
+    chooses: bool = True
 
     @property
     def improves(self) -> bool:
         """Whether it beats the logged behaviour with probability 95%, and no check contradicts that."""
-        claimed = self.gain is not None and not self.contradiction and not self.keeps
+        claimed = self.gain is not None and not self.contradiction and not self.keeps and self.chooses
         return bool(claimed and np.quantile(np.asarray(self.gain), LOW) > 0)
 
     def __repr__(self) -> str:
@@ -92,6 +102,9 @@ class Recommendation:
         # The check is of a bolder policy than the log's, so it is beside the point where the log is kept.
         if (check := self.held_out) is not None and (self.improves or self.contradiction == "held out"):
             found.append(self._checked(check))
+        if self.contexts:
+            lasting = ", each taken to last" * (unit != "an episode")
+            found.append(f"Values are averages over {self.contexts:,} of the log's contexts{lasting}.")
         if not self.exact:
             found.append("The problem is too large to plan exactly, so a better policy may exist.")
         if isinstance(self.value, Estimates):
@@ -102,7 +115,10 @@ class Recommendation:
 
     @property
     def _subject(self) -> str:
-        return "The logged behaviour" if self.keeps else "The recommended policy"
+        if self.keeps or not self.chooses:
+            return "The logged behaviour" if self.keeps else "The only policy"
+        unproven = self.optimism is not None and self.gain is not None and not self.improves
+        return "The most promising policy" if unproven else "The recommended policy"
 
     def _checked(self, check: HeldOut) -> str:
         if self.gaps:  # blanks seldom fall by chance, so the figures would be biased, though alike
@@ -128,6 +144,8 @@ class Recommendation:
                 "What the log earned" if self.contradiction == "logged" else "The held-out half of the log"
             )
             return f"{witness} contradicts the posterior, so no gain is claimed: check priors and structure."
+        if not self.chooses:
+            return "There is no choice of action, so there is nothing to improve."
         if self.gain is None:
             return "There is no log to compare with, so this policy keeps near to what was observed."
         if not self.improves:
@@ -138,6 +156,18 @@ class Recommendation:
             f"The recommended policy gains {_interval(self.gain)} {unit} over the logged behaviour, "
             f"and is better with probability {chance}."
         )
+
+
+def side(estimate: float, standard_error: float, draws: np.ndarray) -> int:
+    """Return 1 if an estimate lies clearly above some draws, -1 if clearly below, and otherwise 0."""
+    low, high = np.quantile(np.asarray(draws), [LOW, 1 - LOW])
+    margin = ERRORS * standard_error + tie([draws])
+    return int(estimate > high + margin) - int(estimate < low - margin)
+
+
+def tie(values: list[np.ndarray]) -> float:
+    """Return the difference between two values that may be only rounding."""
+    return 1e-9 * float(np.abs(np.median(np.asarray(values), 1)).min())
 
 
 def _interval(draws: np.ndarray) -> str:

@@ -1,32 +1,25 @@
 """Prior and posterior predictive checks."""
 
-from typing import NamedTuple
-
 import numpy as np
 import xarray as xr
 
 from bayes_damdp.diagnostics.classes import class_names, own_statistics
-from bayes_damdp.diagnostics.draws import Draws, checked, draw_models
-from bayes_damdp.errors import InputError
+from bayes_damdp.diagnostics.draws import checked, draw_models, episodes_of
+from bayes_damdp.diagnostics.strata import has_numbers, strata, thinned
 from bayes_damdp.keys import generator
-from bayes_damdp.model import Episode, Layout, Network, Observations, Steps
+from bayes_damdp.model import Episode, Layout, Network, Observations, Steps, TableClass
 from bayes_damdp.posterior import Posterior
+from bayes_damdp.posterior.pointwise import ClassObservations, observations_by_class
+from bayes_damdp.posterior.predictive import Models, RowSummary
 from bayes_damdp.priors import Drifting, Statistics
 from bayes_damdp.priors.statistics import accumulate
 
-STATISTICS = ("level", "noise", "contrast", "drift")
+STATISTICS = ("level", "noise", "contrast", "drift", "bend", "fan")
+ONE_SIDED = ("drift", "bend", "fan")
+"""The statistics of which only too much is a surprise."""
 
-
-class RowData(NamedTuple):
-    """One class's data, real or replicated along a leading axis, by row.
-
-    ``average`` ends in the next states' frequencies or in the one mean reward, and ``squares`` is the
-    summed squared distance from it.
-    """
-
-    visits: np.ndarray
-    average: np.ndarray
-    squares: np.ndarray
+type Described = list[np.ndarray]
+"""The first few `STATISTICS` of one class: in the log, and then by draw under the prior and the posterior."""
 
 
 def predictive_checks(posterior: Posterior, *, draws: int = 400, seed: int = 0) -> xr.Dataset:
@@ -44,8 +37,18 @@ def predictive_checks(posterior: Posterior, *, draws: int = 400, seed: int = 0) 
     ``drift``
         How far the later half of the episodes is from the earlier. It needs ``posterior.episodes``.
 
+    With an `Interval` or a context, each observation is replicated at its own inputs, and a row is a group of
+    observations with similar inputs. Up to 5,000 of a class are used. A reward or a real state then has two
+    more statistics, of its errors from what the posterior predicts:
+
+    ``bend``
+        The root mean square of the rows' mean errors. It is high if the model misses an effect.
+    ``fan``
+        How much the log of the errors' size differs between rows. It is high if the noise varies more than
+        the model allows, or has heavier tails.
+
     A surprise under the prior means that the prior is at odds with the data; under the posterior, that
-    the model's form is. A reward that is neither listed nor a coin flip is replicated as Normal.
+    the model's form is.
 
     Parameters
     ----------
@@ -58,8 +61,8 @@ def predictive_checks(posterior: Posterior, *, draws: int = 400, seed: int = 0) 
     -------
     xarray.Dataset
         ``observed`` by class and statistic; ``replicated`` by source (prior or posterior) and draw too;
-        and the ``p_value``, which is two-sided except that only too much drift counts. They are NaN
-        where a check does not apply, as under a `Drifting` prior.
+        and the ``p_value``, which is two-sided except that only too much drift, bend or fan counts. They are
+        NaN where a check does not apply, as under a `Drifting` prior.
 
     Examples
     --------
@@ -70,30 +73,28 @@ def predictive_checks(posterior: Posterior, *, draws: int = 400, seed: int = 0) 
     """
     rng = generator(seed)
     structure, layout = checked(posterior).structure, posterior.structure.layout
-    if structure.real:
-        raise InputError(
-            "these checks are of a table's rows, and the model is a function: see bd.report, or "
-            "to_arviz(groups=['posterior_predictive'])"
-        )
     parts = [own_statistics(posterior), *_halves(structure, posterior.episodes)]
     models = [draw_models(one, draws, rng) for one in (posterior.prior(), posterior)]
+    singly = {key for key, table in layout.classes.items() if table.real or key in models[1].functions}
+    singles = observations_by_class(structure, episodes_of(posterior), posterior.times) if singly else ()
+    by_signature = {seen.table.signature: seen for seen in singles}
     observed = np.full((len(layout.classes), len(STATISTICS)), np.nan)
     replicated = np.full((len(models), *observed.shape, draws), np.nan)
-    for at, key in enumerate(layout.classes):
-        samples = [_sample(layout, key, part) for part in parts]
-        drifts = isinstance(
-            posterior.priors.of(layout[key]), Drifting
-        )  # its draws are of now, not of the log
-        if (seen := np.flatnonzero(samples[0].visits)).size and not drifts:
-            samples = [RowData(*(field[seen] for field in sample)) for sample in samples]
-            observed[at] = _describe(*samples)
-            for source, drawn in enumerate(models):
-                copies = [_replicate(layout, key, seen, sample.visits, drawn, rng) for sample in samples]
-                replicated[source, at] = _describe(*copies)
+    for at, (key, table) in enumerate(layout.classes.items()):
+        # A drifting prior's draws are of now, and not of the log.
+        if not parts[0].count[layout.span(key)].any() or isinstance(posterior.priors.of(table), Drifting):
+            continue
+        sources = models * models[1].predicts(table)
+        if key in singly:
+            described = _of_observations(thinned(by_signature[key]), sources, rng)
+        else:
+            described = _of_rows(table, [_summary(layout, key, part) for part in parts], sources, rng)
+        for target, found in zip((observed, *replicated), described, strict=False):
+            target[at, : len(found)] = found
     gap = replicated - observed[..., None]
     gap[np.abs(gap) <= 1e-6 * np.abs(observed[..., None])] = 0
     above, below = ((1 + side.sum(-1)) / (1 + draws) for side in (gap >= 0, gap <= 0))
-    p_value = np.where(np.array(STATISTICS) == "drift", above, np.minimum(2 * np.minimum(above, below), 1))
+    p_value = np.where(np.isin(STATISTICS, ONE_SIDED), above, np.minimum(2 * np.minimum(above, below), 1))
     p_value[np.isnan(gap).any(-1)] = np.nan
     dimensions = "source", "class", "statistic", "draw"
     return xr.Dataset(
@@ -124,42 +125,58 @@ def _halves(structure: Network, episodes: Episode | Steps | None) -> list[Statis
     return [accumulate(empty, Observations(*half), np.zeros(0)) for half in halves]
 
 
-def _sample(layout: Layout, key: str, statistics: Statistics) -> RowData:
+def _summary(layout: Layout, key: str, statistics: Statistics) -> RowSummary:
     span = layout.span(key)
     if layout[key].kind == "reward":
-        return RowData(statistics.count[span], statistics.mean[span, None], statistics.squares[span])
-    return _of_counts(statistics.count[span].reshape(-1, layout[key].outcomes))
+        return RowSummary(statistics.count[span], statistics.mean[span, None], statistics.squares[span])
+    return RowSummary.of_counts(statistics.count[span].reshape(-1, layout[key].outcomes))
 
 
-def _of_counts(counts: np.ndarray) -> RowData:
-    total = counts.sum(-1)
-    frequency = counts / np.maximum(total, 1)[..., None]
-    return RowData(total, frequency, (counts * (1 - frequency)).sum(-1))
+def _of_rows(
+    table: TableClass, parts: list[RowSummary], sources: list[Models], rng: np.random.Generator
+) -> Described:
+    """Describe a class from the rows of its table, in the whole log and in any halves of it."""
+    rows = np.flatnonzero(parts[0].visits)
+    parts = [RowSummary(*(field[rows] for field in part)) for part in parts]
+    copies = ([drawn.replicate_rows(table, rows, part.visits, rng) for part in parts] for drawn in sources)
+    return [_describe(*log) for log in (parts, *copies)]
 
 
-def _replicate(
-    layout: Layout, key: str, rows: np.ndarray, count: np.ndarray, drawn: Draws, rng: np.random.Generator
-) -> RowData:
-    span = layout.span(key)
-    cells = drawn.vectors[:, span].reshape(len(drawn.vectors), -1, layout[key].outcomes)[:, rows]
-    if layout[key].kind == "transition":
-        return _of_counts(rng.multinomial(count, cells / cells.sum(-1, keepdims=True)))._replace(visits=count)
-    if (chances := drawn.probabilities[:, span][:, rows]).any():
-        histogram = rng.multinomial(count, chances)
-        mean = (histogram @ drawn.values / np.maximum(count, 1))[..., None]
-        return RowData(count, mean, (histogram * (drawn.values - mean) ** 2).sum(-1))
-    noise = drawn.noise[:, span][:, rows]
-    mean = cells[..., 0] + noise / np.sqrt(np.maximum(count, 1)) * rng.standard_normal(noise.shape)
-    squares = noise**2 * rng.gamma(np.maximum(count - 1, 0) / 2, 2, noise.shape)
-    usual, prize, chance = drawn.flips[..., span][..., rows]
-    if chance.any():
-        share = rng.binomial(count, chance) / np.maximum(count, 1)
-        mean = np.where(chance > 0, usual + share * (prize - usual), mean)
-        squares = np.where(chance > 0, count * share * (1 - share) * (prize - usual) ** 2, squares)
-    return RowData(count, mean[..., None], squares)
+def _of_observations(seen: ClassObservations, sources: list[Models], rng: np.random.Generator) -> Described:
+    """Describe a class from its single observations, in rows of those with similar inputs."""
+    table, row = seen.table, strata(seen.table, seen.at)
+    rows, late = row.max() + 1, np.arange(len(row)) >= len(row) // 2
+
+    def summary(positions: np.ndarray, numbers: np.ndarray, part: np.ndarray | slice) -> RowSummary:
+        if has_numbers(table):
+            return RowSummary.of_numbers(numbers[..., part], row[part], rows)
+        entries = (row * table.outcomes + positions)[..., part]
+        counts = np.apply_along_axis(np.bincount, -1, entries, minlength=rows * table.outcomes)
+        return RowSummary.of_counts(counts.reshape(*counts.shape[:-1], rows, -1))
+
+    logs = [
+        (seen.entry % table.outcomes, seen.value),
+        *(drawn.replicate_each(seen, rng) for drawn in sources),
+    ]
+    described = [_describe(*(summary(*log, part) for part in (slice(None), ~late, late))) for log in logs]
+    if has_numbers(table) and sources and 1 < rows < len(row):
+        copies = logs[-1][1]
+        errors = seen.value - copies.mean(0), copies - copies.mean(0)
+        for at, own in zip((0, -1), errors, strict=True):
+            described[at] = np.concatenate([described[at], _misfit(RowSummary.of_numbers(own, row, rows))])
+    return described
 
 
-def _describe(whole: RowData, *halves: RowData) -> np.ndarray:
+def _misfit(errors: RowSummary) -> np.ndarray:
+    """Return the bend and the fan."""
+    spreads = np.sqrt(errors.squares / np.maximum(errors.visits - 1, 1))[..., errors.visits > 1]
+    least = 0.01 * spreads.mean(-1, keepdims=True) + np.finfo(float).tiny  # a row may have no spread at all
+    return np.array([np.sqrt(np.mean(errors.average[..., 0] ** 2, -1)), np.log(spreads + least).std(-1)])
+
+
+def _describe(whole: RowSummary, *halves: RowSummary) -> np.ndarray:
+    """Return the level, the noise, the contrast and the drift."""
+
     def root_mean(squares: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.sqrt(squares @ weights / (weights.sum() or np.nan))
 

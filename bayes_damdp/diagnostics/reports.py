@@ -176,41 +176,40 @@ def _on_posterior(
     coverage: Callable[[], Content] | None = None,
 ) -> list[PendingSection]:
     """Return the sections on one posterior. That of a run brings its ``coverage``."""
-    if posterior.structure.real:
-        real = any(one.interval for one in posterior.structure.state_variables)
-        return [
-            PendingSection("predictive", "Does the model fit the data?", partial(functions.fit, posterior)),
-            *[PendingSection("ends", "Are the intervals wide enough?", partial(functions.ends, posterior))]
-            * real,
-            PendingSection("decision", "The checks on single decisions and tables", functions.by_entry),
-            _structure(posterior.declared),
-        ]
+    structure, parts = posterior.structure, list[PendingSection]()
+    modules = (type(posterior.priors.of(table)).__module__ for table in structure.classes.values())
     # Calibration tests the priors' code and never reads the log, so it is run only for a user's own.
-    modules = (type(posterior.priors.of(table)).__module__ for table in posterior.structure.classes.values())
-    own_priors = not all(module.startswith("bayes_damdp.") for module in modules)
-    calibration = PendingSection(
-        "calibration", "Do the priors update correctly?", partial(on_posterior.calibration, posterior)
+    calibrated = not all(module.startswith("bayes_damdp.") for module in modules)
+
+    def add(name: str, title: str, build: Callable[[], Content], *, of_tables: bool = False) -> None:
+        parts.append(PendingSection(name, title, _needs_tables if of_tables and structure.real else build))
+
+    add("decision", "Is the decision safe?", partial(decisions.decision, examine, policy), of_tables=True)
+    add(
+        "owed",
+        "Where would more data help?",
+        partial(decisions.regret_owed, posterior, truth),
+        of_tables=True,
     )
-    return [
-        PendingSection("decision", "Is the decision safe?", partial(decisions.decision, examine, policy)),
-        PendingSection(
-            "owed", "Where would more data help?", partial(decisions.regret_owed, posterior, truth)
-        ),
-        PendingSection("learned", "How much was learned?", partial(on_posterior.learned, posterior)),
-        *[
-            PendingSection("transitions", "What leads to what?", build)
-            for build in on_posterior.transitions(posterior)
-        ],
-        PendingSection("predictive", "Does the model fit the data?", partial(predictive_checks, posterior)),
-        *map(PendingSection._make, evidence.sections(posterior, candidates)),
-        PendingSection(
-            "intervals",
-            "How wide are the intervals?",
-            coverage or partial(on_posterior.intervals, posterior, truth),
-        ),
-        *[calibration] * (own_priors or coverage is not None),
-        _structure(posterior.declared),
-    ]
+    if structure.real:
+        add("predictions", "How much was learned?", partial(functions.predictions, posterior))
+    else:
+        add("learned", "How much was learned?", partial(on_posterior.learned, posterior))
+        for build in on_posterior.transitions(posterior):
+            add("transitions", "What leads to what?", build)
+    add("predictive", "Does the model fit the data?", partial(predictive_checks, posterior))
+    if any(variable.interval for variable in structure.state_variables):
+        add("ends", "Are the states' ranges wide enough?", partial(functions.ends, posterior))
+    parts += map(PendingSection._make, evidence.sections(posterior, candidates))
+    widths = coverage or partial(on_posterior.intervals, posterior, truth)
+    add("intervals", "How wide are the intervals?", widths, of_tables=True)
+    if calibrated or (coverage and not structure.real):
+        add("calibration", "Do the priors update correctly?", partial(on_posterior.calibration, posterior))
+    return [*parts, _structure(posterior.declared)]
+
+
+def _needs_tables() -> Content:
+    raise InputError("it counts visits to the rows of tables, and this model is a function")
 
 
 def _structure(structure: Network) -> PendingSection:

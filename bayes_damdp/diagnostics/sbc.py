@@ -1,27 +1,23 @@
 """Simulation-based calibration (Talts and others, 2018; Modrák and others, 2023)."""
 
-from collections.abc import Iterator
-from functools import partial
 from typing import Literal
 
 import numpy as np
 import xarray as xr
 from scipy.special import smirnov, smirnovi
 
-from bayes_damdp.advice.play import player_of
-from bayes_damdp.agents import PSGRL
-from bayes_damdp.diagnostics.classes import class_names, own_statistics, per_class, per_row
-from bayes_damdp.diagnostics.draws import draw_models, fraction
-from bayes_damdp.errors import InputError, unknown
-from bayes_damdp.keys import as_key, generator, truth_key
+from bayes_damdp.diagnostics.classes import class_names, per_class, per_row
+from bayes_damdp.diagnostics.draws import check_draws, fraction
+from bayes_damdp.diagnostics.replications import at_random, by_psgrl
+from bayes_damdp.errors import unknown
+from bayes_damdp.keys import generator
 from bayes_damdp.model import Network, arrays
 from bayes_damdp.posterior import Posterior
-from bayes_damdp.posterior.generative import PriorRuns
-from bayes_damdp.posterior.parents.union import on_union
+from bayes_damdp.posterior.belief import Belief
+from bayes_damdp.posterior.draws import draw_blocks
+from bayes_damdp.posterior.predictive import Models
 from bayes_damdp.priors import Priors
 from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY
-from bayes_damdp.priors.regressions.regressed import LinearStates
-from bayes_damdp.runs import posterior_of, run
 
 
 def calibration(
@@ -42,20 +38,23 @@ def calibration(
     class: one observed ``cell``, picked at random, and the ``misfit`` between the table and the data's
     averages. The second catches an update that ignores the data, which the first cannot.
 
+    Where tables depend on the context or the time, they are ranked in the typical context and after the last
+    episode. With an `Interval`, few ``points`` are quicker. An update that is approximate may fail.
+
     Parameters
     ----------
     structure, priors
         What to check.
     episodes, replications, draws
-        The episodes per truth, the number of truths, and the posterior draws to rank each among. A factored
-        MDP takes ``episodes`` steps from its start.
+        The observations of each node per truth, the number of truths, and the posterior draws to rank each
+        among.
     collect
-        Who plays: uniformly random legal actions, or `PSGRL`, which first compiles its loop, and whose
-        truths come from the priors' ``sample``.
+        Where children are observed: at random inputs, or wherever `PSGRL` goes in so many episodes or steps.
+        That first compiles its loop, and its truths come from the priors' ``sample``.
     false_alarms
         The most probability that correct priors fail.
     seed
-        For the truths, the play and the draws.
+        For the truths, the observations and the draws.
 
     Returns
     -------
@@ -78,10 +77,9 @@ def calibration(
     start, rng = Posterior(structure, priors), generator(seed)
     if structure.candidates:  # without its episodes, a posterior keeps the union that it started with
         start = start.keeping(None)
-    if structure.real:
-        raise InputError("calibration plays true tables, which a context or an Interval does not have")
-    collected = (_by_chance if collect == "random" else _by_psgrl)(start, episodes, replications, rng)
-    rank = np.stack([_ranks(posterior, truth, draws, rng) for truth, posterior in collected], -1)
+    check_draws(start, draws)
+    collected = (at_random if collect == "random" else by_psgrl)(start, episodes, replications, rng)
+    rank = np.stack([_ranks(belief, truth, draws, rng) for truth, belief in collected], -1)
     replications = rank.shape[-1]
     below = np.sort(rank) - np.arange(replications) / replications
     p_value = np.minimum(2 * smirnov(replications, np.maximum(below, 1 / replications - below).max(-1)), 1)
@@ -98,68 +96,13 @@ def calibration(
     )
 
 
-def _by_chance(
-    start: Posterior, episodes: int, replications: int, rng: np.random.Generator
-) -> Iterator[tuple[np.ndarray, Posterior]]:
-    structure, truths, refused = start.structure, PriorRuns(start.whole, replications, rng), 0
-    player = player_of(structure)
-    logs = [player.log(truth, episodes, int(rng.integers(2**31))) for truth in truths.vectors]
-    paid, moved = np.dsplit(
-        np.stack([structure.observe(log).cell for log in logs]), [len(structure.reward_class)]
-    )
-    for draw, (truth, log, rewards) in enumerate(
-        zip(truths.vectors, logs, truths.rewards(paid), strict=True)
-    ):
-        played = log._replace(rewards=rewards, readings=_readings(start, truths, draw, moved[draw], rng))
-        try:
-            posterior = start.observe(played)
-        except InputError as error:
-            # A heavy-tailed truth can fall outside reward_range. Choosing by the data alone biases no rank.
-            if (refused := refused + 1) > replications // 2:
-                raise InputError(f"most truths drawn from these priors are refused: {error}") from error
-        else:
-            yield truth, posterior
-
-
-def _readings(
-    start: Posterior, truths: PriorRuns, draw: int, moved: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    """Return the numbers that next states were binned from, where a regression says how they arise."""
-    readings = np.full(moved.shape, np.nan)
-    for prior, cells, sites in zip(start.whole.priors, start.prior_layout.cells, truths.sites, strict=True):
-        if isinstance(prior, LinearStates):
-            from scipy.stats import truncnorm
-
-            order, own = np.argsort(cells), np.isin(moved, cells)
-            at = order[cells[order].searchsorted(moved[own])]
-            mean, sd = (
-                sites[name][draw, prior.bins.context[at]] for name in ("expected_reading", "reading_sd")
-            )
-            ends = (prior.bins.low[at] - mean) / sd, (prior.bins.high[at] - mean) / sd
-            readings[own] = truncnorm.rvs(*ends, mean, sd, random_state=rng)
-    return readings
-
-
-def _by_psgrl(
-    start: Posterior, episodes: int, replications: int, rng: np.random.Generator
-) -> Iterator[tuple[np.ndarray, Posterior]]:
-    seeds = rng.choice(2**31 - 1, replications, replace=False).tolist()
-    draw = partial(on_union, start.structure, start.sample) if start.declared.candidates else start.sample
-    agent = PSGRL(start.priors, start.declared if start.declared.candidates else None)
-    length, steps = (episodes, None) if start.structure.unit == "episode" else (None, episodes)
-    result = run(draw, {"psgrl": agent}, episodes=length, steps=steps, seeds=seeds)
-    for seed in seeds:
-        truth = draw(truth_key(as_key(seed)))
-        yield truth.vector, posterior_of(result, "psgrl", seed, priors=start.priors)
-
-
-def _ranks(posterior: Posterior, truth: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
+def _ranks(belief: Belief, truth: np.ndarray, draws: int, rng: np.random.Generator) -> np.ndarray:
     """Return each class's two ranks. Ties are broken, and the steps between ranks filled, at random."""
-    layout, statistics = posterior.structure.layout, own_statistics(posterior)
+    layout, statistics = belief.structure.layout, belief.statistics
     seen = per_row(layout, statistics.count)
     average = statistics.count / np.maximum(seen, 1)
     average[: layout.rewards] = statistics.mean[: layout.rewards]
-    vectors = np.vstack([truth, draw_models(posterior, draws, rng).vectors])
+    vectors = np.vstack([truth, Models(belief, draw_blocks(belief, draws, rng)).vectors])
     # A truth has single precision, in which a probability near 0 or 1 must tie with draws that are as near.
     vectors = np.where(np.abs(vectors) < SMALLEST_PROBABILITY, 0, vectors).astype(np.float32).astype(float)
     certain = (vectors[1:] == vectors[1]).all(0) & np.isclose(truth, vectors[1], rtol=1e-5, atol=1e-30)

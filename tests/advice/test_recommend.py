@@ -216,3 +216,12 @@ def test_a_discount_decides_whether_to_wait_for_the_larger_reward(discount, acti
     )
     assert advice.value.mean() == pytest.approx(value, rel=0.03)
     assert advice.held_out.estimate == pytest.approx(value)
+
+
+def test_with_no_choice_of_action_there_is_nothing_to_try():
+    graph = nx.DiGraph()
+    graph.add_node("gauge", states=2, actions=1)
+    log = pd.DataFrame({"state": [0, 1] * 10, "action": 0, "reward": np.linspace(0, 1, 20)})
+    advice = bd.recommend(bd.fit(bd.Structure(graph, share="none", reward_range=(0, 1)), log))
+    assert advice.sentences()[0] == "There is no choice of action, so there is nothing to improve."
+    assert not advice.improves

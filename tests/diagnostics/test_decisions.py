@@ -22,9 +22,9 @@ def test_host_simulation_earns_the_policys_value_and_random_play_is_legal(seed):
     player = player_of(structure)
     totals = mdp.vector[player.follow(mdp.vector, solution.policy, 4000, seed).paid].sum((1, 2))
     assert totals.mean() == pytest.approx(solution.value, abs=4 * totals.std() / np.sqrt(4000) + 1e-9)
-    played = player.log(mdp.vector, 4000, seed)
+    played = player.follow(mdp.vector, None, 4000, seed)
     for node, states, actions in zip(
-        structure.nodes.values(), played.states.T, played.actions.T, strict=True
+        structure.nodes.values(), played.states[:, 0].T, played.actions[:, 0].T, strict=True
     ):
         common = np.bincount(states).argmax()
         assert node.legal[states, actions].all()

@@ -201,7 +201,7 @@ def test_lucky_contexts_do_not_pass_for_a_gain():
     )
     advice = bd.recommend(bd.fit(STALL, idle, priors), draws=100)
     assert not advice.improves
-    assert np.abs(advice.gain).max() < 4 * advice.logged.standard_error
+    assert np.abs(advice.gain).max() < advice.logged.standard_error  # most of which is the contexts' luck
     assert "The most promising policy is worth" in str(advice)
 
 
@@ -212,10 +212,3 @@ def test_the_likelihood_is_at_each_observations_own_context(posterior, log):
         expit(0.4 * (log.sun - 5) * np.where(log.state == "busy", 1, -1))
     )
     assert drawn.to_dataset().to_dataarray().mean().item() == pytest.approx(true.mean(), abs=0.02)
-
-
-def test_the_report_finds_a_model_that_ignores_the_context(log, tmp_path):
-    blind = bd.priors.Regression(lambda at: [1, at["action"] == "ices"], noise=0.2, shape=None)
-    posterior = bd.fit(STALL, log[:300], bd.Priors(bd.priors.Dirichlet(), blind))
-    page = bd.report(posterior, tmp_path, policy=bd.Policy.local(STALL, lambda *_: "soup")).read_text()
-    assert "fall outside their 90% predictive intervals" in page

@@ -7,42 +7,101 @@ collected the data. So, by Markov's inequality, the chance that any of ``n`` of 
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from typing import cast
 
+import jax
 import numpy as np
 import pandas as pd
 
-from bayes_damdp.diagnostics.draws import checked, fraction
+from bayes_damdp.diagnostics.draws import fraction
+from bayes_damdp.diagnostics.strata import strata
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Episode, Network, Observations, Steps, TableClass
-from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.parents.evidence import Evidence
-from bayes_damdp.priors import Declaration, Known, Priors
+from bayes_damdp.priors import Block, Declaration, Known, Priors, Regression, Smooth, Statistics
+from bayes_damdp.priors.rows import Folded, ObservedRows
+from bayes_damdp.priors.smooth.conjugate import BasisRegression
+
+type Counted = Statistics | Folded
 
 
-def episodes_of(posterior: Posterior) -> Episode | Steps:
-    """Return a posterior's episodes or steps, or say how to get one that has them."""
-    if (episodes := checked(posterior).episodes) is None:
-        raise InputError(
-            "this needs the single episodes, which the posterior has not kept: "
-            "use bd.fit, or bd.run(..., keep_episodes=True)"
-        )
-    return episodes
-
-
-def observed_by(structure: Network, episodes: Episode | Steps) -> dict[str, Observations]:
+def observed_by(structure: Network, episodes: Episode | Steps) -> dict[str, ObservedRows]:
     """Return by signature a column of observations per member, with cells counted within the class or -1."""
     (cells, values), own = structure.observe(episodes), dict[str, list[int]]()
     for at, conditional in enumerate(structure.conditionals):
         own.setdefault(conditional.signature, []).append(at)
+    inputs, time = structure.inputs(episodes), np.broadcast_to(0, cells.shape)
     return {
-        key: Observations(np.maximum(cells[:, at] - structure.layout.offsets[key], -1), values[:, at])
+        key: ObservedRows(
+            np.maximum(cells[:, at] - structure.layout.offsets[key], -1),
+            values[:, at],
+            time[:, : len(at)],
+            time[:, : len(at)],
+            inputs[:, at],
+        )
         for key, at in own.items()
     }
 
 
-def columns(seen: Observations, which: int | slice | np.ndarray) -> Observations:
+def columns[Seen: (Observations, ObservedRows)](seen: Seen, which: np.integer | slice | np.ndarray) -> Seen:
     """Return the observations of some of a class's members."""
-    return Observations(seen.cell[:, which], seen.value[:, which])
+    return jax.tree.map(lambda part: part[:, which], seen)
+
+
+def exchangeable(table: TableClass, seen: ObservedRows) -> Observations:
+    """Return observations whose values, within a cell, are alike for all members that share their table.
+
+    With real inputs, they are the errors from one `Smooth` fit to all members, in cells of similar inputs.
+    """
+    if not table.real:
+        return Observations(seen.cell, seen.value)
+    cell, value = np.full(seen.cell.shape, -1), np.zeros(seen.cell.shape)
+    if (known := (seen.cell >= 0) & ~np.isnan(seen.value)).any():
+        rows, prior = ObservedRows(*(np.asarray(part)[known] for part in seen)), Smooth().bind(Block([table]))
+        at = table.at(rows.cell, rows.inputs) | {"time": rows.time}
+        fitted = replace(prior, own=prior.counted(prior.own, rows))
+        cell[known], value[known] = (
+            strata(table, at),
+            rows.value - fitted.expected().distribution(table, at).mean,
+        )
+    return Observations(cell, value)
+
+
+class ClassEvidence:
+    """The marginal likelihood of some of a class's observations, under a prior over tables or functions.
+
+    Attributes
+    ----------
+    own_prior
+        False if the prior that was given has none, and the default stands in.
+    """
+
+    def __init__(self, prior: Declaration, table: TableClass) -> None:
+        self._of: Evidence | BasisRegression
+        if not table.real:
+            (self._of,), self.own_prior = under_one_prior(prior, [table])
+            return
+        self._of, self.own_prior = Smooth().bind(Block([table])), False
+        with suppress(InputError):
+            if isinstance(prior, Smooth | Regression) and isinstance(
+                own := prior.bind(Block([table])), BasisRegression
+            ):
+                own.log_evidence()
+                self._of, self.own_prior = own, True
+
+    def count(self, seen: ObservedRows, before: Counted | None = None) -> Counted:
+        """Return the prior's statistics of some columns of observations, and of those ``before``."""
+        if isinstance(self._of, Evidence):
+            return self._of.count(Observations(seen.cell, seen.value), cast(Statistics | None, before))
+        flat = jax.tree.map(lambda part: part.reshape(seen.cell.size, *part.shape[seen.cell.ndim :]), seen)
+        return self._of.counted(cast(Folded, before or self._of.own), flat)
+
+    def __call__(self, counted: Counted) -> float:
+        """Return the log marginal likelihood."""
+        if isinstance(self._of, Evidence):
+            return self._of(cast(Statistics, counted))
+        return replace(self._of, own=cast(Folded, counted)).log_evidence()
 
 
 def under_one_prior(prior: Declaration, tables: Sequence[TableClass]) -> tuple[list[Evidence], bool]:

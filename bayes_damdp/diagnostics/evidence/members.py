@@ -5,19 +5,21 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from bayes_damdp.diagnostics.draws import episodes_of
 from bayes_damdp.diagnostics.evidence.factors import (
+    ClassEvidence,
+    Counted,
     bar_for,
     columns,
-    episodes_of,
+    exchangeable,
     observed_by,
     ranked,
-    under_one_prior,
 )
 from bayes_damdp.diagnostics.evidence.order import Thresholds
+from bayes_damdp.diagnostics.strata import has_numbers
 from bayes_damdp.model import Observations
 from bayes_damdp.posterior import Posterior
-from bayes_damdp.posterior.parents.evidence import Evidence
-from bayes_damdp.priors import Statistics
+from bayes_damdp.priors.rows import ObservedRows
 
 MAX_ROUNDS = 20
 """How many times a class is weighed again. Whatever is then still over the bar is named too."""
@@ -35,6 +37,9 @@ def sharing(posterior: Posterior, *, false_alarms: float = 0.05) -> pd.DataFrame
     A prior can be wrong about the noise, and then takes one outlier for a difference. So a node's rewards
     must also pass the bar by their order alone, in a test that holds for any noise.
 
+    With an `Interval` or a context, a node's own function is weighed against the shared one. The order is
+    that of the errors from the shared fit, among similar inputs. Labelled states are then not tested.
+
     Parameters
     ----------
     posterior
@@ -46,8 +51,8 @@ def sharing(posterior: Posterior, *, false_alarms: float = 0.05) -> pd.DataFrame
     -------
     pandas.DataFrame
         By class and node, largest first: the natural ``log_bayes_factor`` for a table of its own, that
-        ``by_order`` (NaN for transitions), the node's ``observations``, whether it is ``odd``, and whether
-        its ``own_prior`` was used. ``attrs["bar"]`` is the least that is named.
+        ``by_order`` (NaN for labelled states), the node's ``observations``, whether it is ``odd``, and
+        whether its ``own_prior`` was used. ``attrs["bar"]`` is the least that is named.
 
     Examples
     --------
@@ -62,15 +67,17 @@ def sharing(posterior: Posterior, *, false_alarms: float = 0.05) -> pd.DataFrame
     shared = [table for table in structure.classes.values() if len(table.members) > 1]
     unsure = structure.candidates.parents.keys()  # which table such a node reads is not known
     shared = [table for table in shared if table.kind == "reward" or unsure.isdisjoint(table.members)]
+    shared = [table for table in shared if has_numbers(table) or not table.real]
     bar, rows = bar_for(sum(len(table.members) for table in shared), false_alarms), []
     for table in shared:
-        own = seen[table.signature]
-        (evidence,), own_prior = under_one_prior(posterior.priors.of(table), [table])
-        factors = _factors(evidence, own, bar, table.kind == "reward")
+        own, evidence = seen[table.signature], ClassEvidence(posterior.priors.of(table), table)
+        factors = _factors(evidence, own, bar, exchangeable(table, own) if has_numbers(table) else None)
         for name, (factor, order), count in zip(
             table.members, factors.T, (own.cell >= 0).sum(0), strict=True
         ):
-            rows.append((table.name, name, factor, order, count, np.fmin(factor, order) > bar, own_prior))
+            rows.append(
+                (table.name, name, factor, order, count, np.fmin(factor, order) > bar, evidence.own_prior)
+            )
     types = {
         "log_bayes_factor": float,
         "by_order": float,
@@ -81,19 +88,23 @@ def sharing(posterior: Posterior, *, false_alarms: float = 0.05) -> pd.DataFrame
     return ranked(rows, ["class", "node"], types, bar)
 
 
-def _factors(evidence: Evidence, seen: Observations, bar: float, ordered: bool) -> np.ndarray:
+def _factors(
+    evidence: ClassEvidence, seen: ObservedRows, bar: float, ordered: Observations | None
+) -> np.ndarray:
     """Return each column's log Bayes factors for standing apart from those that were not named before it.
 
-    The first row is the prior's, and the second that of the order of the values, if they are ``ordered``.
+    The first row is the prior's, and the second that of the values to be ``ordered``, if there are any.
     """
     rest = np.arange(seen.cell.shape[1])
-    alone, factors = np.array([evidence(columns(seen, at)) for at in rest]), np.full((2, len(rest)), np.nan)
+    alone = np.array([evidence(evidence.count(columns(seen, at))) for at in rest])
+    factors = np.full((2, len(rest)), np.nan)
     for _ in range(MAX_ROUNDS):
         others = columns(seen, rest)
-        factors[0, rest] = alone[rest] + list(_leaving_each_out(evidence, others)) - evidence(others)
-        if ordered:
-            thresholds = Thresholds(others)
-            factors[1, rest] = [thresholds.log_factor(columns(seen, at)) for at in rest]
+        together = evidence(evidence.count(others))
+        factors[0, rest] = alone[rest] + list(_leaving_each_out(evidence, others)) - together
+        if ordered is not None:
+            thresholds = Thresholds(columns(ordered, rest))
+            factors[1, rest] = [thresholds.log_factor(columns(ordered, at)) for at in rest]
         least = np.fmin(*factors[:, rest])
         if len(rest) == 2 or least.max() <= bar:
             break
@@ -102,7 +113,7 @@ def _factors(evidence: Evidence, seen: Observations, bar: float, ordered: bool) 
 
 
 def _leaving_each_out(
-    evidence: Evidence, seen: Observations, outside: Statistics | None = None
+    evidence: ClassEvidence, seen: ObservedRows, outside: Counted | None = None
 ) -> Iterator[float]:
     """Yield the evidence of all columns but each one.
 

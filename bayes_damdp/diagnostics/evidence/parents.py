@@ -1,6 +1,6 @@
 """Whether each table has the right parents."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -8,17 +8,26 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from bayes_damdp.diagnostics.evidence.factors import bar_for, episodes_of, ranked, under_one_prior
+from bayes_damdp.diagnostics.draws import episodes_of
+from bayes_damdp.diagnostics.evidence.factors import bar_for, ranked, under_one_prior
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Network
 from bayes_damdp.model.candidates import Edge
 from bayes_damdp.model.labels import Label, text
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.parents.transitions import Recorded, table_size
+from bayes_damdp.priors import Declaration, Dirichlet
 
 MAX_CELLS = 2_000_000
 """The largest table that an added edge may make."""
 MAX_ADDED = 200_000
+SHORTLIST = 50
+"""How many added edges are weighed under a prior that has to be fitted to each."""
+
+type Change = tuple[str, Label, Label]
+"""Whether to add or drop, the parent, and the child."""
+type Weighed = tuple[float, int, bool]
+"""A log Bayes factor, the observations behind it, and whether it is under the child's own prior."""
 
 
 def edges(
@@ -31,6 +40,9 @@ def edges(
     have the posterior's prior for the child, or the default where that has no evidence for one of the tables,
     as when it is `Known` or has numbers for each value of a dropped parent. An edge whose parent hardly
     varied has a factor near 0: the log cannot tell. A weak edge can lose to none in a short log.
+
+    Of more than 50 added edges, all are first weighed under a `Dirichlet`, which is quick, and only the best
+    50 are weighed again under the child's prior.
 
     Parameters
     ----------
@@ -59,28 +71,47 @@ def edges(
     ('add', 0, 2)
     """
     structure, recorded = posterior.declared, Recorded(posterior.declared, episodes_of(posterior))
-    added: dict[Label, list[Label]] = {child: [] for child in structure.transition_class}
-    for parent, child in _all_missing(structure) if add is None else _checked(structure, add):
-        added[child].append(parent)
-    found = [row for child, own in added.items() for row in _changes(posterior, recorded, child, own)]
+    if structure.real:
+        raise InputError("with an Interval or a context, weigh other edges with rank_structures")
+    added = _all_missing(structure) if add is None else list(_checked(structure, add))
+
+    def weighed(changes: Iterable[Change], prior: Declaration | None = None) -> dict[Change, Weighed]:
+        by_child = defaultdict[Label, list[Change]](list)
+        for change in changes:
+            by_child[change[-1]].append(change)
+        return {c: w for own in by_child.values() for c, w in _weighed(posterior, recorded, own, prior)}
+
+    adding, screened = [("add", *edge) for edge in added], dict[Change, Weighed]()
+    if len(adding) > SHORTLIST:
+        screened = weighed(adding, Dirichlet())
+        adding = sorted(screened, key=lambda change: np.nan_to_num(-screened[change][0], nan=np.inf))[
+            :SHORTLIST
+        ]
+    dropping = [
+        ("drop", parent, child) for child in structure.transition_class for parent in structure.scope(child)
+    ]
+    found = [(*change, *result) for change, result in (screened | weighed(dropping + adding)).items()]
     bar = bar_for(sum(count > 0 for *_, count, _ in found), false_alarms)
     rows = [(*row[:-1], row[3] > bar, row[-1]) for row in found]
     types = {"log_bayes_factor": float, "observations": int, "supported": bool, "own_prior": bool}
     return ranked(rows, ["change", "parent", "child"], types, bar)
 
 
-def _changes(
-    posterior: Posterior, recorded: Recorded, child: Label, added: Sequence[Label]
-) -> Iterator[tuple[str, Label, Label, float, int, bool]]:
-    """Yield the change, parent, child, log Bayes factor, observations and ``own_prior``."""
-    structure, scope = posterior.declared, posterior.declared.scope(child)
+def _weighed(
+    posterior: Posterior, recorded: Recorded, changes: Sequence[Change], screen: Declaration | None
+) -> Iterator[tuple[Change, Weighed]]:
+    """Weigh changes to one child's parents under its prior; or under a ``screen``, if that is quicker."""
+    structure, child = posterior.declared, changes[0][-1]
     declared, table = structure.conditional(child), structure.find(child, "transition")
-    prior, before = posterior.priors.of(table), dict[tuple[bool, int, Label], float]()
-    changes = [("drop", parent, [one for one in scope if one != parent]) for parent in scope]
-    # An added parent's axes come first, so that a prior's arrays broadcast over them.
-    for change, parent, parents in changes + [("add", parent, [parent, *scope]) for parent in added]:
+    scope, prior = structure.scope(child), posterior.priors.of(table)
+    before, exact = dict[tuple[bool, int, Label], float](), screen is None or isinstance(prior, Dirichlet)
+    prior = prior if exact or screen is None else screen
+    for change in changes:
+        # An added parent's axes come first, so that a prior's arrays broadcast over them.
+        verb, parent, _ = change
+        parents = [parent, *scope] if verb == "add" else [one for one in scope if one != parent]
         if table_size(changed := structure.given(child, parents)) > MAX_CELLS:
-            yield change, parent, child, np.nan, 0, under_one_prior(prior, [table])[1]
+            yield change, (np.nan, 0, exact and under_one_prior(prior, [table])[1])
             continue
         other = replace(structure.table_of(changed), signature=table.signature, name=table.name)
         (old, new), own = under_one_prior(prior, [replace(one, bins=None) for one in (table, other)])
@@ -90,7 +121,7 @@ def _changes(
         if key not in before:
             before[key] = old.of_counts(seen.counts(declared.parents)[None])[0]
         after = new.of_counts(seen.counts(changed.parents)[None])[0]
-        yield change, parent, child, after - before[key], len(seen.child), own
+        yield change, (after - before[key], len(seen.child), own and exact)
 
 
 def missing_edges(structure: Network) -> Iterator[Edge]:

@@ -8,7 +8,8 @@ import pandas as pd
 from scipy.special import softmax
 
 from bayes_damdp.data import LogSource, parse_log
-from bayes_damdp.diagnostics.evidence.factors import columns, episodes_of, observed_by
+from bayes_damdp.diagnostics.draws import episodes_of
+from bayes_damdp.diagnostics.evidence.factors import columns, exchangeable, observed_by
 from bayes_damdp.diagnostics.evidence.order import log_factor_apart
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Episode, Network, Rows, Steps
@@ -145,15 +146,16 @@ def _unconfirmed(fitted: Mapping[str, Posterior]) -> np.ndarray:
     """Return how much of each candidate's gain over those that share more the rewards' order denies."""
 
     def of_rewards(name: str) -> float:
-        counted = fitted[name]
-        count = counted.statistics.count * (np.arange(counted.layout.size) < counted.layout.rewards)
-        return counted.with_statistics(counted.statistics._replace(count=count)).log_evidence().sum()
+        episodes = episodes_of(fitted[name])
+        unpaid = fitted[name].prior().observe(episodes._replace(rewards=episodes.rewards * np.nan))
+        return fitted[name].log_evidence().sum() - unpaid.log_evidence().sum()
 
     def split(name: str, by: str) -> float:
         """Return the order's log Bayes factor for dividing one candidate's reward classes as another does."""
         structure, keys, total = fitted[name].declared, fitted[by].declared.reward_class, 0.0
-        for key, own in observed_by(structure, episodes_of(fitted[name])).items():
+        for key, seen in observed_by(structure, episodes_of(fitted[name])).items():
             if structure.classes[key].kind == "reward":
+                own = exchangeable(structure.classes[key], seen)
                 parts = pd.Series([keys[node] for node in structure.classes[key].members])
                 total += log_factor_apart([columns(own, at) for at in parts.groupby(parts).indices.values()])
         return total

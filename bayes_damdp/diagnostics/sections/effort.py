@@ -17,7 +17,8 @@ LISTED_CELLS, ITERATIONS = 1_000_000, 30
 
 def model_draws(posterior: Posterior, wanted: int) -> int:
     """Return how many models a section can afford to draw."""
-    return _afforded(MAX_DRAWN_CELLS // 10 // draw_width(posterior), wanted, 40, "this check")
+    share = 1 if posterior.structure.real else 10  # the tables of functions are drawn, but hardly read
+    return _afforded(MAX_DRAWN_CELLS // share // draw_width(posterior), wanted, 40, "this check")
 
 
 def planned_draws(posterior: Posterior) -> int:

@@ -10,7 +10,7 @@ import xarray as xr
 
 from bayes_damdp.advice.words import percent
 from bayes_damdp.diagnostics import evidence, plot
-from bayes_damdp.diagnostics.evidence.factors import episodes_of
+from bayes_damdp.diagnostics.draws import episodes_of
 from bayes_damdp.diagnostics.evidence.parents import MAX_ADDED, MAX_CELLS, cells_with
 from bayes_damdp.diagnostics.page import Content, number
 from bayes_damdp.diagnostics.parents import SETTLED, edge_history, uncertain_edges
@@ -24,8 +24,8 @@ from bayes_damdp.posterior import Posterior
 from bayes_damdp.priors import Priors
 from bayes_damdp.runs import structure_of
 
-# Work is counted in observations. A table's cell and one evaluation of the evidence cost this many.
-CELL_WORK, CALL_WORK = 50, 100_000
+# Work is counted in observations. A table's cell, a table's evidence and a function's cost this many.
+CELL_WORK, CALL_WORK, FUNCTION_WORK = 50, 100_000, 10_000_000
 # What a section spends on edges that might be added, and at most on what is declared.
 EDGE_WORK, MOST_WORK = 100_000_000, 1_000_000_000
 BAR = "The bar keeps the chance of any false alarm under 5%."
@@ -90,7 +90,7 @@ def sharpening(result: xr.DataTree, agent: str, seed: int) -> Content:
 
 def odd_nodes(posterior: Posterior) -> pd.DataFrame:
     """Return `evidence.sharing`, if a report can afford it."""
-    call = CALL_WORK + len(episodes_of(posterior).states)
+    call = (FUNCTION_WORK if posterior.structure.real else CALL_WORK) + len(episodes_of(posterior).states)
     shared = (table for table in posterior.declared.classes.values() if len(table.members) > 1)
     if sum(2 * len(table.members) * (call + CELL_WORK * table.size) for table in shared) > MOST_WORK:
         raise InputError("weighing every node is too much work for a report; call bd.diagnostics.sharing")

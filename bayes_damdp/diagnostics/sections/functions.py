@@ -3,61 +3,58 @@
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
-from scipy.special import bdtrc
 
-from bayes_damdp.diagnostics.page import Content
+from bayes_damdp.advice.words import percent
+from bayes_damdp.diagnostics.draws import draw_models, episodes_of
+from bayes_damdp.diagnostics.page import Content, number
 from bayes_damdp.diagnostics.plot.labels import fitted
 from bayes_damdp.diagnostics.plot.style import Canvas, colour, faded, room
+from bayes_damdp.diagnostics.sections.effort import model_draws
+from bayes_damdp.diagnostics.strata import has_numbers, thinned
 from bayes_damdp.diagnostics.words import class_name, some
 from bayes_damdp.errors import InputError
-from bayes_damdp.keys import as_key, generator
-from bayes_damdp.posterior import Posterior, pointwise
-from bayes_damdp.posterior.draws import draw_blocks
-from bayes_damdp.posterior.predictive import Models
+from bayes_damdp.keys import generator
+from bayes_damdp.posterior import Posterior
+from bayes_damdp.posterior.pointwise import observations_by_class
 
-DRAWS, MOST_ROWS, PANELS = 199, 1000, 3
+PANELS = 3
 MUCH = 0.05
 """The share of a state's numbers at its interval's ends that is remarked on."""
 
 
-def fit(posterior: Posterior) -> Content:
-    """Compare observations with what the posterior predicts at their own inputs."""
-    if (record := posterior.rows) is None:
-        raise InputError("the posterior did not keep its single observations")
-    structure, rng = posterior.structure, generator(0)
-    cell, value = (part.ravel() for part in structure.observe(record))
-    inputs = structure.inputs(record).reshape(len(cell), -1)
-    functions = Models(posterior.whole, draw_blocks(posterior.whole, DRAWS, rng)).functions
-    found, shown = {}, {}
-    for table in (one for one in structure.classes.values() if one.signature in functions):
-        entry = cell - structure.layout.offsets[table.signature]
-        if not len(own := rng.permutation(np.flatnonzero((entry >= 0) & (entry < table.size)))[:MOST_ROWS]):
-            continue
-        numeric = table.kind == "reward" or table.axes[-1].real
-        seen = np.asarray(value[own] if numeric else entry[own] % table.outcomes, np.float32)
-        at = table.at(entry[own], inputs[own])
-        new = np.asarray(pointwise.replicate(functions[table.signature], table, entry[own], at, as_key(0)))
-        rank = ((new < seen).sum(0) + rng.random(len(own)) * ((new == seen).sum(0) + 1)) / (DRAWS + 1)
-        found[table.name] = {"observations": len(own), "inside": np.mean(np.abs(rank - 0.5) < 0.45)}
-        if numeric and table.parent_axes + table.context:
-            found[table.name]["typical error"] = np.sqrt(np.mean((new.mean(0) - seen) ** 2))
-            shown[table.name] = new.mean(0), seen
-    if not found:
-        raise InputError("nothing was observed under a prior that is a function")
-    listed = pd.DataFrame.from_dict(found, orient="index").rename_axis("class")
-    missed = np.round(listed["observations"] * (1 - listed["inside"])).astype(int)
-    narrow = listed.index[bdtrc(missed - 1, listed["observations"], 0.1) < 0.01 / len(listed)]
-    finding = "The 90% predictive intervals hold no fewer of the observations than they should."
-    if len(narrow):
-        names = some([class_name(structure.classes[name]) for name in narrow])
-        finding = f"Too many observations of {names} fall outside their 90% predictive intervals."
-    method = (
-        f"Each of up to {MOST_ROWS:,} observations of a class is compared with {DRAWS} that the posterior "
-        "draws at the same inputs. Points should scatter evenly about the line: a bend or a fan asks for a "
-        "Model of your own."
+def predictions(posterior: Posterior) -> Content:
+    """Set the rewards and the real states that were seen against what the posterior predicts of them."""
+    observed = observations_by_class(posterior.structure, episodes_of(posterior), posterior.times)
+    models, pairs = draw_models(posterior, model_draws(posterior, 400), rng := generator(0)), {}
+    for seen in map(thinned, observed):
+        table = seen.table
+        if (
+            has_numbers(table)
+            and models.predicts(table)
+            and table.parent_axes + table.context
+            and seen.value.std()
+        ):
+            pairs[table.name] = models.replicate_each(seen, rng)[1].mean(0), seen.value
+    if not pairs:
+        raise InputError("no reward or real state was seen to vary")
+    errors = {
+        name: (len(seen), np.sqrt(np.mean((mean - seen) ** 2)), seen.std())
+        for name, (mean, seen) in pairs.items()
+    }
+    listed = pd.DataFrame.from_dict(errors, "index", columns=["observations", "typical error", "spread"])
+    listed["share explained"] = (1 - (listed["typical error"] / listed["spread"]) ** 2).clip(lower=0)
+    listed = listed.sort_values("share explained", kind="stable").rename_axis("class")
+    least = listed.iloc[0]
+    finding = (
+        f"The inputs explain {percent(least['share explained'])} of the variance of "
+        f"{class_name(posterior.structure.classes[listed.index[0]])}, with a typical error of "
+        f"{number(least['typical error'])}{', and more of every other class' * (len(listed) > 1)}."
     )
-    figure = _scatter(dict(list(shown.items())[:PANELS])) if shown else None
-    return Content(finding, method, figure, listed.rename(columns={"inside": "share in 90% interval"}))
+    method = (
+        "Each point is an observation, against the mean of those that the posterior draws at the same "
+        "inputs. Points should scatter evenly about the line: a bend or a fan asks for a Model of your own."
+    )
+    return Content(finding, method, _scatter({name: pairs[name] for name in listed.index[:PANELS]}), listed)
 
 
 def _scatter(pairs: dict[str, tuple[np.ndarray, np.ndarray]]) -> Figure:
@@ -88,7 +85,3 @@ def ends(posterior: Posterior) -> Content:
         )
     method = "A state counts as at an end if that is the nearest point of the structure's grid."
     return Content(finding, method, table=listed.rename_axis("class"))
-
-
-def by_entry() -> Content:
-    raise InputError("they count visits to each entry of a table, and this model is a function")

@@ -130,7 +130,7 @@ def calibration(posterior: Posterior) -> Content:
             f"The update is wrong for {some(failed)}: truths drawn from the prior do not rank uniformly."
         )
     method = (
-        f"Each truth was played at random for {plural(ranks.attrs['episodes'], posterior.structure.unit)}, "
+        f"Each truth was observed {ranks.attrs['episodes']} times at each node, at random inputs, "
         "and ranked among its posterior's draws. This checks the priors' code, not their fit to the log. The "
         "curves are the least uniform ranks; correct priors leave the band at most 1% of the time."
     )

@@ -41,8 +41,7 @@ def predictive_checks(posterior: Posterior) -> Content:
             f"{_names(posterior, [key])}, which is {'higher' if failed.iloc[0] else 'lower'} than the "
             f"{source} expects{_misjudged_noise(posterior, failed)}."
         )
-        if "drift" in failed.index.get_level_values(-1) and not posterior.whole.folds:
-            finding += " If the system has changed, bd.priors.Drifting follows it."
+        finding += _remedies(set(failed.index.get_level_values(-1)), posterior.structure.real)
     method = (
         f"Each histogram is a statistic of {draws} replicated logs, and the line is the real log's; the "
         "table's bounds hold 90% of the replicates. Level is a class's mean, noise its spread within rows, "
@@ -50,14 +49,31 @@ def predictive_checks(posterior: Posterior) -> Content:
         "under the prior asks for another prior; one under the posterior, for a weaker prior or another "
         "model."
     )
+    if posterior.structure.real:
+        method += (
+            " A row is a group of observations with similar inputs. Bend is the size of the rows' mean "
+            "errors, and fan is how much the errors' spread differs between rows."
+        )
     return Content(finding, method, plot.predictive_checks(checks), table)
+
+
+def _remedies(failed: set[str], real: bool) -> str:
+    """Say what to do about the statistics that failed."""
+    changed = "a Model that reads the time" if real else "bd.priors.Drifting"
+    remedies = {
+        "drift": f" If the system has changed, {changed} follows it.",
+        "bend": " The errors depend on the inputs, so the model misses an effect.",
+        "fan": " The noise is uneven, so intervals are too narrow where it is largest.",
+    }
+    return "".join(remedy for statistic, remedy in remedies.items() if statistic in failed)
 
 
 def _misjudged_noise(posterior: Posterior, higher: pd.Series) -> str:
     """Say what the failed checks of rewards' noise do to the intervals, given where the data were higher."""
     keys: dict[bool, list[str]] = {True: [], False: []}
     for (source, key, statistic), side in zip(higher.index, higher, strict=True):
-        if (source, statistic, posterior.structure.classes[key].kind) == ("posterior", "noise", "reward"):
+        table = posterior.structure.classes[key]  # a function's rows vary within, and not only by noise
+        if (source, statistic, table.kind) == ("posterior", "noise", "reward") and not table.real:
             keys[side].append(key)
     effects = {True: ("understates", "too narrow"), False: ("overstates", "wider than they need be")}
     return "".join(

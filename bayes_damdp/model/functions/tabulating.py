@@ -39,7 +39,7 @@ def table_at(child: ChildModel | Averaged, table: TableClass, context: Array | N
     if not isinstance(child, Averaged):
         return tabulate(table, child.distribution(table, table.grid(context)), table.possible.size).ravel()
     if table.kind == "reward":
-        each = jax.lax.map(lambda one: table_at(one, table, context), child.draws)
+        each = tables_at(child.draws, table, context)
         return each.mean(0) - child.caution * each.std(0)
     count = len(jax.tree.leaves(child)[0])
 
@@ -47,6 +47,12 @@ def table_at(child: ChildModel | Averaged, table: TableClass, context: Array | N
         return total + table_at(one, table, context), None
 
     return jax.lax.scan(add, jnp.zeros(table.size), child.draws)[0] / count
+
+
+@partial(jax.jit, static_argnums=1)
+def tables_at(draws: ChildModel, table: TableClass, context: Array | None) -> jax.Array:
+    """Return `table_at` for each of the draws along a leading axis."""
+    return jax.lax.map(lambda one: table_at(one, table, context), draws)
 
 
 def tabulate(table: TableClass, distribution: Distribution, rows: int) -> jax.Array:
@@ -64,6 +70,21 @@ def tabulate(table: TableClass, distribution: Distribution, rows: int) -> jax.Ar
     read = not distribution.support.is_discrete
     chances = _of_bins(table, distribution, rows) if read else _of_positions(table, distribution)
     return jnp.pad(jnp.broadcast_to(chances, (rows, states)), ((0, 0), (0, table.outcomes - states)))
+
+
+def recorded(table: TableClass, distribution: Distribution, drawn: Array) -> tuple[jax.Array, jax.Array]:
+    """Return children drawn from a distribution as a record holds them: by position, and by number or NaN.
+
+    This is the rule that `tabulate` follows for probabilities. A reward has no position, and gets 0.
+    """
+    drawn, axis = jnp.asarray(drawn, float), table.axes[-1]
+    if table.kind == "reward":
+        return jnp.zeros(drawn.shape, jnp.int32), drawn
+    if is_categorical(distribution) or (distribution.support.is_discrete and not axis.real):
+        positions = drawn.clip(0, table.declared_shape[-1] - 1).astype(jnp.int32)
+        return positions, jnp.where(axis.real, jnp.asarray(axis.values, float)[positions], jnp.nan)
+    numbers = drawn.clip(*axis.values[[0, -1]]) if axis.real else drawn
+    return jnp.searchsorted(np.asarray(table.bins), numbers, side="right").astype(jnp.int32), numbers
 
 
 def _of_positions(table: TableClass, distribution: Distribution) -> jax.Array:

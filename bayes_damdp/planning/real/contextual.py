@@ -16,8 +16,8 @@ REMEMBERED = 64
 class ContextualPolicy(BasePolicy):
     """The best policy of a model in whichever context comes. It plans when it is asked."""
 
-    def __init__(self, model: Tables) -> None:
-        self.model = model
+    def __init__(self, model: Tables, discount: float | None = None) -> None:
+        self.model, self.discount = model, discount
 
     def __repr__(self) -> str:
         return f"ContextualPolicy(given {listed(list(self.model.structure.context))})"
@@ -27,12 +27,14 @@ class ContextualPolicy(BasePolicy):
 
     @property
     def period(self) -> str:
+        if self.discount not in (None, 1):
+            return f"in all (at a discount of {self.discount})"
         return "an episode" if self.model.structure.unit == "episode" else "a step"
 
     def at(self, context: Mapping[Label, Label] | None) -> AnyPolicy:
         """Return the policy in one context: a number or a label for each context variable."""
         self.model.structure.context_vector(context)
-        return _planned(self.model, tuple((context or {}).items()))
+        return _planned(self.model, self.discount, tuple((context or {}).items()))
 
     def act(
         self, time: int, *seen: Mapping[Label, Label], context: Mapping[Label, Label] | None = None
@@ -42,5 +44,5 @@ class ContextualPolicy(BasePolicy):
 
 
 @lru_cache(maxsize=REMEMBERED)
-def _planned(model: Tables, context: tuple[tuple[Label, Label], ...]) -> AnyPolicy:
-    return plan(model, context=dict(context)).policy
+def _planned(model: Tables, discount: float | None, context: tuple[tuple[Label, Label], ...]) -> AnyPolicy:
+    return plan(model, discount=discount, context=dict(context)).policy

@@ -23,7 +23,7 @@ from bayes_damdp.model import (
     Tables,
 )
 from bayes_damdp.model.functions.distributions import moments
-from bayes_damdp.model.functions.tabulating import Averaged, table_at
+from bayes_damdp.model.functions.tabulating import Averaged, recorded, table_at
 from bayes_damdp.planning.chance import draw_outcomes
 from bayes_damdp.planning.finite.policy import Policy, StochasticPolicy
 from bayes_damdp.planning.finite.search import SearchPolicy, decide_layer
@@ -145,8 +145,8 @@ class RealModel:
 
     def _children(
         self, kind: str, entries: Array, seen: Episode | Steps
-    ) -> "list[tuple[np.ndarray, Distribution]]":
-        """Return the columns of each class of a kind that has a function, and the distribution there."""
+    ) -> "list[tuple[TableClass, np.ndarray, Distribution]]":
+        """Return each class of a kind that has a function, its columns, and the distribution there."""
         structure, found = self.structure, []
         places = np.flatnonzero([one.kind == kind for one in structure.conditionals])
         signatures, inputs = (
@@ -156,9 +156,8 @@ class RealModel:
         for signature, child in self.functions.items():
             if len(own := np.flatnonzero(signatures == signature)):
                 table, entry = structure.layout[signature], entries[own] - structure.layout.offsets[signature]
-                found.append(
-                    (own, child.distribution(table, table.at(entry, inputs[places[own]])).expand(own.shape))
-                )
+                at = table.at(entry, inputs[places[own]])
+                found.append((table, own, child.distribution(table, at).expand(own.shape)))
         return found
 
     def _states(self, rows: Array, seen: Episode | Steps, key: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -169,31 +168,19 @@ class RealModel:
             jnp.int32
         )
         positions, numbers = jnp.asarray(tabled), jnp.asarray(grids.average(tabled[None])[1])
-        for number, (own, child) in enumerate(self._children("transition", rows, seen)):
-            drawn, table = child.sample(jax.random.fold_in(key, number)), self._table_of(own[0])
-            if table.axes[-1].real:
-                drawn = jnp.clip(drawn, *table.axes[-1].values[[0, -1]])
-            if table.axes[-1].real or not child.support.is_discrete:
-                numbers, drawn = (
-                    numbers.at[own].set(drawn),
-                    jnp.searchsorted(np.asarray(table.bins), drawn, side="right"),
-                )
-            positions = positions.at[own].set(drawn.clip(0, table.declared_shape[-1] - 1).astype(jnp.int32))
+        for number, (table, own, child) in enumerate(self._children("transition", rows, seen)):
+            reached, read = recorded(table, child, child.sample(jax.random.fold_in(key, number)))
+            positions, numbers = positions.at[own].set(reached), numbers.at[own].set(read)
         if not structure.layout.fixed.any():
             return positions, numbers
         fixed = jnp.asarray(structure.layout.fixed)[rows]
         return jnp.where(fixed, tabled, positions), jnp.where(fixed, jnp.nan, numbers)
 
-    def _table_of(self, column: int) -> TableClass:
-        return self.structure.find(
-            self.structure.conditionals[column - len(self.structure.state_variables)].signature
-        )
-
     def _rewards(self, paid: Array, seen: Episode | Steps, key: jax.Array) -> tuple[jax.Array, jax.Array]:
         """Draw the rewards at some entries; return them and the sum of their means."""
         tabled = jnp.asarray(self.vector)[paid]
         rewards, means = self.noise.draw(jnp.asarray(self.vector), jnp.asarray(paid), key), tabled
-        for number, (own, child) in enumerate(self._children("reward", paid, seen)):
+        for number, (_, own, child) in enumerate(self._children("reward", paid, seen)):
             rewards = rewards.at[own].set(child.sample(jax.random.fold_in(key, 2**30 + number)).astype(float))
             means = means.at[own].set(moments(child)[0].astype(float))
         fixed = jnp.asarray(self.structure.layout.fixed[: self.structure.layout.rewards])[paid]
