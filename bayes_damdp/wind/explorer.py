@@ -1,17 +1,16 @@
 """Posterior sampling on a site, as an agent for `bd.Learner`."""
 
 from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import networkx as nx
 import numpy as np
 
 from bayes_damdp.agents import Context
+from bayes_damdp.compilation import call_on_host
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Array, Episode, Interval, Structure
 from bayes_damdp.model.labels import digest
@@ -153,7 +152,8 @@ class Explorer:
 
     def policy(self, state: Campaign, key: jax.Array) -> Policy:
         rules, shape = local_rules(self.structure), jax.ShapeDtypeStruct((len(self._numbers),), np.int32)
-        return Policy(_in_python(self._choose, shape, state, jax.random.key_data(key)), rules)
+        (choices,) = call_on_host(self._choose, [shape], state, jax.random.key_data(key))
+        return Policy(choices, rules)
 
     @staticmethod
     def update(state: Campaign, episode: Episode) -> Campaign:
@@ -189,18 +189,3 @@ class Explorer:
             (yaws,) = explore(self.posterior(state), winds, self.max_loss, np.random.default_rng(seed)).yaws
         pairs = zip(self.structure.nodes.values(), yaws[self._numbers], strict=True)
         return np.array([node.actions.index(yaw) for node, yaw in pairs], np.int32)
-
-
-def _in_python(
-    function: Callable[..., np.ndarray], result: jax.ShapeDtypeStruct, *arguments: object
-) -> Array:
-    """Call NumPy code from compiled code, with arrays as bytes: JAX's threads would round them to 32 bits."""
-    leaves, tree = jax.tree.flatten(arguments)
-    types = [jnp.result_type(leaf) for leaf in leaves]
-
-    def call(*raw: jax.Array) -> np.ndarray:
-        arrays = (np.asarray(one).view(of)[..., 0] for one, of in zip(raw, types, strict=True))
-        return function(*jax.tree.unflatten(tree, arrays))
-
-    raw = (jax.lax.bitcast_convert_type(leaf, np.uint8) for leaf in leaves)
-    return jax.pure_callback(call, result, *raw, vmap_method="sequential")
