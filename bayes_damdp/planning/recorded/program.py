@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_damdp.compilation import unfused
+from bayes_damdp.compilation import call_on_host, unfused
 from bayes_damdp.model.stages import Factor
 from bayes_damdp.planning.recorded.algebra import Algebra, Table
 from bayes_damdp.planning.recorded.kernels import Array, Contract
@@ -58,23 +58,11 @@ class Program:
         if self.batches <= MAX_COMPILED_BATCHES:
             return self.run(jnp, inputs)
         # A graph with this many shapes would take longer to compile than NumPy takes to run it.
-        inputs = {name: jnp.asarray(vector) for name, vector in inputs.items()}
-        given, real = {name: vector.dtype for name, vector in inputs.items()}, inputs["model"].dtype
-        kinds = real, np.dtype(np.int32) if self.output_is_integer else real
-
-        # Numbers cross as bytes: XLA may call back on a thread of its own, where 64-bit mode is off.
-        def on_host(raw: Mapping[str, Array]) -> list[np.ndarray]:
-            results = self.run(np, {name: np.asarray(raw[name]).view(given[name]) for name in raw})
-            return [
-                np.array(part, kind, ndmin=1).view(np.uint8)
-                for part, kind in zip(results, kinds, strict=True)
-            ]
-
-        sizes = real.itemsize, self.output_size * kinds[1].itemsize
-        shapes = [jax.ShapeDtypeStruct((size,), np.uint8) for size in sizes]
-        raw = {name: vector.view(np.uint8) for name, vector in inputs.items()}
-        value, outputs = jax.pure_callback(on_host, shapes, raw, vmap_method="sequential")
-        return value.view(real)[0], outputs.view(kinds[1])
+        real = jnp.result_type(inputs["model"])
+        kind = np.int32 if self.output_is_integer else real
+        results = jax.ShapeDtypeStruct((), real), jax.ShapeDtypeStruct((self.output_size,), kind)
+        value, outputs = call_on_host(partial(self.run, np), results, inputs)
+        return value, outputs
 
     def each(self, models: np.ndarray, **inputs: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Run in each of some models, in float64: with NumPy, unless the work repays compiling."""
