@@ -1,7 +1,9 @@
 """Missing states against the likelihood with those states summed out."""
 
 import itertools
+from functools import partial
 
+import jax
 import networkx as nx
 import numpy as np
 import pandas as pd
@@ -152,6 +154,17 @@ def test_states_that_are_hardly_ever_seen_are_refused(monkeypatch):
         with pytest.raises(bd.priors.NotConverged, match=r"missing states did not converge.*R-hat"):
             use()
     assert posterior.to_arviz(10, check=False)["posterior"].sizes["draw"] == 10
+
+
+def test_an_agents_posterior_counts_what_was_seen_though_it_began_with_a_completed_log():
+    first, second, hidden = hidden_by_its_child(60)
+    log = log_of(first, second, hidden, reward=np.cos(np.arange(60)) ** 2)
+    posterior = bd.fit(pair(), log, bd.Priors(Dirichlet(1), Normal(0.3)))
+    later = bd.Episode(np.array([[0, 1], [1, 1]]), np.zeros((2, 2), int), np.array([[0.1, 0.7], [0.4, 0.2]]))
+    agents = bd.Posterior.of(jax.device_get(posterior.belief()).observe(later))
+    jax.tree.map(
+        partial(np.testing.assert_allclose, rtol=1e-4), agents.statistics, posterior.observe(later).statistics
+    )
 
 
 def test_states_that_nothing_depends_on_are_left_alone():

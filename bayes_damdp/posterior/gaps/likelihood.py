@@ -1,6 +1,7 @@
 """What a drawn model says of candidates for the missing values."""
 
 from collections.abc import Callable
+from functools import partial
 
 import jax
 import numpy as np
@@ -43,19 +44,27 @@ class DrawnFactors:
     def log_likelihood(self, factor: Factor, table: TableClass, values: Values) -> np.ndarray:
         """Return the log likelihood of a factor's child, up to a constant in each row."""
         entries = factor.entries(values.positions)
-        if factor.rewards is not None:
-            return self._of_rewards(
-                factor, table, values, np.broadcast_to(factor.rewards[:, None], entries.shape)
-            )
-        found = floored_log(self._table(table)[entries])
-        if table.signature not in self._functions:
-            return found
-        density = _relative(self._of_function(factor, table, values, values.numbers[-1]))
-        return (
-            density
-            if table.fixed is None
-            else np.where(table.fixed.flat[entries // table.outcomes], found, density)
+        seen = (
+            values.numbers[-1]
+            if factor.rewards is None
+            else np.repeat(factor.rewards[:, None], entries.shape[1], 1)
         )
+        density = np.zeros(entries.shape)
+        if (function := self._functions.get(table.signature)) is not None:
+            of_function = partial(pointwise.log_likelihood, function, table)
+            density = _in_chunks(of_function, entries, seen, self._inputs(factor, table, values))
+        elif table.signature in self._rewards:
+            density = _in_chunks(partial(self._of_rewards, table), entries, seen)
+        if table.kind == "transition":
+            by_table = function is None or (
+                table.fixed is not None and table.fixed.flat[entries // table.outcomes]
+            )
+            return np.where(by_table, floored_log(self._table(table)[entries]), _relative(density))
+        if table.payoffs is not None:
+            payoffs = table.payoffs.ravel()[entries]
+            density = np.where(np.isnan(payoffs), density, np.where(np.isclose(payoffs, seen), 0, -np.inf))
+        allowed = table.possible if table.fixed is None else table.possible | table.fixed
+        return _relative(density) + floored_log(allowed.ravel()[entries])
 
     def children(self, factor: Factor, table: TableClass, values: Values) -> np.ndarray:
         """Draw the number of a real state given its parents, for each candidate."""
@@ -66,7 +75,7 @@ class DrawnFactors:
 
         def draw(entry: np.ndarray, at: Inputs) -> Array:
             key = as_key(self._rng.integers(2**31))
-            return jax.tree.leaves(pointwise.replicate(function, table, entry, at, key))[-1][0]
+            return jax.tree.leaves(pointwise.replicate(function, table, entry, at, key))[-1]
 
         return _in_chunks(draw, entries, self._inputs(factor, table, values))
 
@@ -74,38 +83,14 @@ class DrawnFactors:
         return self.vector[self._graph.structure.layout.span(table.signature)]
 
     def _inputs(self, factor: Factor, table: TableClass, values: Values) -> Inputs:
-        entries, graph = factor.entries(values.positions), self._graph
-        context = np.repeat(graph.context[factor.rows, None], entries.shape[1], 1)
-        numbers = np.concatenate([context, factor.numbers(values.numbers)], -1)
-        return table.at(entries, numbers) | {
-            "time": np.broadcast_to(graph.times[factor.rows, None], entries.shape)
-        }
+        entries = factor.entries(values.positions)
+        rows = np.broadcast_to(factor.rows[:, None], entries.shape)
+        numbers = np.concatenate([self._graph.context[rows], factor.numbers(values.numbers)], -1)
+        return table.at(entries, numbers) | {"time": self._graph.times[rows]}
 
-    def _of_function(self, factor: Factor, table: TableClass, values: Values, seen: np.ndarray) -> np.ndarray:
-        def of_chunk(entry: np.ndarray, value: np.ndarray, at: Inputs) -> Array:
-            return pointwise.log_likelihood(self._functions[table.signature], table, entry, value, at)[0]
-
-        return _in_chunks(
-            of_chunk, factor.entries(values.positions), seen, self._inputs(factor, table, values)
-        )
-
-    def _of_rewards(self, factor: Factor, table: TableClass, values: Values, paid: np.ndarray) -> np.ndarray:
-        def of_chunk(entry: np.ndarray, value: np.ndarray) -> Array:
-            at = np.unravel_index(entry, table.shape)
-            return _log_density(
-                map_parameters(lambda a: np.asarray(a)[0][at], self._rewards[table.signature]), value
-            )
-
-        entries, density = factor.entries(values.positions), np.zeros(paid.shape)
-        if table.signature in self._functions:
-            density = self._of_function(factor, table, values, paid)
-        elif table.signature in self._rewards:
-            density = _in_chunks(of_chunk, entries, paid)
-        if table.payoffs is not None:
-            payoffs = table.payoffs.ravel()[entries]
-            density = np.where(np.isnan(payoffs), density, np.where(np.isclose(payoffs, paid), 0, -np.inf))
-        allowed = table.possible if table.fixed is None else table.possible | table.fixed
-        return _relative(density) + floored_log(allowed.ravel()[entries])
+    def _of_rewards(self, table: TableClass, entry: np.ndarray, paid: np.ndarray) -> Array:
+        at, rewards = np.unravel_index(entry, table.shape), self._rewards[table.signature]
+        return _log_density(map_parameters(lambda part: np.asarray(part)[:, *at], rewards), paid)
 
 
 def floored_log(chances: np.ndarray) -> np.ndarray:
@@ -121,9 +106,9 @@ def _relative(density: np.ndarray) -> np.ndarray:
 def _in_chunks(
     function: Callable[..., Array], entries: np.ndarray, *others: np.ndarray | Inputs
 ) -> np.ndarray:
-    """Return what a function of flat arrays gives for arrays that all have the shape of ``entries``."""
+    """Return what a function of flat arrays gives, in one draw, for arrays of the shape of ``entries``."""
     size = FEW if entries.size < MANY else MANY
     count = -(-entries.size // size)
     chunks = jax.tree.map(lambda array: np.resize(array, (count, size)), (entries, *others))
     found = [function(*jax.tree.map(lambda array, at=at: array[at], chunks)) for at in range(count)]
-    return np.concatenate(found, dtype=float)[: entries.size].reshape(entries.shape)
+    return np.concatenate(found, None, dtype=float)[: entries.size].reshape(entries.shape)
