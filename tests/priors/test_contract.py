@@ -133,7 +133,10 @@ def test_a_fit_is_the_priors_own_model_weighted_by_its_likelihood(name):
         def weighted(key, prior=prior, observations=observations):
             with handlers.trace() as trace, handlers.seed(rng_seed=key):
                 drawn = prior.model(observations)
-            return drawn, trace["observed"]["fn"].log_prob(trace["observed"]["value"]).sum()
+            likelihood = trace["observed"]["fn"].log_prob(trace["observed"]["value"]).sum()
+            # A value that repeats has a mass under a coin, beside which a density is nothing.
+            flips = trace["coin"]["value"].all() if isinstance(prior, SharedRewards) else True
+            return drawn, jax.numpy.where(flips, likelihood, -np.inf)
 
         drawn, likelihood = map(
             np.float64, jax.jit(jax.vmap(weighted))(jax.random.split(jax.random.key(0), 20_000))
