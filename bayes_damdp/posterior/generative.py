@@ -69,28 +69,6 @@ class PriorRuns:
             belief.prior_layout.assemble([np.asarray(cells, float).T for cells, _ in runs])
         ).T
 
-    def rewards(self, paid: np.ndarray) -> np.ndarray:
-        """Return a reward from the models' likelihoods at each of the entries ``paid``, which runs lead.
-
-        Where a model has no likelihood, the reward is its mean. It is NaN where the entry is -1.
-        """
-        prior_layout, flat = self._belief.prior_layout, paid.reshape(len(paid), -1)
-        rewards = np.where(flat >= 0, np.take_along_axis(self.vectors, flat, 1), np.nan)
-        placed = np.where(flat >= 0, prior_layout.placement[flat], -1)
-        for number, cells in enumerate(prior_layout.cells):
-            run, column = np.nonzero(np.isin(placed, cells))
-            if not len(run):
-                continue
-            order = np.argsort(cells)
-            entry = order[cells[order].searchsorted(placed[run, column])]
-            # Every run draws as many rewards at an entry as the run that visits it most.
-            visit, most = _repeats(run * len(cells) + entry), np.zeros(len(cells), int)
-            np.maximum.at(most, entry, visit + 1)
-            visited = np.repeat(np.arange(len(cells), dtype=np.int32), most)
-            if (drawn := self.observed(number, Observations(visited, np.zeros(len(visited))))) is not None:
-                rewards[run, column] = drawn[run, (most.cumsum() - most)[entry] + visit]
-        return rewards.reshape(paid.shape)
-
     def observed(self, number: int, rows: Observations | ObservedRows) -> np.ndarray | None:
         """Return what a block's likelihood draws at some of its rows in each run; None if it has none."""
         drawn = self._run(number, rows, self.sites[number])[1].get("observed")
@@ -149,11 +127,3 @@ def _log_gammas(concentration: Array, shape: tuple[int, ...]) -> jax.Array:
         jax.random.key_data(numpyro.prng_key()),
     )
     return jax.pure_callback(draw, shapes, seeds, shapes, vmap_method="broadcast_all")
-
-
-def _repeats(values: np.ndarray) -> np.ndarray:
-    """Return how often each value has occurred before."""
-    order = np.argsort(values, kind="stable")
-    counts = np.empty(len(values), int)
-    counts[order] = np.arange(len(values)) - np.searchsorted(values[order], values[order])
-    return counts

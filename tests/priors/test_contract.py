@@ -83,7 +83,7 @@ def test_a_smooth_fit_is_the_numpyro_model_weighted_by_its_likelihood():
     graph = nx.DiGraph()
     graph.add_node("dial", states=1, actions=bd.Interval(0, 1))
     structure = bd.Structure(graph, share="none", reward_range=(0, 1), points=5)
-    log = pd.DataFrame({"state": 0, "action": [0.1, 0.8], "reward": [0.3, 0.8]})
+    log = pd.DataFrame({"state": 0, "action": [0.1, 0.1, 0.8], "reward": [0.1, 0.5, 0.8]})
     posterior = bd.fit(structure, log, bd.Priors(priors.Known([1])))
     model = posterior.numpyro_model
 
@@ -95,11 +95,11 @@ def test_a_smooth_fit_is_the_numpyro_model_weighted_by_its_likelihood():
     drawn, likelihood = map(
         np.float64, jax.jit(jax.vmap(weighted))(jax.random.split(jax.random.key(0), 200_000))
     )
-    weight, table = softmax(likelihood), posterior.table("dial", "reward", draws=4000)
+    weight, fitted = softmax(likelihood), posterior.draw_vectors(4000, 0)[:, :5]
     sd = np.sqrt(weight @ (drawn - weight @ drawn) ** 2)
     assert weight @ weight < 1 / 500
-    assert (np.abs(table["mean"] - weight @ drawn) < 0.15 * sd).all()
-    np.testing.assert_allclose(table["sd"], sd, rtol=0.15)
+    assert (np.abs(fitted.mean(0) - weight @ drawn) < 0.15 * sd).all()
+    np.testing.assert_allclose(fitted.std(0), sd, rtol=0.15)
 
 
 @pytest.mark.parametrize("name", PAIRS)
