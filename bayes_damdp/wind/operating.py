@@ -119,7 +119,7 @@ def fit(
 
     The vanes are checked against one another and against the wakes. Offsets and jumps are corrected, and
     data that do not settle the last offset are refused. Where the data hold steering, each turbine keeps to
-    the range of yaws that it has tried, and a wind is steered only if a gain has probability 0.975.
+    the range of yaws that it has tried, and a wind is steered only if its 90% interval excludes a loss.
 
     Parameters
     ----------

@@ -24,8 +24,12 @@ TO_KEEP = 2 / 3
 TO_LEAVE = 0.9
 """How likely a learned plan must be to beat that, and to beat zero yaw."""
 
-TO_STEER = 0.975
-"""How likely any plan must be to beat zero yaw after a trial: its 95% interval must exclude a loss."""
+CREDIBLE = 0.9
+SELECTION = 1.2
+"""After a trial, draws are spread this much wider, since the best of several plans is partly the luckiest.
+
+It halves the chance in each tail of the interval, as Bonferroni would for the two sides of a wake.
+"""
 
 SOURCES = "zero", "model", "learned"
 SLACK = 2.0
@@ -33,7 +37,6 @@ SLACK = 2.0
 
 TYPICAL_SPEED = 8.0
 DRAWS = 1000
-CREDIBLE = 0.9
 WIND_COLUMNS = ["wind_direction", "wind_speed", "turbulence_intensity"]
 
 
@@ -130,7 +133,8 @@ def recommend(
         were set for. It comes on top of the posterior's own ``direction_sd``.
     tried
         The rows of yaws in a trial. If given, each turbine keeps to the range that it has had in them, and
-        the best plan is taken of those that beat zero yaw with probability 0.975.
+        the best plan is taken of those whose 90% interval excludes a loss. The intervals are a fifth wider
+        than the posterior's, since the trial both chooses the plan and measures it.
     seed
         For the draws behind the probabilities.
     progress
@@ -149,7 +153,9 @@ def recommend(
     """
     winds, drift_sd = distinct(winds), direction_spread(drift_sd, "drift_sd")
     draws = posterior.sample(np.random.default_rng(arrays.whole(seed, "seed")), DRAWS)
-    rows, farm = [], posterior.farm if tried is None else _within(posterior.farm, tried)
+    rows, farm = [], posterior.farm
+    if tried is not None:
+        farm, draws = _within(farm, tried), draws + (SELECTION - 1) * (draws - posterior.mean())
     for part in batches(winds, 3 * len(posterior.farm) ** 2):
         options = _options(posterior, farm, part, drift_sd)
         every = part.repeat(len(SOURCES), 0), options.reshape(-1, options.shape[-1])
@@ -181,8 +187,8 @@ def choose(power: dict[str, np.ndarray], proven: bool = False) -> str:
         return float((power[one] > power[other] * (1 + LEAST_GAIN)).mean())
 
     if proven:
-        sure = [source for source in SOURCES if source == "zero" or chance(source, "zero") >= TO_STEER]
-        return max(sure, key=lambda source: power[source].mean())
+        sure = [source for source in SOURCES if chance(source, "zero") >= (1 + CREDIBLE) / 2]
+        return max(sure, default="zero", key=lambda source: power[source].mean())
     keep = "model" if chance("model", "zero") >= TO_KEEP else "zero"
     return "learned" if min(chance("learned", keep), chance("learned", "zero")) >= TO_LEAVE else keep
 

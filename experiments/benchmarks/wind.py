@@ -33,7 +33,7 @@ from bayes_damdp.wind.winds import signed
 
 CASES = Path(__file__).parents[2] / "tests/cases/wind"
 NORTH_SITES = "recovery_and_loss", "weak_steering", "jensen", "empirical_gauss", "no_steering"
-NORTH_SITES += "cumulative_curl", "turbopark"
+NORTH_SITES += "cumulative_curl", "slow_recovery"
 NORTH_WINDS = np.array([270, 260, 265, 275, 280])
 LATE_JUMPS = (8, 12), (16, -12), (25, 12), (8, 90)
 """Rows and degrees."""
@@ -85,8 +85,9 @@ def site_of(farm: wind.Farm, name: str) -> wind.Farm:
         wake["model_strings"] |= WAKE_MODELS[name]
         wake |= {} if name == "cumulative_curl" else NO_CURL
     else:
+        recovery = 0.6 if name == "slow_recovery" else 1.75
         for part in ("wake_velocity_parameters", "wake_deflection_parameters"):
-            wake[part]["gauss"] |= {"ka": 0.665, "kb": 0.007}
+            wake[part]["gauss"] |= {"ka": 0.38 * recovery, "kb": 0.004 * recovery}
         for definition in types.values():
             definition["power_thrust_table"]["cosine_loss_exponent_yaw"] = 3
         wake |= NO_CURL if name == "weak_steering" else {}
@@ -197,7 +198,7 @@ def variability() -> None:
 
 
 def operating_data(
-    site: wind.Farm, random: np.random.Generator, rows: int, rose: bool = False
+    site: wind.Farm, random: np.random.Generator, rows: int, rose: bool = False, toggle: float = 20.0
 ) -> pd.DataFrame:
     """Return ten-minute data with yaws toggled every two hours, and errors that last for three.
 
@@ -209,7 +210,7 @@ def operating_data(
     speeds = 9 * np.exp(0.35 * slow[1]).clip(0.2, 2.7) if rose else 8 + 0.8 * slow[1]
     stated = np.column_stack([directions % 360, speeds, np.full(rows, 0.06)])
     true = stated * (1 + np.outer(0.03 * slow[2], [0, 1, 0])) + np.outer(2 * slow[3], [1, 0, 0])
-    yaws = random.choice([-20.0, 0, 20], (rows // 12, turbines)).repeat(12, 0)
+    yaws = random.choice([-toggle, 0.0, toggle], (rows // 12, turbines)).repeat(12, 0)
     errors = 1 + 0.04 * slow[4:].T + random.normal(0, 0.02, yaws.shape)
     signals = {"pow": site.flow(true, yaws).powers / 1000 * errors, "yaw": yaws}
     data = {f"{name}_{at:03d}": each[:, at] for name, each in signals.items() for at in range(turbines)}
@@ -232,7 +233,7 @@ def true_gains(site: wind.Farm, directions: np.ndarray, yaws: np.ndarray) -> np.
 def north(name: str, seed: int) -> None:
     """Ten days of a row of three, logged 0 to 180 degrees off, with and without a jump half way.
 
-    The rules of `fit` were chosen on other seeds, and without the last two of `NORTH_SITES`.
+    The rules of `fit` were chosen on other seeds, and without the last of `NORTH_SITES`.
     """
     farm, found = farm_of("row3"), []
     site, cases = site_of(farm, name), list(product(range(0, 181, 20), (0, 12)))
@@ -259,6 +260,15 @@ def north(name: str, seed: int) -> None:
         f"and in {held.sum():g} of {steered.sum():g} steered",
         flush=True,
     )
+
+
+def no_trial() -> None:
+    """The table of ten days in which nothing yawed is the model's own, whatever the site."""
+    farm = farm_of("row3")
+    site = site_of(farm, "weak_steering")
+    data = operating_data(site, np.random.default_rng(0), 1440, toggle=0)
+    table = wind.fit(farm, data, wind.grid(NORTH_WINDS, 8)).table
+    print(table.summary().assign(true=true_gains(site, NORTH_WINDS, table.yaws)).round(2).to_string())
 
 
 def late_outcome(readings: Readings, jumped: np.ndarray, rows: int, jump: float, offsets: pd.Series) -> str:
@@ -292,7 +302,7 @@ def late_jumps(trials: int = 30) -> None:
                 outcomes[kind, rows, jump, late_outcome(readings, own, rows, jump, pd.Series({"wd": 0}))] += 1
     for (kind, rows, jump, outcome), count in sorted(outcomes.items()):
         print(f"{kind}, {jump:+} degrees in the last {rows} rows: {count} of {trials} {outcome}")
-    directions = np.arange(245, 296, 5)
+    directions, data = np.arange(245, 296, 5), operating_data(site, np.random.default_rng(19), 1440)
     yaws = wind.fit(farm, data, wind.grid(directions, 8)).table.yaws
     for jump in 0, 12, -12:
         gains = true_gains(site, directions - jump, yaws)
@@ -403,7 +413,8 @@ PARTS = {
     "variability": variability,
     "large": lambda: model(large=True),
     "large-sites": large_sites,
-    "north": lambda: [north(name, 41 + at) for at, name in enumerate(NORTH_SITES)],
+    "north": lambda: [north(name, 61 + at) for at, name in enumerate(NORTH_SITES)],
+    "no-trial": no_trial,
     "late-jumps": late_jumps,
     "table-speed": table_speed,
     "year-speed": year_speed,
