@@ -1,6 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from scipy.signal import lfilter
 
 import bayes_damdp as bd
@@ -8,6 +10,8 @@ from bayes_damdp import wind
 from bayes_damdp.wind.north import _lasting
 from bayes_damdp.wind.northing import northed
 from bayes_damdp.wind.records import read_readings
+from bayes_damdp.wind.vanes import aligned
+from bayes_damdp.wind.winds import signed
 from experiments.benchmarks.wind import operating_data, site_of, true_gains
 
 ROWS = 240
@@ -177,3 +181,14 @@ def test_a_trial_steers_only_in_the_winds_where_the_site_gains(row3):
     table = wind.fit(row3, data, wind.grid([270, 275], 8)).table
     assert table.sources[0] == "zero"
     assert true_gains(site, table.winds[1:, 0], table.yaws[1:]) > 2
+
+
+@settings(max_examples=10, derandomize=True, deadline=None)
+@given(offsets=st.lists(st.integers(-180, 180), min_size=3, max_size=5), jump=st.integers(15, 345))
+def test_vanes_are_lined_up_whatever_their_offsets_and_one_late_jump(offsets, jump):
+    random = np.random.default_rng(0)
+    logged = random.uniform(0, 360, (150, 1)) + offsets + random.normal(0, 1, (150, len(offsets)))
+    logged[-6:, 0] += jump
+    reference, relative = aligned(np.column_stack([logged % 360, np.full(150, np.nan)]))
+    assert np.isnan(relative[-1]).tolist() == [True, *[False] * len(offsets)]
+    assert np.abs(signed(relative[-1, 1:-1] + offsets[reference] - offsets[1:])).max() <= 1
