@@ -49,9 +49,11 @@ class SyntaxFault(Exception):
 def _parser() -> "RDDLParser":
     # Importing it would print pygame's greeting, and switch the user's matplotlib to another back end.
     with redirect_stdout(io.StringIO()), mock.patch("matplotlib.use"):
-        parser = require("pyRDDLGym.core.parser.parser", "rddl").RDDLParser()
+        require("pyRDDLGym", "rddl")
     from ply.yacc import NullLogger
+    from pyRDDLGym.core.parser.parser import RDDLParser
 
+    parser = RDDLParser()
     # Its own handlers skip a stray character, and count lines across both files.
     parser.p_error = parser.lexer.t_error = _refuse
     parser.build(debug=False, write_tables=False, errorlog=NullLogger())
