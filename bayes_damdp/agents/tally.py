@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayes_damdp.model import Episode, Layout, Network, Steps
+from bayes_damdp.model import Array, Episode, Layout, Network, Steps
 from bayes_damdp.priors import Block, Statistics
 from bayes_damdp.priors.statistics import accumulate_running, no_rounding
 
@@ -50,7 +50,7 @@ class Tally:
         paid = self.structure.layout.rewards
         return Statistics(*(part[:paid] for part in self.statistics)), self._block("reward").reward_range()
 
-    def raised_rewards(self, widths: jax.Array) -> jax.Array:
+    def raised_rewards(self, widths: Array) -> jax.Array:
         """Return each mean reward plus a share ``widths`` of its range; the highest, where none was seen.
 
         A payoff is known, and stays as it is.

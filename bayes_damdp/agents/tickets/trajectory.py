@@ -221,4 +221,4 @@ class TrajectoryTicket(Ticket):
 
 @shared_jit
 def _choose(policy: FactoredPolicy, key: jax.Array, time: int, states: Array) -> jax.Array:
-    return policy.choose(0, states, action_key(key, time)).astype(states.dtype)
+    return policy.choose(0, jax.numpy.asarray(states), action_key(key, time)).astype(states.dtype)
