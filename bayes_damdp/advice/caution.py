@@ -47,9 +47,8 @@ class Caution:
         for table in layout.classes.values():
             if table.kind == "reward":
                 charge = self._charge(layout.table(self.counts, table.signature), (-1,), price)
-                layout.table(vector, table.signature)[...] -= charge * ~layout.table(
-                    layout.fixed, table.signature
-                )
+                span = layout.span(table.signature)
+                vector[span] -= charge.ravel() * ~layout.fixed[span]
         return plan_many(structure, vector[None])[0]
 
     def _with_terms(self, structure: FactoredStructure, price: float) -> FactoredMDP:

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from bayes_damdp.advice.functions import function_options
-from bayes_damdp.advice.held_out import random_half
+from bayes_damdp.advice.held_out import Question, random_half
 from bayes_damdp.advice.logged import logged
 from bayes_damdp.advice.options import Options, table_options
 from bayes_damdp.advice.recommendation import LOW, Recommendation, side, tie
@@ -23,8 +23,8 @@ def recommend(
     """Return a policy that departs from the logged behaviour only as far as the posterior supports.
 
     The candidates run from the log's commonest actions to the best policy of the mean model, by charging less
-    and less for actions that were seldom tried. A bolder one is taken only if it is better with probability
-    95%, and the last one taken must beat the logged behaviour in the same way.
+    and less for actions that were seldom tried. A bolder one is taken only if it is no worse with probability
+    95%, and the last one taken must beat the logged behaviour as surely.
 
     The posterior is then checked twice: against what the log earned, and by choosing a policy on half of the
     log and valuing it on the other half. If either contradicts it, no gain is claimed.
@@ -71,8 +71,8 @@ def recommend(
     if log and not any(isinstance(posterior.priors.of(one), Drifting) for one in structure.classes.values()):
         earned = log.earned(_known_rewards(posterior)) if discount in (None, 1) else None
         half = random_half(log, seed)
-    options_of = function_options if structure.real else table_options
-    options = options_of(posterior, log, earned, half, discount, draws, seed)
+    question = Question(posterior, log, earned, half, discount, draws, seed)
+    options = function_options(question) if structure.real else table_options(question)
     values, baseline, contradiction = options.values, options.baseline, _contradiction(options, earned)
     gains = values if baseline is None else [value - baseline for value in values]
     supported = np.quantile(gains[options.boldest], LOW) > np.quantile(gains[-1], LOW) + tie(values)

@@ -13,8 +13,7 @@ import numpy as np
 
 from bayes_damdp.advice.contexts import ContextSample
 from bayes_damdp.advice.drawn import policy_digest
-from bayes_damdp.advice.held_out import HeldOut, neutral_priors
-from bayes_damdp.advice.logged import Logged
+from bayes_damdp.advice.held_out import HeldOut, Question, neutral_priors
 from bayes_damdp.advice.options import Options
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Tables
@@ -23,7 +22,6 @@ from bayes_damdp.model.labels import Label
 from bayes_damdp.planning import AnyPolicy, plan, plan_many
 from bayes_damdp.planning.evaluation import evaluator_of, values_in
 from bayes_damdp.planning.real.contextual import ContextualPolicy
-from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import draw_blocks
 from bayes_damdp.posterior.predictive import Models
@@ -32,6 +30,8 @@ MOST_CONTEXTS, FEWEST_CONTEXTS, DRAWN_ENTRIES = 200, 8, 50_000_000
 MOST_DRAWS, FEWEST_DRAWS, CHECK_DRAWS = 200, 100, 50
 CAUTION = 1.0
 """How many standard deviations a reward is lowered by."""
+OPTIMISM_ERROR = 1 / 3
+"""The standard error of the optimism, as a share of it. It is what was seen where actions did nothing."""
 
 type Context = dict[Label, Label] | None
 
@@ -44,26 +44,23 @@ class Fit(NamedTuple):
 
     @classmethod
     def of(cls, posterior: Posterior, draws: int, rng: np.random.Generator) -> "Fit":
-        models, layout = Models(posterior.whole, draw_blocks(posterior.whole, draws, rng)), posterior.layout
+        models, layout = _drawn(posterior, draws, rng), posterior.layout
         paid = {key: one for key, one in models.functions.items() if layout[key].kind == "reward"}
         lowered = {key: Averaged(one, CAUTION) for key, one in paid.items() if layout[key].members}
         return cls(models, posterior.mean().with_functions(lowered))
 
 
-def function_options(
-    posterior: Posterior,
-    log: Logged | None,
-    earned: Estimate | None,
-    half: np.ndarray | None,
-    discount: float | None,
-    draws: int | None,
-    seed: int,
-) -> Options:
-    """Return the one candidate, valued in the log's contexts if it has any, and checked on ``half`` of it."""
+def _drawn(posterior: Posterior, draws: int, rng: np.random.Generator) -> Models:
+    return Models(posterior.whole, draw_blocks(posterior.whole, draws, rng, likelihood=False))
+
+
+def function_options(question: Question) -> Options:
+    """Return the one candidate, valued in the log's contexts if it has any."""
+    posterior, _, earned, half, discount, draws, seed = question
     structure, rng = posterior.structure, np.random.default_rng([seed, 1])
     draws = draws or int(np.clip(DRAWN_ENTRIES // (10 * structure.layout.size), FEWEST_DRAWS, MOST_DRAWS))
     whole = Fit.of(posterior, max(draws, FEWEST_DRAWS), rng)
-    valuation = Valuation(posterior, log, whole.models.count, discount, rng)
+    valuation = Valuation(question, whole.models.count, rng)
     policy: AnyPolicy
     if valuation.sample is None:
         policy = plan(whole.cautious, discount=discount).policy
@@ -72,7 +69,7 @@ def function_options(
         policy = cast(AnyPolicy, ContextualPolicy(whole.cautious, discount))
         each = valuation.values(valuation.policies(whole), whole.models.vectors_at)
     held_out, optimism = (None, 0.0) if half is None else _cross_fit(posterior, half, valuation)
-    value, baseline = valuation.average(each)[:draws] - optimism, None
+    value, baseline = rng.normal(valuation.average(each)[:draws] - optimism, OPTIMISM_ERROR * optimism), None
     # Other contexts may come than the log's. They would move its return as well, and so the gain far less.
     luck, shared = valuation.sample.luck(each.mean(1)) if valuation.sample else (0.0, 0.0)
     fortune = rng.standard_normal(draws)
@@ -86,15 +83,9 @@ def function_options(
 class Valuation:
     """Plans and values on the structure's own grid: in a ``sample`` of contexts, or else in the one."""
 
-    def __init__(
-        self,
-        posterior: Posterior,
-        log: Logged | None,
-        draws: int,
-        discount: float | None,
-        rng: np.random.Generator,
-    ) -> None:
-        self.structure, self.draws, self.discount, self.rng = posterior.structure, draws, discount, rng
+    def __init__(self, question: Question, draws: int, rng: np.random.Generator) -> None:
+        posterior, log, self.discount = question.posterior, question.log, question.discount
+        self.structure, self.draws, self.rng = posterior.structure, draws, rng
         self.sample: ContextSample | None = None
         if self.structure.context_variables and posterior.context is None:
             if log is None:
@@ -136,14 +127,13 @@ def _cross_fit(posterior: Posterior, half: np.ndarray, valuation: Valuation) -> 
     """Return the held-out check, and by how much a policy's value is flattered by the data that chose it.
 
     Each half chooses a policy, which both value. The optimism is how much more each half makes of its own
-    policy than the other does. At worst it falls as the square root of the data, and is scaled so.
+    policy than the other does. More data let a fit bend more, so it is not taken to fall with them.
     """
     draws, rng = valuation.draws, valuation.rng
     first, second = (Fit.of(posterior.among(part), draws, rng) for part in (half, ~half))
     neutral, priors = second.models, neutral_priors(posterior)
     if any(priors.of(table) != posterior.priors.of(table) for table in posterior.structure.classes.values()):
-        belief = posterior.with_priors(priors).among(~half).whole
-        neutral = Models(belief, draw_blocks(belief, draws, rng))
+        neutral = _drawn(posterior.with_priors(priors).among(~half), draws, rng)
 
     def means(context: Context) -> np.ndarray:
         return np.array([fit.models.vectors_at(context).mean(0) for fit in (first, second)])
@@ -153,6 +143,6 @@ def _cross_fit(posterior: Posterior, half: np.ndarray, valuation: Valuation) -> 
 
     chosen = [valuation.policies(fit) for fit in (first, second)]
     (own, crossed), (recrossed, other) = (valuation.weights @ valuation.values(one, means) for one in chosen)
-    optimism = (own - crossed + other - recrossed) / 2 / np.sqrt(2)
+    optimism = max(float(own - crossed + other - recrossed) / 2, 0.0)
     expected, checked = np.split(valuation.average(valuation.values(chosen[0], few)), 2)
-    return HeldOut(float(checked.mean()), float(checked.std()), expected), max(float(optimism), 0.0)
+    return HeldOut(float(checked.mean()), float(checked.std()), expected - optimism), optimism

@@ -14,6 +14,7 @@ from bayes_damdp.keys import generator
 from bayes_damdp.model import Observations, Selection
 from bayes_damdp.planning import evaluate
 from bayes_damdp.planning.evaluation import evaluator_of, values_in
+from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import draw_selected
 from bayes_damdp.priors import Known, Priors
@@ -21,6 +22,18 @@ from bayes_damdp.priors.draw import reward_distributions
 from bayes_damdp.priors.statistics import accumulate
 
 FEWEST_BATCHES = 8
+
+
+class Question(NamedTuple):
+    """The arguments of `recommend`; and its log, what that earned, and which rows are in a `random_half`."""
+
+    posterior: Posterior
+    log: Logged | None
+    earned: Estimate | None
+    half: np.ndarray | None
+    discount: float | None
+    draws: int | None
+    seed: int
 
 
 class HeldOut(NamedTuple):
@@ -34,7 +47,7 @@ class HeldOut(NamedTuple):
         one that the half's own spread gives. With an `Interval` or a context, they are the mean and the
         standard deviation of its value under the default priors, given the other half.
     expected
-        Draws of its value from the posterior of the half that chose it.
+        Draws of its value from the posterior of the half that chose it, less any ``optimism``.
     """
 
     estimate: float
@@ -55,16 +68,11 @@ def neutral_priors(posterior: Posterior) -> Priors:
     return Priors(by_class={key: prior for key, prior in own.items() if isinstance(prior, Known)})
 
 
-def hold_out(
-    posterior: Posterior,
-    log: Logged,
-    chosen: np.ndarray,
-    price: float,
-    discount: float | None,
-    draws: int,
-    seed: int,
-) -> HeldOut:
-    """Return the check of the policy that `Caution` gives at a price, from the ``chosen`` rows."""
+def hold_out(question: Question, price: float, draws: int) -> HeldOut | None:
+    """Return the check of the policy that `Caution` gives at a price, if there is a half to choose it on."""
+    posterior, log, _, chosen, discount, _, seed = question
+    if log is None or chosen is None:
+        return None
     first, structure, neutral = posterior.among(chosen), posterior.structure, neutral_priors(posterior)
     policy = Caution(first, log.visits(chosen), discount).plan(price).policy
     evaluator = evaluator_of(structure, [policy])

@@ -8,14 +8,12 @@ import numpy as np
 
 from bayes_damdp.advice.caution import FEW_PRICES, PRICES, Caution
 from bayes_damdp.advice.drawn import drawn_values, policy_digest
-from bayes_damdp.advice.held_out import HeldOut, hold_out
-from bayes_damdp.advice.logged import Logged
+from bayes_damdp.advice.held_out import HeldOut, Question, hold_out
 from bayes_damdp.advice.recommendation import LOW, side, tie
 from bayes_damdp.keys import generator
 from bayes_damdp.planning import AnyPolicy, Solution, plans_exactly
 from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.planning.stationary import FactoredPolicy
-from bayes_damdp.posterior import Posterior
 
 MOST_DRAWS, FEWEST_DRAWS, DRAWN_ENTRIES = 500, 40, 200_000_000
 CHECK_SHARE = 0.25
@@ -49,17 +47,9 @@ class Options(NamedTuple):
     contexts: int = 0
 
 
-def table_options(
-    posterior: Posterior,
-    log: Logged | None,
-    earned: Estimate | None,
-    half: np.ndarray | None,
-    discount: float | None,
-    draws: int | None,
-    seed: int,
-) -> Options:
-    """Return the policies of `Caution` and the logged behaviour. The boldest is checked on ``half``."""
-    structure = posterior.structure
+def table_options(question: Question) -> Options:
+    """Return the policies of `Caution` and the logged behaviour, with the held-out check of the boldest."""
+    (posterior, log, earned, _, discount, draws, seed), structure = question, question.posterior.structure
     draws = draws or int(np.clip(DRAWN_ENTRIES // structure.layout.size, FEWEST_DRAWS, MOST_DRAWS))
     paid = posterior.statistics.count[posterior.prior_layout.placement[: structure.layout.rewards]]
     caution = Caution(posterior, paid if log is None else log.visits(), discount)
@@ -71,9 +61,7 @@ def table_options(
     policies = [*(solution.policy for solution in plans.values()), *([behaviour] if behaviour else [])]
     values = drawn_values(posterior, policies, draws, seed, discount)
     boldest, usual = _boldest_supported(values[: len(plans)]), values[-1] if behaviour else None
-    held_out, checks = None, max(round(CHECK_SHARE * draws), FEWEST_CHECKS)
-    if log is not None and half is not None:
-        held_out = hold_out(posterior, log, half, list(plans)[boldest], discount, checks, seed)
+    held_out = hold_out(question, list(plans)[boldest], max(round(CHECK_SHARE * draws), FEWEST_CHECKS))
     exact = all(solution.exact for solution in plans.values())
     return Options(policies, values, boldest, usual, _baseline(usual, earned, draws, seed), held_out, exact)
 

@@ -63,9 +63,12 @@ def draw_width(posterior: Posterior) -> int:
     return posterior.layout.size + posterior.layout.rewards * (4 + len(posterior.prior_layout.values))
 
 
-def draw_models(posterior: Posterior, draws: int, rng: np.random.Generator) -> Models:
-    """Draw models, unless they would take too much memory."""
-    return Models(posterior.whole, draw_blocks(posterior.whole, check_draws(posterior, draws), rng))
+def draw_models(
+    posterior: Posterior, draws: int, rng: np.random.Generator, *, likelihood: bool = False
+) -> Models:
+    """Draw models, unless they would take too much memory. Replicating data needs their ``likelihood``."""
+    draws = check_draws(posterior, draws)
+    return Models(posterior.whole, draw_blocks(posterior.whole, draws, rng, likelihood=likelihood))
 
 
 def check_draws(posterior: Posterior, draws: int) -> int:

@@ -74,7 +74,7 @@ def predictive_checks(posterior: Posterior, *, draws: int = 400, seed: int = 0) 
     rng = generator(seed)
     structure, layout = checked(posterior).structure, posterior.structure.layout
     parts = [own_statistics(posterior), *_halves(structure, posterior.episodes)]
-    models = [draw_models(one, draws, rng) for one in (posterior.prior(), posterior)]
+    models = [draw_models(one, draws, rng, likelihood=True) for one in (posterior.prior(), posterior)]
     singly = {key for key, table in layout.classes.items() if table.real or key in models[1].functions}
     singles = observations_by_class(structure, episodes_of(posterior), posterior.times) if singly else ()
     by_signature = {seen.table.signature: seen for seen in singles}

@@ -102,7 +102,7 @@ def _ranks(belief: Belief, truth: np.ndarray, draws: int, rng: np.random.Generat
     seen = per_row(layout, statistics.count)
     average = statistics.count / np.maximum(seen, 1)
     average[: layout.rewards] = statistics.mean[: layout.rewards]
-    vectors = np.vstack([truth, Models(belief, draw_blocks(belief, draws, rng)).vectors])
+    vectors = np.vstack([truth, Models(belief, draw_blocks(belief, draws, rng, likelihood=False)).vectors])
     # A truth has single precision, in which a probability near 0 or 1 must tie with draws that are as near.
     vectors = np.where(np.abs(vectors) < SMALLEST_PROBABILITY, 0, vectors).astype(np.float32).astype(float)
     certain = (vectors[1:] == vectors[1]).all(0) & np.isclose(truth, vectors[1], rtol=1e-5, atol=1e-30)

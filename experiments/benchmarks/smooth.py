@@ -17,7 +17,7 @@ from scipy.stats import qmc
 
 import bayes_damdp as bd
 
-LOGS, ROWS, FIRST_SEED = 20, 400, 100
+LOGS, ROWS, FIRST_SEED = 20, 400, 200
 UNIT, SHARES = bd.Interval(0, 1), [0.5, 0.3, 0.2]
 POINTS = pd.DataFrame(qmc.Sobol(2, seed=0).random(128), columns=["x", "z"])
 

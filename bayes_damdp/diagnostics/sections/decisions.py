@@ -21,9 +21,9 @@ from bayes_damdp.posterior import Posterior
 SURE = 0.9
 RECOMMENDING = (
     "Candidates run from what the log did most often to the best policy of the mean model. A bolder one "
-    "is taken only if it is better with probability 95%, and the last must so beat the logged behaviour. "
-    "The intervals assume that the structure is right, and that nothing outside the log drove both the "
-    "actions and their outcomes."
+    "is taken only if it is no worse with probability 95%, and the last must as surely beat the logged "
+    "behaviour. The intervals assume that the structure is right, and that nothing outside the log drove "
+    "both the actions and their outcomes."
 )
 
 

@@ -15,7 +15,7 @@ from bayes_damdp.model.functions.inputs import At
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.draw import Labelled
 from bayes_damdp.priors.numerics import Array
-from bayes_damdp.priors.smooth.conjugate import Hyperprior, RegressionRows
+from bayes_damdp.priors.smooth.design import Hyperprior, RegressionRows
 
 type FeatureFunction = Callable[[At], Mapping[str, ArrayLike] | Sequence[ArrayLike] | Array]
 type ByClassOrFunction = Callable[[At], ArrayLike] | tuple[float, ...]

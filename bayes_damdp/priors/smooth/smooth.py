@@ -16,7 +16,8 @@ from bayes_damdp.priors.draw import by_class
 from bayes_damdp.priors.limits import check_size
 from bayes_damdp.priors.numerics import Array, namespaces
 from bayes_damdp.priors.protocol import Traits
-from bayes_damdp.priors.smooth.conjugate import BasisRegression, Hyperprior, RegressionRows
+from bayes_damdp.priors.smooth.conjugate import BasisRegression
+from bayes_damdp.priors.smooth.design import Hyperprior, RegressionRows
 
 MAX_DEGREE, MAX_FEATURES, MAX_WORK = 40, 70, 2e7
 """The basis has every product up to the highest degree that fits, and at least those of degree 1."""
