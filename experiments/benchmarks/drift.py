@@ -1,4 +1,4 @@
-"""One `Drifting` beside each fixed forgetting rate: ``python -m experiments.benchmarks.drift [SEED]``."""
+"""One `Drifting` beside each fixed forgetting rate: ``python -m experiments.benchmarks.drift [PROBLEM ...]``."""
 
 import sys
 
@@ -9,7 +9,9 @@ from scipy.special import softmax
 
 import bayes_damdp as bd
 
-EPISODES, SEEDS = 3000, 8
+EPISODES = 3000
+KINDS = {"still": (EPISODES, 1, 64), "wandering": (30, 0.98, 24), "switching": (1000, 0, 24)}
+"""How often the tables change, how much of them is kept, and how many seeds are played."""
 RATES = 0, 1 / 3000, 1 / 1000, 1 / 300, 1 / 100, 1 / 30, 1 / 10
 
 
@@ -26,31 +28,18 @@ def changing(every: int, kept: float, seed: int) -> bd.problems.Changing:
     return bd.problems.Changing(pieces, range(0, EPISODES, every))
 
 
-def regrets(problem: bd.problems.Changing) -> pd.Series:
-    priors = {"learned": bd.priors.Drifting()} | {
-        f"{rate:.2g}": bd.priors.Drifting(rates=rate) for rate in RATES
-    }
+def regrets(problem: bd.problems.Changing, seeds: int) -> pd.Series:
+    priors = {f"{rate:.2g}": bd.priors.Drifting(rates=rate) for rate in RATES}
+    priors["learned"] = bd.priors.Drifting()
     agents = {name: bd.PSGRL(bd.Priors(prior, prior)) for name, prior in priors.items()}
-    total = bd.run(problem, agents, episodes=EPISODES, seeds=SEEDS)["regret"].sum("episode").to_pandas()
-    means = total.mean(axis=1)
-    return pd.concat(
-        [
-            means,
-            pd.Series(
-                {
-                    "its standard error": total.sem(axis=1).iloc[0],
-                    "ratio": means.iloc[0] / means.iloc[1:].min(),
-                }
-            ),
-        ]
-    )
+    total = bd.run(problem, agents, episodes=EPISODES, seeds=seeds)["regret"].sum("episode").to_pandas().T
+    learned, best = total["learned"], total[total.mean().drop("learned").idxmin()]
+    ratio = learned.mean() / best.mean()
+    error = (learned - ratio * best).sem() / best.mean()
+    return pd.concat([total.mean(), pd.Series({"ratio": ratio, "its standard error": error})])
 
 
 if __name__ == "__main__":
-    seed = int(sys.argv[1]) if sys.argv[1:] else 0
-    kinds = {"still": (EPISODES, 1), "wandering": (30, 0.98), "switching": (1000, 0)}
-    print(
-        pd.DataFrame({name: regrets(changing(*kind, seed)) for name, kind in kinds.items()}).to_string(
-            float_format="%.2f"
-        )
-    )
+    for name, (every, kept, seeds) in KINDS.items():
+        found = {one: regrets(changing(every, kept, int(one)), seeds) for one in sys.argv[1:] or "01"}
+        print(name, pd.DataFrame(found).T.to_string(float_format="%.2f"), sep="\n", flush=True)

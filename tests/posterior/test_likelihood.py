@@ -104,6 +104,14 @@ def test_a_likelihood_that_contradicts_the_model_and_cannot_be_mended_is_refused
         posterior.to_arviz(500, groups=GROUPS)
 
 
+def test_states_have_the_likelihood_of_the_model():
+    tree = bd.fit(DIAL, LOG, bd.Priors(Misread(), Known([[0], [0]]))).to_arviz(500, groups=GROUPS)
+    chances = tree["posterior"]["initial_dial"].values[0][:, LOG["state"]]
+    np.testing.assert_allclose(tree["log_likelihood"]["visits"][0], np.log(0.2 + 0.6 * chances), atol=1e-4)
+    agrees = tree["posterior_predictive"]["state_index"].values[0] == LOG["state"].to_numpy()
+    assert agrees[chances > 0.99].mean() == pytest.approx(0.8, abs=0.05)
+
+
 def test_an_attribute_that_was_once_read_is_refused_with_the_trait_to_give():
     class Refitting(Level):
         growth = 2

@@ -75,7 +75,7 @@ class DrawnFactors:
 
         def draw(entry: np.ndarray, at: Inputs) -> Array:
             key = as_key(self._rng.integers(2**31))
-            return jax.tree.leaves(pointwise.replicate(function, table, entry, at, key))[-1]
+            return pointwise.replicate(function, table, entry, at, key)[1]
 
         return _in_chunks(draw, entries, self._inputs(factor, table, values))
 
