@@ -71,9 +71,10 @@ class Inference:
         if fault := self._gaps.fault:
             raise NotConverged(
                 f"the inference of missing states did not converge: {fault}. Too few of the states that it "
-                "reads were seen. Log more of them, or give the class a firmer prior. "
+                "reads were seen, or a real one has children with no noise. Log more of them, or give the "
+                "class a firmer prior. "
                 "posterior.to_arviz(check=False) shows the draws as they are, and "
-                "posterior.with_statistics(posterior.statistics) drops the blanks, at the risk of bias"
+                "posterior.keeping(None) drops the blanks, at the risk of bias"
             )
 
 

@@ -19,7 +19,7 @@ FEWEST, MOST = 8, 40
 LARGEST_R_HAT = 1.2
 """An entry's mean is then within about a fifth of its sd, which so few completed logs hardly better."""
 MOST_SWEEPS = 1280
-"""The longest that a chain is run. Where each sweep needs MCMC of its own, it is as in `EFFORTS`."""
+"""The longest that a chain is run. Where a sweep is slow, with MCMC or real numbers, it is as in `EFFORTS`."""
 NEGLIGIBLE = 0.005
 """The least sd that chains are compared by, as a probability or as a share of the reward's range."""
 MOST_CANDIDATES = 20_000_000
@@ -97,7 +97,7 @@ def complete(graph: FactorGraph, counting: Counting) -> Completions:
         chain.run(kept, 2)
     early, late = ([chain.run(kept, 2) for chain in chains] for _ in range(2))
     effort, layout = 1, graph.structure.layout
-    most = max(EFFORTS) if dropping.chains else MOST_SWEEPS // (4 * kept)
+    most = max(EFFORTS) if dropping.chains or graph.structure.points else MOST_SWEEPS // (4 * kept)
     while (fault := _fault([*early, *late], layout)) and (effort := 2 * effort) <= most:
         early, late = list(map(Stretch.then, early, late)), [chain.run(kept, 2 * effort) for chain in chains]
     return Completions(tuple(one for half in (*early, *late) for one in half.kept), fault)

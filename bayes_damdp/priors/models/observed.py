@@ -9,6 +9,7 @@ import numpy as np
 import numpyro.distributions as dist
 
 from bayes_damdp.model import Observations, TableClass
+from bayes_damdp.model.functions.tabulating import recorded
 from bayes_damdp.priors import grid
 from bayes_damdp.priors.models.chunks import Sites, inputs_at
 from bayes_damdp.priors.models.program import ModelProgram
@@ -74,10 +75,6 @@ class Observed(dist.Distribution):
         drawn = jnp.broadcast_to(self.seen, self.shape(sample_shape))
         for number, (table, places, child, read) in enumerate(self.parts):
             own = child.expand(places.shape).sample(jax.random.fold_in(key, number), sample_shape)
-            if table.kind == "transition":
-                bins = table.bins if grid.has_density(table, child) else None
-                state = own if bins is None else jnp.searchsorted(bins, own, side="right")
-                own = jnp.clip(own, *table.axes[-1].values[[0, -1]]) if table.axes[-1].real else own
-                own = jnp.where(read, own, jnp.clip(state, 0, table.declared_shape[-1] - 1))
-            drawn = drawn.at[..., places].set(own)
+            positions, numbers = recorded(table, child, own)
+            drawn = drawn.at[..., places].set(jnp.where(read, numbers, positions))
         return drawn
