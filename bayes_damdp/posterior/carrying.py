@@ -1,4 +1,4 @@
-"""A posterior's state under other priors, on another structure, or read from a dataset."""
+"""A posterior's state under other priors, on another structure, or in a dataset."""
 
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -12,7 +12,7 @@ from bayes_damdp.posterior.growth import Ancestry, ancestry, relabelled
 from bayes_damdp.posterior.inference import Inference
 from bayes_damdp.posterior.state import PosteriorState
 from bayes_damdp.posterior.transfer import Experience, NotSufficient
-from bayes_damdp.priors import Priors
+from bayes_damdp.priors import Priors, Statistics
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -51,6 +51,20 @@ def on_structure(known: Inference, structure: Network, offered: Priors | None) -
     return _carried(known, replace(fresh, history=history), grown)
 
 
+def to_dataset(known: Inference, later: Statistics | None, leading: tuple[str, ...]) -> "xr.Dataset":
+    """Return the dataset that `Posterior.to_dataset` describes."""
+    state = known.state
+    dataset = storage.to_dataset(
+        state.counted.prior_layout, state.priors, later or state.counted.statistics, leading
+    )
+    dataset = transfer.with_own_statistics(dataset, Experience.of(state.counted, state.priors))
+    if later is not None:
+        return dataset
+    if state.incomplete is not None:
+        return storage.with_history(dataset, state.history)
+    return transfer.with_completed(dataset, [Experience.of(one, state.priors) for one in known.completions])
+
+
 def from_dataset(dataset: "xr.Dataset", priors: Priors | None) -> PosteriorState:
     """Return the state in a dataset of `Posterior.to_dataset`, under its own priors or under others."""
     stored = storage.read(dataset)
@@ -58,7 +72,9 @@ def from_dataset(dataset: "xr.Dataset", priors: Priors | None) -> PosteriorState
     fresh = PosteriorState.unobserved(stored.structure, priors, stored.elsewhere, stored.union)
     own = transfer.own_statistics(dataset)
     experience = Experience(stored.layout, stored.values, stored.statistics, *own)
-    return _filled(replace(fresh, history=stored.history), experience, {})
+    fresh = replace(fresh, history=stored.history)
+    completed = (_filled(fresh, one, {}).counted for one in transfer.completed_in(dataset, experience))
+    return replace(_filled(fresh, experience, {}), completed=tuple(completed))
 
 
 def _carried(known: Inference, fresh: PosteriorState, grown: Ancestry) -> PosteriorState:

@@ -29,7 +29,7 @@ from bayes_damdp.model import (
 from bayes_damdp.model.display import Described, Part, by_class
 from bayes_damdp.model.functions.tabulating import Averaged
 from bayes_damdp.model.labels import Label
-from bayes_damdp.posterior import carrying, storage, transfer
+from bayes_damdp.posterior import carrying, storage
 from bayes_damdp.posterior.belief import Belief
 from bayes_damdp.posterior.draws import draw_blocks, draw_once, expected_functions
 from bayes_damdp.posterior.evidence import log_evidence
@@ -41,7 +41,6 @@ from bayes_damdp.posterior.parents import union as graphs
 from bayes_damdp.posterior.prior_layout import PriorLayout
 from bayes_damdp.posterior.state import PosteriorState
 from bayes_damdp.posterior.tables import entries_of, summarise, uncluttered
-from bayes_damdp.posterior.transfer import Experience
 from bayes_damdp.priors import Known, Priors, Statistics
 from bayes_damdp.priors.draw import reward_distributions
 from bayes_damdp.priors.numerics import to_device
@@ -520,18 +519,15 @@ class Posterior(Described):
         return to_arviz(belief, prior, self.episodes, draws, seed, groups, times)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a netCDF file for `load_posterior`."""
+        """Write a netCDF file for `load_posterior`. A context that `at` fixed is not kept."""
         storage.save(storage.with_history(self.to_dataset(), self._state.history), path)
 
     def to_dataset(self, later: Statistics | None = None, leading: tuple[str, ...] = ()) -> "xr.Dataset":
-        """Return the declarations and the statistics for `from_dataset`; the episodes, if they lack a state.
+        """Return the declarations, the statistics and what missing states need, for `from_dataset`.
 
         With ``later`` statistics, it is of the posteriors along ``leading`` dimensions that a run led to.
         """
-        dataset = storage.to_dataset(self.prior_layout, self.priors, later or self.statistics, leading)
-        if later is None and self._state.incomplete is not None:
-            dataset = storage.with_history(dataset, self._state.history)
-        return transfer.with_own_statistics(dataset, Experience.of(self._state.counted, self.priors))
+        return carrying.to_dataset(self._inference, later, leading)
 
 
 def from_dataset(dataset: "xr.Dataset", priors: Priors | None = None) -> Posterior:

@@ -1,6 +1,7 @@
 """Priors and statistics carried from one layout to another."""
 
 import json
+from collections.abc import Hashable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -16,12 +17,15 @@ from bayes_damdp.priors import Block, Declaration, Prior, Priors, Statistics
 from bayes_damdp.priors import rows as row_log
 from bayes_damdp.priors.block import family
 from bayes_damdp.priors.documents import prior_to_text
+from bayes_damdp.priors.numerics import Array
 from bayes_damdp.priors.protocol import traits_of
 from bayes_damdp.priors.rows import Folded
 from bayes_damdp.priors.statistics import pool
 
 if TYPE_CHECKING:
     import xarray as xr
+
+type Variables = dict[str, tuple[list[Hashable], Array]]
 
 
 class NotSufficient(InputError):
@@ -67,11 +71,7 @@ def with_own_statistics(dataset: "xr.Dataset", experience: Experience) -> "xr.Da
     """Return a posterior's dataset with the statistics that its priors keep for themselves, if any do."""
     if not experience.own:
         return dataset
-    variables = {
-        f"own{number}_{name}": ([f"own{number}_{name}_{axis}" for axis in range(array.ndim)], array)
-        for number, own in enumerate(experience.own)
-        for name, array in own.arrays.items()
-    }
+    variables = _own_variables(experience, "")
     parts = [[own.signatures, own.meaning, list(own.arrays)] for own in experience.own]
     return dataset.assign(variables).assign_attrs(
         own_statistics=json.dumps(parts),
@@ -80,11 +80,11 @@ def with_own_statistics(dataset: "xr.Dataset", experience: Experience) -> "xr.Da
     )
 
 
-def own_statistics(dataset: "xr.Dataset") -> tuple[list[OwnStatistics], float, int]:
+def own_statistics(dataset: "xr.Dataset", prefix: str = "") -> tuple[list[OwnStatistics], float, int]:
     """Undo `with_own_statistics`: return the last three fields of an `Experience`."""
     own = [
         OwnStatistics(
-            signatures, meaning, {name: dataset[f"own{number}_{name}"].to_numpy() for name in names}
+            signatures, meaning, {name: dataset[f"{prefix}own{number}_{name}"].to_numpy() for name in names}
         )
         for number, (signatures, meaning, names) in enumerate(
             json.loads(dataset.attrs.get("own_statistics", "[]"))
@@ -96,6 +96,36 @@ def own_statistics(dataset: "xr.Dataset") -> tuple[list[OwnStatistics], float, i
         float(dataset.attrs.get("clock", 0)),
         total - int(dataset.attrs.get("own_observations", total)),
     )
+
+
+def with_completed(dataset: "xr.Dataset", completed: list[Experience]) -> "xr.Dataset":
+    """Return a posterior's dataset with what each of its completed logs counted, if it has any."""
+    variables: Variables = {}
+    for name, *parts in zip(Statistics._fields, *(one.statistics for one in completed), strict=True):
+        variables |= (
+            {f"completed_{name}": (["completed", *dataset[name].dims], np.stack(parts))} if parts else {}
+        )
+    for number, one in enumerate(completed):
+        variables |= _own_variables(one, f"completed{number}_")
+    return dataset.assign(variables)
+
+
+def completed_in(dataset: "xr.Dataset", seen: Experience) -> Iterator[Experience]:
+    """Undo `with_completed`, given the dataset's own experience."""
+    for number in range(dataset.sizes.get("completed", 0)):
+        statistics = Statistics(
+            *(dataset[f"completed_{name}"].to_numpy()[number] for name in Statistics._fields)
+        )
+        yield seen._replace(statistics=statistics, own=own_statistics(dataset, f"completed{number}_")[0])
+
+
+def _own_variables(experience: Experience, prefix: str) -> Variables:
+    arrays = {
+        f"{prefix}own{number}_{name}": array
+        for number, own in enumerate(experience.own)
+        for name, array in own.arrays.items()
+    }
+    return {name: ([f"{name}_{axis}" for axis in range(one.ndim)], one) for name, one in arrays.items()}
 
 
 def _meaning(priors: Priors, block: Block, prior: Prior) -> str:

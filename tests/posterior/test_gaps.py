@@ -62,7 +62,8 @@ def test_a_state_is_inferred_from_its_child(tmp_path):
         .on(pair(length=3))
         .update(log[log["episode"] >= 500].dropna(subset="state"))
     )
-    for same in posterior, bd.load_posterior(tmp_path / "posterior.nc"), longer:
+    longer.save(tmp_path / "longer.nc")
+    for same in posterior, longer, *map(bd.load_posterior, tmp_path.iterdir()):
         assert_posterior(same.table(0).iloc[1], exact)
     assert first[~hidden].mean() < 0.4 < in_parts.table(0)["mean"][1] < posterior.table(0)["mean"][1]
     assert posterior.table(0)["count"].sum() == (~hidden).sum()
@@ -108,7 +109,7 @@ def test_a_real_state_in_a_context_is_inferred_as_in_the_closed_form_for_normals
     wind = rng.uniform(-1, 1, 600)
     first = rng.normal(0.8 * wind, 1)
     second = rng.normal(0.8 * first - 0.5 * wind, 0.5)
-    hidden = (second > 0.2) & (rng.random(600) < 0.8)
+    hidden = (second > 0.2) & (rng.random(600) < 0.6)
     log = log_of(first, second, hidden, reward=np.nan).assign(wind=np.tile(wind, 2))
     posterior = bd.fit(structure, log).at({"wind": 0.5})
     # Anderson (1957): regress the child on the context, and then the parent on both where it was seen.
@@ -165,6 +166,15 @@ def test_an_agents_posterior_counts_what_was_seen_though_it_began_with_a_complet
     jax.tree.map(
         partial(np.testing.assert_allclose, rtol=1e-4), agents.statistics, posterior.observe(later).statistics
     )
+
+
+def test_the_completed_logs_of_a_prior_with_its_own_statistics_are_stored(tmp_path):
+    first, second, hidden = hidden_by_its_child(40)
+    priors = bd.Priors(bd.priors.Drifting(rates=0), Known(0 * PASSED[:, :1]))
+    longer = bd.fit(pair(), log_of(first, second, hidden), priors).on(pair(length=3))
+    longer.save(tmp_path / "longer.nc")
+    np.testing.assert_allclose(bd.load_posterior(tmp_path / "longer.nc").mean().vector, longer.mean().vector)
+    assert not np.allclose(longer.mean().vector, longer.whole.completions[0].mean())
 
 
 def test_states_that_nothing_depends_on_are_left_alone():

@@ -19,7 +19,7 @@ FEWEST, MOST = 8, 40
 LARGEST_R_HAT = 1.2
 """An entry's mean is then within about a fifth of its sd, which so few completed logs hardly better."""
 MOST_SWEEPS = 1280
-"""The longest that a chain is run. Where a sweep is slow, with MCMC or real numbers, it is as in `EFFORTS`."""
+"""The longest that a chain is run. With MCMC or real numbers, whose sweeps are slow, see `EFFORTS`."""
 NEGLIGIBLE = 0.005
 """The least sd that chains are compared by, as a probability or as a share of the reward's range."""
 MOST_CANDIDATES = 20_000_000

@@ -48,6 +48,8 @@ class Drifting(NamedTuple):
     base
         A `Dirichlet`, `NormalInverseGamma`, `Normal`, `Categorical` or `Centred`, which is what a row or a
         reward returns to when it goes unobserved. The default is ``Dirichlet()`` or ``NormalInverseGamma()``.
+        That expects a noise of a third of ``reward_range``, and misses changes far smaller: if rewards are
+        much less noisy, give ``Normal(noise)``.
     rates
         The rates to choose among. The default is 0, and nine from 1/59,049 to 1/9. If 0 is among them, it
         starts as probable as all the others together.
