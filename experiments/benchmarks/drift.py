@@ -1,4 +1,4 @@
-"""One `Drifting` beside each fixed forgetting rate: ``python -m experiments.benchmarks.drift [PROBLEM ...]``."""
+"""`Drifting` beside each fixed rate: ``python -m experiments.benchmarks.drift [PROBLEM ...]``."""
 
 import sys
 

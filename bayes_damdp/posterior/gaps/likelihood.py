@@ -90,7 +90,7 @@ class DrawnFactors:
 
     def _of_rewards(self, table: TableClass, entry: np.ndarray, paid: np.ndarray) -> Array:
         at, rewards = np.unravel_index(entry, table.shape), self._rewards[table.signature]
-        return _log_density(map_parameters(lambda part: np.asarray(part)[:, *at], rewards), paid)
+        return _log_density(map_parameters(lambda part: np.asarray(part)[0][at], rewards), paid)
 
 
 def floored_log(chances: np.ndarray) -> np.ndarray:
