@@ -232,12 +232,14 @@ def test_a_long_log_finds_the_graph_and_the_posterior_is_kept_whole(logged, tmp_
     np.testing.assert_allclose(given.mean().vector, bd.fit(truth.structure, log).mean().vector)
 
 
-def test_parent_sets_are_compared_on_the_episodes_that_show_every_candidate(logged):
+def test_episodes_that_lack_one_candidate_still_tell_of_the_others(logged):
     (_, log), structure = logged, unsure(3, 3, "none")
     log = log[log["episode"] < 40]
     gappy = bd.fit(structure, log[(log["node"] != 0) | (log["episode"] >= 20)]).edge_probabilities()
     late, whole = (bd.fit(structure, one).edge_probabilities() for one in (log[log["episode"] >= 20], log))
-    np.testing.assert_allclose(gappy, np.where(gappy.index.get_level_values("child") < 6, late, whole))
+    reads_it = gappy.index.get_level_values("child") < 6
+    np.testing.assert_allclose(gappy[~reads_it], whole[~reads_it])
+    assert (gappy - whole).abs().sum() < (late - whole)[reads_it].abs().sum() / 2
 
 
 def test_what_is_too_large_or_unconverged_is_refused(logged, monkeypatch):
