@@ -88,7 +88,7 @@ class Models:
     @cached_property
     def tables(self) -> dict[str, np.ndarray]:
         """Every class's table."""
-        found = {}
+        found = dict[str, np.ndarray]()
         for block, draw in self._by_block:
             tables = block.split(draw.cells, 1)
             found |= {table.signature: table.completed(tables[table.signature]) for table in block.classes}
@@ -110,7 +110,7 @@ class Models:
     @cached_property
     def functions(self) -> dict[str, ChildModel]:
         """The children of the classes whose observations are not at the inputs of their tables."""
-        found = {}
+        found = dict[str, ChildModel]()
         for block, draw in self._by_block:
             if (child := draw.conditional) is not None:
                 timed = isinstance(child, DrawnModel) and child.time is not None
