@@ -9,6 +9,7 @@ import numpy as np
 from bayes_damdp.errors import InputError
 from bayes_damdp.model.graph.nodes import contradicts
 from bayes_damdp.model.graph.structure import Structure
+from bayes_damdp.model.graph.wiring import Addresses
 from bayes_damdp.model.network import Network
 from bayes_damdp.model.records import BLOCK, Episode, Observations, Steps, moved, or_unknown, paid
 
@@ -169,25 +170,17 @@ class Rows:
                 or_unknown(cells[at] >= 0, cells[at] + structure.reward_offsets.take(node)), rewards[at]
             )
         for at in self.blocks():
-            reached = structure.reached(states[at], self.node[at])
-            found[1, at] = moved(self._transition_rows(structure, cells, at), reached)
+            node = self.node[at]
+            # Transposed, so that each parent's column is contiguous.
+            offset, parents, base, stride = (part.T.take(node, -1) for part in structure.row_addresses)
+            rows = Addresses(offset, self.find(parents, at).T, base.T, stride.T)
+            reached = structure.reached(states[at], node)
+            found[1, at] = moved(rows.find_known(structure.wiring.codes, cells), reached)
         if structure.real:
             numbers = np.full((count, 2 + len(structure.context)), np.nan) if readings is None else readings
             found[:, np.isnan(numbers[:, 2:]).any(1)], readings = -1, numbers[:, 0]
         values = np.concat([rewards, np.broadcast_to(np.nan, count) if readings is None else readings])
         return Observations(found.ravel(), values)
-
-    def _transition_rows(self, structure: Structure, cells: np.ndarray, at: slice) -> np.ndarray:
-        """Do as `Addresses.find_known`, a parent at a time, since NumPy is slow along a short last axis."""
-        node, (offset, *terms) = self.node[at].astype(np.intp), structure.row_addresses
-        rows, known = offset.take(node), np.ones(len(node), bool)
-        for slot in range(terms[0].shape[1]):
-            parent, base, stride = (part[:, slot].take(node) for part in terms)
-            read = cells.take(self.find(parent, at))
-            signal = structure.wiring.codes.take(base + read, mode="clip")
-            rows += stride * signal
-            known &= (read != -1) & (signal >= 0) | (stride == 0)
-        return or_unknown(known, rows)
 
 
 type Record = Episode | Rows | Steps
