@@ -304,3 +304,14 @@ def test_the_evidence_prefers_a_coin_to_a_narrow_normal_for_rare_clicks():
     table = rank_structures(dict.fromkeys(priors, arm), clicks, priors)
     assert table.index[0] == "coin"
     assert table["log_evidence"]["coin"] == pytest.approx(betaln(5, 197) - 200 * np.log(1e-6))
+
+
+def test_of_many_edges_only_those_that_pass_a_screen_get_the_slow_prior(monkeypatch):
+    monkeypatch.setattr("bayes_damdp.diagnostics.evidence.parents.SHORTLIST", 2)
+    states = np.random.default_rng(0).integers(2, size=(200, 6))
+    states[:, 5] = states[:, 1]
+    seen = bd.Episode(states, 0 * states, 0.0 * states)
+    table = bd.diagnostics.edges(bd.Posterior(bd.problems.river_swim(2, horizon=6).structure).observe(seen))
+    added = table.loc["add"]
+    assert added.index[added["supported"]].tolist() == [(1, 5)]
+    assert (len(added), added["own_prior"].sum(), added["own_prior"].iloc[0]) == (10, 2, True)

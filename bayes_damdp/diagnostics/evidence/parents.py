@@ -3,7 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 import pandas as pd
@@ -42,7 +42,7 @@ def edges(
     varied has a factor near 0: the log cannot tell. A weak edge can lose to none in a short log.
 
     Of more than 50 added edges, all are first weighed under a `Dirichlet`, which is quick, and only the best
-    50 are weighed again under the child's prior.
+    50, with any others over the bar, are weighed again under the child's prior.
 
     Parameters
     ----------
@@ -83,10 +83,10 @@ def edges(
 
     adding, screened = [("add", *edge) for edge in added], dict[Change, Weighed]()
     if len(adding) > SHORTLIST:
-        screened = weighed(adding, Dirichlet())
-        adding = sorted(screened, key=lambda change: np.nan_to_num(-screened[change][0], nan=np.inf))[
-            :SHORTLIST
-        ]
+        screened = weighed(adding, Dirichlet(1.0))
+        factors = pd.Series([factor for factor, *_ in screened.values()])
+        best = (factors.rank(ascending=False) <= SHORTLIST) | (factors > bar_for(factors.count(), false_alarms))
+        adding = list(compress(screened, best))
     dropping = [
         ("drop", parent, child) for child in structure.transition_class for parent in structure.scope(child)
     ]
