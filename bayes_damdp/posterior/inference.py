@@ -48,6 +48,10 @@ class Inference:
         self._check_gaps()
         return self.belief.completions if self._gaps.drawn or self.state.completed else ()
 
+    def completed_records(self) -> list[Episode | Steps]:
+        """Return the kept episodes or steps with each draw of their missing states; none if none is drawn."""
+        return [] if self.state.episodes is None else [one.record() for one in self._gaps.drawn]
+
     @cached_property
     def parents(self) -> list[ParentPosterior]:
         """Equally likely posteriors over the candidate edges: one for each draw of the missing states."""
@@ -55,7 +59,7 @@ class Inference:
         state = self.state
         if state.episodes is None:
             return [from_counts(one.posteriors()) for one in self.completions] or [state.parents]
-        records = (one.record() for one in self._gaps.drawn)
+        records = self.completed_records()
         return [from_record(state.declared, state.priors, record) for record in records] or [state.parents]
 
     @cached_property

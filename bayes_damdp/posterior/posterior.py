@@ -111,6 +111,11 @@ class Posterior(Described):
         """The same as `episodes`, with episodes as a list of visits, however few each has."""
         return None if self._state.kept is None else listed(self.structure, self._state.kept)
 
+    def completed_rows(self) -> Records | None:
+        """Return the `rows` once for each draw of their missing states; None if none is drawn."""
+        records = self._inference.completed_records()
+        return listed(self.structure, joined(*records)) if records else None  # type: ignore[type-var]
+
     @property
     def times(self) -> np.ndarray:
         """When each of the `episodes` was, in episodes or steps from the first."""
