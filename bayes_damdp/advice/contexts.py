@@ -3,6 +3,7 @@
 from itertools import chain
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from bayes_damdp.data.records import Records
 from bayes_damdp.errors import InputError
@@ -10,6 +11,7 @@ from bayes_damdp.model import Network, Rows
 from bayes_damdp.model.labels import Label
 
 CONTEXTS_PER_FEATURE, DEGREE = 8, 3
+MOST_STEPS = 10_000
 
 
 class ContextSample:
@@ -25,7 +27,7 @@ class ContextSample:
             raise InputError("no episode or step of the log has its context: use posterior.at(context)")
         self._chosen = rng.permutation(len(seen))[:size]
         self.contexts = [self._labelled(row) for row in seen[self._chosen]]
-        design = self._design(seen)
+        self._seen, design = seen, self._design(seen)
         inverse = np.linalg.pinv(design[self._chosen])
         self.weights, self._fitted = design.mean(0) @ inverse, design[self._chosen] @ inverse
 
@@ -39,6 +41,11 @@ class ContextSample:
         returns, root = self._returns[self._chosen], np.sqrt(len(self._returns))
         correlation = np.corrcoef(values, returns)[0, 1] if values.std() and returns.std() else 0
         return float(values.std() / root), float(correlation * self._returns.std() / root)
+
+    def order(self) -> np.ndarray:
+        """Return the log's latest contexts as they came, each as the position of the nearest one here."""
+        scaled = np.apply_along_axis(_standardised, 0, self._seen)
+        return cdist(scaled[-MOST_STEPS:], scaled[self._chosen]).argmin(1)
 
     def _design(self, seen: np.ndarray) -> np.ndarray:
         most, curves = max(len(self._chosen) // CONTEXTS_PER_FEATURE, 1), []

@@ -11,17 +11,20 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from bayes_damdp.advice.changing import shortfall
 from bayes_damdp.advice.contexts import ContextSample
 from bayes_damdp.advice.drawn import policy_digest
 from bayes_damdp.advice.held_out import HeldOut, Question, neutral_priors
 from bayes_damdp.advice.options import Options
 from bayes_damdp.errors import InputError
-from bayes_damdp.model import Tables
+from bayes_damdp.keys import as_key
+from bayes_damdp.model import FactoredStructure, Tables
 from bayes_damdp.model.functions.tabulating import Averaged
 from bayes_damdp.model.labels import Label
 from bayes_damdp.planning import AnyPolicy, plan, plan_many
 from bayes_damdp.planning.evaluation import evaluator_of, values_in
 from bayes_damdp.planning.real.contextual import ContextualPolicy
+from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.posterior import Posterior
 from bayes_damdp.posterior.draws import draw_blocks
 from bayes_damdp.posterior.predictive import Models
@@ -64,12 +67,15 @@ def function_options(question: Question) -> Options:
     policy: AnyPolicy
     if valuation.sample is None:
         policy = plan(whole.cautious, discount=discount).policy
-        each = valuation.values([policy], whole.models.vectors_at)
+        policies = [policy]
     else:
         policy = cast(AnyPolicy, ContextualPolicy(whole.cautious, discount))
-        each = valuation.values(valuation.policies(whole), whole.models.vectors_at)
+        policies = valuation.policies(whole)
+    each = valuation.values(policies, whole.models.vectors_at)
+    lost = valuation.lost(policies, whole.models)
     held_out, optimism = (None, 0.0) if half is None else _cross_fit(posterior, half, valuation)
     value, baseline = rng.normal(valuation.average(each)[:draws] - optimism, OPTIMISM_ERROR * optimism), None
+    value -= rng.normal(lost, lost.standard_error, draws)
     # Other contexts may come than the log's. They would move its return as well, and so the gain far less.
     luck, shared = valuation.sample.luck(each.mean(1)) if valuation.sample else (0.0, 0.0)
     fortune = rng.standard_normal(draws)
@@ -117,6 +123,18 @@ class Valuation:
             found |= zip(places, np.split(np.asarray(values), len(places)), strict=True)
         return np.array([found[at] for at in range(len(policies))])
 
+    def lost(self, policies: Sequence[AnyPolicy], models: Models) -> Estimate:
+        """Return what must come off a factored MDP's rewards per step, since its contexts do not last."""
+        if not (self.sample and isinstance(self.structure, FactoredStructure) and self.discount in (None, 1)):
+            return Estimate(0, 0)
+
+        def mean(context: Context) -> np.ndarray:
+            return models.vectors_at(context).mean(0, keepdims=True)
+
+        vectors, lasting = np.vstack(list(map(mean, self._contexts))), self.values(policies, mean)[:, 0]
+        key = as_key(self.rng.integers(2**31))
+        return shortfall(self.structure, policies, vectors, lasting, self.sample.order(), key)
+
     def average(self, values: np.ndarray) -> np.ndarray:
         """Return draws of the mean over the log's contexts, given values by context and draw."""
         error = self.sample.sampling_error(values.mean(1)) if self.sample else 0
@@ -144,5 +162,6 @@ def _cross_fit(posterior: Posterior, half: np.ndarray, valuation: Valuation) -> 
     chosen = [valuation.policies(fit) for fit in (first, second)]
     (own, crossed), (recrossed, other) = (valuation.weights @ valuation.values(one, means) for one in chosen)
     optimism = max(float(own - crossed + other - recrossed) / 2, 0.0)
-    expected, checked = np.split(valuation.average(valuation.values(chosen[0], few)), 2)
+    lost = valuation.lost(chosen[0], first.models)
+    expected, checked = np.split(valuation.average(valuation.values(chosen[0], few)) - lost, 2)
     return HeldOut(float(checked.mean()), float(checked.std()), expected - optimism), optimism

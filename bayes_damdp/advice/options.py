@@ -9,6 +9,7 @@ import numpy as np
 from bayes_damdp.advice.caution import FEW_PRICES, PRICES, Caution
 from bayes_damdp.advice.drawn import drawn_values, policy_digest
 from bayes_damdp.advice.held_out import HeldOut, Question, hold_out
+from bayes_damdp.advice.logged import logged
 from bayes_damdp.advice.recommendation import LOW, side, tie
 from bayes_damdp.keys import generator
 from bayes_damdp.planning import AnyPolicy, Solution, plans_exactly
@@ -55,7 +56,8 @@ def table_options(question: Question) -> Options:
     caution = Caution(posterior, paid if log is None else log.visits(), discount)
     prices = PRICES if plans_exactly(structure) else FEW_PRICES
     plans = _distinct({price: caution.plan(price) for price in prices})
-    behaviour = log.behaviour() if log else None
+    completed = posterior.completed_rows()  # what was done in the states that were seen is a biased sample
+    behaviour = log and (log if completed is None else logged(structure, completed)).behaviour()
     if discount and isinstance(behaviour, FactoredPolicy):
         behaviour = replace(behaviour, discount=discount)
     policies = [*(solution.policy for solution in plans.values()), *([behaviour] if behaviour else [])]

@@ -103,7 +103,7 @@ class Recommendation:
         if (check := self.held_out) is not None and (self.improves or self.contradiction == "held out"):
             found.append(self._checked(check))
         if self.contexts:
-            lasting = ", each taken to last" * (unit != "an episode")
+            lasting = ", each taken to last" * (unit not in ("an episode", "a step"))
             found.append(f"Values are averages over {self.contexts:,} of the log's contexts{lasting}.")
         if not self.exact:
             found.append("The problem is too large to plan exactly, so a better policy may exist.")
@@ -147,7 +147,9 @@ class Recommendation:
         if not self.chooses:
             return "There is no choice of action, so there is nothing to improve."
         if self.gain is None:
-            return "There is no logged return to compare with, so this policy keeps near to what was observed."
+            return (
+                "There is no logged return to compare with, so this policy keeps near to what was observed."
+            )
         if not self.improves:
             return "The log cannot tell that any policy is better than what was done: carry on, or try more."
         least = 1 / len(self.gain)

@@ -225,3 +225,34 @@ def test_with_no_choice_of_action_there_is_nothing_to_try():
     advice = bd.recommend(bd.fit(bd.Structure(graph, share="none", reward_range=(0, 1)), log))
     assert advice.sentences()[0] == "There is no choice of action, so there is nothing to improve."
     assert not advice.improves
+
+
+def test_the_logged_behaviour_is_that_of_the_hidden_states_too():
+    graph = nx.DiGraph([(0, 1)])
+    graph.add_node(0, states=2, actions=2)
+    graph.add_node(1, states=2, actions=1)
+    rng, count = np.random.default_rng(0), 2000
+    worn, fixed = rng.random((2, count)) < [[0.53], [0.3]]
+    fails = rng.random(count) < np.where(worn & ~fixed, 0.8, 0.1)
+    seen = np.where(fails & (rng.random(count) < 0.75), np.nan, worn)
+    part = pd.DataFrame({"node": 0, "state": seen, "action": 1 * fixed, "reward": 0.0})
+    product = pd.DataFrame({"node": 1, "state": 1 * fails, "action": 0, "reward": 1.0 - fails})
+    log = pd.concat([part, product]).reset_index(names="episode")
+    priors = bd.Priors(bd.priors.Dirichlet(), bd.priors.Normal(0.1))
+    advice = bd.recommend(bd.fit(bd.Structure(graph, share="none", reward_range=(0, 1)), log, priors))
+    assert advice.behaviour.mean() == pytest.approx(1 - fails.mean(), abs=0.015)
+    assert advice.improves
+
+
+@pytest.mark.parametrize("lasts", [1, 20])
+def test_turning_to_the_wind_pays_only_if_the_wind_lasts(lasts):
+    scopes = {"facing": ["turn"]}, {"power": ["facing"]}
+    structure = bd.FactoredStructure(
+        {"facing": 2}, {"turn": 2}, *scopes, share="none", reward_range=(0, 1), context={"wind": [0, 1]}
+    )
+    rng = np.random.default_rng(1)
+    turns, wind = rng.integers(2, size=601), rng.integers(2, size=600 // lasts).repeat(lasts)
+    log = pd.DataFrame({"facing": turns[:-1], "turn": turns[1:], "wind": wind})
+    advice = bd.recommend(bd.fit(structure, log.assign(power=rng.normal(log.facing == wind, 0.1))), draws=100)
+    assert advice.value.mean() == pytest.approx(np.mean(wind[1:] == wind[:-1]), abs=0.03)
+    assert advice.improves == (lasts > 1)
