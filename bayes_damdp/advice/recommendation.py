@@ -35,7 +35,7 @@ class Recommendation:
         if that policy is too large to list.
     logged
         What the log itself earned on average, with a ``standard_error``. None if it has too few rewards,
-        with a discount, or if a prior is `Drifting`.
+        with a discount, or if a prior is `Drifting` or reads the time.
     held_out
         The check on half of the log. None with fewer than eight episodes, units or batches of steps, and
         under drift.

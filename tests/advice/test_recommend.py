@@ -4,6 +4,7 @@ import json
 
 import networkx as nx
 import numpy as np
+import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
@@ -256,3 +257,15 @@ def test_turning_to_the_wind_pays_only_if_the_wind_lasts(lasts):
     advice = bd.recommend(bd.fit(structure, log.assign(power=rng.normal(log.facing == wind, 0.1))), draws=100)
     assert advice.value.mean() == pytest.approx(np.mean(wind[1:] == wind[:-1]), abs=0.03)
     assert advice.improves == (lasts > 1)
+
+
+def test_a_model_of_a_trend_is_not_contradicted_by_what_the_log_earned_before():
+    def rising(at):
+        return dist.Normal(numpyro.sample("rise", dist.Normal()) * at["action"] * at["time"] / 100, 0.1)
+
+    log = pd.DataFrame({"state": 0, "action": [0, 1] * 50})
+    log["reward"] = np.random.default_rng(0).normal(log.action * log.index / 100, 0.1)
+    priors = bd.Priors(bd.priors.Dirichlet(), bd.priors.Model(rising))
+    advice = bd.recommend(bd.fit(bandit(2), log, priors), draws=100)
+    assert advice.improves
+    assert advice.gain.mean() == pytest.approx(0.5, abs=0.05)
