@@ -167,3 +167,12 @@ def test_a_stored_log_of_rows_keeps_its_inputs(tmp_path):
     assert jax.tree.map(np.shape, loaded.state.belief.folded) == jax.tree.map(
         np.shape, learner.state.belief.folded
     )
+
+
+def test_a_real_action_reaches_an_environment_as_its_number():
+    variables = {"x": bd.Interval(-1.2, 0.6), "v": bd.Interval(-0.07, 0.07)}, {"push": bd.Interval(-1, 1)}
+    scopes = {"x": ["x"], "v": ["v"]}, {"r": ["push"]}
+    structure = bd.FactoredStructure(*variables, *scopes, share="none", reward_range=(-1, 100))
+    car = bd.problems.from_gymnasium("MountainCarContinuous-v0", structure=structure)
+    car.reset(0)
+    assert car.step({"push": 0.37})[0]["r"] == pytest.approx(-0.1 * 0.37**2)
