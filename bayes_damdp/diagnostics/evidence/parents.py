@@ -85,7 +85,9 @@ def edges(
     if len(adding) > SHORTLIST:
         screened = weighed(adding, Dirichlet(1.0))
         factors = pd.Series([factor for factor, *_ in screened.values()])
-        best = (factors.rank(ascending=False) <= SHORTLIST) | (factors > bar_for(factors.count(), false_alarms))
+        best = (factors.rank(ascending=False) <= SHORTLIST) | (
+            factors > bar_for(factors.count(), false_alarms)
+        )
         adding = list(compress(screened, best))
     dropping = [
         ("drop", parent, child) for child in structure.transition_class for parent in structure.scope(child)
