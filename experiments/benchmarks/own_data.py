@@ -1,4 +1,4 @@
-"""Fitting logs, stepping a Learner, and learning FrozenLake. Arguments: logs, others, large, learner, lake."""
+"""Fitting logs, stepping a Learner, and FrozenLake. Arguments: logs, others, large, learner, lake."""
 
 import resource
 import sys
