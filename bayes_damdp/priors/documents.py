@@ -37,6 +37,12 @@ BUILT_IN: dict[str, Callable[..., Declaration]] = {
         Smooth,
     )
 }
+BEFORE_FORMAT_4: dict[str, dict[str, Any]] = {
+    "PooledRows": {"exceptions": False},
+    "PooledRewards": {"exceptions": False},
+    "Drifting": {"steady_noise": False},
+}
+"""The settings that earlier files meant, without saying so."""
 
 
 def prior_to_json(prior: Declaration, classes: Sequence[TableClass] = ()) -> dict[str, Any]:
@@ -72,9 +78,9 @@ def prior_from_json(stored: Mapping[str, Any]) -> Declaration:
         raise InputError(
             f"the prior {stored['custom']} is code, which is never stored: pass it again as priors="
         )
-    fields = {name: value for name, value in stored.items() if name != "type"}
-    if stored["type"] in ("PooledRows", "PooledRewards"):
-        fields.setdefault("exceptions", False)  # formats 2 and 3 had none
+    fields = BEFORE_FORMAT_4.get(stored["type"], {}) | {
+        name: value for name, value in stored.items() if name != "type"
+    }
     return BUILT_IN[stored["type"]](
         **fields | ({"base": prior_from_json(fields["base"])} if "base" in fields else {})
     )

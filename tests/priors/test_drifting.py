@@ -69,6 +69,20 @@ def test_transitions_and_rewards_that_both_drift_are_stored_apart(tmp_path):
     )
 
 
+@pytest.mark.parametrize("top", [1, 5, 100])
+def test_the_default_finds_a_change_that_is_small_beside_the_range(top):
+    structure = bd.Structure(ARMS.to_graph(), share="none", reward_range=(0, top))
+    noise, priors = np.random.default_rng(0).normal(0, 0.1, 600), bd.Priors(Dirichlet(), Drifting())
+    still, switched = (
+        bd.fit(structure, pulls(np.repeat([0.3, later], [450, 150]) + noise), priors)
+        .table(0, "reward")
+        .loc[1]
+        for later in (0.3, 0.7)
+    )
+    assert switched["5%"] < 0.7 < switched["95%"] < switched["5%"] + 0.2
+    assert still["sd"] == pytest.approx(0.1 / still["count"] ** 0.5, rel=0.3)
+
+
 @pytest.mark.parametrize("base", [Normal(0.1), NormalInverseGamma()])
 def test_it_forgets_only_what_has_changed(base):
     noise, priors = np.random.default_rng(0).normal(0, 0.1, 600), bd.Priors(Dirichlet(), Drifting(base))

@@ -32,6 +32,7 @@ type Conjugate = Dirichlet | NormalInverseGamma | Normal | ListedRewards
 
 CONJUGATE = Dirichlet, NormalInverseGamma, Normal, ListedRewards
 RATES = (0, *3.0 ** np.arange(-10, -1))
+FEW_VISITS = 20
 AT_ONCE = 4096
 """The host folds this many observations in one call, so that any log needs one compilation."""
 
@@ -47,12 +48,14 @@ class Drifting(NamedTuple):
     ----------
     base
         A `Dirichlet`, `NormalInverseGamma`, `Normal`, `Categorical` or `Centred`, which is what a row or a
-        reward returns to when it goes unobserved. The default is ``Dirichlet()`` or ``NormalInverseGamma()``.
-        That expects a noise of a third of ``reward_range``, and misses changes far smaller: if rewards are
-        much less noisy, give ``Normal(noise)``.
+        reward returns to when it goes unobserved. The default is ``Dirichlet()``, or
+        ``NormalInverseGamma()``.
     rates
         The rates to choose among. The default is 0, and nine from 1/59,049 to 1/9. If 0 is among them, it
         starts as probable as all the others together.
+    steady_noise
+        Whether the default learns how much noise to expect from all of a reward's history. If not, it
+        expects a third of ``reward_range`` again as it forgets, and so misses changes that are far smaller.
 
     Examples
     --------
@@ -62,6 +65,7 @@ class Drifting(NamedTuple):
 
     base: Dirichlet | NormalInverseGamma | Normal | Categorical | Centred | None = None
     rates: Sequence[float] | float | None = None
+    steady_noise: bool = True
 
     @property
     def traits(self) -> Traits:
@@ -78,7 +82,8 @@ class Drifting(NamedTuple):
         size = block.size * len(rates) * max(len(traits_of(base).values), 1)
         check_size(size, f"the Drifting prior for class {block.classes[0].name!r}", "give it fewer rates")
         weights = np.where(rates == 0, max(len(rates) - 1, 1), 1)
-        return Forgetting(block, base, rates, np.log(weights / weights.sum()))
+        learns_noise = self.steady_noise and self.base is None and isinstance(base, NormalInverseGamma)
+        return Forgetting(block, base, rates, np.log(weights / weights.sum()), learns_noise)
 
 
 @jax.tree_util.register_dataclass
@@ -91,6 +96,7 @@ class Forgetting:
     own
         By entry: the `Statistics` under each rate, as they stood at the ``last`` visit to its row; the log
         probability that the first rate gave its observations, ``evidence``; and each rate's ``lead`` on that.
+        If it ``learns_noise``: the ``previous`` reward, the ``visits``, and the summed squared ``changes``.
     time
         When the tables are wanted.
     """
@@ -99,6 +105,7 @@ class Forgetting:
     base: Conjugate
     rates: Array
     log_weights: Array
+    learns_noise: bool = field(metadata={"static": True})
     own: Folded | None = None
     time: Array | float = 0.0
 
@@ -121,7 +128,7 @@ class Forgetting:
             )
         rate = jnp.asarray(self.rates)[level][self._owner[observations.cell]]
         with _Discounting(jnp.exp(-rate * jnp.maximum(self.time - time, 0))):
-            return self.base.model(seen)
+            return self._base.model(seen)
 
     def _kept_evidence(self) -> Array:
         """Return by class and rate the log evidence of the discounted statistics, as `_log_joint` counts."""
@@ -129,7 +136,7 @@ class Forgetting:
         evidence = self.log_weights - first[:, None]
         for number, level in np.ndindex(evidence.shape):
             seen = self._seen(0 * self._owner + level, self._owner == number)
-            evidence[number, level] += self.base.log_evidence(seen)
+            evidence[number, level] += self._base.log_evidence(seen)
         return evidence
 
     def empty(self) -> Folded:
@@ -139,7 +146,8 @@ class Forgetting:
             own["histogram"] = np.zeros((*shape, len(self.base.values)))
         elif not isinstance(self.base, Dirichlet):
             own |= {name: np.zeros(shape) for name in ("mean", "squares")}
-        return own | {"last": np.zeros(self.block.size), "evidence": np.zeros(self.block.size)}
+        by_entry = "last", "evidence", *("previous", "visits", "changes") * self.learns_noise
+        return own | {name: np.zeros(self.block.size) for name in by_entry}
 
     def fold(self, own: Folded, rows: ObservedRows) -> Folded:
         parts = rows.cell, rows.value, rows.time
@@ -186,6 +194,10 @@ class Forgetting:
         return self.base.log_prior(draw)
 
     @property
+    def _base(self) -> Conjugate:
+        return _with_noise(self.base, self.own or {})
+
+    @property
     def _owner(self) -> np.ndarray:
         return np.repeat(np.arange(len(self.block.classes), dtype=np.int32), np.diff(self.block.edges))
 
@@ -199,7 +211,7 @@ class Forgetting:
         return [(chance, self._posterior(0 * self._owner + level)) for level, chance in enumerate(chances.T)]
 
     def _posterior(self, level: Array) -> Conjugate:
-        return self.base.update(self._seen(level))
+        return self._base.update(self._seen(level))
 
     def _seen(self, level: Array, weight: Array | float = 1.0) -> Statistics:
         """Return the statistics now, if each entry forgets at the rate with that position."""
@@ -219,6 +231,23 @@ class _Discounting(Messenger):
     def process_message(self, msg: Message) -> None:
         if msg.get("name") == "observed":
             msg["scale"] = self.weights
+
+
+def _with_noise(base: Conjugate, own: Folded) -> Conjugate:
+    """Return the base that expects at most twice the noise that successive rewards show, if it learns that.
+
+    This is von Neumann's estimate, which a moving mean hardly enters, with a margin while it rests on few.
+    A reward that has never varied may yet, and keeps the base. The mean's prior gets no narrower.
+    """
+    if "changes" not in own or not isinstance(base, NormalInverseGamma):
+        return base
+    xp = namespaces(own)[0]
+    pairs = xp.maximum(own["visits"] - 1, 1)
+    variance = own["changes"] / (2 * pairs) * (1 + FEW_VISITS / pairs)
+    share = xp.where(variance > 0, xp.clip(4 * variance / base.scale**2, 1e-20, 1), 1)
+    return base._replace(
+        scale=base.scale * share**0.5, strength=base.strength * share * xp.maximum(share, 0.1)
+    )
 
 
 def _fields(own: Folded) -> list[str]:
@@ -244,7 +273,10 @@ def _fold(base: Conjugate, rates: Array, own: Folded, cells: Array, values: Arra
         seen = _aged(
             {name: old[name] for name in _fields(own)}, jnp.exp(-rates * jnp.maximum(time - last, 0))
         )
-        score, seen = _scored(base, row, hit, value, seen)
+        score, seen = _scored(_with_noise(_of_row(base, row), old), hit, value, seen)
+        if "changes" in own:
+            change = (old["visits"] > 0) * (value - old["previous"]) ** 2
+            seen |= {"previous": value, "visits": old["visits"] + 1, "changes": old["changes"] + change}
         new = seen | {
             "last": jnp.full(width, jnp.maximum(time, last)),
             "evidence": old["evidence"] + hit * score[0],
@@ -258,17 +290,23 @@ def _fold(base: Conjugate, rates: Array, own: Folded, cells: Array, values: Arra
     return jax.lax.scan(step, own, (cells, values, moments))[0]
 
 
-def _scored(base: Conjugate, row: Array, hit: Array, value: Array, seen: Folded) -> tuple[Array, Folded]:
+def _of_row(base: Conjugate, row: Array) -> Conjugate:
+    if isinstance(base, ListedRewards):
+        return base._replace(concentration=base.concentration[row])
+    return jax.tree.map(lambda part: part[row], base)
+
+
+def _scored(base: Conjugate, hit: Array, value: Array, seen: Folded) -> tuple[Array, Folded]:
     """Return by rate an observation's log predictive density, and its row's statistics with it counted."""
     count = seen["count"] + hit[:, None]
     if isinstance(base, Dirichlet):
-        weights = base.concentration[0][row][:, None] + seen["count"]
+        weights = base.concentration[0][:, None] + seen["count"]
         return _log_share((hit[:, None] * weights).sum(0), weights.sum(0)), {"count": count}
     if isinstance(base, ListedRewards):
         paid = jnp.arange(len(base.values)) == jnp.abs(base.values - value).argmin()
-        weights, histogram = base.concentration[row] + seen["histogram"][0], seen["histogram"] + paid
+        weights, histogram = base.concentration + seen["histogram"][0], seen["histogram"] + paid
         return _log_share((paid * weights).sum(1), weights.sum(1)), {"count": count, "histogram": histogram}
-    known = jax.tree.map(lambda part: part[row], base).update(Statistics(**seen, histogram=None))
+    known = base.update(Statistics(**seen, histogram=None))
     if isinstance(known, Normal):
         score = jax.scipy.stats.norm.logpdf(value, known.loc, jnp.hypot(known.scale, known.noise))
     else:
