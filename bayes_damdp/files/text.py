@@ -1,14 +1,17 @@
 """The one way that the package reads a user's file."""
 
-import codecs
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+
+from charset_normalizer import from_bytes
 
 from bayes_damdp.errors import InputError
 
 type PathLike = str | os.PathLike[str]
+
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 
 def existing(path: PathLike, limit: int) -> Path:
@@ -28,15 +31,16 @@ def existing(path: PathLike, limit: int) -> Path:
 def read_text(path: PathLike, limit: int) -> str:
     """Return a file's text, from any encoding that Excel or Notepad saves."""
     content = existing(path, limit).read_bytes()
-    marked = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    for encoding in ["utf-16"] if marked else ["utf-8-sig", "cp1252"]:
-        with suppress(UnicodeDecodeError):
-            if "\0" not in (text := content.decode(encoding)):
-                return text
-    raise InputError(
-        f"{path} is not text in UTF-8, UTF-16 or Windows-1252: "
-        "save it as UTF-8, or unpack it if it is compressed"
-    )
+    # Labels and numbers are no natural language, so these settings judge only by what decodes.
+    found = from_bytes(
+        content, steps=1, chunk_size=1, threshold=10, cp_isolation=ENCODINGS, preemptive_behaviour=False
+    ).best()
+    if found is None or "\0" in str(found):
+        raise InputError(
+            f"{path} is not text in UTF-8, UTF-16 or Windows-1252: "
+            "save it as UTF-8, or unpack it if it is compressed"
+        )
+    return str(found)
 
 
 def folded(key: object) -> str:

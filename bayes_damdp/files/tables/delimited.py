@@ -1,8 +1,6 @@
 """Tables in delimited text, such as CSV and TSV."""
 
-import codecs
 import csv
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -67,18 +65,7 @@ def _check_line_count(file: Path) -> None:
 
 
 def _utf8(path: PathLike) -> pa.Buffer:
-    """Return a file's text as UTF-8. A file that is so already is neither decoded nor copied.
-
-    Arrow owns the memory: its threads can let go of it while Python is exiting, which would otherwise abort.
-    """
-    with existing(path, limits.MAX_BYTES).open("rb") as stream:
-        content = pa.allocate_buffer(os.fstat(stream.fileno()).st_size)
-        content = content[: stream.readinto(memoryview(content))]
-    with suppress(pa.ArrowInvalid):
-        ends = pa.py_buffer(np.array([0, content.size], np.int64))
-        pa.LargeStringArray.from_buffers(1, ends, content).validate(full=True)
-        if np.frombuffer(content, np.uint8).min(initial=1):
-            return content[3:] if content[:3].to_pybytes() == codecs.BOM_UTF8 else content
+    """Return a file's text in Arrow's own memory, which its threads can let go of while Python is exiting."""
     return pa.array([read_text(path, limits.MAX_BYTES)], pa.large_string()).buffers()[-1]
 
 
