@@ -13,8 +13,7 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.model import arrays
 from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.posterior import Posterior
-from bayes_damdp.priors import Declaration, Drifting, Known
-from bayes_damdp.priors.models.inferred import Inferred
+from bayes_damdp.priors import Declaration, Known
 from bayes_damdp.priors.protocol import traits_of
 
 
@@ -69,7 +68,7 @@ def recommend(
     rows = posterior.rows if posterior.context is None else None
     log, earned, half = None if rows is None else logged(structure, rows), None, None
     # Where the tables drift, the averages of a log say what was, and so cannot check what is.
-    if log and not _drifts(posterior):
+    if log and not posterior.whole.timed:
         earned = log.earned(_known_rewards(posterior)) if discount in (None, 1) else None
         half = random_half(log, seed)
     question = Question(posterior, log, earned, half, discount, draws, seed)
@@ -102,13 +101,6 @@ def _explores(prior: Declaration) -> bool:
     """Return whether a prior is in the hopeful form that agents hold."""
     exploring = traits_of(prior).exploring
     return exploring is not None and exploring(False) != prior
-
-
-def _drifts(posterior: Posterior) -> bool:
-    """Return whether some table changes with time: its prior is `Drifting`, or a `Model` that reads it."""
-    declared = map(posterior.priors.of, posterior.structure.classes.values())
-    timed = (isinstance(prior, Inferred) and prior.program.timed for prior in posterior.whole.priors)
-    return any(isinstance(prior, Drifting) for prior in declared) or any(timed)
 
 
 def _known_rewards(posterior: Posterior) -> np.ndarray:

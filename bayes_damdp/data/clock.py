@@ -21,12 +21,16 @@ JITTER = 0.15
 
 
 class Clock(NamedTuple):
-    """A column's times under each way to read it, the likeliest first, and whether they count steps."""
+    """A column's times under each way to read it, the likeliest first.
+
+    They may be a count of steps, or dates on the calendar.
+    """
 
     sheet: Sheet
     column: str
     readings: list[np.ndarray]
     counts: bool
+    calendar: bool = False
 
 
 class Timeline(NamedTuple):
@@ -65,7 +69,7 @@ def read_clock(sheet: Sheet, column: str) -> Clock:
         raise InputError(
             f"{sheet.blame(column, row)} is not a whole number: if it is a time, pass {how('time', column)}"
         )
-    return Clock(sheet, column, readings, counts)
+    return Clock(sheet, column, readings, counts, bool(dated) and cells.dtype.kind != "m")
 
 
 def row_numbers(sheet: Sheet, unit: np.ndarray) -> Clock:

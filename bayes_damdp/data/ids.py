@@ -1,5 +1,8 @@
 """The ids of episodes and of units: their order, and hashes that tell them again in another log."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -12,34 +15,51 @@ from bayes_damdp.files.tables import Sheet
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 
 
-def read_ids(sheet: Sheet, column: str) -> tuple[np.ndarray, list[np.ndarray]]:
-    """Number each row's id, in order where the ids are numbers or dates, and hash the distinct ones.
+class LoggedIds(NamedTuple):
+    """A column of ids.
 
-    Ids that can be read in several ways have hashes for each, the likeliest first.
+    Attributes
+    ----------
+    codes
+        Each row's position among the distinct ids, which are in order where they are numbers or dates.
+    hashes
+        Those of the distinct ids, under each way to read them, the likeliest first.
+    times
+        The ids themselves under each reading, if they have an order.
     """
+
+    codes: np.ndarray
+    hashes: list[np.ndarray]
+    times: Sequence[np.ndarray] = ()
+
+
+def read_ids(sheet: Sheet, column: str) -> LoggedIds:
+    """Number and hash a column's ids."""
     numbers = sheet.whole_numbers(column)
     if numbers is not None and len(numbers) and -(2**53) < numbers.min() <= numbers.max() < 2**53:
         codes, found = numbered(numbers)
-        return codes, [number_hashes(found)]
+        return LoggedIds(codes, [number_hashes(found)], [found])
     codes, ids = sheet.labels(column)
     if (ids == "").any():
         raise InputError(f"{sheet.where((ids == '')[codes].argmax())}: this row has no {column}")
-    merged, distinct = _merged(ids)
+    (merged, distinct), times = _merged(ids), []
     if (numbers := cast(pa.array(distinct), pa.float64())) is not None:
         order = np.argsort(numbers, kind="stable")  # `007` and `7` stay apart
-        merged, hashes = np.argsort(order)[merged], [number_hashes(numbers := numbers[order])]
+        merged, numbers = np.argsort(order)[merged], numbers[order]
+        times, hashes = [numbers], [number_hashes(numbers)]
         if not (np.diff(numbers) > 0).all() or np.abs(numbers).max(initial=0) >= 2**53:
             hashes.insert(0, text_hashes(distinct[order]))
-    elif options := [times.view(np.int64) for times in dates.whole_readings(distinct)]:
+    elif options := [one.view(np.int64) for one in dates.whole_readings(distinct)]:
         hashes = [*map(row_hashes, options), text_hashes(distinct)]
         if all(dates.sort_alike(options[0], other) for other in options):  # else keep the log's order
             _, first, rank = np.unique(options[0], return_index=True, return_inverse=True)
-            merged, hashes = rank[merged], [row_hashes(times[first]) for times in options]
+            merged, times = rank[merged], [one[first] for one in options]
+            hashes = list(map(row_hashes, times))
     else:
         hashes = [text_hashes(distinct)]
     if len(hashes) > 1:
         hashes.sort(key=lambda option: pd.Index(option).has_duplicates)
-    return codes if (np.diff(merged) == 1).all() else merged.astype(np.int32)[codes], hashes
+    return LoggedIds(codes if (np.diff(merged) == 1).all() else merged.astype(np.int32)[codes], hashes, times)
 
 
 def _merged(ids: pd.Index) -> tuple[np.ndarray, pd.Index]:

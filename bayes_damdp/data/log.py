@@ -71,6 +71,8 @@ class Log:
         Whether the sheet has each column of rewards.
     repeated
         How many of the file's rows were left out, since they repeat another.
+    times
+        Each episode's or step's date or number under each reading, if another log's can be compared.
     stamps
         For steps, the hash of each one's unit, and its time in steps since the earliest.
     no_transition
@@ -85,6 +87,7 @@ class Log:
     ids: Sequence[np.ndarray]
     offered: Sequence[bool]
     repeated: int
+    times: Sequence[np.ndarray] = ()
     stamps: Stamps | None = None
     no_transition: str = ""
     vouched: tuple[float, float] = np.inf, -np.inf

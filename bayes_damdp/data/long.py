@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from bayes_damdp.data.columns import Columns, LogSource, read_columns
-from bayes_damdp.data.ids import number_hashes, read_ids
+from bayes_damdp.data.ids import LoggedIds, number_hashes, read_ids
 from bayes_damdp.data.log import Log
 from bayes_damdp.data.records import by_episode
 from bayes_damdp.data.values import (
@@ -58,7 +58,7 @@ def read_long(
         )
         acted = pool.submit(read_values, sheet, "action", acting, owner)
         states, readings = read_values(sheet, "state", variables, owner, "reading")
-        (episode, ids), (actions, amounts) = numbered.result(), acted.result()
+        (episode, ids, times), (actions, amounts) = numbered.result(), acted.result()
     if structure.real:
         numbers = (np.full(len(sheet), np.nan) if one is None else one for one in (readings, amounts))
         readings = np.column_stack([*numbers, _context(sheet, structure, episode)])
@@ -69,7 +69,7 @@ def read_long(
     rows, distinct = _distinct(sheet, rows)
     rows.check_endings(distinct.where)
     _check_joined(distinct, rows, ((structure.observe(rows).cell >= 0) | rows.fixed())[len(distinct) :])
-    return Log(structure, rows, distinct, ids, ["reward" in sheet], len(sheet) - len(distinct))
+    return Log(structure, rows, distinct, ids, ["reward" in sheet], len(sheet) - len(distinct), times)
 
 
 def _sheet(
@@ -119,10 +119,10 @@ def _context(sheet: Sheet, structure: Structure, episode: np.ndarray) -> np.ndar
     return by_episode(episode, context)[episode]
 
 
-def _episodes(sheet: Sheet) -> tuple[np.ndarray, list[np.ndarray]]:
+def _episodes(sheet: Sheet) -> LoggedIds:
     if "episode" in sheet:
         return read_ids(sheet, "episode")
-    return np.arange(len(sheet)), [number_hashes(np.arange(len(sheet)))]
+    return LoggedIds(np.arange(len(sheet)), [number_hashes(np.arange(len(sheet)))])
 
 
 def _nodes(sheet: Sheet, structure: Structure) -> tuple[np.ndarray, list[int]]:

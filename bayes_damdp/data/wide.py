@@ -49,7 +49,7 @@ def read_wide(
     sheet, seen = reader.sheet, _cells(structure, reader.sheet)
     unit, ids = np.zeros(len(sheet), int), list[np.ndarray]()
     for column in reader.units:
-        codes, (hashes, *_) = read_ids(sheet, column)
+        codes, (hashes, *_), _ = read_ids(sheet, column)
         unit, ids = unit * len(hashes) + codes, [*ids, hashes[codes]]
     clock, line = reader.in_order(unit, seen)
     ordered, ids = replace(sheet, frame=sheet.frame.iloc[line.order]), [part[line.order] for part in ids]
@@ -57,14 +57,16 @@ def read_wide(
     if structure.constraints:
         _fill_forced(structure, steps)
         structure.check_actions(steps.states, steps.actions, ordered.where)
-    times = [number_hashes(one[line.order]) for one in clock.readings]
+    times = [one[line.order] for one in clock.readings]
+    own_clocks = not clock.column or (ids and not clock.calendar)  # each unit may count from its own start
     return Log(
         structure,
         steps,
         ordered,
-        [row_hashes(one, *ids) for one in times] if ids else times,
+        [row_hashes(one, *ids) if ids else one for one in map(number_hashes, times)],
         [text(name) in sheet for name in structure.rewards],
         len(sheet) - len(ordered),
+        [] if own_clocks else times,
         Stamps(row_hashes(np.zeros(len(ordered), int), *ids), line.elapsed),
         _why_no_transition(clock, line, reader.units),
     )

@@ -154,6 +154,11 @@ class Belief:
         return self.clock is not None
 
     @property
+    def timed(self) -> bool:
+        """Whether any prior's tables change with time."""
+        return any(traits_of(prior).timed for prior in self.priors)
+
+    @property
     def structure(self) -> Network:
         """The structure that models are drawn for."""
         return self.prior_layout.structure

@@ -1,6 +1,6 @@
 """What a posterior remembers beyond its statistics, so that each observation counts once."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,26 @@ class News(NamedTuple):
     where: Callable[[int], str]
 
 
+class LogOrder(NamedTuple):
+    """The ``latest`` date or number of any log, and whether most of some log's news was ``backdated``."""
+
+    latest: float | None = None
+    backdated: bool = False
+
+    def after(self, times: Sequence[np.ndarray], repeated: np.ndarray) -> "LogOrder":
+        """Return the order after a log with these `Log.times`, of which some are ``repeated``.
+
+        Where dates can be read in several ways, a log has the benefit of the doubt.
+        """
+        if not times or len(repeated) == len(times[0]):
+            return self
+        latest = min(float(one.max()) for one in times)
+        if self.latest is None:
+            return self._replace(latest=latest)
+        older = all(np.median(np.delete(one, repeated)) < self.latest for one in times)
+        return LogOrder(max(self.latest, latest), self.backdated or older)
+
+
 class History(NamedTuple):
     """The episodes or steps that a posterior has counted, as far as they are known.
 
@@ -39,6 +59,8 @@ class History(NamedTuple):
         Those that can be recognised, but not completed.
     hidden
         Whether ``seen`` serves only to recognise and complete.
+    order
+        How the logs followed one another.
     """
 
     seen: Record | None = None
@@ -46,6 +68,7 @@ class History(NamedTuple):
     counts: LogCounts | None = None
     hashed: Hashed = Hashed()
     hidden: bool = False
+    order: LogOrder = LogOrder()
 
     @property
     def named(self) -> Ids:
@@ -82,7 +105,7 @@ class History(NamedTuple):
         if self.seen is None:
             return self
         values = Values.of(structure, records.listed(structure, self.seen))
-        return History(counts=self.counts, hashed=self.hashed.plus(self.named, values))
+        return History(counts=self.counts, hashed=self.hashed.plus(self.named, values), order=self.order)
 
     def with_log(self, structure: Network, log: Log) -> tuple["History", News]:
         """Return the history after a log, and the observations that are new in it."""
@@ -99,7 +122,8 @@ class History(NamedTuple):
         if self.seen is None or not len(ids.hashes):
             log.check_usable()
             ids = ids.plus(log.ids[0], 0, log.stamps)
-            return self._replace(seen=log.rows, ids=ids, counts=counts + log.counts), news
+            order = self.order.after(log.times, np.zeros(0, int))
+            return self._replace(seen=log.rows, ids=ids, counts=counts + log.counts, order=order), news
         earlier = records.listed(structure, self.seen)
         hashes, partners = _recognise(earlier, ids, log)
         rows, origin = overlap.merged(earlier, log.rows, partners)
@@ -117,8 +141,10 @@ class History(NamedTuple):
             last = int(ids.series.max())
             series = last + 1 if last > 0 or (ids.partners(hashes) >= 0).any() else 0
             counts += log.counts
-        ids = ids.plus(np.delete(hashes, partners[partners >= 0]), series, _new_stamps(ids, log, partners))
-        return self._replace(seen=rows, ids=ids, counts=counts), news
+        repeated = partners[partners >= 0]
+        ids = ids.plus(np.delete(hashes, repeated), series, _new_stamps(ids, log, partners))
+        order = self.order if series else self.order.after(log.times, repeated)
+        return self._replace(seen=rows, ids=ids, counts=counts, order=order), news
 
 
 def _recognise(earlier: Records, ids: Ids, log: Log) -> tuple[np.ndarray, np.ndarray]:

@@ -124,6 +124,11 @@ class PosteriorState:
 
     def believing(self, counted: Belief) -> Self:
         """Return the state with what a belief has counted, once that is checked against the priors."""
+        if counted.timed and self.history.order.backdated:
+            raise InputError(
+                "a prior follows time, but a log was added after a later one, and would be taken for the "
+                "present: fit the logs oldest first, or joined. If their ids start again, give them dates"
+            )
         counted = counted.on_host()
         checks.check_support(counted)
         checks.check_statistics(counted)
@@ -170,7 +175,7 @@ class PosteriorState:
 
     def _after(self, count: Callable[[Belief], Belief], history: History) -> Self:
         completed = tuple(map(count, self.completed))
-        return replace(self.believing(count(self.counted)), history=history, completed=completed)
+        return replace(self, history=history, completed=completed).believing(count(self.counted))
 
     def placed(self, record: Record) -> Observations:
         """Return a record's observations, as entries of ``layout``."""

@@ -11,7 +11,7 @@ from bayes_damdp.data import LogCounts
 from bayes_damdp.data.hashed import Hashed, Values
 from bayes_damdp.data.overlap import Ids
 from bayes_damdp.model import Episode, Layout, Network, Rows, Steps, Structure, TableClass, from_text
-from bayes_damdp.posterior.history import History
+from bayes_damdp.posterior.history import History, LogOrder
 from bayes_damdp.posterior.prior_layout import PriorLayout
 from bayes_damdp.priors import Priors, Statistics
 
@@ -78,7 +78,8 @@ def with_history(dataset: "xr.Dataset", history: History) -> "xr.Dataset":
         variables |= {name: ("hashed", one) for name, one in zip(HASHED_IDS, hashed, strict=False)}
         variables |= {name: ("known_value", one) for name, one in zip(HASHED_VALUES, values, strict=True)}
     counts = {"log_counts": json.dumps(asdict(history.counts))} if history.counts else {}
-    return dataset.assign(variables).assign_attrs(counts | ({"episodes_hidden": 1} if history.hidden else {}))
+    flags = {"log_order": json.dumps(history.order)} | ({"episodes_hidden": 1} if history.hidden else {})
+    return dataset.assign(variables).assign_attrs(counts | flags)
 
 
 def read_priors(dataset: "xr.Dataset") -> Priors:
@@ -120,7 +121,8 @@ def _history(dataset: "xr.Dataset", structure: Network) -> History:
         else:
             ids, hashed = _from_version_1(0 if seen is None else len(seen.states), hashes, contents)
     counts = LogCounts(**json.loads(dataset.attrs["log_counts"])) if "log_counts" in dataset.attrs else None
-    return History(seen, ids, counts, hashed, "episodes_hidden" in dataset.attrs)
+    order = LogOrder(*json.loads(dataset.attrs.get("log_order", "[]")))
+    return History(seen, ids, counts, hashed, "episodes_hidden" in dataset.attrs, order)
 
 
 def _from_version_1(kept: int, hashes: np.ndarray, contents: np.ndarray) -> tuple[Ids, Hashed]:

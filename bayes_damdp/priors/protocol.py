@@ -94,6 +94,8 @@ class Traits(NamedTuple):
     folds
         What a `Folding` prior's statistics are, so that they can be carried to other classes: arrays led by
         the block's ``"entries"``, or a log of its ``"rows"``. A declaration that binds to one has it too.
+    timed
+        Whether its tables change with time, so that the order of the observations matters.
     approximation, loop_approximation
         Text that results and reports show: what is approximate always, or only while learning.
 
@@ -113,6 +115,7 @@ class Traits(NamedTuple):
     growth: float | None = None
     in_loop: Callable[[], Prior] | None = None
     folds: Literal["entries", "rows"] | None = None
+    timed: bool = False
     approximation: str = ""
     loop_approximation: str = ""
 

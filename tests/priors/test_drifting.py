@@ -101,3 +101,37 @@ def test_it_forgets_only_what_has_changed(base):
 def test_bad_arguments_are_named(prior, message):
     with pytest.raises(bd.InputError, match=message):
         bd.Posterior(ARMS, bd.Priors(reward=prior))
+
+
+DAYS = pd.date_range("2025-01-01", periods=60)
+DRIFTING = bd.Priors(Dirichlet(), Drifting(Categorical([0, 1]), RATES))
+
+
+@pytest.mark.parametrize("ids", [np.arange(60), DAYS, DAYS.strftime("%d/%m/%Y")])
+def test_an_older_log_is_not_taken_for_the_present(ids, tmp_path):
+    log = pulls(FLIPS).assign(episode=ids)
+    bd.fit(ARMS, log[40:], DRIFTING).save(tmp_path / "newer.nc")
+    for older in log[:40], log[:45], log:
+        with pytest.raises(bd.InputError, match="oldest first"):
+            bd.load_posterior(tmp_path / "newer.nc").update(older)
+    still = bd.fit(ARMS, log[40:]).update(log[:40])
+    assert still.log_counts.episodes == 60
+    with pytest.raises(bd.InputError, match="oldest first"):
+        still.with_priors(DRIFTING)
+    one_late = bd.fit(ARMS, log[:40].drop(38), DRIFTING).update(log[35:])
+    assert one_late.log_counts.episodes == 60
+
+
+def test_ids_that_start_again_are_later():
+    again = bd.fit(ARMS, pulls(FLIPS[:40]), DRIFTING).update(pulls(FLIPS[40:]))
+    assert again.mean().vector == pytest.approx(bd.fit(ARMS, pulls(FLIPS), DRIFTING).mean().vector)
+
+
+def test_units_share_a_calendar_but_not_their_steps():
+    priors = bd.Priors(Drifting(Dirichlet(1), RATES), Known([0, 1]))
+    log = pd.DataFrame({"unit": np.repeat(["old", "new"], [40, 20]), "x": FLIPS, "a": 0})
+    counted = log.assign(step=log.groupby("unit").cumcount())
+    assert bd.fit(COIN, counted[:40], priors).update(counted[40:]).log_counts.transitions_used == 58
+    dated = log.assign(time=DAYS)
+    with pytest.raises(bd.InputError, match="oldest first"):
+        bd.fit(COIN, dated[40:], priors).update(dated[:40])

@@ -101,6 +101,7 @@ class Inferred:
             values=self.program.values,
             growth=self.growth,
             folds="rows",
+            timed=self.program.timed,
             approximation="; ".join(text for text, holds in remarks.items() if holds),
             loop_approximation=f"a NumPyro model is refitted when its data have grown {self.growth:g}-fold",
         )

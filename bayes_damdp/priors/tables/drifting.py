@@ -1,6 +1,6 @@
 """Conjugate priors that forget, at a rate that they learn."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import add
@@ -112,7 +112,7 @@ class Forgetting:
     @property
     def traits(self) -> Traits:
         text = "drift is followed by discounting old observations"
-        return Traits(values=traits_of(self.base).values, folds="entries", approximation=text)
+        return Traits(values=traits_of(self.base).values, folds="entries", timed=True, approximation=text)
 
     def model(self, observations: Observations | ObservedRows) -> Array:
         """Declare the base's model with discounted observations. Without times, nothing is forgotten."""
@@ -233,7 +233,7 @@ class _Discounting(Messenger):
             msg["scale"] = self.weights
 
 
-def _with_noise(base: Conjugate, own: Folded) -> Conjugate:
+def _with_noise(base: Conjugate, own: Mapping[str, Array]) -> Conjugate:
     """Return the base that expects at most twice the noise that successive rewards show, if it learns that.
 
     This is von Neumann's estimate, which a moving mean hardly enters, with a margin while it rests on few.
