@@ -110,7 +110,7 @@ def test_the_flat_baseline_is_left_out_where_it_does_not_fit_unless_asked_for(mo
     monkeypatch.setattr(Job, "run", lambda job, **options: job)
     monkeypatch.setattr("bayes_damdp.model.graph.flat.MAX_FLAT_CELLS", 10)
     with pytest.warns(UserWarning, match="psrl is left out"):
-        assert list(bd.runs.run_experiment("chain").cells[0].trials) == ["psgrl"]
+        assert list(bd.runs.run_experiment("chain").points[0].trials) == ["psgrl"]
     with pytest.raises(bd.InputError, match="too large for a flat agent"):
         bd.runs.run_experiment("chain", agents=["psgrl", "psrl"])
 
@@ -119,7 +119,7 @@ def test_the_flat_baseline_is_left_out_where_it_does_not_fit_unless_asked_for(mo
 def test_every_cell_of_the_papers_files_can_be_built(name, monkeypatch):
     monkeypatch.setattr(Job, "run", lambda job, **options: job)
     job = bd.runs.run_experiment(Path(__file__).parents[2] / "experiments" / f"{name}.yaml", seeds=1)
-    assert [row for cell in job.cells for row in cell.trials.values() if isinstance(row, Exception)] == []
+    assert [row for cell in job.points for row in cell.trials.values() if isinstance(row, Exception)] == []
 
 
 def test_settings_as_people_type_them(write):
@@ -145,7 +145,7 @@ def test_a_network_takes_settings_and_an_agent_may_share_nothing(write, tmp_path
     monkeypatch.setattr(Job, "run", lambda job, **options: job)
     (tmp_path / "pipe.csv").write_text("from,to,capacity,failure\na,b,3,0.5\nb,c,3,0\n")
     text = "problem: {name: pipe.csv, supply: 3}\nagents: {psgrl: {share: none}}\nseeds: 1"
-    setup = bd.runs.run_experiment(write(text)).cells[0].trials["psgrl"][0].setup
+    setup = bd.runs.run_experiment(write(text)).points[0].trials["psgrl"][0].setup
     assert setup.environment.optimum == pytest.approx(1.5 + 1.5)
-    setup = bd.runs.run_experiment(write(text.replace("pipe.csv", "chain"))).cells[0].trials["psgrl"][0].setup
+    setup = bd.runs.run_experiment(write(text.replace("pipe.csv", "chain"))).points[0].trials["psgrl"][0].setup
     assert len(setup.environment.structure.classes) < len(setup.prior.structure.classes) == 6

@@ -257,7 +257,7 @@ def test_the_plan_alone_has_98_percent_of_serial_refines_gain(cases, number):
     condition = wind.Wind(case["direction"], 8)
     yaws = wind.Steering(farm, condition).plan()
     zero, steered = farm.flow(condition, [0 * yaws, yaws]).powers.sum(1) / 1000
-    assert zero == pytest.approx(case["greedy_kw"], abs=0.01)
+    assert zero == pytest.approx(case["greedy_kw"], rel=3e-6)  # float32 sums differ by processor
     assert steered - zero >= 0.98 * (case["serial_refine_kw"] - zero)
 
 
