@@ -3,10 +3,11 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --constraint constraints.txt --editable
 INSTALLED := .venv/installed
 # Each worker has one core, and BLAS's threads would spin against the other's. The docs' examples and the tests
-# share compiled code; with a size limit, JAX locks the folder.
-WORKERS := OPENBLAS_NUM_THREADS=1 XLA_FLAGS=--xla_backend_optimization_level=0 \
-	JAX_COMPILATION_CACHE_DIR=$(CURDIR)/.jax_cache \
-	JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0.2 JAX_COMPILATION_CACHE_MAX_SIZE=2147483648
+# share compiled code. Its folder has no size limit, since JAX would then read every entry's age at each write.
+# Where malloc keeps some memory at hand, large temporary arrays cause fewer page faults.
+WORKERS := OPENBLAS_NUM_THREADS=1 MALLOC_TOP_PAD_=67108864 PYTHONDONTWRITEBYTECODE= \
+	JAX_DISABLE_MOST_OPTIMIZATIONS=1 JAX_TRACEBACK_IN_LOCATIONS_LIMIT=0 \
+	JAX_COMPILATION_CACHE_DIR=$(CURDIR)/.jax_cache JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS=0.05
 
 .PHONY: demo test lint docs benchmark constraints
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_damdp as bd
-from bayes_damdp.planning.finite import search
+from bayes_damdp.planning.finite import evaluation, search
 from bayes_damdp.planning.finite.bounded import BoundedPlanner
 from bayes_damdp.planning.finite.search import SearchPolicy
 from experiments.benchmarks.graphs import lattice, random_problem
@@ -91,6 +91,7 @@ def test_a_search_that_must_split_still_takes_legal_actions(monkeypatch):
     assert sum(solution.policy.act(2, {4: 0, 5: 1, 6: 1})[5]) == 1
 
 
+@pytest.mark.usefixtures("optimised")
 def test_larger_tables_narrow_the_gap_until_the_plan_is_exact():
     mdp = random_problem(lattice(5, 8), seed=1)
     optimum = bd.plan(mdp).value
@@ -111,7 +112,8 @@ def test_a_bounded_plan_too_large_to_hold_is_refused():
         bd.plan(random_problem(lattice(30, 20)), max_cells=10**8)
 
 
-def test_a_wide_graph_is_learned_and_its_regret_says_what_it_is():
+def test_a_wide_graph_is_learned_and_its_regret_says_what_it_is(monkeypatch):
+    monkeypatch.setattr(evaluation, "MAX_EPISODES", 2000)
     mdp = random_problem(lattice(10, 3))
     result = bd.run(mdp, {"psgrl": bd.PSGRL(), "random": bd.Random()}, episodes=300, seeds=2)
     assert "bounded plan" in result.attrs["regret_kind"]

@@ -209,6 +209,7 @@ def machines(penalty, offset=0):
 
 
 @pytest.mark.parametrize("horizon", [None, 10])
+@pytest.mark.usefixtures("optimised")
 def test_a_fitted_policy_and_its_bound_ignore_offsets_and_penalties(horizon):
     found, optimum = [], bd.plan(machines(100), horizon=horizon).value
     for penalty, offset in (100, 0), (1e12, 1e6):

@@ -78,7 +78,7 @@ def test_every_built_in_prior_is_held_to_the_contract():
     assert held == {*BUILT_IN.values(), priors.NumPyro}
 
 
-@pytest.mark.usefixtures("quick_compilation")
+@pytest.mark.usefixtures("optimised")
 def test_a_smooth_fit_is_the_numpyro_model_weighted_by_its_likelihood():
     graph = nx.DiGraph()
     graph.add_node("dial", states=1, actions=bd.Interval(0, 1))
@@ -103,7 +103,6 @@ def test_a_smooth_fit_is_the_numpyro_model_weighted_by_its_likelihood():
 
 
 @pytest.mark.parametrize("name", PAIRS)
-@pytest.mark.usefixtures("quick_compilation")
 def test_a_fit_is_the_priors_own_model_weighted_by_its_likelihood(name):
     truth = world([name])
     posterior = bd.fit(truth.structure, logged(truth, 2), for_all_classes(name))
@@ -184,14 +183,6 @@ def test_a_posterior_is_the_same_fitted_in_parts_swapped_to_or_stored(name, tmp_
         assert other.log_counts == whole.log_counts
 
 
-@pytest.fixture
-def quick_compilation():
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
-
-
-@pytest.mark.usefixtures("quick_compilation")
 def test_all_priors_learn_side_by_side_by_class_in_a_run():
     truth = world(list(PAIRS))
     by_class = {

@@ -90,6 +90,7 @@ def test_a_constant_that_went_through_float32_is_still_that_constant():
 
 
 @pytest.mark.parametrize("explore", [False, True])
+@pytest.mark.usefixtures("optimised")
 def test_noisy_rewards_have_the_posterior_of_the_numpyro_model(explore):
     rewards = [[0.2, 0.55], [0.9, 0.62]]
     posterior = fitted(rewards, untried=1, priors=bd.Priors().exploring(explore))
