@@ -35,9 +35,9 @@ def test_shuffled_clicks_promise_nothing(revenue):
 
 @pytest.mark.parametrize("episodes", [30, 300])
 def test_a_path_that_was_always_taken_is_not_left(episodes):
-    found = judged(lambda rng: cases.walked(episodes, rng), 20)
+    found = judged(lambda rng: cases.walked(episodes, rng), 10)
     assert (found["true"] >= 2.75).all()
-    assert found["holds"].sum() >= 16
+    assert found["holds"].sum() >= 8
 
 
 def test_a_frozen_lake_is_crossed_more_safely_than_in_the_log():

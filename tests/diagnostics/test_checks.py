@@ -73,7 +73,10 @@ def test_correct_priors_are_calibrated_on_what_psgrl_collects():
     ("key", "prior"), [(MOVES, bd.priors.Dirichlet()), (PAYS, bd.priors.NormalInverseGamma())]
 )
 def test_a_wrong_update_fails_in_its_class_alone(key, prior, weight):
-    assert failed(calibration(CHAIN, bd.Priors(by_class={key: Miscounting(prior, weight)}))) == {key}
+    priors = bd.Priors(
+        bd.priors.Dirichlet(), bd.priors.Normal(0.5), by_class={key: Miscounting(prior, weight)}
+    )
+    assert failed(calibration(CHAIN, priors)) == {key}
 
 
 class Misdeclared(Miscounting):
@@ -95,7 +98,12 @@ def test_an_update_that_disagrees_with_its_model_fails():
 def test_a_factored_mdps_priors_are_calibrated_unless_they_miscount(weight, wrong):
     structure = bd.problems.named("ring3").structure
     key = structure.transition_class[0]
-    priors = bd.Priors(by_class={key: Miscounting(bd.priors.Dirichlet(), weight)} if wrong else {})
+    miscounting = {key: Miscounting(bd.priors.Dirichlet(), weight)}
+    priors = (
+        bd.Priors(bd.priors.Dirichlet(), bd.priors.Normal(0.5), by_class=miscounting)
+        if wrong
+        else bd.Priors()
+    )
     assert failed(calibration(structure, priors, replications=100)) == ({key} if wrong else set())
 
 

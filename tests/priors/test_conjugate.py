@@ -68,8 +68,13 @@ def test_the_update_and_the_sampler_agree_with_nuts(prior, classes, cell, value)
         num_samples=6000,
         progress_bar=False,
     )
-    mcmc.run(jax.random.key(0))
-    chain = np.asarray(mcmc.get_samples()["cells"])
+
+    @jax.jit  # or else NumPyro's start compiles its operations one by one
+    def sampled(key):
+        mcmc.run(key)
+        return mcmc.get_samples()["cells"]
+
+    chain = np.asarray(sampled(jax.random.key(0)))
     ours = np.asarray(
         jax.lax.map(
             lambda key: as_draw(jax.device_put(posterior).sample(key)).cells,

@@ -56,9 +56,9 @@ def student(log):
 
 def test_student_rewards_agree_with_quadrature_and_a_longer_log_compiles_nothing():
     compiled = None
-    for steps in 20, 700:
+    for steps, groups in (20, ["log_likelihood", "posterior_predictive"]), (700, ["log_likelihood"]):
         log = shop_log(steps)
-        tree = bd.fit(SHOP, log, HEAVY).to_arviz(groups=["log_likelihood", "posterior_predictive"])
+        tree = bd.fit(SHOP, log, HEAVY).to_arviz(groups=groups)
         assert_moments(tree["posterior"]["effect"].values, student(log).sum(1))
         assert by_mcmc._cache_size() == (compiled := compiled or by_mcmc._cache_size())
 

@@ -147,5 +147,7 @@ def test_a_network_takes_settings_and_an_agent_may_share_nothing(write, tmp_path
     text = "problem: {name: pipe.csv, supply: 3}\nagents: {psgrl: {share: none}}\nseeds: 1"
     setup = bd.runs.run_experiment(write(text)).points[0].trials["psgrl"][0].setup
     assert setup.environment.optimum == pytest.approx(1.5 + 1.5)
-    setup = bd.runs.run_experiment(write(text.replace("pipe.csv", "chain"))).points[0].trials["psgrl"][0].setup
+    setup = (
+        bd.runs.run_experiment(write(text.replace("pipe.csv", "chain"))).points[0].trials["psgrl"][0].setup
+    )
     assert len(setup.environment.structure.classes) < len(setup.prior.structure.classes) == 6
