@@ -12,6 +12,7 @@ The site always gets fresh outputs. The stored ones are for people who read the 
 
 import argparse
 import contextlib
+import gc
 import io
 import re
 import tempfile
@@ -37,6 +38,7 @@ def execute(page: Path) -> Executed:
     import matplotlib.pyplot as plt
     import pandas as pd
 
+    gc.set_threshold(50_000)  # tracing makes many objects that last, and each full collection walks them all
     page = page.resolve()
     source, namespace, figures = page.read_text(encoding="utf-8"), {"__name__": "__main__"}, {}
     images = "docs/images/readme" if page.parent == ROOT else f"images/{page.stem}"

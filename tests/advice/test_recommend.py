@@ -34,12 +34,14 @@ def test_shuffled_clicks_promise_nothing(revenue):
 
 
 @pytest.mark.parametrize("episodes", [30, 300])
+@pytest.mark.usefixtures("optimised")
 def test_a_path_that_was_always_taken_is_not_left(episodes):
     found = judged(lambda rng: cases.walked(episodes, rng), 10)
     assert (found["true"] >= 2.75).all()
     assert found["holds"].sum() >= 8
 
 
+@pytest.mark.usefixtures("optimised")
 def test_a_frozen_lake_is_crossed_more_safely_than_in_the_log():
     found = judged(cases.frozen_lake, 5)
     assert found["true"].median() >= 0.65

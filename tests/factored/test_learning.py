@@ -169,7 +169,7 @@ def test_psrl_also_learns_by_fitted_value_iteration(monkeypatch):
 
 
 def test_a_prior_that_is_refitted_on_the_host_acts_alike_in_a_run_and_a_learner():
-    problem, priors = bd.problems.named("ring3"), bd.Priors(transition=bd.priors.Hierarchical())
+    problem, priors = bd.problems.named("ring3"), bd.Priors(bd.priors.Hierarchical(), bd.priors.Normal(0.1))
     result = bd.run(problem, {"psrl": factored.FactoredPSRL(priors)}, steps=60, seeds=1, keep_episodes=True)
     learner = bd.Learner(problem.structure, priors)
     for row in bd.runs.log_of(result, "psrl").head(60).to_dict("records"):

@@ -54,7 +54,8 @@ def test_each_cell_is_the_plain_run_and_a_failing_one_loses_no_other(write, tmp_
 
 
 def test_an_agent_that_fails_while_playing_can_be_corrected_alone(write, tmp_path, played):
-    text = "problem: chain\npriors: {p: {reward: {type: Categorical, values: [0, 1, %s]}}}\n"
+    text = "problem: chain\npriors:\n"
+    text += "  p: {transition: {type: Dirichlet}, reward: {type: Categorical, values: [0, 1, %s]}}\n"
     text += "agents: {psgrl: {priors: p}, random: }\nepisodes: 30\nseeds: 2"
     result = bd.runs.run_experiment(write(text % 3), out=tmp_path)
     assert "not one of the prior's values" in json.loads(result.attrs["failures"])[0]["error"]

@@ -118,7 +118,7 @@ class Guess(NamedTuple):
 
 
 def test_users_own_agents_and_priors_run():
-    priors = bd.Priors(reward=Guess(0.5))
+    priors = bd.Priors(PRIORS.transition, Guess(0.5))
     result = bd.run(MDP, {"stubborn": Stubborn(), "guess": bd.PSGRL(priors)}, episodes=5, seeds=1)
     loss = bd.plan(MDP).value - bd.evaluate(MDP, Stubborn().init(MDP.structure))
     np.testing.assert_allclose(result["regret"].sel(agent="stubborn"), loss, rtol=1e-5)
@@ -131,13 +131,14 @@ def test_users_own_agents_and_priors_run():
 
 
 def test_a_run_refuses_rewards_far_outside_their_range():
-    wrong = bd.DAMDP(MDP.structure, MDP.transitions, {key: table + 100 for key, table in MDP.rewards.items()})
+    rewards = {key: table + 100 for key, table in MDP.rewards.items()}
+    wrong = bd.DAMDP(MDP.structure, MDP.transitions, rewards, reward_noise=0.1)
     with pytest.raises(bd.InputError, match="far outside its reward_range"):
         bd.run(wrong, {"psgrl": bd.PSGRL()}, episodes=20, seeds=1)
 
 
 def test_a_truth_from_the_priors_tail_is_not_taken_for_a_wrong_range():
-    priors = bd.Priors(reward=bd.priors.NormalInverseGamma(loc=5.0))
+    priors = bd.Priors(PRIORS.transition, bd.priors.NormalInverseGamma(loc=5.0))
     result = bd.run(
         bd.problems.from_prior(MDP.structure, priors), {"psgrl": bd.PSGRL(priors)}, episodes=20, seeds=1
     )
