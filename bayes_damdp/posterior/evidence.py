@@ -7,40 +7,40 @@ from bayes_damdp.errors import InputError
 from bayes_damdp.posterior.belief import Belief
 from bayes_damdp.posterior.checks import is_users
 from bayes_damdp.posterior.prior_layout import PriorLayout
-from bayes_damdp.priors import Block, Prior, Priors, Statistics
+from bayes_damdp.priors import Block, Declaration, Prior, Priors, Statistics
 from bayes_damdp.priors.models.likelihood import log_resolution
-from bayes_damdp.priors.protocol import HasEvidence, traits_of
+from bayes_damdp.priors.protocol import HasEvidence, HasEvidenceByClass, traits_of
 from bayes_damdp.priors.support import Support
 
 
 def log_evidence(counted: Belief, priors: Priors) -> pd.Series:
     """Return the series that `Posterior.log_evidence` describes."""
-    prior_layout, parts = counted.prior_layout, []
-    informed = {
-        block: one
-        for block, one, own in zip(prior_layout.blocks, counted.informed(), counted.folded, strict=True)
-        if own
-    }
+    prior_layout, parts = counted.prior_layout, list[tuple[Declaration, Block, Prior]]()
+    held = dict(zip(prior_layout.blocks, zip(counted.informed(), counted.folded, strict=True), strict=True))
     for prior, classes in priors.groups(prior_layout.layout.classes.values()):
-        together = traits_of(prior).learns in ("classes", "nodes") or Block(classes) in informed
-        parts += [(prior, Block(tables)) for tables in ([classes] if together else [[c] for c in classes])]
-    blocks, bound = (
-        [block for _, block in parts],
-        [informed.get(block) or prior.bind(block) for prior, block in parts],
-    )
+        whole, own = held[block := Block(classes)]
+        if own or traits_of(prior).learns in ("classes", "nodes") or isinstance(whole, HasEvidenceByClass):
+            parts.append((prior, block, whole))
+        else:
+            parts += [(prior, one, prior.bind(one)) for one in (Block([table]) for table in classes)]
+    _, blocks, bound = zip(*parts, strict=True)
     seen = PriorLayout(
         prior_layout.structure, prior_layout.declared, prior_layout.layout, blocks, bound
     ).divide(counted.statistics)
-    evidence = {}
-    for (prior, block), one, statistics in zip(parts, bound, seen, strict=True):
-        if not isinstance(one, HasEvidence):
+    evidence = dict[str, float]()
+    for (prior, block, one), statistics in zip(parts, seen, strict=True):
+        names = [table.name for table in block.classes]
+        if isinstance(one, HasEvidenceByClass):
+            evidence.update(zip(names, one.log_evidence_by_class(statistics), strict=True))
+        elif isinstance(one, HasEvidence):
+            evidence[" + ".join(names)] = one.log_evidence(statistics) - _log_resolutions(
+                one, block, statistics
+            )
+        else:
             raise InputError(
-                f"{type(prior).__name__} has no closed-form evidence for class {block.classes[0].name!r}: "
+                f"{type(prior).__name__} has no closed-form evidence for class {names[0]!r}: "
                 "compare models with az.compare instead"
             )
-        evidence[" + ".join(table.name for table in block.classes)] = one.log_evidence(
-            statistics
-        ) - _log_resolutions(one, block, statistics)
     return pd.Series(evidence, name="log_evidence").rename_axis("class")
 
 

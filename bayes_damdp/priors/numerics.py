@@ -21,8 +21,9 @@ LEAST_CHANCE = 1e-20
 
 def namespaces(*trees: object) -> tuple[ModuleType, ModuleType]:
     """Return ``numpy`` and ``scipy.special``, or JAX's if any of the arrays is JAX's."""
-    if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(trees)):
-        return jnp, jax.scipy.special
+    for leaf in jax.tree.leaves(trees):
+        if not isinstance(leaf, np.ndarray) and isinstance(leaf, jax.Array):  # the second test is slow
+            return jnp, jax.scipy.special
     return np, scipy.special
 
 
@@ -107,10 +108,11 @@ def add_at(index: Array, values: Array | int, size: int) -> Array:
 
 def choose(rng: np.random.Generator, weights: Array, count: int) -> np.ndarray:
     """Return ``count`` draws of a position in each row of ``weights``, by draw and row."""
+    return quantile_positions(weights, rng.random((count, len(weights))))
+
+
+def quantile_positions(weights: Array, shares: np.ndarray) -> np.ndarray:
+    """Return where each row's weights add up to some shares of their sum. The rows are the last axis."""
     rows, below = np.arange(len(weights)), np.cumsum(weights, 1)
-    found = (
-        (below / below[:, -1:] + rows[:, None])
-        .ravel()
-        .searchsorted(rng.random((count, len(rows))) + rows, "right")
-    )
+    found = (below / below[:, -1:] + rows[:, None]).ravel().searchsorted(shares + rows, "right")
     return np.minimum(found - rows * weights.shape[1], weights.shape[1] - 1)

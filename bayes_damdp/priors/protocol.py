@@ -184,6 +184,14 @@ class HasEvidence(Protocol):
 
 
 @runtime_checkable
+class HasEvidenceByClass(Protocol):
+    """A prior whose classes are independent, and quicker to weigh together than one at a time."""
+
+    def log_evidence_by_class(self, statistics: Statistics) -> np.ndarray:
+        """Return the terms of `HasEvidence.log_evidence`."""
+
+
+@runtime_checkable
 class HasDensity(Protocol):
     """A prior that can give ArviZ's group ``log_prior``."""
 

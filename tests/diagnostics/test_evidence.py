@@ -15,6 +15,7 @@ from bayes_damdp.diagnostics import edges, rank_structures, sharing
 from bayes_damdp.diagnostics.evidence.order import Thresholds
 from bayes_damdp.diagnostics.sections import evidence as sections
 from bayes_damdp.model import Observations
+from bayes_damdp.posterior.parents.evidence import Evidence, log_evidences
 from tests.diagnostics.logs import chain_episodes, odd_node_trial
 from tests.reference import chain, random_log, random_tables, uniform_graph
 
@@ -315,3 +316,13 @@ def test_of_many_edges_only_those_that_pass_a_screen_get_the_slow_prior(monkeypa
     added = table.loc["add"]
     assert added.index[added["supported"]].tolist() == [(1, 5)]
     assert (len(added), added["own_prior"].sum(), added["own_prior"].iloc[0]) == (10, 2, True)
+
+
+def test_tables_weighed_together_have_the_evidence_that_each_has_alone():
+    rng, table = np.random.default_rng(0), bd.problems.river_swim(4, horizon=2).structure.find
+    cases = []
+    for number in range(12):
+        one = table(1, ("reward", "transition")[number % 2])
+        evidence, cells = Evidence(bd.Priors().of(one), one), rng.integers(one.size, size=5 * number**2)
+        cases.append((evidence, evidence.count(Observations(cells, rng.normal(cells / 10, 0.1)))))
+    assert log_evidences(cases) == pytest.approx([evidence(seen) for evidence, seen in cases], abs=0.02)

@@ -5,7 +5,7 @@ collected the data. So, by Markov's inequality, the chance that any of ``n`` of 
 ``n / false_alarms`` is at most ``false_alarms``. That is the bar for a finding here.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import cast
@@ -18,7 +18,7 @@ from bayes_damdp.diagnostics.draws import fraction
 from bayes_damdp.diagnostics.strata import strata
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import Episode, Network, Observations, Steps, TableClass
-from bayes_damdp.posterior.parents.evidence import Evidence
+from bayes_damdp.posterior.parents.evidence import Evidence, log_evidences
 from bayes_damdp.priors import Block, Declaration, Known, Priors, Regression, Smooth, Statistics
 from bayes_damdp.priors.rows import Folded, ObservedRows
 from bayes_damdp.priors.smooth.conjugate import BasisRegression
@@ -97,11 +97,11 @@ class ClassEvidence:
         flat = jax.tree.map(lambda part: part.reshape(seen.cell.size, *part.shape[seen.cell.ndim :]), seen)
         return self._of.counted(cast(Folded, before or self._of.own), flat)
 
-    def __call__(self, counted: Counted) -> float:
-        """Return the log marginal likelihood."""
-        if isinstance(self._of, Evidence):
-            return self._of(cast(Statistics, counted))
-        return replace(self._of, own=cast(Folded, counted)).log_evidence()
+    def of_each(self, counted: Iterable[Counted]) -> np.ndarray:
+        """Return the log marginal likelihoods."""
+        if isinstance(prior := self._of, Evidence):
+            return log_evidences((prior, cast(Statistics, one)) for one in counted)
+        return np.array([replace(prior, own=cast(Folded, one)).log_evidence() for one in counted])
 
 
 def under_one_prior(prior: Declaration, tables: Sequence[TableClass]) -> tuple[list[Evidence], bool]:

@@ -1,6 +1,7 @@
 """Whether the members of a class really share their table."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -96,12 +97,14 @@ def _factors(
     The first row is the prior's, and the second that of the values to be ``ordered``, if there are any.
     """
     rest = np.arange(seen.cell.shape[1])
-    alone = np.array([evidence(evidence.count(columns(seen, at))) for at in rest])
+    alone = evidence.of_each(evidence.count(columns(seen, at)) for at in rest)
     factors = np.full((2, len(rest)), np.nan)
     for _ in range(MAX_ROUNDS):
         others = columns(seen, rest)
-        together = evidence(evidence.count(others))
-        factors[0, rest] = alone[rest] + list(_leaving_each_out(evidence, others)) - together
+        together, *without = evidence.of_each(
+            chain([evidence.count(others)], _leaving_each_out(evidence, others))
+        )
+        factors[0, rest] = alone[rest] + without - together
         if ordered is not None:
             thresholds = Thresholds(columns(ordered, rest))
             factors[1, rest] = [thresholds.log_factor(columns(ordered, at)) for at in rest]
@@ -114,13 +117,13 @@ def _factors(
 
 def _leaving_each_out(
     evidence: ClassEvidence, seen: ObservedRows, outside: Counted | None = None
-) -> Iterator[float]:
-    """Yield the evidence of all columns but each one.
+) -> Iterator[Counted]:
+    """Yield the statistics of all columns but each one.
 
     Halving holds few tables at a time, and subtracts no statistics, which would lose exact ties.
     """
     if (count := seen.cell.shape[1]) == 1 and outside is not None:
-        yield evidence(outside)
+        yield outside
         return
     halves = [columns(seen, half) for half in (slice(count // 2), slice(count // 2, None))]
     for half, other in zip(halves, halves[::-1], strict=True):

@@ -1,7 +1,7 @@
 """Whether each table has the right parents."""
 
-from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections import deque
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from itertools import compress, islice
 
@@ -15,6 +15,7 @@ from bayes_damdp.model import Network
 from bayes_damdp.model.candidates import Edge
 from bayes_damdp.model.labels import Label, text
 from bayes_damdp.posterior import Posterior
+from bayes_damdp.posterior.parents.evidence import Case, log_evidences
 from bayes_damdp.posterior.parents.transitions import Recorded, table_size
 from bayes_damdp.priors import Declaration, Dirichlet
 
@@ -74,16 +75,9 @@ def edges(
     if structure.real:
         raise InputError("with an Interval or a context, weigh other edges with rank_structures")
     added = _all_missing(structure) if add is None else list(_checked(structure, add))
-
-    def weighed(changes: Iterable[Change], prior: Declaration | None = None) -> dict[Change, Weighed]:
-        by_child = defaultdict[Label, list[Change]](list)
-        for change in changes:
-            by_child[change[-1]].append(change)
-        return {c: w for own in by_child.values() for c, w in _weighed(posterior, recorded, own, prior)}
-
     adding, screened = [("add", *edge) for edge in added], dict[Change, Weighed]()
     if len(adding) > SHORTLIST:
-        screened = weighed(adding, Dirichlet(1.0))
+        screened = _weighed(posterior, recorded, adding, Dirichlet(1.0))
         factors = pd.Series([factor for factor, *_ in screened.values()])
         best = (factors.rank(ascending=False) <= SHORTLIST) | (
             factors > bar_for(factors.count(), false_alarms)
@@ -92,7 +86,8 @@ def edges(
     dropping = [
         ("drop", parent, child) for child in structure.transition_class for parent in structure.scope(child)
     ]
-    found = [(*change, *result) for change, result in (screened | weighed(dropping + adding)).items()]
+    weighed = screened | _weighed(posterior, recorded, dropping + adding)
+    found = [(*change, *result) for change, result in weighed.items()]
     bar = bar_for(sum(count > 0 for *_, count, _ in found), false_alarms)
     rows = [(*row[:-1], row[3] > bar, row[-1]) for row in found]
     types = {"log_bayes_factor": float, "observations": int, "supported": bool, "own_prior": bool}
@@ -100,30 +95,43 @@ def edges(
 
 
 def _weighed(
-    posterior: Posterior, recorded: Recorded, changes: Sequence[Change], screen: Declaration | None
-) -> Iterator[tuple[Change, Weighed]]:
-    """Weigh changes to one child's parents under its prior; or under a ``screen``, if that is quicker."""
-    structure, child = posterior.declared, changes[0][-1]
-    declared, table = structure.conditional(child), structure.find(child, "transition")
-    scope, prior = structure.scope(child), posterior.priors.of(table)
-    before, exact = dict[tuple[bool, int, Label], float](), screen is None or isinstance(prior, Dirichlet)
-    prior = prior if exact or screen is None else screen
-    for change in changes:
-        # An added parent's axes come first, so that a prior's arrays broadcast over them.
-        verb, parent, _ = change
-        parents = [parent, *scope] if verb == "add" else [one for one in scope if one != parent]
-        if table_size(changed := structure.given(child, parents)) > MAX_CELLS:
-            yield change, (np.nan, 0, exact and under_one_prior(prior, [table])[1])
-            continue
-        other = replace(structure.table_of(changed), signature=table.signature, name=table.name)
-        (old, new), own = under_one_prior(prior, [replace(one, bins=None) for one in (table, other)])
-        seen = recorded.transitions(changed)
-        # Unless the added parent has gaps, the declared table sees the same observations each time.
-        key = own, len(seen.child), parent if len(seen.child) < recorded.count(child) else None
-        if key not in before:
-            before[key] = old.of_counts(seen.counts(declared.parents)[None])[0]
-        after = new.of_counts(seen.counts(changed.parents)[None])[0]
-        yield change, (after - before[key], len(seen.child), own and exact)
+    posterior: Posterior, recorded: Recorded, changes: Iterable[Change], screen: Declaration | None = None
+) -> dict[Change, Weighed]:
+    """Weigh changes under each child's prior; or under a ``screen``, if that is quicker."""
+    structure, found = posterior.declared, dict[Change, Weighed]()
+    baselines, keys = dict[Change, Hashable](), dict[Hashable, None]()
+
+    def cases() -> Iterator[Case]:
+        """Yield each table once, with its counts, and note its key."""
+        for change in changes:
+            verb, parent, child = change
+            table, scope = structure.find(child, "transition"), structure.scope(child)
+            exact = isinstance(prior := posterior.priors.of(table), Dirichlet) or screen is None
+            prior = prior if exact or screen is None else screen
+            # An added parent's axes come first, so that a prior's arrays broadcast over them.
+            parents = [parent, *scope] if verb == "add" else [one for one in scope if one != parent]
+            if table_size(changed := structure.given(child, parents)) > MAX_CELLS:
+                found[change] = np.nan, 0, exact and under_one_prior(prior, [table])[1]
+                continue
+            other = replace(structure.table_of(changed), signature=table.signature, name=table.name)
+            (old, new), own = under_one_prior(prior, [replace(one, bins=None) for one in (table, other)])
+            count = len((seen := recorded.transitions(changed)).child)
+            found[change], keys[change] = (np.nan, count, own and exact), None
+            yield new, new.counted(seen.counts(changed.parents))
+            # Unless the added parent has gaps, the declared table sees the same observations each time.
+            baselines[change] = baseline = (
+                child,
+                own,
+                count,
+                parent if count < recorded.count(child) else None,
+            )
+            if baseline not in keys:
+                keys[baseline] = None
+                yield old, old.counted(seen.counts(structure.conditional(child).parents))
+
+    values = log_evidences(cases())
+    evidence = dict(zip(keys, values, strict=True))
+    return found | {one: (evidence[one] - evidence[old], *found[one][1:]) for one, old in baselines.items()}
 
 
 def missing_edges(structure: Network) -> Iterator[Edge]:

@@ -73,7 +73,7 @@ def rank_structures(
         name: empty[name].observe(jax.tree.map(lambda rows: rows[complete], seen[name])) for name in empty
     }
     evidence = np.array([one.log_evidence().sum() for one in fitted.values()])
-    by_rewards = 0 if isinstance(priors, Mapping) else _unconfirmed(fitted)
+    by_rewards = 0 if isinstance(priors, Mapping) else _unconfirmed(fitted, evidence)
     found = {
         "log_evidence": evidence,
         "unconfirmed": by_rewards,
@@ -142,13 +142,13 @@ def _check_comparable(
             )
 
 
-def _unconfirmed(fitted: Mapping[str, Posterior]) -> np.ndarray:
+def _unconfirmed(fitted: Mapping[str, Posterior], totals: np.ndarray) -> np.ndarray:
     """Return how much of each candidate's gain over those that share more the rewards' order denies."""
 
-    def of_rewards(name: str) -> float:
+    def of_states(name: str) -> float:
         episodes = episodes_of(fitted[name])
         unpaid = fitted[name].prior().observe(episodes._replace(rewards=episodes.rewards * np.nan))
-        return fitted[name].log_evidence().sum() - unpaid.log_evidence().sum()
+        return unpaid.log_evidence().sum()
 
     def split(name: str, by: str) -> float:
         """Return the order's log Bayes factor for dividing one candidate's reward classes as another does."""
@@ -163,7 +163,8 @@ def _unconfirmed(fitted: Mapping[str, Posterior]) -> np.ndarray:
     classes = {name: len(one.declared.reward_range) for name, one in fitted.items()}
     if len(set(classes.values())) == 1:
         return np.zeros(len(fitted))
-    evidence, confirmed = {name: of_rewards(name) for name in fitted}, dict[str, float]()
+    evidence = {name: total - of_states(name) for name, total in zip(fitted, totals, strict=True)}
+    confirmed = dict[str, float]()
     for name in sorted(fitted, key=classes.__getitem__):
         bounds = [
             confirmed[other] + min(evidence[name] - evidence[other], split(other, name) - split(name, other))

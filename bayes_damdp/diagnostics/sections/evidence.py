@@ -161,6 +161,8 @@ def _affordable(posterior: Posterior, missing: list[Edge]) -> list[Edge]:
         raise InputError("weighing every edge is too much work for a report; call bd.diagnostics.edges")
     chosen, left = [], EDGE_WORK
     for edge in missing:
+        if left < call:
+            break
         cells = cells_with(structure, *edge)
         if cells <= MAX_CELLS and (work := call + CELL_WORK * cells) <= left:
             chosen.append(edge)

@@ -12,7 +12,7 @@ from bayes_damdp.compilation import call_on_host, unfused
 from bayes_damdp.model.stages import Factor
 from bayes_damdp.planning.recorded.algebra import Algebra, Table
 from bayes_damdp.planning.recorded.kernels import Array, Contract
-from bayes_damdp.planning.recorded.schedule import Pick, Routine, Schedule, Segment
+from bayes_damdp.planning.recorded.schedule import Pick, Routine, Schedule, Segment, selector
 
 # Compiling one batch takes about as long as NumPy needs for this many cells; a program, three more.
 CELLS_PER_COMPILED_BATCH = 1_000_000
@@ -94,7 +94,7 @@ def _each(program: Program, models: jax.Array, inputs: dict[str, jax.Array]) -> 
 
 def fill(xp: ModuleType, name: str | None, values: np.ndarray, inputs: Mapping[str, Array]) -> Array:
     if name is not None:
-        return _rows(xp, inputs[name], values.ravel()).reshape(values.shape)
+        return _rows(xp, inputs[name], selector(values.ravel())).reshape(values.shape)
     return xp.asarray(values, inputs["model"].dtype if values.dtype.kind == "f" else "int32")
 
 
@@ -103,16 +103,19 @@ def _run_segment(
 ) -> tuple[list[Array], list[Array]]:
     used = [pools[pool] for pool, _ in segment.routine.pools]
     fixed = {
-        at: _rows(xp, used[at], rows[0]) for at, rows in enumerate(segment.rows) if (rows == rows[0]).all()
+        at: _rows(xp, used[at], selector(rows[0]))
+        for at, rows in enumerate(segment.rows)
+        if (rows == rows[0]).all()
     }
     varying = {
-        at: _rows(xp, used[at], rows.ravel()).reshape(*rows.shape, -1)
+        at: _rows(xp, used[at], selector(rows.ravel())).reshape(*rows.shape, -1)
         for at, rows in enumerate(segment.rows)
         if at not in fixed
     }
 
     def stage(carry: list[Array], reads: dict[int, Array]) -> tuple[list[Array], Array]:
-        return _run_routine(xp, segment.routine, [*carry, *((fixed | reads)[at] for at in range(len(used)))])
+        reads = fixed | reads
+        return _run_routine(xp, segment.routine, [*carry, *(reads[at] for at in range(len(used)))])
 
     if xp is jnp and segment.repeats > 1:
         carry, emitted = jax.lax.scan(stage, carry, varying, length=segment.repeats)
@@ -128,7 +131,9 @@ def _run_routine(xp: ModuleType, routine: Routine, registers: list[Array]) -> tu
     picked = partial(gather, xp, registers)
     for kernel, operands, count, cells in routine.batches:
         result = kernel(xp, *map(picked, operands))
-        result = (unfused(result) if cells >= UNFUSED_CELLS else result).reshape(len(result), -1)
+        result = (unfused(result) if xp is jnp and cells >= UNFUSED_CELLS else result).reshape(
+            len(result), -1
+        )
         registers.append(
             result if len(result) == count else xp.broadcast_to(result, (count, result.shape[1]))
         )
@@ -136,16 +141,14 @@ def _run_routine(xp: ModuleType, routine: Routine, registers: list[Array]) -> tu
 
 
 def gather(xp: ModuleType, registers: Sequence[Array], pick: Pick) -> Array:
-    parts = [_rows(xp, registers[register], rows) for register, rows in pick.parts]
+    parts = [_rows(xp, registers[register], rows.selector) for register, rows in pick.parts]
     batch = parts[0] if len(parts) == 1 else xp.concatenate(parts)
-    return batch if pick.order is None else _rows(xp, batch, pick.order)
+    return batch if pick.order is None else _rows(xp, batch, pick.order.selector)
 
 
-def _rows(xp: ModuleType, array: Array, rows: Sequence[int] | np.ndarray) -> Array:
-    """Return ``array[rows]``, as a slice where the rows are consecutive."""
-    first, count = int(rows[0]), len(rows)
-    if count == 1 or (rows[-1] - first == count - 1 and (np.diff(rows) == 1).all()):
-        return array if count == len(array) else array[first : first + count]
+def _rows(xp: ModuleType, array: Array, rows: slice | np.ndarray) -> Array:
+    if isinstance(rows, slice):
+        return array if rows.stop - rows.start == len(array) else array[rows]
     return xp.take(array, np.asarray(rows, np.int32), axis=0, mode="clip")
 
 

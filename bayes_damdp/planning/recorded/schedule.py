@@ -1,6 +1,7 @@
 """Recorded operations arranged for execution: like operations in batches, like stages in loops."""
 
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
@@ -13,11 +14,26 @@ type Place = tuple[int, int]
 """A register and a row in it. A register holds a batch of tables of one size."""
 
 
+class Positions(tuple[int, ...]):
+    """Some rows of a batch."""
+
+    @cached_property
+    def selector(self) -> slice | np.ndarray:
+        return selector(np.array(self, np.int32))
+
+
+def selector(rows: np.ndarray) -> slice | np.ndarray:
+    """Return some positions, as a slice if they are consecutive."""
+    first = int(rows[0])
+    consecutive = rows[-1] - first == len(rows) - 1 and (np.diff(rows) == 1).all()
+    return slice(first, first + len(rows)) if consecutive else rows
+
+
 class Pick(NamedTuple):
     """A batch gathered from registers: rows from each, then reordered unless ``order`` is None."""
 
-    parts: tuple[tuple[int, tuple[int, ...]], ...]
-    order: tuple[int, ...] | None
+    parts: tuple[tuple[int, Positions], ...]
+    order: Positions | None
 
 
 class Batch(NamedTuple):
@@ -175,5 +191,5 @@ class Schedule:
 def _pick(places: list[Place]) -> Pick:
     order = sorted(range(len(places)), key=lambda at: places[at][0])
     runs = groupby((places[at] for at in order), key=lambda place: place[0])
-    parts = tuple((register, tuple(row for _, row in run)) for register, run in runs)
-    return Pick(parts, None if order == sorted(order) else tuple(np.argsort(order).tolist()))
+    parts = tuple((register, Positions(row for _, row in run)) for register, run in runs)
+    return Pick(parts, None if order == sorted(order) else Positions(np.argsort(order).tolist()))

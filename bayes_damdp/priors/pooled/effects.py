@@ -22,7 +22,7 @@ import numpyro
 import numpyro.distributions as dist
 from scipy.special import betaln, gammaln, logsumexp
 
-from bayes_damdp.priors.numerics import add_at, choose
+from bayes_damdp.priors.numerics import add_at, quantile_positions
 from bayes_damdp.priors.pooled.exceptions import exception_posterior
 from bayes_damdp.priors.statistics import Statistics
 
@@ -158,11 +158,14 @@ class Effects(NamedTuple):
         spared = (self._exceptional(own) * (usual - loose)).sum(0) / np.maximum(usual.sum(0), 1e-300)
         return self.seen.mean + (1 - spared) * pull
 
-    def hyperparameters(self, rng: np.random.Generator, draws: int) -> Hyperparameters:
-        """Draw each class's level, size and strength."""
-        step, node = np.divmod(choose(rng, self.weights.reshape(len(self.weights), -1), draws), len(NODES))
-        at = np.arange(len(self.weights)), step, node
-        return Hyperparameters(rng.normal(self.level[at], self.level_sd[at]), self.size[at], step)
+    def hyperparameters(self, rng: np.random.Generator, draws: int, common: bool = False) -> Hyperparameters:
+        """Draw each class's level, size and strength; all from the same random numbers, if ``common``."""
+        weights = self.weights.reshape(len(self.weights), -1)
+        shape = draws, 1 if common else len(weights)
+        step, node = np.divmod(quantile_positions(weights, rng.random(shape)), len(NODES))
+        at = np.arange(len(weights)), step, node
+        level = self.level[at] + self.level_sd[at] * rng.standard_normal(shape)
+        return Hyperparameters(level, self.size[at], step)
 
     def draw(self, drawn: Hyperparameters, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Draw each entry's mean and noise, given its class's hyperparameters."""
@@ -177,7 +180,9 @@ class Effects(NamedTuple):
 
     def evidence(self) -> np.ndarray:
         """Return each class's log evidence, with the factors integrated out by importance sampling."""
-        drawn, half = self.hyperparameters(np.random.default_rng(0), EVIDENCE_DRAWS), self.seen.count / 2
+        # Common random numbers cancel in the ratio of two classes' evidences.
+        drawn = self.hyperparameters(np.random.default_rng(0), EVIDENCE_DRAWS, common=True)
+        half = self.seen.count / 2
         misfit, rate = self._misfit(drawn.of_entries(self.owner)), FACTOR_SHAPE - 1
         ratio = gammaln(FACTOR_SHAPE + half) - gammaln(FACTOR_SHAPE) + FACTOR_SHAPE * np.log(rate)
         ratio = ratio - (FACTOR_SHAPE + half) * np.log(rate + misfit) + misfit

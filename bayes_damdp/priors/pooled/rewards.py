@@ -176,6 +176,9 @@ class SharedRewards:
         return Draw(rewards.mean, rewards, parameters)
 
     def log_evidence(self, statistics: Statistics) -> float:
+        return float(self.log_evidence_by_class(statistics).sum())
+
+    def log_evidence_by_class(self, statistics: Statistics) -> np.ndarray:
         (_, coin, coins, chances, normal), classes = self.update(statistics)._learned, len(self.ranges)
         # A new value has a density. A repeat, or an end of the range, has a mass within the resolution.
         new = (coins.free & (add_at(self._owner, coins.counts.T, classes).T > 0)).sum(1)
@@ -184,8 +187,8 @@ class SharedRewards:
         evidence = np.where(
             coin == 1, chances.log_evidence + np.log(COIN_SHARE), normal.evidence() + np.log(1 - COIN_SHARE)
         )
-        return float(
-            (evidence - seen * np.log(self._width) - (seen - new) * np.log(RESOLUTION))[seen > 0].sum()
+        return np.where(
+            seen > 0, evidence - seen * np.log(self._width) - (seen - new) * np.log(RESOLUTION), 0
         )
 
     def log_prior(self, draw: Draw) -> np.ndarray:

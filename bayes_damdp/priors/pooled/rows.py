@@ -134,9 +134,10 @@ class SharedRows:
         )
 
     def log_evidence(self, statistics: Statistics) -> float:
-        return float(
-            self.hierarchy.fit(Counts.of(_padded(statistics.count, self._shapes))).log_evidence.sum()
-        )
+        return float(self.log_evidence_by_class(statistics).sum())
+
+    def log_evidence_by_class(self, statistics: Statistics) -> np.ndarray:
+        return np.asarray(self.hierarchy.fit(Counts.of(_padded(statistics.count, self._shapes))).log_evidence)
 
     def log_prior(self, draw: Draw) -> np.ndarray:
         logged, axis = (draw.parameters[name].values for name in ("log10_strength", "pooled_axis"))
