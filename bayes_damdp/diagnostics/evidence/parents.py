@@ -119,12 +119,8 @@ def _weighed(
             found[change], keys[change] = (np.nan, count, own and exact), None
             yield new, new.counted(seen.counts(changed.parents))
             # Unless the added parent has gaps, the declared table sees the same observations each time.
-            baselines[change] = baseline = (
-                child,
-                own,
-                count,
-                parent if count < recorded.count(child) else None,
-            )
+            gaps = parent if count < recorded.count(child) else None
+            baselines[change] = baseline = child, own, count, gaps
             if baseline not in keys:
                 keys[baseline] = None
                 yield old, old.counted(seen.counts(structure.conditional(child).parents))
