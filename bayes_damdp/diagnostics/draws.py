@@ -48,7 +48,12 @@ def true_vector(structure: Network, truth: Problem | Tables) -> np.ndarray:
 def path_count(player: Player, episodes: int, least: int, models: int = 1) -> int:
     """Return the checked number of episodes to simulate in each of some models."""
     visits = models * player.steps * len(player.structure.conditionals)
-    return arrays.whole(episodes, "episodes", least, max(MAX_VISITS // visits, least))
+    if (episodes := arrays.whole(episodes, "episodes", least)) > (most := max(MAX_VISITS // visits, least)):
+        raise InputError(
+            f"{episodes:,} episodes in each drawn model pass the limit of {MAX_VISITS:,} simulated visits: "
+            f"give episodes={most} or fewer"
+        )
+    return episodes
 
 
 def fraction(value: float, name: str) -> float:

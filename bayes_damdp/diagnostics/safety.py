@@ -93,10 +93,10 @@ def decision(
     """
     structure, rng = checked(posterior).structure, generator(seed)
     player, layout = player_of(structure, policy), structure.layout
+    if policy is None:  # first, so that a problem too large to plan is refused as that
+        policy = next(player.solve(posterior.mean().vector[None], max_cells)).policy
     vectors = draw_models(posterior, draws, rng).vectors
     episodes = path_count(player, episodes, 1, len(vectors))
-    if policy is None:
-        policy = next(player.solve(posterior.mean().vector[None], max_cells)).policy
     values, seeds = (
         evaluate_in(structure, vectors, policy),
         rng.integers(2**31, size=len(vectors) + 1).tolist(),

@@ -116,3 +116,8 @@ def test_a_factored_mdps_regret_owed_to_transitions_is_that_of_exact_evaluation(
     owed = regret_by_class(posterior).loc["transition_pump"]
     assert owed["regret"] == pytest.approx(exact, abs=3 * owed["standard_error"])
     assert owed["standard_error"] < 0.1 * exact
+
+
+def test_a_decision_among_too_many_states_is_refused_for_that_reason():
+    with pytest.raises(bd.InputError, match="listing the states"):
+        decision(bd.Posterior(bd.problems.sysadmin(bd.problems.ring(80)).structure))

@@ -49,7 +49,7 @@ def test_a_prior_that_would_be_vast_is_refused(prior):
 
 
 def test_too_many_simulated_episodes_are_refused():
-    with pytest.raises(bd.InputError, match="episodes must be"):
+    with pytest.raises(bd.InputError, match="simulated visits"):
         regret_by_class(bd.Posterior(chain(), PLAIN), episodes=10**9)
 
 
