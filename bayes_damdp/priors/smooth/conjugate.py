@@ -136,13 +136,21 @@ class BasisRegression:
     def _log_joint(self, own: Folded) -> Array:
         """Return the log density of each class's data together with each pair of the `Hyperprior`."""
         (xp, _), hyperprior, counts = namespaces(own), self.design.hyperprior, self._counts(own)
+        data = self._roots(own)
 
         def evidence(sds: Array) -> Array:
-            return roots.log_evidence(own["roots"], counts, sds, hyperprior.noises, self.design.worth)
+            return roots.log_evidence(data, counts, sds, hyperprior.noises, self.design.worth)
 
         sds = hyperprior.sds
         each = np.stack(list(map(evidence, sds))) if xp is np else jax.lax.map(evidence, sds)
         return xp.moveaxis(each, 0, -1).reshape(len(counts), -1) + hyperprior.log_chances
+
+    def _roots(self, own: Folded) -> Array:
+        """Return the data's roots. No click or failure so far is no proof that there will be none."""
+        _, groups, size, targets = self.design.shape
+        if groups == 1 or (targets == 1 and self.design.block.classes[0].kind != "reward"):
+            return own["roots"]  # a real state's noise would enter the plans
+        return roots.with_a_surprise(own["roots"], size, 4 * min(targets, 2))
 
     def _counts(self, own: Folded) -> Array:
         """Return the observations by class and group."""
@@ -172,7 +180,7 @@ class BasisRegression:
         return replace(self, fitted=self._components())
 
     def _likeliest(self) -> Components:
-        return Components(roots.regularised(self.own["roots"], self.own["scales"]), self.own["noise"])
+        return Components(roots.regularised(self._roots(self.own), self.own["scales"]), self.own["noise"])
 
     def _components(self) -> Components:
         if self.fitted is not None:
@@ -183,7 +191,7 @@ class BasisRegression:
         below, quantiles = softmax(self._log_joint(own), 1).cumsum(1), (np.arange(count) + 0.5) / count
         pairs = np.column_stack([one.searchsorted(quantiles) for one in below])
         chosen = self.design.hyperprior.at(np.random.default_rng(0).permuted(pairs, axis=0))  # class by class
-        each = [roots.regularised(own["roots"], scales) for scales in chosen["scales"]]
+        each = [roots.regularised(self._roots(own), scales) for scales in chosen["scales"]]
         return Components(np.stack(each), chosen["noise"])
 
     def log_evidence(self, statistics: Statistics | None = None) -> float:

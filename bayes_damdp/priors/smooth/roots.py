@@ -27,6 +27,21 @@ def extended(roots: Array, group: Array, rows: Array) -> Array:
     return xp.asarray(flat).at[touched].set(longer).reshape(roots.shape)
 
 
+def with_a_surprise(roots: Array, size: int, most: float) -> Array:
+    """Return the roots with one residual more in each group whose targets never varied, as they may yet.
+
+    Its square is the ``most`` that one can be, or all that the class's targets vary by if that is less. The
+    first of the ``size`` features must be 1.
+    """
+    xp = roots.__array_namespace__()
+    count, varied = roots[..., 0, 0] ** 2, (roots[..., 1:, size:] ** 2).sum((-2, -1))
+    rounding = (count * xp.finfo(roots.dtype).eps) ** 2 * (roots[..., 0, size:] ** 2).sum(-1)
+    steady = (count > 1.5) & (varied <= 4 * rounding)
+    surprise = steady * xp.minimum(varied.sum(1, keepdims=True), most) ** 0.5
+    last = np.arange(roots.shape[-1]) == roots.shape[-1] - 1
+    return roots + surprise[..., None, None] * np.outer(last, last)
+
+
 def regularised(roots: Array, scales: Array) -> Array:
     """Return the posterior's roots, if the weights' prior sds are ``scales`` times the noise, by class."""
     xp, (size, width) = roots.__array_namespace__(), (scales.shape[-1], roots.shape[-1])
