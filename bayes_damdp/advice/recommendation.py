@@ -147,9 +147,7 @@ class Recommendation:
         if not self.chooses:
             return "There is no choice of action, so there is nothing to improve."
         if self.gain is None:
-            return (
-                "There is no logged return to compare with, so this policy keeps near to what was observed."
-            )
+            return "There is no comparable logged return, so no gain is claimed."
         if not self.improves:
             return "The log cannot tell that any policy is better than what was done: carry on, or try more."
         least = 1 / len(self.gain)

@@ -193,3 +193,16 @@ def test_smooth_is_calibrated_unless_its_update_misreads_the_inputs(prior, wrong
         checked["failed"].any("quantity").to_series().loc[lambda failed: failed].index.tolist()
         == [PAYS] * wrong
     )
+
+
+def test_an_action_without_a_click_so_far_may_yet_be_the_better():
+    x, clicks = np.random.default_rng(0).random(60), np.isin(np.arange(60), [0, 20])
+    log = pd.DataFrame({"node": "a", "state": 0, "action": [0, 1] * 30, "x": x, "reward": 1.0 * clicks})
+    table = bd.fit(STALLS, log.reset_index(names="episode")).table("a", "reward")
+    assert table["mean"][1] < 0.02
+    assert table["95%"][1] > table["mean"][0]
+
+
+def test_a_drifting_prior_says_that_it_ignores_the_context():
+    posterior = bd.Posterior(STALLS, bd.Priors(reward=bd.priors.Drifting()))
+    assert "ignore the context" in posterior.whole.fit_approximation

@@ -112,6 +112,7 @@ class Forgetting:
     @property
     def traits(self) -> Traits:
         text = "drift is followed by discounting old observations"
+        text += ", in tables that ignore the context" * bool(self.block.classes[0].context)
         return Traits(values=traits_of(self.base).values, folds="entries", timed=True, approximation=text)
 
     def model(self, observations: Observations | ObservedRows) -> Array:
