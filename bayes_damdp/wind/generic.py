@@ -43,7 +43,8 @@ def with_measured_curves(farm: Farm, speeds: np.ndarray, kilowatts: np.ndarray) 
         own = greatest[[turbine.type == name for turbine in farm.turbines]].sort_values()
         if own.isna().all():
             raise InputError(
-                "a power curve needs each turbine's own wind speed: give those, or a turbine type"
+                "a power curve needs each turbine's own wind speed, in rows with power and without downtime "
+                "or a flag: check those columns, or give a turbine type"
             )
         for _, alike in own.groupby((own > SAME_RATING * own.shift()).cumsum()):
             kind = _measured(farm.types[name], speeds[:, alike.index], kilowatts[:, alike.index])
