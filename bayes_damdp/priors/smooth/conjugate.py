@@ -4,13 +4,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from operator import itemgetter
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
+import scipy
 from scipy.special import logsumexp, softmax
 
 from bayes_damdp.errors import InputError
@@ -207,6 +208,21 @@ class BasisRegression:
             return 0.0
         jacobian = self.own["count"].sum() * np.log(self.design.unit)
         return float(logsumexp(self._log_joint(self.own), 1).sum() - jacobian)
+
+    def log_prior(self, draw: Draw) -> np.ndarray:
+        """Return the log density of draws' weights and variances, with the hyperparameters summed out."""
+        child, hyperprior = cast(LinearChild, draw.conditional), self.design.hyperprior
+        weights, variance = (np.asarray(part, float) for part in (child.weights, child.noise**2))
+        squares = (weights**2).sum(-1) @ hyperprior.sds.T**-2.0
+        scale = weights.shape[-1] * np.log(2 * np.pi * hyperprior.sds**2).sum(1)
+        each = []
+        for noise in hyperprior.noises:
+            factor = variance[..., None] / noise**2
+            terms = -(squares / factor + scale + np.prod(weights.shape[-2:]) * np.log(factor)) / 2
+            if (worth := self.design.worth) is not None:
+                terms += scipy.stats.invgamma.logpdf(factor, worth, scale=worth) - np.log(noise**2)
+            each.append(terms.sum(-2))
+        return logsumexp(np.concatenate(each, -1) + hyperprior.log_chances, -1).sum(-1)
 
     def _variance_posterior(self, fitted: Components, worth: float) -> tuple[Array, Array]:
         *_, size, targets = self.design.shape
