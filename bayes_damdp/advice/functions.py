@@ -127,10 +127,7 @@ class Valuation:
         """Return what must come off a factored MDP's rewards per step, since its contexts do not last."""
         if not (self.sample and isinstance(self.structure, FactoredStructure) and self.discount in (None, 1)):
             return Estimate(0, 0)
-
-        def mean(context: Context) -> np.ndarray:
-            return models.vectors_at(context).mean(0, keepdims=True)
-
+        mean = models.mean_at
         vectors, lasting = np.vstack(list(map(mean, self._contexts))), self.values(policies, mean)[:, 0]
         key = as_key(self.rng.integers(2**31))
         return shortfall(self.structure, policies, vectors, lasting, self.sample.order(), key)
@@ -154,7 +151,7 @@ def _cross_fit(posterior: Posterior, half: np.ndarray, valuation: Valuation) -> 
         neutral = _drawn(posterior.with_priors(priors).among(~half), draws, rng)
 
     def means(context: Context) -> np.ndarray:
-        return np.array([fit.models.vectors_at(context).mean(0) for fit in (first, second)])
+        return np.vstack([fit.models.mean_at(context) for fit in (first, second)])
 
     def few(context: Context) -> np.ndarray:
         return np.vstack([models.vectors_at(context)[:CHECK_DRAWS] for models in (first.models, neutral)])

@@ -66,6 +66,7 @@ class Models:
     def __init__(self, belief: Belief, drawn: Sequence[Draw]) -> None:
         self.belief, self.drawn, self.count = belief, drawn, len(drawn[0].cells)
         self._by_block = list(zip(belief.prior_layout.blocks, drawn, strict=True))
+        self._means = dict[str, np.ndarray]()
 
     @property
     def vectors(self) -> np.ndarray:
@@ -80,10 +81,16 @@ class Models:
             return vectors
         for signature in self.functions.keys() & structure.layout.classes.keys():
             child, table = self.functions[signature], structure.layout[signature]
-            vectors[:, structure.layout.span(signature)] = tables_at(
-                child, table, structure.context_vector(context)
-            )
+            if not isinstance(child, DrawnModel) or child.program.contextual:
+                at = structure.context_vector(context)
+                vectors[:, structure.layout.span(signature)] = tables_at(child, table, at)
         return structure.layout.completed(vectors)
+
+    def mean_at(self, context: Mapping[Label, Label] | None) -> np.ndarray:
+        """Return the mean of `vectors_at` as one row. It is kept, since tables can be slow to work out."""
+        if (key := repr(context)) not in self._means:
+            self._means[key] = self.vectors_at(context).mean(0, keepdims=True)
+        return self._means[key]
 
     @cached_property
     def tables(self) -> dict[str, np.ndarray]:

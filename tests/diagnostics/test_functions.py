@@ -10,15 +10,19 @@ import arviz as az
 import jax
 import networkx as nx
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from scipy.special import logsumexp
-from scipy.stats import multivariate_t
+from scipy.stats import invgamma, multivariate_t, norm
 
 import bayes_damdp as bd
 from bayes_damdp.diagnostics import calibration, predictive_checks, rank_structures, sharing
 from bayes_damdp.diagnostics.reports import report_on_fit
 from bayes_damdp.diagnostics.sections.predictive import predictive_checks as section
+from bayes_damdp.priors.models.functions import OfInputs
+from bayes_damdp.priors.models.program import ModelProgram
 from bayes_damdp.priors.smooth.conjugate import BasisRegression
 
 UNIT, ROWS = bd.Interval(0, 1), 240
@@ -206,3 +210,24 @@ def test_an_action_without_a_click_so_far_may_yet_be_the_better():
 def test_a_drifting_prior_says_that_it_ignores_the_context():
     posterior = bd.Posterior(STALLS, bd.Priors(reward=bd.priors.Drifting()))
     assert "ignore the context" in posterior.whole.fit_approximation
+
+
+def test_smooths_prior_density_is_a_mixture_of_normal_inverse_gammas():
+    prior = bd.priors.Smooth().bind(bd.priors.Block([STALLS.classes[PAYS]]))
+    draw, hyperprior = prior.sample_many(np.random.default_rng(0), 2), prior.design.hyperprior
+    weights, noise = draw.conditional.weights[0, 0, ..., 0], draw.conditional.noise[0, 0]
+    typical = hyperprior.noises[:, None, None]
+    sds = (noise / typical)[..., None] * hyperprior.sds[:, None]
+    terms = norm.logpdf(weights, 0, sds).sum(-1) + invgamma.logpdf(noise**2, 2, scale=2 * typical**2)
+    expected = logsumexp(terms.sum(-1).ravel() + hyperprior.log_chances)
+    assert prior.log_prior(draw)[0] == pytest.approx(expected)
+
+
+def test_a_model_is_tabulated_again_only_in_a_context_that_it_reads():
+    def program(name):
+        def function(at):
+            return dist.Normal(numpyro.sample("slope", dist.Normal()) * at[name])
+
+        return ModelProgram(OfInputs(function), bd.priors.Block([STALLS.classes[PAYS]]), (), 1, 4).vetted()
+
+    assert [program(name).contextual for name in ("x", "action")] == [True, False]

@@ -70,8 +70,8 @@ class ModelProgram:
         The sites that are sampled, and whether any is discrete.
     weighted
         Whether it has a factor or an observed site, so that even its prior needs MCMC.
-    timed, summarised
-        Whether it reads the time; and whether `Statistics` hold all that its likelihood needs.
+    timed, contextual, summarised
+        Whether it reads the time, and the context; and whether `Statistics` suffice for its likelihood.
     learns, exact_means
         Whether any class has a likelihood; and whether NumPyro has a formula for every mean reward.
     unread, censored
@@ -88,6 +88,7 @@ class ModelProgram:
     discrete: bool = False
     weighted: bool = False
     timed: bool = False
+    contextual: bool = False
     summarised: bool = True
     learns: bool = True
     exact_means: bool = True
@@ -151,6 +152,7 @@ class ModelProgram:
             discrete=any(site["fn"].support.is_discrete for site in latents.values()),
             weighted=len(latents) < len(sites),
             timed="time" in read,
+            contextual=any(axis.name in read for table in self.block.classes for axis in table.context),
             summarised=found["summarised"] and "time" not in read and not self.real,
             learns=found["learns"],
             exact_means=found["exact_means"],
