@@ -101,7 +101,8 @@ def test_a_trajectory_is_inferred_as_a_hidden_markov_chain():
     assert_posterior(posterior.table("x").iloc[1], np.logaddexp.reduce(total, 1))
 
 
-def test_a_real_state_in_a_context_is_inferred_as_in_the_closed_form_for_normals():
+def test_a_real_state_in_a_context_is_inferred_as_in_the_closed_form_for_normals(monkeypatch):
+    monkeypatch.setattr("bayes_damdp.priors.smooth.smooth.MAX_FEATURES", 21)  # each sweep factorises them
     graph = nx.path_graph(2, nx.DiGraph)
     graph.add_nodes_from(graph, states=bd.Interval(-5, 5), actions=1)
     structure = bd.Structure(graph, share="spaces", reward_range=(0, 1), context={"wind": bd.Interval(-1, 1)})
