@@ -12,9 +12,8 @@ from bayes_damdp.planning.origin import centred
 from bayes_damdp.planning.policy import checked
 from bayes_damdp.planning.solution import Estimate
 from bayes_damdp.planning.stationary.abridged import abridged_gains
-from bayes_damdp.planning.stationary.exact import chain
 from bayes_damdp.planning.stationary.exact.bellman import AUTO_CELLS, Bellman, bellman, fits
-from bayes_damdp.planning.stationary.exact.gain import solve_gain
+from bayes_damdp.planning.stationary.exact.gain import policy_gains
 from bayes_damdp.planning.stationary.exact.listed import AllStates, Following, induct
 from bayes_damdp.planning.stationary.objective import Objective
 from bayes_damdp.planning.stationary.policy import FactoredPolicy
@@ -71,10 +70,7 @@ class FactoredEvaluator:
             with jax.enable_x64(True):
                 return np.asarray(_totals(backup, horizon, discount, vectors, table))
         chances = table if table.dtype.kind == "f" else 1.0 * (np.arange(backup.shape[1]) == table.T)
-        if backup.shape[0] <= chain.FEW_STATES:
-            return objective.weight * chain.start_gains(self.structure, vectors, chances, discount)
-        solved = (solve_gain(Following(AllStates(backup, vector), chances), discount) for vector in vectors)
-        return objective.weight * np.array([one.gains[self.structure.joint_start] for one in solved])
+        return objective.weight * policy_gains(backup, vectors, chances, discount)
 
 
 @jax.jit(static_argnums=(0, 1))

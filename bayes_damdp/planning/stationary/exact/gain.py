@@ -13,8 +13,9 @@ import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.planning.stationary.exact import chain
+from bayes_damdp.planning.stationary.exact.bellman import Bellman
 from bayes_damdp.planning.stationary.exact.iteration import DAMPING, ROUNDING, Iterate, iterate
-from bayes_damdp.planning.stationary.exact.listed import ListedMDP, connected
+from bayes_damdp.planning.stationary.exact.listed import AllStates, Following, ListedMDP, connected
 
 RELATIVE_TOLERANCE = 1e-10
 MAX_WORK, MAX_ITERATIONS = 2e10, 10_000_000
@@ -45,9 +46,7 @@ def solve_gain(mdp: ListedMDP, discount: float = 1.0) -> Optimum:
         while True:
             last, settled = jax.device_get(_round(mdp, discount, bias, within, cancelled, limit))
             (bias, values, low, high), done = last, done + limit - 1
-            # A large bias, as of a slowly mixing model, costs the bracket digits that elimination keeps.
-            blurred = LAST_PLACES * np.ptp(bias) > RELATIVE_TOLERANCE * abs(low)
-            if count <= chain.MAX_STATES and (blurred or not settled):
+            if count <= chain.MAX_STATES and (_blurred(last) or not settled):
                 return _policy_iteration(mdp, discount, values.argmax(1))
             if settled:
                 gains = np.where(within, min(low, high), np.nan)
@@ -69,6 +68,29 @@ def solve_gain(mdp: ListedMDP, discount: float = 1.0) -> Optimum:
             # The sizes of the terms that each state's backup sums: its reward, and the bias that follows.
             terms = np.abs(_backed_up(mdp, 1.0, np.zeros(count), abs(bias)))
             cancelled = terms.sum(0)[np.arange(count), values.argmax(1)]
+
+
+def policy_gains(backup: Bellman, vectors: np.ndarray, policy: np.ndarray, discount: float) -> np.ndarray:
+    """Return the gain from the start in each model vector, given the joint actions' chances by state."""
+    (count, _), structure, gains = backup.shape, backup.structure, np.full(len(vectors), np.nan)
+    if count > chain.MAX_STATES:
+        solved = (solve_gain(Following(AllStates(backup, vector), policy), discount) for vector in vectors)
+        return np.array([one.gains[structure.joint_start] for one in solved])
+    with jax.enable_x64(True):
+        chances, zeros, everywhere = jax.device_put((policy, np.zeros(count), np.ones(count, bool)))
+        for at, vector in enumerate(vectors if count > chain.FEW_STATES else ()):
+            mdp = Following(AllStates(backup, vector), chances)
+            last, settled = jax.device_get(_round(mdp, discount, zeros, everywhere, zeros, FIRST_ROUND))
+            if settled and not _blurred(last):
+                gains[at] = min(last.low, last.high)
+    if (left := np.isnan(gains)).any():
+        gains[left] = chain.start_gains(structure, vectors[left], policy, discount)
+    return gains
+
+
+def _blurred(last: Iterate) -> bool:
+    """Return whether a large bias, as of a slowly mixing model, costs digits that elimination keeps."""
+    return bool(LAST_PLACES * np.ptp(last.bias) > RELATIVE_TOLERANCE * abs(last.low))
 
 
 @jax.jit
