@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import bayes_damdp as bd
+from bayes_damdp.planning import plan_many
 from bayes_damdp.planning.evaluation import drawn_blocks, evaluator_of, values_in
 from bayes_damdp.planning.finite import evaluation
 from tests.factored.listed import TANGLED, linear_programme, listed, one_factor, random_model
@@ -115,3 +116,22 @@ def test_a_chain_is_valued_from_the_rows_in_use_as_from_whole_tables(seed, ends)
     assert alone.selection.layout.size < mdp.structure.layout.size
     assert both.computed(mdp.vector[None])[:, 0] == pytest.approx(expected, rel=1e-12)
     assert alone.computed(mdp.vector[None, alone.selection.entries]) == pytest.approx(expected[1], rel=1e-12)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_models_that_are_run_together_are_planned_and_valued_as_each_alone(seed):
+    structure = random_mdp(seed)[1].structure
+    vectors = bd.Posterior(structure, PLAIN).draw_vectors(9, seed)
+    models = [bd.DAMDP.from_vector(structure, vector) for vector in vectors]
+    together, alone = plan_many(structure, vectors), list(map(bd.plan, models))
+    assert [one.value for one in together] == pytest.approx([one.value for one in alone])
+    assert [bd.evaluate(*pair) for pair in zip(models, (one.policy for one in together), strict=True)] == (
+        pytest.approx([one.value for one in alone])
+    )
+    random = bd.Policy.from_probabilities(structure, random_chances(structure, seed))
+    policies = [alone[0].policy, alone[1].policy, random]
+    np.testing.assert_allclose(
+        values_in(evaluator_of(structure, policies), [vectors], 0),
+        [[bd.evaluate(model, policy) for model in models] for policy in policies],
+        atol=1e-12,
+    )

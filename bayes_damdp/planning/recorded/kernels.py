@@ -1,7 +1,8 @@
 """The array operations that planning is made of, each for NumPy or JAX (``xp``).
 
-An operand is a batch of flat tables, of shape (batch, cells), or (1, cells) if the batch shares it. A
-kernel holds only shapes, so equal kernels batch together and equal stages share compiled code.
+An operand is a batch of flat tables, of shape (batch, cells), or (1, cells) if the batch shares it. With a
+third axis, it has them for each of several models, or once for all. A kernel holds only shapes, so equal
+kernels batch together and equal stages share compiled code.
 """
 
 from collections.abc import Callable
@@ -30,7 +31,7 @@ class Add:
 
     def __call__(self, xp: ModuleType, *tables: Array) -> Array:
         terms = zip(tables, self.shapes, self.weights, strict=True)
-        return reduce(add, (_scaled(table.reshape(-1, *shape), weight) for table, shape, weight in terms))
+        return reduce(add, (_scaled(_shaped(table, shape), weight) for table, shape, weight in terms))
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +42,7 @@ class Contract:
     axis: int
 
     def __call__(self, xp: ModuleType, table: Array, weights: Array) -> Array:
-        table, weights = table.reshape(-1, *self.shapes[0]), weights.reshape(-1, *self.shapes[1])
+        table, weights = _shaped(table, self.shapes[0]), _shaped(weights, self.shapes[1])
         return sum_of_products(xp, table, weights, (self.axis + 1,))
 
 
@@ -52,7 +53,7 @@ class Max:
     shape: Shape
 
     def __call__(self, xp: ModuleType, table: Array) -> Array:
-        table = table.reshape(-1, *self.shape)
+        table = _shaped(table, self.shape)
         return reduce(xp.maximum, xp.unstack(table, axis=2)) if self.shape[1] <= SHORT_AXIS else table.max(2)
 
 
@@ -63,7 +64,7 @@ class Argmax:
     shape: Shape
 
     def __call__(self, xp: ModuleType, table: Array) -> Array:
-        return table.reshape(-1, *self.shape).argmax(2).astype("int32")
+        return _shaped(table, self.shape).argmax(2).astype("int32")
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,21 +80,31 @@ class Lookup:
     strides: Shape
 
     def __call__(self, xp: ModuleType, table: Array, *indices: Array) -> Array:
-        return xp.take(table.reshape(-1), self.positions(xp, table, indices), mode="clip")
+        positions = self.positions(xp, table, indices)
+        if table.ndim > 2:
+            models = table.shape[2]
+            if positions.shape[-1] == 1:  # the same for all, so whole rows are copied
+                return xp.take(table.reshape(-1, models), positions[..., 0], axis=0, mode="clip")
+            positions = positions * models + xp.arange(models, dtype="int32")
+        return xp.take(table.reshape(-1), positions, mode="clip")
 
     def positions(self, xp: ModuleType, table: Array, indices: tuple[Array, ...]) -> Array:
         terms = zip(indices, self.index_shapes, self.strides, strict=True)
-        position = reduce(add, (index.reshape(-1, *shape) * stride for index, shape, stride in terms))
+        position = reduce(add, (_shaped(index, shape) * stride for index, shape, stride in terms))
         shape, strides = (len(table), *self.shape), (table.shape[1], *self.kept)
         for axis, (size, stride) in enumerate(zip(shape, strides, strict=True)):
             if stride and size > 1:
                 steps = xp.arange(size, dtype="int32") * stride
-                position = position + steps.reshape(-1, *[1] * (len(shape) - axis - 1))
+                position = position + steps.reshape(-1, *[1] * (position.ndim - axis - 1))
         return position
 
 
 type Kernel = Add | Contract | Max | Argmax | Lookup
 type Contraction = Callable[[tuple[Shape, Shape], int], Contract]
+
+
+def _shaped(table: Array, shape: Shape) -> Array:
+    return table.reshape(len(table), *shape, *table.shape[2:])
 
 
 def _scaled(table: Array, weight: float) -> Array:

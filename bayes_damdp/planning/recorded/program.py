@@ -11,7 +11,7 @@ import numpy as np
 from bayes_damdp.compilation import call_on_host, unfused
 from bayes_damdp.model.stages import Factor
 from bayes_damdp.planning.recorded.algebra import Algebra, Table
-from bayes_damdp.planning.recorded.kernels import Array, Contract
+from bayes_damdp.planning.recorded.kernels import Array, Contract, Shape
 from bayes_damdp.planning.recorded.schedule import Pick, Routine, Schedule, Segment, selector
 
 # Compiling one batch takes about as long as NumPy needs for this many cells; a program, three more.
@@ -20,6 +20,7 @@ CELLS_PER_COMPILED_BATCH = 1_000_000
 CELLS_PER_STEP = 700
 # Over a long axis NumPy's matrix product beats compiled code, by a cell's time in this many multiply-adds.
 PRODUCTS_PER_CELL = 16
+CELLS_TOGETHER, FEWEST_TOGETHER = 2**20, 8
 MAX_COMPILED_BATCHES = 1000
 MAX_HOST_CELLS = 300_000_000
 UNFUSED_CELLS = 200
@@ -45,6 +46,7 @@ class Program:
         )
         self.output_is_integer = schedule.output_is_integer
         self.pools = [(pool[0].name, np.stack([read.values for read in pool])) for pool in schedule.pools]
+        self.read = sum(values.size for _, values in self.pools)
 
     @classmethod
     def of(cls, algebra: Algebra, outputs: Sequence[Table]) -> "Program":
@@ -66,25 +68,43 @@ class Program:
 
     def each(self, models: np.ndarray, **inputs: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Run in each of some models, in float64: with NumPy, unless the work repays compiling."""
-        if not self.repays_compiling(len(models)):
-            return (self.run(np, {"model": model, **inputs}) for model in models)
-        with jax.enable_x64(True):
-            return zip(*jax.device_get(_each(self, models, inputs)), strict=True)
+        if self.repays_compiling(len(models)):
+            with jax.enable_x64(True):
+                found = jax.device_get(_each(self, models, inputs))
+            yield from zip(*found, strict=True)
+        elif (together := self._together(len(models))) == 1:
+            yield from (self.run(np, {"model": model, **inputs}) for model in models)
+        else:
+            shared = {name: vector[:, None] for name, vector in inputs.items()}
+            for part in np.array_split(models, -(-len(models) // together)):
+                values, outputs = self.run(np, {"model": np.ascontiguousarray(part.T), **shared})
+                yield from zip(
+                    *(np.broadcast_to(one, (*one.shape[:-1], len(part))).T for one in (values, outputs)),
+                    strict=True,
+                )
+
+    def _together(self, runs: int) -> int:
+        """Return how many models NumPy runs at once, along an inner axis, which repays only if it is long."""
+        together = min(runs, CELLS_TOGETHER // max(self.widest, self.read, 1))
+        return together if together >= FEWEST_TOGETHER else 1
 
     def repays_compiling(self, runs: int) -> bool:
         """Return whether so many runs are quicker compiled, or too large for NumPy's temporary tables."""
-        each = self.work + CELLS_PER_STEP * self.steps - self.products / PRODUCTS_PER_CELL
+        each = (
+            self.work + CELLS_PER_STEP * self.steps / self._together(runs) - self.products / PRODUCTS_PER_CELL
+        )
         return runs * each > CELLS_PER_COMPILED_BATCH * (self.batches + 3) or self.widest > MAX_HOST_CELLS
 
     def run(self, xp: ModuleType, inputs: Mapping[str, Array]) -> tuple[Array, Array]:
-        """Run with NumPy or with ``jax.numpy``."""
+        """Run with ``jax.numpy``, or with NumPy, where the inputs may have a column for each model."""
         pools = [fill(xp, name, values, inputs) for name, values in self.pools]
         carry: list[Array] = []
-        outputs = []
+        outputs, models = [], inputs["model"].shape[1:]
         for segment in self.segments:
-            carry, emitted = _run_segment(xp, segment, pools, carry)
+            carry, emitted = _run_segment(xp, segment, pools, carry, models)
             outputs += emitted
-        return carry[0].squeeze(), _join(xp, outputs)
+        value = carry[0].squeeze(tuple(axis for axis in (0, 1) if carry[0].shape[axis] == 1))
+        return value, _join(xp, outputs, models)
 
 
 @jax.jit(static_argnums=0)
@@ -94,12 +114,16 @@ def _each(program: Program, models: jax.Array, inputs: dict[str, jax.Array]) -> 
 
 def fill(xp: ModuleType, name: str | None, values: np.ndarray, inputs: Mapping[str, Array]) -> Array:
     if name is not None:
-        return _rows(xp, inputs[name], selector(values.ravel())).reshape(values.shape)
-    return xp.asarray(values, inputs["model"].dtype if values.dtype.kind == "f" else "int32")
+        return _rows(xp, inputs[name], selector(values.ravel())).reshape(
+            *values.shape, *inputs[name].shape[1:]
+        )
+    model = inputs["model"]
+    constant = xp.asarray(values, model.dtype if values.dtype.kind == "f" else "int32")
+    return constant[..., None] if model.ndim > 1 else constant
 
 
 def _run_segment(
-    xp: ModuleType, segment: Segment, pools: Sequence[Array], carry: list[Array]
+    xp: ModuleType, segment: Segment, pools: Sequence[Array], carry: list[Array], models: Shape
 ) -> tuple[list[Array], list[Array]]:
     used = [pools[pool] for pool, _ in segment.routine.pools]
     fixed = {
@@ -108,14 +132,14 @@ def _run_segment(
         if (rows == rows[0]).all()
     }
     varying = {
-        at: _rows(xp, used[at], selector(rows.ravel())).reshape(*rows.shape, -1)
+        at: _rows(xp, used[at], selector(rows.ravel())).reshape(*rows.shape, *used[at].shape[1:])
         for at, rows in enumerate(segment.rows)
         if at not in fixed
     }
 
     def stage(carry: list[Array], reads: dict[int, Array]) -> tuple[list[Array], Array]:
         reads = fixed | reads
-        return _run_routine(xp, segment.routine, [*carry, *(reads[at] for at in range(len(used)))])
+        return _run_routine(xp, segment.routine, [*carry, *(reads[at] for at in range(len(used)))], models)
 
     if xp is jnp and segment.repeats > 1:
         carry, emitted = jax.lax.scan(stage, carry, varying, length=segment.repeats)
@@ -127,22 +151,23 @@ def _run_segment(
     return carry, outputs
 
 
-def _run_routine(xp: ModuleType, routine: Routine, registers: list[Array]) -> tuple[list[Array], Array]:
+def _run_routine(
+    xp: ModuleType, routine: Routine, registers: list[Array], models: Shape
+) -> tuple[list[Array], Array]:
     picked = partial(gather, xp, registers)
     for kernel, operands, count, cells in routine.batches:
         result = kernel(xp, *map(picked, operands))
-        result = (unfused(result) if xp is jnp and cells >= UNFUSED_CELLS else result).reshape(
-            len(result), -1
-        )
+        result = unfused(result) if xp is jnp and cells >= UNFUSED_CELLS else result
+        result = result.reshape(len(result), -1, *result.shape[-1:] * len(models))
         registers.append(
-            result if len(result) == count else xp.broadcast_to(result, (count, result.shape[1]))
+            result if len(result) == count else xp.broadcast_to(result, (count, *result.shape[1:]))
         )
-    return list(map(picked, routine.carry)), _join(xp, list(map(picked, routine.outputs)))
+    return list(map(picked, routine.carry)), _join(xp, list(map(picked, routine.outputs)), models)
 
 
 def gather(xp: ModuleType, registers: Sequence[Array], pick: Pick) -> Array:
     parts = [_rows(xp, registers[register], rows.selector) for register, rows in pick.parts]
-    batch = parts[0] if len(parts) == 1 else xp.concatenate(parts)
+    batch = parts[0] if len(parts) == 1 else xp.concatenate(_for_all(parts) if parts[0].ndim > 2 else parts)
     return batch if pick.order is None else _rows(xp, batch, pick.order.selector)
 
 
@@ -152,6 +177,15 @@ def _rows(xp: ModuleType, array: Array, rows: slice | np.ndarray) -> Array:
     return xp.take(array, np.asarray(rows, np.int32), axis=0, mode="clip")
 
 
-def _join(xp: ModuleType, parts: list[Array]) -> Array:
-    parts = [part.reshape(-1) for part in parts if part.size]
-    return xp.concatenate(unfused(parts)) if parts else xp.zeros(0, "int32")
+def _for_all(parts: list[np.ndarray]) -> list[np.ndarray]:
+    """Return tables that may each be for one model or for all, with equally many models."""
+    models = max(part.shape[-1] for part in parts)
+    return [part if part.shape[-1] == models else part.repeat(models, -1) for part in parts]
+
+
+def _join(xp: ModuleType, parts: list[Array], models: Shape) -> Array:
+    if not (parts := [part for part in parts if part.size]):
+        return xp.zeros((0, *models), "int32")
+    if models:
+        return np.concatenate(_for_all([part.reshape(-1, part.shape[-1]) for part in parts]))
+    return xp.concatenate(unfused([part.reshape(-1) for part in parts]))
