@@ -1,6 +1,6 @@
 # `make demo` and `make test` are all the set-up there is: each builds .venv when it is missing or stale.
 BIN := .venv/bin
-PIP := $(BIN)/pip install --quiet --constraint constraints.txt --editable
+PIP := $(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable
 INSTALLED := .venv/installed
 # Each worker has one core, and BLAS's threads would spin against the other's. The docs' examples and the tests
 # share compiled code. Its folder has no size limit, since JAX would then read every entry's age at each write.

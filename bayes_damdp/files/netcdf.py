@@ -58,9 +58,13 @@ def load(path: str | os.PathLike[str], content: str | None = None) -> xr.DataTre
     with damaged(path, "a netCDF file"):
         with h5py.File(BytesIO(stored)) as raw:  # where this fails, h5netcdf would also print a traceback
             dict(raw["/"].attrs)
-        with xr.open_datatree(BytesIO(stored), engine="h5netcdf", create_default_indexes=False) as unread:
+            sizes = list[int]()
+            raw.visititems(lambda _, part: sizes.append(getattr(part, "nbytes", 0)))
+            _check_size(sum(sizes), path)  # xarray reads coordinates as it opens a file
+        with xr.open_datatree(BytesIO(stored), engine="h5netcdf") as unread:
             _check_header(unread, path, content)
-        tree = xr.load_datatree(BytesIO(stored), engine="h5netcdf")
+            _check_size(unread.nbytes, path)
+            tree = unread.load()
     if tree.attrs.pop("digest", None) not in (None, _checksum(tree)):
         raise changed
     return tree
@@ -88,7 +92,10 @@ def _check_header(tree: xr.DataTree, path: str | os.PathLike[str], content: str 
         )
     if content not in (None, tree.attrs["content"]):
         raise InputError(f"{path} holds a {tree.attrs['content']}, not a {content}")
-    if tree.nbytes > MAX_BYTES:
+
+
+def _check_size(size: int, path: str | os.PathLike[str]) -> None:
+    if size > MAX_BYTES:
         raise InputError(f"{path} unpacks to more than the limit of {MAX_BYTES:,} bytes")
 
 

@@ -20,6 +20,7 @@ CELLS_PER_COMPILED_BATCH = 1_000_000
 CELLS_PER_STEP = 700
 # Over a long axis NumPy's matrix product beats compiled code, by a cell's time in this many multiply-adds.
 PRODUCTS_PER_CELL = 16
+# NumPy runs as many models at once as fit in these cells, unless they are fewer than this.
 CELLS_TOGETHER, FEWEST_TOGETHER = 2**20, 8
 MAX_COMPILED_BATCHES = 1000
 MAX_HOST_CELLS = 300_000_000
@@ -46,7 +47,7 @@ class Program:
         )
         self.output_is_integer = schedule.output_is_integer
         self.pools = [(pool[0].name, np.stack([read.values for read in pool])) for pool in schedule.pools]
-        self.read = sum(values.size for _, values in self.pools)
+        self._read = sum(values.size for _, values in self.pools)
 
     @classmethod
     def of(cls, algebra: Algebra, outputs: Sequence[Table]) -> "Program":
@@ -77,29 +78,26 @@ class Program:
         else:
             shared = {name: vector[:, None] for name, vector in inputs.items()}
             for part in np.array_split(models, -(-len(models) // together)):
-                values, outputs = self.run(np, {"model": np.ascontiguousarray(part.T), **shared})
-                yield from zip(
-                    *(np.broadcast_to(one, (*one.shape[:-1], len(part))).T for one in (values, outputs)),
-                    strict=True,
-                )
+                found = self.run(np, {"model": part.T.copy(), **shared})
+                by_model = (np.broadcast_to(one.T, (len(part), *one.shape[:-1])).copy() for one in found)
+                yield from zip(*by_model, strict=True)
 
     def _together(self, runs: int) -> int:
         """Return how many models NumPy runs at once, along an inner axis, which repays only if it is long."""
-        together = min(runs, CELLS_TOGETHER // max(self.widest, self.read, 1))
+        together = min(runs, CELLS_TOGETHER // max(self.widest, self._read, self.output_size))
         return together if together >= FEWEST_TOGETHER else 1
 
     def repays_compiling(self, runs: int) -> bool:
         """Return whether so many runs are quicker compiled, or too large for NumPy's temporary tables."""
-        each = (
-            self.work + CELLS_PER_STEP * self.steps / self._together(runs) - self.products / PRODUCTS_PER_CELL
-        )
+        calls = self.steps / self._together(runs)
+        each = self.work + CELLS_PER_STEP * calls - self.products / PRODUCTS_PER_CELL
         return runs * each > CELLS_PER_COMPILED_BATCH * (self.batches + 3) or self.widest > MAX_HOST_CELLS
 
     def run(self, xp: ModuleType, inputs: Mapping[str, Array]) -> tuple[Array, Array]:
         """Run with ``jax.numpy``, or with NumPy, where the inputs may have a column for each model."""
         pools = [fill(xp, name, values, inputs) for name, values in self.pools]
         carry: list[Array] = []
-        outputs, models = [], inputs["model"].shape[1:]
+        outputs, models = [], _models(inputs)
         for segment in self.segments:
             carry, emitted = _run_segment(xp, segment, pools, carry, models)
             outputs += emitted
@@ -114,12 +112,15 @@ def _each(program: Program, models: jax.Array, inputs: dict[str, jax.Array]) -> 
 
 def fill(xp: ModuleType, name: str | None, values: np.ndarray, inputs: Mapping[str, Array]) -> Array:
     if name is not None:
-        return _rows(xp, inputs[name], selector(values.ravel())).reshape(
-            *values.shape, *inputs[name].shape[1:]
-        )
-    model = inputs["model"]
-    constant = xp.asarray(values, model.dtype if values.dtype.kind == "f" else "int32")
-    return constant[..., None] if model.ndim > 1 else constant
+        found = _rows(xp, inputs[name], selector(values.ravel()))
+        return found.reshape(*values.shape, *found.shape[1:])
+    constant = xp.asarray(values, inputs["model"].dtype if values.dtype.kind == "f" else "int32")
+    return constant[..., None] if _models(inputs) else constant
+
+
+def _models(inputs: Mapping[str, Array]) -> Shape:
+    """Return the axis of models as a shape, which is empty if there is none."""
+    return inputs["model"].shape[1:] if "model" in inputs else ()
 
 
 def _run_segment(
