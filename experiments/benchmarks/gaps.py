@@ -55,14 +55,16 @@ def tables(posterior: bd.Posterior, node: int = 1) -> np.ndarray:
     return layout.table(posterior.draw_vectors(1000, 0), layout.find(node).signature)
 
 
-def labelled(rng: np.random.Generator, structure: bd.Structure, priors: bd.Priors | None = None) -> Case:
+def labelled(
+    rng: np.random.Generator, structure: bd.Structure, priors: bd.Priors | None = None, hides: bool = True
+) -> Case:
     """Three states, whose transition probabilities are to be covered. A context has rows of its own."""
     rows, means = rng.dirichlet(np.full(3, 2), (2, 3, 2)), rng.random((3, 2))
     states, actions = rng.integers(3, size=(EPISODES, NODES)), rng.integers(2, size=(EPISODES, NODES))
     day = rng.integers(1 + len(structure.context), size=EPISODES)
     for node in range(1, NODES):
         states[:, node] = rng.multinomial(1, rows[day, states[:, node - 1], actions[:, node - 1]]).argmax(1)
-    logged = {"state": np.where(hide(rng, states), np.nan, states), "action": actions}
+    logged = {"state": np.where(hides and hide(rng, states), np.nan, states), "action": actions}
     logged |= {"reward": rng.normal(means[states, actions], 0.5)} | dict.fromkeys(
         structure.context, day[:, None]
     )
@@ -97,6 +99,7 @@ CASES: dict[str, Callable[[np.random.Generator], Case]] = {
     "default": partial(labelled, structure=chain(3)),
     "conjugate": partial(labelled, structure=chain(3), priors=CONJUGATE),
     "context": partial(labelled, structure=chain(3, context={"day": 2})),
+    "context_seen": partial(labelled, structure=chain(3, context={"day": 2}), hides=False),
     "interval": real,
     "candidates": partial(
         labelled, structure=chain(3, share="none", candidates=[(0, 2), (1, 3)]), priors=CONJUGATE

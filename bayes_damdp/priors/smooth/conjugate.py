@@ -192,7 +192,7 @@ class BasisRegression:
         below, quantiles = softmax(self._log_joint(own), 1).cumsum(1), (np.arange(count) + 0.5) / count
         pairs = np.column_stack([one.searchsorted(quantiles) for one in below])
         chosen = self.design.hyperprior.at(np.random.default_rng(0).permuted(pairs, axis=0))  # class by class
-        each = [roots.regularised(self._roots(own), scales) for scales in chosen["scales"]]
+        each = list(map(partial(roots.regularised, self._roots(own)), chosen["scales"]))
         return Components(np.stack(each), chosen["noise"])
 
     def log_evidence(self, statistics: Statistics | None = None) -> float:
@@ -243,9 +243,9 @@ class BasisRegression:
         fitted, shape = jax.device_get(self._components()), self.design.shape
         weights, noise = rng.standard_normal((count, *shape)), np.empty((count, *shape[:2]))
         chosen = rng.integers(len(fitted.noise), size=count)
-        for number, component in enumerate(zip(*fitted, strict=True)):
+        for number in np.unique(chosen):
             gamma = partial(rng.standard_gamma, size=noise[own := chosen == number].shape)
-            drawn = self._drawn(Components(*component), gamma, weights[own])
+            drawn = self._drawn(Components(*(part[number] for part in fitted)), gamma, weights[own])
             weights[own], noise[own] = drawn.weights, drawn.noise
         child = LinearChild(self.design, weights, noise)
         tables = [np.asarray(tables_at(child, table, self.context)) for table in self.design.block.classes]
