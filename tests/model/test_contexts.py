@@ -1,5 +1,6 @@
 """Contexts from end to end, on one stall whose takings and weather are known functions."""
 
+import jax
 import jax.numpy as jnp
 import networkx as nx
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.special import expit
 from scipy.stats import norm
 
 import bayes_damdp as bd
+from bayes_damdp.model.functions.inputs import At
 
 CONTEXT = {"sun": bd.Interval(0, 10), "day": ["work", "rest"]}
 BRIGHT, DULL = {"sun": 9, "day": "rest"}, {"sun": 1.5, "day": "work"}
@@ -212,3 +214,22 @@ def test_the_likelihood_is_at_each_observations_own_context(posterior, log):
         expit(0.4 * (log.sun - 5) * np.where(log.state == "busy", 1, -1))
     )
     assert drawn.to_dataset().to_dataarray().mean().item() == pytest.approx(true.mean(), abs=0.02)
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda f: f, jax.jit, lambda f: lambda days: jax.vmap(f)(days[None])[0]], ids=range(3)
+)
+def test_labels_index_and_multiply_as_positions_and_compare_as_labels(wrap):
+    graph = nx.DiGraph()
+    graph.add_node("stall", states=1, actions=1)
+    structure = bd.Structure(graph, share="none", reward_range=(0, 1), context={"day": ["work", "rest"]})
+    table = structure.classes[structure.reward_class["stall"]]
+
+    def function(days):
+        at = At(table, {"state": 0 * days, "action": 0 * days, "day": days}, set())
+        day, levels = at["day"], jnp.array([[10, 20]])
+        return (
+            levels[0][day] + levels[0, day] + 2 * day + (day == "rest") + 100 * (day != "rest") * (day == 0)
+        )
+
+    assert wrap(function)(jnp.array([0, 1])).tolist() == [120, 43]

@@ -1,9 +1,11 @@
 """What a user's function of a child's inputs is given."""
 
 from collections.abc import Iterator, Mapping
+from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from bayes_damdp.errors import InputError, unknown
 from bayes_damdp.model.arrays import Array
@@ -21,44 +23,42 @@ class MissingInput(InputError):
     """A function asked for an input that its class does not have."""
 
 
-class Positions:
-    """Labels that are not numbers, as their positions. They can also be compared with a label."""
+def _comparable(positions: Array, labels: Space, name: str) -> Array:
+    """Return labels' positions as an array that can also be compared with a label.
 
-    def __init__(self, positions: Array, labels: Space, name: str) -> None:
-        self._positions, self._name = jnp.asarray(positions), name
-        self._known = {text(label): at for at, label in enumerate(labels)}
-        self.shape, self.ndim, self.dtype = positions.shape, positions.ndim, self._positions.dtype
+    JAX takes nothing but its own arrays and NumPy's as an index, so this is of a subclass and no wrapper.
+    """
+    known, plain = {text(label): at for at, label in enumerate(labels)}, jnp.asarray(positions)
 
-    def __jax_array__(self) -> jax.Array:
-        return self._positions
+    def equal(self: Array, other: Any) -> jax.Array:
+        if isinstance(other, str | tuple) and text(other) not in known:
+            raise unknown("label", other, known, f"at[{name!r}]")
+        return jnp.equal(self, known[text(other)] if isinstance(other, str | tuple) else other)
 
-    def __eq__(self, other: object) -> jax.Array:  # type: ignore[override]
-        if not isinstance(other, str | tuple):
-            return jnp.asarray(self._positions == other)
-        if text(other) not in self._known:
-            raise unknown("label", other, self._known, f"at[{self._name!r}]")
-        return self._positions == self._known[text(other)]
-
-    def __ne__(self, other: object) -> jax.Array:  # type: ignore[override]
-        return ~(self == other)
+    methods = {"__slots__": (), "__eq__": equal, "__ne__": lambda self, other: ~equal(self, other)}
+    if not isinstance(plain, jax.core.Tracer):
+        return np.asarray(plain).view(type("Positions", (np.ndarray,), methods))
+    own = plain + 0
+    own.__class__ = type("Positions", (type(own),), methods)
+    return own
 
 
-class At(Mapping[str, "Array | Positions | Label"]):
+class At(Mapping[str, Array | Label]):
     """A child's inputs by name. It notes the names that are looked up."""
 
     def __init__(self, table: TableClass, inputs: Inputs, read: set[str]) -> None:
         self._table, self._read = table, read
-        self._given: dict[str, Array | Positions | Label] = {"class": table.name}
+        self._given: dict[str, Array | Label] = {"class": table.name}
         self._given |= {name: jnp.asarray(array) for name, array in inputs.items() if name != ROW}
         for axis in (*table.parent_axes, *table.context):
             if any(isinstance(label, str | tuple) for label in declared(axis.labels)):
-                self._given[axis.name] = Positions(inputs[axis.name], axis.labels, axis.name)
+                self._given[axis.name] = _comparable(inputs[axis.name], axis.labels, axis.name)
         for axis, name in zip(table.parent_axes, table.real_names, strict=False):
             self._given.setdefault(name, self._given[axis.name])
         if len(table.members) == 1:
             self._given["node"] = table.members[0]
 
-    def __getitem__(self, name: str) -> "Array | Positions | Label":
+    def __getitem__(self, name: str) -> Array | Label:
         if name not in self._given:
             shared = ". Nodes that share a table cannot be told apart: unshare it" * (name == "node")
             raise MissingInput(
