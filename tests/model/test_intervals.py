@@ -2,6 +2,7 @@
 
 import json
 
+import jax
 import networkx as nx
 import numpy as np
 import numpyro.distributions as dist
@@ -14,7 +15,7 @@ from scipy.stats import norm
 import bayes_damdp as bd
 from bayes_damdp.model import from_text
 from bayes_damdp.model.functions.given import Polynomial
-from bayes_damdp.model.functions.tabulating import tabulate
+from bayes_damdp.model.functions.tabulating import below, tabulate
 from bayes_damdp.priors.grid import log_likelihood
 from models.inventory import truth
 
@@ -147,3 +148,11 @@ def test_interpolating_the_grid_itself_gives_the_numbers_back(numbers):
 def test_what_an_interval_cannot_do_is_refused(declare, message):
     with pytest.raises(bd.InputError, match=message):
         declare()
+
+
+def test_the_mass_beyond_an_end_has_a_gradient_at_a_student_ts_centre():
+    def chance(loc, df):
+        return below(dist.StudentT(df, loc, 0.5), np.ones(1))[0]
+
+    value, (slope, _) = jax.jit(jax.value_and_grad(chance, (0, 1)))(1.0, 4.0)
+    np.testing.assert_allclose([value, slope], [0.5, -0.75], rtol=1e-5)

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.stats import norm
-from numpyro.distributions import Distribution, Normal, TransformedDistribution
+from numpyro.distributions import Distribution, Normal, StudentT, TransformedDistribution
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model.arrays import Array
@@ -152,6 +152,11 @@ def below(distribution: Distribution, values: Array) -> jax.Array:
     inside, beyond = (low < values) & (values < high), values >= high
     allowed = jax.lax.stop_gradient(distribution.support.feasible_like(jnp.zeros(values.shape)))
     values, sign = jnp.where(inside, values, allowed), 1
+    if type(distribution) is StudentT:  # the gradient of NumPyro's is not finite near the centre
+        z = (values - distribution.loc) / distribution.scale
+        df, fixed = jax.lax.stop_gradient((distribution.df, z))
+        chance = StudentT(df).cdf(fixed) + jnp.exp(StudentT(df).log_prob(fixed)) * (z - fixed)
+        return jnp.where(inside, chance, beyond)
     if type(distribution) is not TransformedDistribution:
         return jnp.where(inside, distribution.cdf(values), beyond)
     for transform in reversed(distribution.transforms):  # NumPyro's own fails where the base was broadcast
