@@ -16,6 +16,7 @@ from scipy.special import expit, softmax
 import bayes_damdp as bd
 from bayes_damdp.priors import Dirichlet, Model, Normal
 from bayes_damdp.priors.models.fitting import by_mcmc
+from bayes_damdp.priors.models.functions import Sharing
 
 SHOP = bd.FactoredStructure(
     {"stock": [0, 1, 2]},
@@ -165,3 +166,13 @@ def level():
 def test_a_bad_function_is_named(function, message):
     with pytest.raises(bd.InputError, match=message):
         bd.Posterior(SHOP, bd.Priors(reward=Model(function)))
+
+
+def test_classes_share_a_parameter_that_has_a_constraint():
+    def model():
+        with Sharing():
+            for _ in range(2):
+                numpyro.sample("noise", dist.HalfNormal())
+
+    energy = numpyro.infer.util.potential_energy(model, (), {}, {"noise": 1.0})
+    assert energy == pytest.approx(-dist.HalfNormal().log_prob(np.e) - 1)

@@ -36,7 +36,7 @@ class Sharing(Messenger):
     def process_message(self, msg: Message) -> None:
         if msg["type"] not in ("sample", "deterministic"):
             return
-        self._name = name = msg["name"]  # an outer handler may rename it
+        msg["declared"] = name = msg["name"]  # an outer handler may rename it, or send messages meanwhile
         msg["stop"] = name in self.values
         if msg["stop"] and msg["type"] == "sample":
             msg["value"], shape = self.values[name], msg["fn"].shape(msg["kwargs"]["sample_shape"])
@@ -45,7 +45,7 @@ class Sharing(Messenger):
 
     def postprocess_message(self, msg: Message) -> None:
         if msg["type"] in ("sample", "deterministic"):
-            self.values.setdefault(self._name, msg["value"])
+            self.values.setdefault(msg["declared"], msg["value"])
 
 
 @dataclass(frozen=True)
