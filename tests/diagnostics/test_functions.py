@@ -231,3 +231,14 @@ def test_a_model_is_tabulated_again_only_in_a_context_that_it_reads():
         return ModelProgram(OfInputs(function), bd.priors.Block([STALLS.classes[PAYS]]), (), 1, 4).vetted()
 
     assert [program(name).contextual for name in ("x", "action")] == [True, False]
+
+
+def test_two_contexts_with_many_labels_interact():
+    graph = nx.DiGraph()
+    graph.add_node("a", states=1, actions=2)
+    structure = bd.Structure(graph, share="none", reward_range=(0, 1), context={"month": 12, "day": 7})
+    month, day = np.indices((12, 7, 4))[:2].reshape(2, -1)
+    paid = np.random.default_rng(0).normal((month + day) % 2, 0.05)
+    log = pd.DataFrame({"state": 0, "action": 0, "month": month, "day": day, "reward": paid})
+    table = bd.fit(structure, log).at({"month": 3, "day": 4}).table("a", "reward")
+    assert table["mean"][0] == pytest.approx(1, abs=0.1)

@@ -20,7 +20,10 @@ from bayes_damdp.priors.smooth.conjugate import BasisRegression
 from bayes_damdp.priors.smooth.design import Hyperprior, RegressionRows
 
 MAX_DEGREE, MAX_FEATURES, MAX_WORK = 40, 70, 2e7
-"""The basis has every product up to the highest degree that fits, and at least those of degree 1."""
+"""The basis has every product up to the highest degree that fits, and at least those of degree 1.
+
+Only the work limits those of degree 2, without which no two inputs could interact.
+"""
 LENGTHS, POWERS, AMPLITUDES = (1, 3, 1.5, 0.5), (3, 2, 1.25), (1, 0.25, 0.06)
 NOISES = 0.25 * 2 ** (np.arange(-32, 22) / 4)
 """What the hyperparameters may be. Amplitudes and noises are in half-widths of the child's range."""
@@ -30,7 +33,7 @@ class Smooth(NamedTuple):
     """A smooth function of the real inputs and the context, with Normal noise.
 
     Each configuration of the other parents has a function and a noise of its own. The function is a Gaussian
-    process on a basis of up to 70 Chebyshev polynomials. A class's length scale, amplitude and typical noise
+    process on a basis of some 70 Chebyshev polynomials. A class's length scale, amplitude and typical noise
     are learned too: a posterior's draws vary in them, while its mean and an agent take the likeliest. A state
     that is not a number gets a function for each label's probability, fitted by least squares.
 
@@ -91,7 +94,7 @@ class Chebyshev:
     def _terms(self) -> tuple[np.ndarray, np.ndarray]:
         """Each feature's degree; and its factor from each input: 0, or else a degree or a label from 1."""
         groups = len(self.block.classes) * prod(len(axis.labels) for axis in self._grouping)
-        most, found = min(MAX_FEATURES, (MAX_WORK / groups) ** (1 / 3)), [(0, (0,) * len(self._inputs))]
+        most, found = (MAX_WORK / groups) ** (1 / 3), [(0, (0,) * len(self._inputs))]
         for degree in range(1, MAX_DEGREE + 1):
             higher = {
                 (*term[:at], factor, *term[at + 1 :])
@@ -101,7 +104,7 @@ class Chebyshev:
                     [term[at] + 1] if axis.real else range(1, len(axis.labels) * (not term[at]) + 1)
                 )
             }
-            if degree > 1 and len(found) + len(higher) > most:
+            if degree > 1 and len(found) + len(higher) > (most if degree == 2 else min(most, MAX_FEATURES)):
                 break
             found += [(degree, term) for term in sorted(higher)]
         return np.array([degree for degree, _ in found]), np.array([term for _, term in found], int)
