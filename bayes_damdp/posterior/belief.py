@@ -15,7 +15,7 @@ from bayes_damdp.posterior.prior_layout import PriorLayout
 from bayes_damdp.priors import Block, Chains, Draw, NotConverged, Prior, Priors, Statistics
 from bayes_damdp.priors.chains import chains_in
 from bayes_damdp.priors.draw import as_draw
-from bayes_damdp.priors.numerics import Array
+from bayes_damdp.priors.numerics import Array, only_if
 from bayes_damdp.priors.protocol import (
     Adaptive,
     Folding,
@@ -201,12 +201,7 @@ class Belief:
         if (before := self.observed) is None:
             return counted
         after = before + (placed.cell >= 0).sum(dtype=before.dtype)
-        # Unlike a conditional, a loop is still skipped when seeds are batched.
-        _, priors = jax.lax.while_loop(
-            lambda carry: carry[0],
-            lambda _: (jnp.array(False), counted._adapted()),
-            ((before ^ after) > before, self.priors),
-        )
+        priors = only_if(jnp.asarray((before ^ after) > before), lambda _: counted._adapted(), self.priors)
         return replace(counted, priors=priors, observed=after)
 
     def rows(

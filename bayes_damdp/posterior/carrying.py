@@ -90,11 +90,16 @@ def _carried(known: Inference, fresh: PosteriorState, grown: Ancestry) -> Poster
 def _filled(fresh: PosteriorState, experience: Experience, grown: Ancestry) -> PosteriorState:
     """Return an unobserved state with experience that was laid out for another."""
     seen = None if fresh.history.hidden else fresh.history.seen
+
+    def all_kept() -> bool:
+        kept = -1 if seen is None else np.count_nonzero(fresh.placed(seen).cell >= 0)
+        return kept == experience.statistics.count.sum()
+
     try:
-        counted = transfer.carried(experience, fresh.counted, fresh.priors, grown)
+        trusting = bool(experience.own) and not all_kept()
+        counted = transfer.carried(experience, fresh.counted, fresh.priors, grown, trusting)
         return fresh.believing(transfer.caught_up(counted, seen, experience.behind))
     except NotSufficient as error:
-        kept = -1 if seen is None else np.count_nonzero(fresh.placed(seen).cell >= 0)
-        if kept != experience.statistics.count.sum():
+        if not all_kept():
             raise InputError(f"{error}, and not all the episodes were kept: fit the log again") from None
     return fresh.recounted(fresh.history)

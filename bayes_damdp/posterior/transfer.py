@@ -16,7 +16,7 @@ from bayes_damdp.posterior.prior_layout import PriorLayout
 from bayes_damdp.priors import Block, Declaration, Prior, Priors, Statistics
 from bayes_damdp.priors import rows as row_log
 from bayes_damdp.priors.block import family
-from bayes_damdp.priors.documents import prior_to_text
+from bayes_damdp.priors.documents import is_code, prior_to_text
 from bayes_damdp.priors.numerics import Array
 from bayes_damdp.priors.protocol import traits_of
 from bayes_damdp.priors.rows import Folded
@@ -33,11 +33,16 @@ class NotSufficient(InputError):
 
 
 class OwnStatistics(NamedTuple):
-    """What a `Folding` prior kept of some classes. It serves any prior with the same ``meaning``."""
+    """What a `Folding` prior kept of some classes. It serves any prior with the same ``meaning``.
+
+    Code cannot be compared, so a prior that is code must also be the very one, ``counted_by``. A file
+    cannot say which that was.
+    """
 
     signatures: list[str]
     meaning: str
     arrays: Folded
+    counted_by: Declaration | None = None
 
 
 class Experience(NamedTuple):
@@ -56,7 +61,10 @@ class Experience(NamedTuple):
         """Return what a host's belief under these priors has counted."""
         own = [
             OwnStatistics(
-                [table.signature for table in block.classes], _meaning(priors, block, prior), arrays
+                [table.signature for table in block.classes],
+                _meaning(priors, block, prior),
+                arrays,
+                priors.of(block.classes[0]),
             )
             for block, prior, arrays in zip(
                 belief.prior_layout.blocks, belief.priors, belief.folded, strict=True
@@ -183,14 +191,17 @@ def without_double_counting(grown: Ancestry, priors: Priors, layout: Layout, str
     return kept
 
 
-def carried(experience: Experience, fresh: Belief, priors: Priors, grown: Ancestry) -> Belief:
-    """Return an unobserved belief with experience that was laid out for another, or raise `NotSufficient`."""
+def carried(experience: Experience, fresh: Belief, priors: Priors, grown: Ancestry, trusting: bool) -> Belief:
+    """Return an unobserved belief with experience that was laid out for another, or raise `NotSufficient`.
+
+    If ``trusting``, a prior that is code is taken to be the one that a file's statistics were counted by.
+    """
     source, target = _routes(experience, fresh.prior_layout.layout, grown)
     belief = replace(fresh, statistics=_moved(experience, source, target, fresh.prior_layout))
     if fresh.clock is None:
         return belief
     folded = [
-        empty and _own(experience, source, target, fresh, number, priors)
+        empty and _own(experience, source, target, fresh, number, priors, trusting)
         for number, empty in enumerate(fresh.folded)
     ]
     return replace(belief, folded=tuple(folded), clock=np.array(experience.clock))
@@ -245,7 +256,13 @@ def _moved(experience: Experience, source: np.ndarray, target: np.ndarray, to: P
 
 
 def _own(
-    experience: Experience, source: np.ndarray, target: np.ndarray, fresh: Belief, number: int, priors: Priors
+    experience: Experience,
+    source: np.ndarray,
+    target: np.ndarray,
+    fresh: Belief,
+    number: int,
+    priors: Priors,
+    trusting: bool,
 ) -> Folded:
     """Return the statistics that one block's prior keeps for itself."""
     block, prior, own = fresh.prior_layout.blocks[number], fresh.priors[number], dict(fresh.folded[number])
@@ -253,8 +270,12 @@ def _own(
     local[fresh.prior_layout.cells[number]] = np.arange(block.size)
     source, target = source[local[target] >= 0], local[target][local[target] >= 0]
     goes[source], folds = target, traits_of(prior).folds
-    meaning, covered = _meaning(priors, block, prior), 0
-    for signatures, _, arrays in (one for one in experience.own if one.meaning == meaning):
+    meaning, declaration, covered = _meaning(priors, block, prior), priors.of(block.classes[0]), 0
+    comparable = folds == "rows" or not is_code(declaration, block.classes)
+    for signatures, said, arrays, counted_by in experience.own:
+        same = trusting if counted_by is None else counted_by is declaration
+        if said != meaning or not (comparable or same):
+            continue
         if folds is None and signatures == [table.signature for table in block.classes]:
             return arrays
         if (at := goes[experience.layout.cells(signatures)]).max() < 0:
@@ -270,6 +291,6 @@ def _own(
             continue
         covered += int(np.count_nonzero(at >= 0))
     if covered < len(source):
-        name = type(priors.of(block.classes[0])).__name__
+        name = type(declaration).__name__
         raise NotSufficient(f"the {name} prior of class {block.classes[0].name!r} needs single observations")
     return own

@@ -11,7 +11,7 @@ from bayes_damdp.priors.block import family
 from bayes_damdp.priors.documents import prior_from_json, prior_to_json
 from bayes_damdp.priors.pooled import PooledRewards, PooledRows
 from bayes_damdp.priors.protocol import Declaration, traits_of
-from bayes_damdp.priors.smooth.smooth import Smooth
+from bayes_damdp.priors.smooth.smooth import Smooth, is_function
 
 _SMOOTH = Smooth()
 
@@ -167,7 +167,7 @@ class Priors:
 
 
 def _smooth_if_real(pooled: Declaration, table: TableClass) -> Declaration:
-    return _SMOOTH if table.real and (table.kind == "reward" or table.outcomes > 1) else pooled
+    return _SMOOTH if is_function(table) else pooled
 
 
 def _per_node(prior: Declaration) -> bool:

@@ -8,6 +8,7 @@ import numpy as np
 
 from bayes_damdp.errors import InputError
 from bayes_damdp.model import ByClass, TableClass
+from bayes_damdp.priors.drift.drifting import Drifting
 from bayes_damdp.priors.pooled import PooledRewards, PooledRows
 from bayes_damdp.priors.protocol import Declaration
 from bayes_damdp.priors.regressions.regression import Regression
@@ -15,7 +16,6 @@ from bayes_damdp.priors.smooth.smooth import Smooth
 from bayes_damdp.priors.tables.categorical import Categorical
 from bayes_damdp.priors.tables.centred import Centred
 from bayes_damdp.priors.tables.dirichlet import Dirichlet
-from bayes_damdp.priors.tables.drifting import Drifting
 from bayes_damdp.priors.tables.hierarchical import Hierarchical
 from bayes_damdp.priors.tables.known import Known
 from bayes_damdp.priors.tables.normal import Normal, NormalInverseGamma
@@ -45,6 +45,15 @@ BEFORE_FORMAT_4: dict[str, dict[str, Any]] = {
 """The settings that earlier files meant, without saying so."""
 
 
+def is_code(prior: Declaration, classes: Sequence[TableClass]) -> bool:
+    """Return whether no plain values can stand for a prior on some classes."""
+    if BUILT_IN.get(type(prior).__name__) is not type(prior):
+        return True
+    if isinstance(prior, Drifting) and prior.base is not None:
+        return is_code(prior.base, classes)
+    return isinstance(prior, Regression) and prior.on_real_inputs(classes)
+
+
 def prior_to_json(prior: Declaration, classes: Sequence[TableClass] = ()) -> dict[str, Any]:
     """Return a prior with its functions worked out on ``classes``; of one that is code, its name."""
 
@@ -53,9 +62,8 @@ def prior_to_json(prior: Declaration, classes: Sequence[TableClass] = ()) -> dic
             return {key: plain(entry) for key, entry in ByClass.portable(value).items()}
         return np.asarray(value).tolist()
 
-    if BUILT_IN.get(name := type(prior).__name__) is not type(prior) or (
-        isinstance(prior, Regression) and prior.on_real_inputs(classes)
-    ):
+    name = type(prior).__name__
+    if is_code(prior, classes):
         return {"custom": name}
     if isinstance(prior, Regression):
         prior = prior.plain(classes)

@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import jax.scipy.special
 import numpy as np
 import scipy.special
+from jax.typing import ArrayLike
 
 type Array = np.ndarray | jax.Array
 
@@ -38,13 +39,20 @@ def to_device[Tree](tree: Tree) -> Tree:
     return jax.device_put(jax.tree.map(held, tree))
 
 
-def while_loop[State](going: Callable[[State], Array], step: Callable[[State], State], state: State) -> State:
+def while_loop[State](
+    going: Callable[[State], ArrayLike], step: Callable[[State], State], state: State
+) -> State:
     """``jax.lax.while_loop`` that stays in NumPy for a state that is."""
     if namespaces(state)[0] is jnp:
         return jax.lax.while_loop(going, step, state)
     while going(state):
         state = step(state)
     return state
+
+
+def only_if[State](wanted: Array, change: Callable[[State], State], state: State) -> State:
+    """Return the state, changed if that is wanted. Unlike ``jax.lax.cond``, it saves the work under vmap."""
+    return while_loop(lambda carry: carry[0], lambda _: (np.array(False), change(state)), (wanted, state))[1]
 
 
 def log_beta(concentration: Array) -> Array:

@@ -207,8 +207,8 @@ def test_an_action_without_a_click_so_far_may_yet_be_the_better():
     assert table["95%"][1] > table["mean"][0]
 
 
-def test_a_drifting_prior_says_that_it_ignores_the_context():
-    posterior = bd.Posterior(STALLS, bd.Priors(reward=bd.priors.Drifting()))
+def test_a_drifting_table_says_that_it_ignores_the_context():
+    posterior = bd.Posterior(STALLS, bd.Priors(reward=bd.priors.Drifting(bd.priors.Normal(1))))
     assert "ignore the context" in posterior.whole.fit_approximation
 
 

@@ -83,6 +83,13 @@ def test_the_default_finds_a_change_that_is_small_beside_the_range(top):
     assert still["sd"] == pytest.approx(0.1 / still["count"] ** 0.5, rel=0.3)
 
 
+def test_an_action_that_always_pays_the_same_hides_no_change_in_another():
+    log = pulls(np.repeat([0.3, 0.7], [400, 100]) + np.random.default_rng(0).normal(0, 0.1, 500))
+    log.loc[::2, ["action", "reward"]] = 0, 0.5
+    posterior = bd.fit(ARMS, log, bd.Priors(Dirichlet(), Drifting()))
+    assert posterior.mean().rewards[0][0] == pytest.approx([0.5, 0.7], abs=0.06)
+
+
 @pytest.mark.parametrize("base", [Normal(0.1), NormalInverseGamma()])
 def test_it_forgets_only_what_has_changed(base):
     noise, priors = np.random.default_rng(0).normal(0, 0.1, 600), bd.Priors(Dirichlet(), Drifting(base))

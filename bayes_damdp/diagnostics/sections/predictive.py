@@ -41,7 +41,7 @@ def predictive_checks(posterior: Posterior) -> Content:
             f"{_names(posterior, [key])}, which is {'higher' if failed.iloc[0] else 'lower'} than the "
             f"{source} expects{_misjudged_noise(posterior, failed)}."
         )
-        finding += _remedies(set(failed.index.get_level_values(-1)), posterior.structure.real)
+        finding += _remedies(set(failed.index.get_level_values(-1)))
     method = (
         f"Each histogram is a statistic of {draws} replicated logs, and the line is the real log's; the "
         "table's bounds hold 90% of the replicates. Level is a class's mean, noise its spread within rows, "
@@ -57,11 +57,10 @@ def predictive_checks(posterior: Posterior) -> Content:
     return Content(finding, method, plot.predictive_checks(checks), table)
 
 
-def _remedies(failed: set[str], real: bool) -> str:
+def _remedies(failed: set[str]) -> str:
     """Say what to do about the statistics that failed."""
-    changed = "a Model that reads the time" if real else "bd.priors.Drifting"
     remedies = {
-        "drift": f" If the system has changed, {changed} follows it.",
+        "drift": " If the system has changed, bd.priors.Drifting follows it.",
         "bend": " The errors depend on the inputs, so the model misses an effect.",
         "fan": " The noise is uneven, so intervals are too narrow where it is largest.",
     }

@@ -1,7 +1,8 @@
 """A child as a linear function of features of its inputs, and the prior of the weights."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import NamedTuple, Protocol
 
 import jax
@@ -42,6 +43,15 @@ class Hyperprior(NamedTuple):
         """The log probability of each pair of a noise and sds, flat in that order."""
         of_noises = log_softmax(-(((np.log(self.noises) - self.log_median) / self.log_sd) ** 2) / 2)
         return np.add.outer(of_noises, np.log(self.chances)).ravel()
+
+    @property
+    def noise_by_pair(self) -> np.ndarray:
+        return np.repeat(self.noises, len(self.sds))
+
+    def by_pair(self, by_noise: Callable[[Array], Array], xp: ModuleType) -> Array:
+        """Return a function of the sds, whose last axis is the noise, with the pairs as its last axis."""
+        each = np.stack(list(map(by_noise, self.sds))) if xp is np else jax.lax.map(by_noise, self.sds)
+        return xp.moveaxis(each, 0, -1).reshape(*each.shape[1:-1], -1)
 
     def at(self, pair: Array) -> Folded:
         """Return the ``noise`` of some pairs, and the sds as ``scales`` of it."""

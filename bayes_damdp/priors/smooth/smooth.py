@@ -62,6 +62,11 @@ class Smooth(NamedTuple):
         return BasisRegression.of(design)
 
 
+def is_function(table: TableClass) -> bool:
+    """Return whether a class's default is `Smooth`: it reads or is a number, and has something to learn."""
+    return table.real and (table.kind == "reward" or table.outcomes > 1)
+
+
 def _alike(table: TableClass) -> Hashable:
     return repr(table.definition), table.reward_range
 

@@ -1,89 +1,35 @@
-"""Conjugate priors that forget, at a rate that they learn."""
+"""`Drifting` on a conjugate prior over tables."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from operator import add
-from typing import NamedTuple, Self, cast
+from typing import Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
-from numpyro.primitives import Message, Messenger
 
-from bayes_damdp.errors import InputError
-from bayes_damdp.model import Observations, arrays
+from bayes_damdp.model import Observations
 from bayes_damdp.priors.block import Block
 from bayes_damdp.priors.draw import Draw, as_draw, by_class
-from bayes_damdp.priors.limits import check_size
+from bayes_damdp.priors.drift.discounting import Discounting
 from bayes_damdp.priors.numerics import SMALLEST_PROBABILITY, Array, add_at, namespaces
 from bayes_damdp.priors.protocol import Traits, traits_of
 from bayes_damdp.priors.rows import Folded, ObservedRows, times
 from bayes_damdp.priors.statistics import Statistics
-from bayes_damdp.priors.tables.base import bound_base
-from bayes_damdp.priors.tables.categorical import Categorical, ListedRewards
-from bayes_damdp.priors.tables.centred import Centred
+from bayes_damdp.priors.tables.categorical import ListedRewards
 from bayes_damdp.priors.tables.dirichlet import Dirichlet
 from bayes_damdp.priors.tables.normal import Normal, NormalInverseGamma
 
 type Conjugate = Dirichlet | NormalInverseGamma | Normal | ListedRewards
 
 CONJUGATE = Dirichlet, NormalInverseGamma, Normal, ListedRewards
-RATES = (0, *3.0 ** np.arange(-10, -1))
 FEW_VISITS = 20
 AT_ONCE = 4096
 """The host folds this many observations in one call, so that any log needs one compilation."""
-
-
-class Drifting(NamedTuple):
-    """A conjugate prior for tables that change: an observation counts for less as it ages.
-
-    One that is ``age`` episodes or steps old has the weight ``exp(-rate * age)``. Each class learns its own
-    rate, by how well each would have predicted every observation from those before it. ArviZ shows the
-    ``forgetting_rate``. The posterior's tables are those of the present.
-
-    Parameters
-    ----------
-    base
-        A `Dirichlet`, `NormalInverseGamma`, `Normal`, `Categorical` or `Centred`, which is what a row or a
-        reward returns to when it goes unobserved. The default is ``Dirichlet()``, or
-        ``NormalInverseGamma()``.
-    rates
-        The rates to choose among. The default is 0, and nine from 1/59,049 to 1/9. If 0 is among them, it
-        starts as probable as all the others together.
-    steady_noise
-        Whether the default learns how much noise to expect from all of a reward's history. If not, it
-        expects a third of ``reward_range`` again as it forgets, and so misses changes that are far smaller.
-
-    Examples
-    --------
-    >>> import bayes_damdp as bd
-    >>> priors = bd.Priors(transition=bd.priors.Drifting(), reward=bd.priors.Drifting(bd.priors.Normal(0.1)))
-    """
-
-    base: Dirichlet | NormalInverseGamma | Normal | Categorical | Centred | None = None
-    rates: Sequence[float] | float | None = None
-    steady_noise: bool = True
-
-    @property
-    def traits(self) -> Traits:
-        own = Traits() if self.base is None else traits_of(self.base)
-        return Traits(own.kind, "class", suits=own.suits, folds="entries")
-
-    def bind(self, block: Block) -> "Forgetting":
-        names = "Dirichlet, NormalInverseGamma, Normal, Categorical or Centred"
-        base = cast(Conjugate, bound_base(self.base, block, CONJUGATE, "Drifting", names))
-        where = "the rates of a Drifting prior"
-        rates = np.unique(arrays.numbers(RATES if self.rates is None else self.rates, where))
-        if not len(rates) or rates[0] < 0:
-            raise InputError(f"{where} must be numbers from 0 up")
-        size = block.size * len(rates) * max(len(traits_of(base).values), 1)
-        check_size(size, f"the Drifting prior for class {block.classes[0].name!r}", "give it fewer rates")
-        weights = np.where(rates == 0, max(len(rates) - 1, 1), 1)
-        learns_noise = self.steady_noise and self.base is None and isinstance(base, NormalInverseGamma)
-        return Forgetting(block, base, rates, np.log(weights / weights.sum()), learns_noise)
 
 
 @jax.tree_util.register_dataclass
@@ -128,7 +74,7 @@ class Forgetting:
                 "predictions", jnp.asarray(self._log_joint() - self._kept_evidence())[classes, level]
             )
         rate = jnp.asarray(self.rates)[level][self._owner[observations.cell]]
-        with _Discounting(jnp.exp(-rate * jnp.maximum(self.time - time, 0))):
+        with Discounting(jnp.exp(-rate * jnp.maximum(self.time - time, 0))):
             return self._base.model(seen)
 
     def _kept_evidence(self) -> Array:
@@ -222,18 +168,6 @@ class Forgetting:
         return Statistics(**dict.fromkeys(Statistics._fields) | _aged(seen, kept))
 
 
-class _Discounting(Messenger):
-    """Weighs each observation's log likelihood."""
-
-    def __init__(self, weights: Array) -> None:
-        self.weights = weights
-        super().__init__()
-
-    def process_message(self, msg: Message) -> None:
-        if msg.get("name") == "observed":
-            msg["scale"] = self.weights
-
-
 def _with_noise(base: Conjugate, own: Mapping[str, Array]) -> Conjugate:
     """Return the base that expects at most twice the noise that successive rewards show, if it learns that.
 
@@ -274,6 +208,8 @@ def _fold(base: Conjugate, rates: Array, own: Folded, cells: Array, values: Arra
         seen = _aged(
             {name: old[name] for name in _fields(own)}, jnp.exp(-rates * jnp.maximum(time - last, 0))
         )
+        # A reward that is always the same flatters the longest memory, and would hide a change in the others.
+        telling = old["squares"][:, :1] > 0 if isinstance(base, NormalInverseGamma) else True
         score, seen = _scored(_with_noise(_of_row(base, row), old), hit, value, seen)
         if "changes" in own:
             change = (old["visits"] > 0) * (value - old["previous"]) ** 2
@@ -281,7 +217,7 @@ def _fold(base: Conjugate, rates: Array, own: Folded, cells: Array, values: Arra
         new = seen | {
             "last": jnp.full(width, jnp.maximum(time, last)),
             "evidence": old["evidence"] + hit * score[0],
-            "lead": old["lead"] + hit[:, None] * (score - score[0]),
+            "lead": old["lead"] + (hit[:, None] & telling) * (score - score[0]),
         }
         kept = {name: jnp.where(cell >= 0, new[name], old[name]).astype(own[name].dtype) for name in own}
         return {
