@@ -354,7 +354,8 @@ class Posterior(Described):
         _check_kinds(structure, priors)
         if structure == self.declared or (structure == self.structure and not self.declared.candidates):
             return self
-        return self._from(Inference(carrying.on_structure(self._inference, structure, priors)))
+        context = self.context if [*structure.context.items()] == [*self.structure.context.items()] else None
+        return self._from(Inference(carrying.on_structure(self._inference, structure, priors)), context)
 
     def mean(self) -> DAMDP | FactoredMDP:
         """Return the model made of each table's expectation."""
@@ -524,8 +525,10 @@ class Posterior(Described):
         return to_arviz(belief, prior, self.episodes, draws, seed, groups, times)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a netCDF file for `load_posterior`. A context that `at` fixed is not kept."""
-        storage.save(storage.with_history(self.to_dataset(), self._state.history), path)
+        """Write a netCDF file for `load_posterior`."""
+        dataset = storage.with_history(self.to_dataset(), self._state.history)
+        fixed = {} if self.context is None else {"fixed_context": ("context_variable", self.context)}
+        storage.save(dataset.assign(fixed), path)
 
     def to_dataset(self, later: Statistics | None = None, leading: tuple[str, ...] = ()) -> "xr.Dataset":
         """Return the declarations, the statistics and what missing states need, for `from_dataset`.
@@ -537,7 +540,8 @@ class Posterior(Described):
 
 def from_dataset(dataset: "xr.Dataset", priors: Priors | None = None) -> Posterior:
     """Return the posterior in a dataset of `storage.to_dataset`."""
-    return Posterior._from(Inference(carrying.from_dataset(dataset, priors)))
+    context = dataset["fixed_context"].to_numpy() if "fixed_context" in dataset else None
+    return Posterior._from(Inference(carrying.from_dataset(dataset, priors)), context)
 
 
 def _flat(episodes: Episode | Steps) -> Episode | Steps:

@@ -207,6 +207,18 @@ def test_an_action_without_a_click_so_far_may_yet_be_the_better():
     assert table["95%"][1] > table["mean"][0]
 
 
+def test_a_fixed_context_is_saved_and_carried_over(tmp_path):
+    x = np.linspace(0, 1, 40)
+    log = pd.DataFrame({"episode": range(40), "node": "a", "state": 0, "action": 0, "x": x, "reward": x})
+    posterior = bd.fit(STALLS, log).at({"x": 0.9})
+    posterior.save(tmp_path / "posterior.nc")
+    graph = STALLS.to_graph()
+    graph.nodes["a"]["actions"] = 3
+    more = bd.Structure(graph, share="none", reward_range=(0, 1), context=STALLS.context)
+    for same in bd.load_posterior(tmp_path / "posterior.nc"), posterior.on(more, bd.Priors()):
+        assert same.mean().rewards["a"][0, 0] == pytest.approx(0.9, abs=0.01)
+
+
 def test_a_drifting_table_says_that_it_ignores_the_context():
     posterior = bd.Posterior(STALLS, bd.Priors(reward=bd.priors.Drifting(bd.priors.Normal(1))))
     assert "ignore the context" in posterior.whole.fit_approximation

@@ -113,7 +113,7 @@ def numbers_in(path):
 
 
 def store_later_kinds():
-    """Store what format version 3 added."""
+    """Store what format versions 3 and 4 added."""
     log, plain = logs()[0], bd.Priors(Dirichlet(0.3), Categorical([0, 0.5, 1]))
     bd.fit(graph(), log, bd.Priors(Drifting(), Drifting())).save("posterior_graph_drifting.nc")
     nodes = graph().to_graph()
@@ -127,6 +127,8 @@ def store_later_kinds():
     level = np.linspace(0, 1, 30)
     rows = {"state": level, "action": [0, 1] * 15, "day": ["work", "rest", "rest"] * 10, "reward": level**2}
     bd.fit(real, pd.DataFrame(rows)).save("posterior_graph_real.nc")
+    drifting = bd.fit(real, pd.DataFrame(rows), bd.Priors(reward=Drifting(rates=[0, 0.1])))
+    drifting.at({"day": "rest"}).save("posterior_graph_real_drifting.nc")
     for kind, structure, states in (
         ("graph", graph(), {"well": "wet"}),
         ("factored", factored(), {"x": 0, "y": 1}),
