@@ -224,12 +224,17 @@ def test_labels_index_and_multiply_as_positions_and_compare_as_labels(wrap):
     graph.add_node("stall", states=1, actions=1)
     structure = bd.Structure(graph, share="none", reward_range=(0, 1), context={"day": ["work", "rest"]})
     table = structure.classes[structure.reward_class["stall"]]
+    types = []
 
     def function(days):
         at = At(table, {"state": 0 * days, "action": 0 * days, "day": days}, set())
         day, levels = at["day"], jnp.array([[10, 20]])
+        types.append(type(day))
         return (
             levels[0][day] + levels[0, day] + 2 * day + (day == "rest") + 100 * (day != "rest") * (day == 0)
         )
 
     assert wrap(function)(jnp.array([0, 1])).tolist() == [120, 43]
+    # JAX remembers types by address, so a call must not make a type that is freed later.
+    assert wrap(function)(jnp.array([1])).tolist() == [43]
+    assert types[0] is types[1]

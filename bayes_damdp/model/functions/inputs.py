@@ -1,6 +1,7 @@
 """What a user's function of a child's inputs is given."""
 
 from collections.abc import Iterator, Mapping
+from functools import cache
 from typing import Any
 
 import jax
@@ -28,7 +29,18 @@ def _comparable(positions: Array, labels: Space, name: str) -> Array:
 
     JAX takes nothing but its own arrays and NumPy's as an index, so this is of a subclass and no wrapper.
     """
-    known, plain = {text(label): at for at, label in enumerate(labels)}, jnp.asarray(positions)
+    texts, plain = tuple(map(text, labels)), jnp.asarray(positions)
+    if not isinstance(plain, jax.core.Tracer):
+        return np.asarray(plain).view(_comparable_type(np.ndarray, texts, name))
+    own = plain + 0
+    own.__class__ = _comparable_type(own.__class__, texts, name)
+    return own
+
+
+# JAX remembers a type by its address, and would mistake a new one for one that had been freed there.
+@cache
+def _comparable_type(base: type, texts: tuple[str, ...], name: str) -> type:
+    known = {label: at for at, label in enumerate(texts)}
 
     def equal(self: Array, other: Any) -> jax.Array:
         if isinstance(other, str | tuple) and text(other) not in known:
@@ -36,11 +48,7 @@ def _comparable(positions: Array, labels: Space, name: str) -> Array:
         return jnp.equal(self, known[text(other)] if isinstance(other, str | tuple) else other)
 
     methods = {"__slots__": (), "__eq__": equal, "__ne__": lambda self, other: ~equal(self, other)}
-    if not isinstance(plain, jax.core.Tracer):
-        return np.asarray(plain).view(type("Positions", (np.ndarray,), methods))
-    own = plain + 0
-    own.__class__ = type("Positions", (type(own),), methods)
-    return own
+    return type("Positions", (base,), methods)
 
 
 class At(Mapping[str, Array | Label]):
