@@ -33,7 +33,8 @@ def _comparable(positions: Array, labels: Space, name: str) -> Array:
     if not isinstance(plain, jax.core.Tracer):
         return np.asarray(plain).view(_comparable_type(np.ndarray, texts, name))
     own = plain + 0
-    own.__class__ = _comparable_type(own.__class__, texts, name)
+    tracer_type: type = type(own)
+    own.__class__ = _comparable_type(tracer_type, texts, name)
     return own
 
 
