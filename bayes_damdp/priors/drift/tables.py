@@ -208,16 +208,17 @@ def _fold(base: Conjugate, rates: Array, own: Folded, cells: Array, values: Arra
         seen = _aged(
             {name: old[name] for name in _fields(own)}, jnp.exp(-rates * jnp.maximum(time - last, 0))
         )
-        # A reward that is always the same flatters the longest memory, and would hide a change in the others.
-        telling = old["squares"][:, :1] > 0 if isinstance(base, NormalInverseGamma) else True
         score, seen = _scored(_with_noise(_of_row(base, row), old), hit, value, seen)
+        telling = hit
         if "changes" in own:
+            # A reward that never varies flatters the longest memory, and would hide a change in the others.
+            telling &= (old["changes"] > 0) | (old["visits"] < 2)
             change = (old["visits"] > 0) * (value - old["previous"]) ** 2
             seen |= {"previous": value, "visits": old["visits"] + 1, "changes": old["changes"] + change}
         new = seen | {
             "last": jnp.full(width, jnp.maximum(time, last)),
             "evidence": old["evidence"] + hit * score[0],
-            "lead": old["lead"] + (hit[:, None] & telling) * (score - score[0]),
+            "lead": old["lead"] + telling[:, None] * (score - score[0]),
         }
         kept = {name: jnp.where(cell >= 0, new[name], old[name]).astype(own[name].dtype) for name in own}
         return {
