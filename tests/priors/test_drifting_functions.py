@@ -121,12 +121,11 @@ def test_an_agent_that_forgets_recovers_from_a_switch():
         return bd.DAMDP(STALL, rewards=rewards, initial={"stall": [1]}, reward_noise=0.05)
 
     lines = Regression(lambda at: [1, at["action"], at["action"] * at["x"]], noise=0.05, scale=1)
-    agents = {
-        name: bd.PSGRL(bd.Priors(reward=one)) for name, one in [("no", lines), ("yes", Drifting(lines))]
-    }
+    agents = {"drifting": bd.PSGRL(bd.Priors(reward=Drifting(lines)))}
     changing = bd.problems.Changing([problem(1), problem(-1)], [0, 300])
-    regret = bd.run(changing, agents, episodes=600, seeds=2)["regret"].sum(["seed", "episode"])
-    assert regret.sel(agent="yes") < regret.sel(agent="no") / 2
+    regret = bd.run(changing, agents, episodes=600, seeds=2)["regret"]
+    # With no forgetting, the older half outweighs the newer to the end, and about 0.1 is lost an episode.
+    assert regret[..., 400:].mean() < 0.02
 
 
 @pytest.mark.parametrize("wrap", [lambda prior: prior, Drifting])
